@@ -1,0 +1,1 @@
+"""The lifecycle of a server's ports, free of HTTP, SQL, RPC and configuration."""

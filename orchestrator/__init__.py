@@ -1,0 +1,1 @@
+"""The services and commands that run the lifecycle in `flows`."""

@@ -1,0 +1,5 @@
+"""Build script; the metadata is in pyproject.toml."""
+
+import setuptools
+
+setuptools.setup()

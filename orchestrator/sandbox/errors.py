@@ -1,0 +1,5 @@
+"""The one error that the sandbox raises."""
+
+
+class SandboxError(Exception):
+    """A sandbox could not be started, used or stopped. The message is fit to show as it is."""

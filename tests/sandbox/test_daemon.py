@@ -1,0 +1,69 @@
+"""A sandbox that outlives the command that started it."""
+
+import socket
+import stat
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import openstack.config
+import pytest
+
+from orchestrator.sandbox import daemon, extra
+from orchestrator.sandbox.errors import SandboxError
+
+UP = "import sys, pathlib, orchestrator.sandbox.daemon as d; d.up(pathlib.Path(sys.argv[1]))"
+
+
+@pytest.mark.sandbox
+def test_up_outlives_its_command_and_down_leaves_nothing(tmp_path: Path) -> None:
+    directory = tmp_path / "my sandbox"
+    try:
+        subprocess.run([sys.executable, "-c", UP, directory], check=True)
+        pid = (directory / daemon.PID).read_text()
+        info = daemon.up(directory)
+        assert (directory / daemon.PID).read_text() == pid
+
+        clouds = openstack.config.OpenStackConfig(config_files=[str(info.clouds_yaml)])
+        demo = clouds.get_one("demo").get_session()
+        neutron = demo.get_endpoint(service_type="network")
+        networks = demo.get(f"{neutron}/v2.0/networks").json()["networks"]
+        assert demo.get_project_id() == info.project_id
+        assert {each["name"]: each["id"] for each in networks} == info.networks
+        assert set(info.networks) == {"overlay", "routed", "tight", "fabric"}
+        for secret in (info.config_file, info.clouds_yaml):
+            assert stat.S_IMODE(secret.stat().st_mode) == 0o600
+            assert stat.S_IMODE(secret.parent.stat().st_mode) == 0o700
+    finally:
+        stopped = daemon.down(directory)
+
+    assert stopped
+    assert not directory.exists()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", urlsplit(neutron).port))
+    assert not daemon.down(directory)
+
+
+@pytest.mark.parametrize("verb", [pytest.param("up", marks=pytest.mark.sandbox), "down"])
+def test_a_directory_with_other_files_is_refused_and_kept(tmp_path: Path, verb: str) -> None:
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(SandboxError, match="not a sandbox's directory"):
+        getattr(daemon, verb)(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == ["notes"]
+
+
+def test_down_spares_a_process_that_reused_the_pid(tmp_path: Path) -> None:
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
+        (tmp_path / daemon.PID).write_text(str(other.pid))
+        assert daemon.down(tmp_path)
+        other.communicate(b"\n")
+    assert other.returncode == 0
+
+
+def test_a_missing_extra_says_what_to_install(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(extra, "MODULES", ("not_installed",))
+    with pytest.raises(SandboxError, match=r"pip install \"port-orchestrator\[sandbox\]\""):
+        daemon.up(tmp_path)

@@ -1,0 +1,181 @@
+"""What the ledger keeps for one server.
+
+A record says how things should be, and is written before they are made so. Where Neutron or
+Placement may differ from it, it carries a debt, which is paid by making them agree.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from flows import markers
+from flows.errors import Fault
+from flows.facts import FixedIp, FloatingIp, Port, Resources
+from flows.model import NOVA, Candidate, MoveKind, Request, Stage, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortRecord:
+    network_id: str
+    mac_address: str
+    owned: bool
+    tag: str | None = None
+    asked: tuple[FixedIp, ...] = ()
+    security_groups: tuple[str, ...] = ()
+    pinned: bool = False  # Its address is not ours to drop.
+    named: bool = False  # Its dns_name is not ours to clear.
+    touched: bool = False  # A write that gives it to the server may have been sent.
+    added_by: str = ""  # The operation.
+    seen: Port | None = None  # As last read; None until a created port is known to exist.
+    floating_ips: tuple[FloatingIp, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Identifies the port even before it has an id."""
+        if self.owned or not self.seen:
+            return f"{self.network_id}/{self.mac_address}"
+        return self.seen.id
+
+    @property
+    def label(self) -> str:
+        return f"port {self.seen.id}" if self.seen else f"the port with MAC {self.mac_address}"
+
+    @property
+    def port(self) -> Port:
+        if self.seen is None:
+            raise LookupError(f"{self.label} has not been created")
+        return self.seen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    id: str
+    kind: MoveKind
+    resources: Resources
+    hosts: tuple[str, ...] = ()
+    target: Candidate | None = None
+    failed_hosts: tuple[str, ...] = ()
+    bound: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Debt:
+    """A port, or else the allocations of `consumers`, that may not be as the record says.
+
+    Once paid it is dropped, unless a write may still be on its way: then it is checked again
+    and again until `watch_until`.
+    """
+
+    port: PortRecord | None = None
+    consumers: tuple[str, ...] = ()
+    since: float
+    due: float
+    paid: bool = False
+    blocked: bool = False
+    cause: str = ""
+    watch_until: float = 0.0
+
+    @property
+    def key(self) -> str:
+        return self.port.key if self.port else "claim"
+
+    @property
+    def label(self) -> str:
+        return self.port.label if self.port else f"the allocation of {', '.join(self.consumers)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    request: Request
+    caller: str
+    state: State = State.PREPARED
+    stage: Stage = Stage.BIND
+    stage_reason: str = ""
+    ports: tuple[PortRecord, ...] = ()
+    placed: Candidate | None = None
+    alternates: tuple[Candidate, ...] = ()
+    failed_hosts: tuple[str, ...] = ()
+    caller_schedules: bool = False  # So an allocation that we did not make is ours to replace.
+    move: Move | None = None
+    debts: tuple[Debt, ...] = ()
+    hold_until: float | None = None
+    written_by: str = ""  # The operation.
+    failure: Fault | None = None  # That operation has failed, and only has to pay its debts.
+    unreported: bool = False  # The caller may still be waiting to build this server.
+
+    @property
+    def server(self) -> str:
+        return self.request.server
+
+    @property
+    def live(self) -> bool:
+        return self.state is not State.RELEASED
+
+    @property
+    def is_novas(self) -> bool:
+        return self.caller == NOVA
+
+    @property
+    def consumer(self) -> str:
+        return markers.consumer(self.server)
+
+    @property
+    def held(self) -> bool:
+        """Whether there is work that lapses unless the caller renews it."""
+        if self.state is State.COMMITTED:
+            return bool(self.move and not self.move.bound and not self.is_novas)
+        return self.live
+
+    @property
+    def spent(self) -> bool:
+        """Whether the ledger can forget the server."""
+        return not (self.live or self.debts or self.unreported)
+
+    @property
+    def reserved_ports(self) -> set[str]:
+        """The user's ports that only the ledger guards. After commit their device_id does."""
+        if self.state is State.RELEASED:
+            return set()
+        return {entry.port.id for entry in self.ports if not entry.owned
+                and (self.state is not State.COMMITTED or entry.port.device_id != self.server)}
+
+    @property
+    def active(self) -> Candidate | None:
+        """Where the ports' active bindings belong."""
+        if self.move and self.move.target and self.move.kind is not MoveKind.LIVE:
+            return self.move.target
+        return self.placed
+
+    @property
+    def standby(self) -> Candidate | None:
+        """Where inactive bindings belong."""
+        return self.move.target if self.move and self.move.kind is MoveKind.LIVE else None
+
+    @property
+    def claims(self) -> dict[str, dict[str, Resources]]:
+        """What each consumer should hold."""
+        source = self.placed.allocations if self.placed else {}
+        if self.move and self.move.target:
+            return {self.consumer: self.move.target.allocations, self.move.id: source}
+        return {self.consumer: source}
+
+    def entry(self, key: str) -> PortRecord | None:
+        return next((entry for entry in self.ports if entry.key == key), None)
+
+    def with_ports(self, *changed: PortRecord) -> Self:
+        by_key = {entry.key: entry for entry in changed}
+        return replace(self, ports=tuple(by_key.get(entry.key, entry) for entry in self.ports))
+
+    def owing(self, now: float, ports: tuple[PortRecord, ...] = (),
+              consumers: tuple[str, ...] = ()) -> Self:
+        """Add debts, each taking over from an older one for the same thing."""
+        debts = {debt.key: debt for debt in self.debts}
+        new = [Debt(port=entry, since=now, due=now) for entry in ports]
+        if consumers:
+            older = debts["claim"].consumers if "claim" in debts else ()
+            new.append(Debt(consumers=tuple(dict.fromkeys(older + consumers)), since=now, due=now))
+        for debt in new:
+            old = debts.get(debt.key, debt)
+            if debt.port and old.port and old.port.touched:
+                debt = replace(debt, port=replace(debt.port, touched=True))
+            debts[debt.key] = replace(debt, watch_until=old.watch_until)
+        return replace(self, debts=tuple(debts.values()))

@@ -1,0 +1,136 @@
+"""Time boots and count their Neutron calls; print JSON. See ../README.md."""
+
+import argparse
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from statistics import median
+
+from harness import Lab, cloud, eventually, host_of
+
+BURST = 20
+QUIET = 1.5  # Neutron batches its events to Nova for a second, and they cause further calls.
+
+
+def no_nic(lab):
+    return []
+
+
+def one_nic(lab):
+    return [lab.shared("overlay0")]
+
+
+def four_nics(lab):
+    return [lab.shared(f"overlay{index}") for index in range(4)]
+
+
+def full_rack(lab):
+    lab.prefer("a1", "a2", "b1")
+    network = lab.routed(a=1, b=80)
+    assert host_of(lab.boot(network)) == "a1"
+    return [network]
+
+
+def dead_agents(lab):
+    lab.prefer("a1", "a2", "b1")
+    assert host_of(lab.boot(*one_nic(lab))) == "a1"
+    lab.silence_agents("a1", "a2")
+    return one_nic(lab)
+
+
+WORKLOADS = {"no-nic": no_nic, "1-nic": one_nic, "4-nics": four_nics, "full-rack": full_rack,
+             "burst": one_nic, "dead-agents": dead_agents}
+
+
+def calls_once_quiet(lab):
+    before, count = None, len(lab.calls())
+    while count != before:
+        time.sleep(QUIET)
+        before, count = count, len(lab.calls())
+    return count
+
+
+def batch(lab, nics, size):
+    """Boot `size` servers at once; return each one's seconds to ACTIVE, and calls per boot."""
+    def post(_):
+        began = time.monotonic()
+        return lab.request(*nics)["id"], began
+
+    def all_ended():
+        ended = lab.servers(status=["ACTIVE", "ERROR"])
+        for server in ended:
+            ends.setdefault(server["id"], time.monotonic())
+        return all(post.done() and post.result()[0] in ends for post in posts)
+
+    ends, calls = {}, len(lab.calls())
+    with ThreadPoolExecutor(size) as pool:
+        posts = [pool.submit(post, index) for index in range(size)]
+        eventually(all_ended, 300, every=0.1 if size == 1 else 0.5)
+    calls = calls_once_quiet(lab) - calls
+    active = {server["id"] for server in lab.servers(status="ACTIVE")}
+    starts = dict(post.result() for post in posts)
+    return [ends[each] - starts[each] for each in starts if each in active], calls / size
+
+
+def measure(workload, boots, samples):
+    with closing(Lab()) as lab:
+        lab.prefer()
+        nics = WORKLOADS[workload](lab)
+        calls_once_quiet(lab)
+        for size in [BURST] if workload == "burst" else [1] * boots:
+            seconds, calls = batch(lab, nics, size)
+            samples["seconds"] += seconds
+            samples["calls"].append(calls)
+            samples["boots"] += size
+
+
+def warm_up():
+    with closing(Lab()) as lab:
+        for host in cloud.RACKS:
+            lab.prefer(host)
+            lab.boot(*one_nic(lab))
+
+
+def summary(samples):
+    seconds = samples["seconds"]
+    return {"boots": samples["boots"], "errors": samples["boots"] - len(seconds),
+            "seconds": round(median(seconds), 2) if seconds else None,
+            "neutron_calls": round(median(samples["calls"]), 1)}
+
+
+def ratios(ours, stock):
+    return {key: round(ours[key] / stock[key], 2) if ours[key] and stock[key] else None
+            for key in ("seconds", "neutron_calls")}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="PROFILE.json", help="alternate stock and this")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--boots", type=int, default=5, help="single boots per workload and round")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
+    options = parser.parse_args()
+    sides = {"stock": "stock", "profile": options.against} if options.against else {"current": None}
+    samples = {side: {workload: {"seconds": [], "calls": [], "boots": 0}
+                      for workload in options.workloads} for side in sides}
+    for index in range(options.rounds):
+        for side, profile in sides.items():
+            if profile:
+                cloud.use(profile)
+            warm_up()
+            for workload in options.workloads:
+                measure(workload, options.boots, samples[side][workload])
+                so_far = summary(samples[side][workload])
+                print(f"round {index + 1}, {side}, {workload}: {so_far}", file=sys.stderr)
+    report = {side: {workload: summary(each) for workload, each in samples[side].items()}
+              for side in sides}
+    if options.against:
+        report["ratios"] = {workload: ratios(report["profile"][workload], report["stock"][workload])
+                            for workload in options.workloads}
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()

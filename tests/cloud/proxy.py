@@ -1,0 +1,101 @@
+"""Sit in front of Neutron: log each call to log/calls.jsonl, and obey faults/rules.json."""
+
+import http.client
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import wiring
+from cloud import PORT, ROOT, until
+
+RULES = ROOT / "faults/rules.json"
+lock = threading.Lock()
+
+
+def take_rule(line):
+    """Return the first rule that matches and is due, counting down its 'skip' and 'times'."""
+    with lock:
+        rules = json.loads(RULES.read_text()) if RULES.exists() else []
+        for rule in rules:
+            if rule.get("times", 1) and re.search(rule["match"], line):
+                due = not rule.get("skip")
+                counter = "times" if due else "skip"
+                rule[counter] = rule.get(counter, 1) - 1
+                RULES.write_text(json.dumps(rules))
+                return rule if due else {}
+    return {}
+
+
+def wire_if_bound(path, reply):
+    """Have a port that was just bound reported up, before its binder hears the answer."""
+    body = json.loads(reply)
+    if activated := re.match(r"/v2.0/ports/([^/]+)/bindings/([^/]+)/activate", path):
+        bound = [activated.groups()]
+    else:
+        bound = [
+            (port["id"], port["binding:host_id"])
+            for port in body.get("ports", [body.get("port", {})])
+            if port.get("binding:vif_type") not in (None, "unbound", "binding_failed")
+            and port["status"] != "ACTIVE"
+        ]
+    for port_id, host in bound:
+        entry = wiring.announce(host, port_id, "up")
+        if not wiring.silenced(host):
+            until("the agent's report", lambda entry=entry: not entry.exists(), every=0.02)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        rule = take_rule(f"{self.command} {self.path} {body.decode()}")
+        action, began = rule.get("action"), time.time()
+        time.sleep(rule.get("delay_before", 0))
+        status, headers, reply = 503, [("Content-Type", "text/plain")], b"injected"
+        if action != "refuse":
+            upstream = http.client.HTTPConnection("127.0.0.1", PORT["neutron"], timeout=300)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            response = upstream.getresponse()
+            status, headers, reply = response.status, response.getheaders(), response.read()
+            upstream.close()
+        with lock, open(ROOT / "log/calls.jsonl", "a") as log:
+            print(
+                json.dumps(
+                    {
+                        "at": began,
+                        "ms": round((time.time() - began) * 1000),
+                        "method": self.command,
+                        "path": self.path,
+                        "status": status,
+                        "action": action,
+                        "body": body.decode(),
+                    }
+                ),
+                file=log,
+            )
+        wrote_port = self.command in ("POST", "PUT") and self.path.startswith("/v2.0/ports")
+        if wrote_port and status < 300 and reply and wiring.mode() == "bind":
+            wire_if_bound(self.path, reply)
+        time.sleep(rule.get("delay_after", 0))
+        if action == "lose-reply":
+            status, headers, reply = 504, [("Content-Type", "text/plain")], b"injected"
+        self.send_response(status)
+        for name, value in headers:
+            if name.lower() not in ("connection", "content-length", "transfer-encoding", "date"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
+
+    do_GET = do_POST = do_PUT = do_DELETE = relay
+
+    def log_message(self, *args):
+        pass
+
+
+ThreadingHTTPServer.request_queue_size = 128
+ThreadingHTTPServer(("127.0.0.1", PORT["proxy"]), Handler).serve_forever()

@@ -1,0 +1,171 @@
+"""Create the users, catalog, image, flavors and networks that README.md lists."""
+
+from datetime import UTC, datetime
+
+from api import Api
+from cloud import PASSWORD, RACKS, URL, require, until
+
+
+def identity():
+    admin = Api()
+    roles = {role["name"]: role["id"] for role in admin("GET", "keystone", "/roles")["roles"]}
+    for name, grants in {"service": ("admin", "service"), "demo": ("member",)}.items():
+        project = admin.create("keystone", "/projects", "project", name=name, domain_id="default")
+        user = admin.create("keystone", "/users", "user", name=name, password=PASSWORD)
+        for role in grants:
+            admin(
+                "PUT",
+                "keystone",
+                f"/projects/{project['id']}/users/{user['id']}/roles/{roles[role]}",
+            )
+    endpoints = {
+        "placement": URL["placement"],
+        "network": URL["proxy"],
+        "image": URL["glance"],
+        "compute": URL["nova"] + "/v2.1",
+    }
+    for kind, url in endpoints.items():
+        service = admin.create("keystone", "/services", "service", type=kind, name=kind)
+        for interface in ("public", "internal"):
+            admin.create(
+                "keystone",
+                "/endpoints",
+                "endpoint",
+                service_id=service["id"],
+                interface=interface,
+                url=url,
+                region_id="lab",
+            )
+
+
+def providers(admin, query=""):
+    return admin("GET", "placement", "/resource_providers" + query)["resource_providers"]
+
+
+def wait_for_computes():
+    def reported():
+        require(*RACKS)
+        return len(providers(admin, "?resources=VCPU:1")) == len(RACKS)
+
+    admin = Api()
+    until("computes", reported, 300)
+
+
+def wait_for_heartbeats(since, hosts=RACKS):
+    """Wait until each of these computes has reported in after the given time."""
+
+    def fresh(service):
+        reported = datetime.fromisoformat(service["updated_at"] or "1970-01-01")
+        return service["host"] not in hosts or reported.replace(tzinfo=UTC).timestamp() > since
+
+    admin = Api()
+    until(
+        "computes",
+        lambda: all(
+            map(fresh, admin("GET", "nova", "/os-services?binary=nova-compute")["services"])
+        ),
+    )
+
+
+def routed_network(admin, name, vlan, cidrs):
+    """Create a shared network with one VLAN segment per rack; cidrs maps rack to its subnets."""
+
+    def place(rack):
+        return {"network_type": "vlan", "physical_network": rack, "segmentation_id": vlan}
+
+    first, *others = cidrs
+    network = admin.create(
+        "neutron",
+        "/networks",
+        "network",
+        name=name,
+        shared=True,
+        **{f"provider:{key}": value for key, value in place(first).items()},
+    )
+    for rack in others:
+        admin.create("neutron", "/segments", "segment", network_id=network["id"], **place(rack))
+    for segment in admin("GET", "neutron", f"/segments?network_id={network['id']}")["segments"]:
+        for cidr in cidrs[segment["physical_network"]]:
+            admin.create(
+                "neutron",
+                "/subnets",
+                "subnet",
+                network_id=network["id"],
+                cidr=cidr,
+                ip_version=4,
+                segment_id=segment["id"],
+                enable_dhcp=False,
+                name=f"{name}-{segment['physical_network']}",
+            )
+        until(
+            "segment inventory",
+            lambda uuid=segment["id"]: providers(admin, f"?uuid={uuid}&resources=IPV4_ADDRESS:1"),
+        )
+    return network
+
+
+def resources():
+    admin = Api()
+    until(
+        "agents",
+        lambda: len(providers(admin, "?resources=NET_BW_EGR_KILOBIT_PER_SEC:1")) == 4 * len(RACKS),
+    )
+    image = admin(
+        "POST",
+        "glance",
+        "/images",
+        {"name": "tiny", "disk_format": "raw", "container_format": "bare", "visibility": "public"},
+    )
+    admin(
+        "PUT",
+        "glance",
+        f"/images/{image['id']}/file",
+        data=bytes(1024),
+        headers={"Content-Type": "application/octet-stream"},
+    )
+    for name, ram in {"small": 64, "large": 128}.items():
+        admin.create("nova", "/flavors", "flavor", id=name, name=name, ram=ram, vcpus=1, disk=1)
+    for index in range(4):
+        network = admin.create(
+            "neutron", "/networks", "network", name=f"overlay{index}", shared=True
+        )
+        admin.create(
+            "neutron",
+            "/subnets",
+            "subnet",
+            network_id=network["id"],
+            ip_version=4,
+            cidr=f"198.18.{index * 4}.0/22",
+            enable_dhcp=False,
+        )
+    fabric = admin.create(
+        "neutron",
+        "/networks",
+        "network",
+        name="fabric",
+        shared=True,
+        **{
+            "provider:network_type": "vlan",
+            "provider:physical_network": "fabric",
+            "provider:segmentation_id": 10,
+        },
+    )
+    admin.create(
+        "neutron",
+        "/subnets",
+        "subnet",
+        network_id=fabric["id"],
+        ip_version=4,
+        cidr="198.18.32.0/22",
+        enable_dhcp=False,
+    )
+    routed_network(admin, "routed", 100, {"rack-a": ["198.19.0.0/24"], "rack-b": ["198.19.1.0/24"]})
+    routed_network(admin, "tight", 101, {"rack-a": ["198.19.2.0/30"], "rack-b": ["198.19.3.0/24"]})
+    policy = admin.create("neutron", "/qos/policies", "policy", name="min-bw", shared=True)
+    admin.create(
+        "neutron",
+        f"/qos/policies/{policy['id']}/minimum_bandwidth_rules",
+        "minimum_bandwidth_rule",
+        min_kbps=1_000_000,
+        direction="egress",
+    )

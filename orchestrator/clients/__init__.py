@@ -1,0 +1,1 @@
+"""The gateways to Neutron, Placement, Nova and Keystone. Start at `cloud.Cloud`."""

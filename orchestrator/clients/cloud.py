@@ -1,0 +1,57 @@
+"""The services of one cloud, and each operation's view of them."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from keystoneauth1.adapter import Adapter
+from oslo_config import cfg
+
+from orchestrator.clients import neutron, placement, sessions
+from orchestrator.clients.cache import SLOW_SECONDS, Cache
+from orchestrator.clients.http import Endpoint
+from orchestrator.clients.identity import Identity, IdentityTransport
+from orchestrator.clients.nova import Nova, NovaTransport
+
+
+class Cloud:
+    """Holds the connections, tokens and caches. It and its views are thread-safe.
+
+    A view is cheap, and sends its request id with every call. Its `transport` makes calls that
+    the gateway has no method for.
+    """
+
+    def __init__(self, adapters: Mapping[str, Adapter | None], cache_seconds: float = 10) -> None:
+        self.has_credentials = adapters["neutron"] is not None
+        self._endpoints = {group: Endpoint(group, each) for group, each in adapters.items()}
+        self._sessions = {each.session for each in adapters.values() if each}
+        self._neutron = neutron.Caches(cache_seconds)
+        self._placement = placement.Caches()
+        self._projects: Cache[str, bool] = Cache(SLOW_SECONDS)
+        self._computes: Cache[None, frozenset[str]] = Cache(cache_seconds)
+
+    @classmethod
+    def from_conf(cls, conf: cfg.ConfigOpts, os_cloud: str | None = None, *,
+                  cache_seconds: float = 10) -> Self:
+        """Makes no call. `os_cloud` names an account in clouds.yaml to use for every service."""
+        return cls(sessions.from_clouds_yaml(os_cloud) if os_cloud else sessions.from_conf(conf),
+                   cache_seconds)
+
+    def network(self, request_id: str | None = None,
+                user_token: str | None = None) -> neutron.Neutron:
+        transport = neutron.NeutronTransport(self._endpoints["neutron"], request_id)
+        return neutron.Neutron(transport, self._neutron, user_token)
+
+    def placement(self, request_id: str | None = None) -> placement.Placement:
+        transport = placement.PlacementTransport(self._endpoints["placement"], request_id)
+        return placement.Placement(transport, self._placement)
+
+    def identity(self, request_id: str | None = None) -> Identity:
+        return Identity(IdentityTransport(self._endpoints["identity"], request_id), self._projects)
+
+    def nova(self, request_id: str | None = None) -> Nova:
+        return Nova(NovaTransport(self._endpoints["nova"], request_id), self._computes)
+
+    def close(self) -> None:
+        """Drop the idle connections."""
+        for session in self._sessions:
+            session.session.close()

@@ -1,0 +1,204 @@
+"""One HTTP call to a service in the catalog, with failures turned into `PortError`."""
+
+import logging
+import re
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+import requests
+from keystoneauth1 import exceptions
+from keystoneauth1.adapter import Adapter
+
+from flows.errors import Code, PortError
+from orchestrator.clients.cache import SLOW_SECONDS, Cache
+
+LOG = logging.getLogger(__name__)
+
+Json = dict[str, Any]
+Query = Mapping[str, str | Sequence[str]]
+
+MAX_QUERY = 7000
+"""Proxies and neutronclient refuse a URI over 8 KB; this leaves room for the rest of it."""
+MAX_NAME = 255
+
+_HEADER_VALUE = re.compile(r"[!-~]+")
+_USER_INFO = re.compile(r"(?<=//)[^/\s]*@")
+
+
+def plausible(name: str) -> bool:
+    """Whether anything could have this id or name. Services ignore an empty filter."""
+    return 0 < len(name) <= MAX_NAME and name.isprintable()
+
+
+def addressable(name: str) -> bool:
+    """Whether it can be one part of a path. Servers decode a quoted slash before they route."""
+    return plausible(name) and "/" not in name and name not in (".", "..")
+
+
+def path(*parts: str) -> str:
+    for part in parts:
+        if not addressable(part):
+            raise PortError(Code.INVALID_REQUEST, f"{part[:MAX_NAME]!r} is not a valid id or name.")
+    return "".join("/" + quote(part, safe="") for part in parts)
+
+
+def encode(query: Query) -> str:
+    return urlencode(query, doseq=True, safe=":,", errors="replace")
+
+
+def fit_for_header(value: str | None) -> bool:
+    return bool(value and _HEADER_VALUE.fullmatch(value))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`body` is empty unless it was a JSON object. `kind` is the service's name for an error."""
+
+    service: str
+    request: str
+    status: int
+    body: Json
+    kind: str = ""
+    words: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def detail(self) -> str:
+        return " ".join(f"{self.request}: {self.status} {self.kind} {self.words}".split())[:1000]
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.body:
+            raise PortError(Code.UNAVAILABLE, f"{self.service} sent a reply that makes no sense.",
+                            f"{self.request}: {self.status} without {key!r}")
+        return self.body[key]
+
+    def error(self, code: Code, message: str) -> PortError:
+        return PortError(code, message, self.detail)
+
+    def refusal(self) -> PortError:
+        """For a failure that means nothing special to the caller."""
+        if self.status >= 500 or self.status in (408, 429):
+            return self.error(Code.UNAVAILABLE, f"{self.service} is unavailable.")
+        if self.status in (401, 403):
+            return self.error(Code.CREDENTIALS_REFUSED,
+                              f"{self.service} refused the configured account.")
+        return self.error(Code.REJECTED, f"{self.service} refused a request.")
+
+
+class Endpoint:
+    """A service's session and address, shared by every operation."""
+
+    def __init__(self, group: str, adapter: Adapter | None) -> None:
+        self.group, self._adapter = group, adapter
+        self._url: Cache[None, str] = Cache(SLOW_SECONDS)
+
+    @property
+    def adapter(self) -> Adapter:
+        if self._adapter is None:
+            raise PortError(Code.MISCONFIGURED, "There are no credentials: set [neutron] "
+                            "auth_type and its options, or name a cloud of clouds.yaml.")
+        return self._adapter
+
+    def url(self) -> str | None:
+        """None if the catalog has no such service."""
+        return self._url.get(None, self._look_up)
+
+    def _look_up(self) -> str | None:
+        if self._adapter is None:
+            return None
+        try:
+            url = self._adapter.get_endpoint()
+        except exceptions.CatalogException:
+            return None
+        except (exceptions.ClientException, OSError) as error:
+            raise unanswered("Keystone", error) from None
+        return url.rstrip("/") if url else None
+
+
+def unanswered(service: str, error: Exception) -> PortError:
+    """What keystoneauth raises is about the connection, or else about getting a token."""
+    detail = _USER_INFO.sub("", f"{type(error).__name__}: {error}")[:1000]
+    if isinstance(error, exceptions.ConnectionError):
+        return PortError(Code.UNAVAILABLE, f"{service} could not be reached.", detail)
+    if isinstance(error, OSError):  # Requests could not read a certificate.
+        return PortError(Code.MISCONFIGURED, "cafile, certfile or keyfile is unusable.", detail)
+    status = error.http_status if isinstance(error, exceptions.HttpError) else 0
+    if status >= 500 or status in (408, 429) or isinstance(
+            error, exceptions.DiscoveryFailure | exceptions.InvalidResponse):
+        return PortError(Code.UNAVAILABLE, "Keystone could not be reached.", detail)
+    return PortError(Code.CREDENTIALS_REFUSED, "Keystone refused the configured account.", detail)
+
+
+class Transport:
+    """One operation's view of a service. It never repeats a call, except once with a new token."""
+
+    service = ""
+    version_path = ""
+    microversion = ""
+
+    def __init__(self, endpoint: Endpoint, request_id: str | None = None) -> None:
+        self.endpoint = endpoint
+        self._headers = {"Accept": "application/json"}
+        if self.microversion:
+            self._headers["OpenStack-API-Version"] = self.microversion
+        if request_id and fit_for_header(request_id):
+            self._headers["X-OpenStack-Request-ID"] = request_id
+
+    def call(self, method: str, path: str, *, query: Query | None = None,
+             body: Json | None = None, headers: Mapping[str, str] | None = None,
+             token: str | None = None, expect: Collection[int] = ()) -> Reply:
+        """Raises unless the status is a success or in `expect`. `token` replaces the service's."""
+        options: Json = {"headers": {**self._headers, **(headers or {})},
+                         "authenticated": token is None, "raise_exc": False, "log": False,
+                         "endpoint_override": self._root()}
+        if token is not None:
+            options["headers"]["X-Auth-Token"] = token
+        if body is not None:
+            options["headers"]["Content-Type"] = "application/json"
+            options["data"] = msgspec.json.encode(body)
+        started = time.monotonic()
+        try:
+            response = self._send(f"{path}?{encode(query)}" if query else path, method, options)
+        except (exceptions.ClientException, OSError) as error:
+            raise unanswered(self.service, error) from None
+        LOG.debug("%s: %s %s gave %d in %.3f s", self.service, method, path,
+                  response.status_code, time.monotonic() - started)
+        reply = self._read(f"{method} {path}", response)
+        if reply.ok or reply.status in expect:
+            return reply
+        raise reply.refusal()
+
+    def _root(self) -> str:
+        url = self.endpoint.url()
+        if url is None:
+            raise PortError(
+                Code.MISCONFIGURED,
+                f"The catalog has no {self.endpoint.adapter.service_type} endpoint: check "
+                f"[{self.endpoint.group}] region_name, valid_interfaces and endpoint_override.")
+        return url.removesuffix(self.version_path) + self.version_path
+
+    def _send(self, url: str, method: str, options: Json) -> requests.Response:
+        return self.endpoint.adapter.session.request(url, method, **options)
+
+    def _read(self, request: str, response: requests.Response) -> Reply:
+        try:
+            body = msgspec.json.decode(response.content, type=Json)
+        except (msgspec.DecodeError, UnicodeError):
+            body = {}
+        if response.status_code < 300:
+            return Reply(self.service, request, response.status_code, body)
+        kind, words = self._explain(body)
+        return Reply(self.service, request, response.status_code, body, kind,
+                     words or response.reason or "")
+
+    def _explain(self, body: Json) -> tuple[str, str]:
+        """An error's kind and message."""
+        error = next((value for value in body.values() if isinstance(value, dict)), body)
+        return str(error.get("type", "")), str(error.get("message", ""))

@@ -1,0 +1,7 @@
+"""Neutron. Nothing outside this package imports neutronclient."""
+
+from orchestrator.clients.neutron.gateway import Neutron
+from orchestrator.clients.neutron.topology import Caches
+from orchestrator.clients.neutron.transport import NeutronTransport
+
+__all__ = ["Caches", "Neutron", "NeutronTransport"]

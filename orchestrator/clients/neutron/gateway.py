@@ -1,0 +1,135 @@
+"""`flows.gateways.Network`: ports and bindings, on top of the topology's reads."""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+from flows.errors import Code
+from flows.facts import Binding, FloatingIp, NewPort, Port, PortChange
+from orchestrator.clients.http import Query, Reply, fit_for_header, path
+from orchestrator.clients.neutron import parse, refusals
+from orchestrator.clients.neutron.topology import Caches, Topology
+from orchestrator.clients.neutron.transport import NeutronTransport
+
+LOG = logging.getLogger(__name__)
+
+
+class Neutron(Topology):
+    def __init__(self, transport: NeutronTransport, caches: Caches,
+                 user_token: str | None = None) -> None:
+        super().__init__(transport, caches)
+        self._user_token = user_token if fit_for_header(user_token) else None
+
+    def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]:
+        if not (port_ids and self.supports("router")):
+            return []
+        return [parse.floating_ip(each) for each in self.transport.list(
+            "/floatingips", parse.FLOATING_IP_FIELDS, {"port_id": list(port_ids)})]
+
+    def find_ports(self, filters: Query) -> list[Port]:
+        return [parse.port(each)
+                for each in self.transport.list("/ports", parse.PORT_FIELDS, filters)]
+
+    def ports(self, ids: Collection[str]) -> dict[str, Port]:
+        return {port.id: port for port in self.find_ports({"id": list(ids)})}
+
+    def ports_of(self, device_id: str) -> list[Port]:
+        # MySQL compares without regard to case.
+        return [port for port in self.find_ports({"device_id": device_id})
+                if port.device_id == device_id]
+
+    def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
+        found = self.find_ports({"network_id": network_id, "mac_address": mac_address})
+        return found[0] if found else None
+
+    def create_port(self, port: NewPort) -> Port:
+        reply = self.transport.call("POST", "/ports", body=parse.new_port_body(port),
+                                    expect=(400, 404, 409))
+        if not reply.ok:
+            raise refusals.of_create(reply, port)
+        return parse.port(reply["port"])
+
+    def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:
+        def put(token: str | None, *expect: int) -> Reply:
+            return self.transport.call(
+                "PUT", path("ports", port.id), body=parse.change_body(change, port),
+                headers=_if_match(port), token=token, expect=(400, 404, 409, 412, *expect))
+
+        reply = put(self._user_token, 401, 403) if as_user and self._user_token else None
+        if reply and reply.ok:  # The user is not shown the binding.
+            if (found := self.ports([port.id]).get(port.id)) is None:
+                raise refusals.gone(reply, port.id)
+            return found
+        if reply and reply.status == 403:
+            raise reply.error(Code.REJECTED, f"The user may not change port {port.id}.")
+        if reply is None or reply.status in (401, 404):
+            if as_user:
+                LOG.warning("Updating port %s as the service, for want of a valid token of the "
+                            "user's. External DNS may not follow.", port.id)
+            reply = put(None)
+        if not reply.ok:
+            raise refusals.of_update(reply, port, change)
+        return parse.port(reply["port"])
+
+    def delete_port(self, port: Port) -> None:
+        reply = self.transport.call("DELETE", path("ports", port.id), headers=_if_match(port),
+                                    expect=(404, 409, 412))
+        if reply.status == 412:
+            raise refusals.changed(reply, port.id)
+        if reply.status == 409:
+            cause = "a trunk uses it" if "Trunk" in reply.kind else "it is in use"
+            raise reply.error(Code.PORT_BLOCKED, f"Port {port.id} cannot be deleted: {cause}.")
+        _require_neutrons(reply)
+
+    def bindings(self, port_id: str) -> list[Binding]:
+        reply = self.transport.call("GET", path("ports", port_id, "bindings"), expect=(400, 404))
+        _require_neutrons(reply)
+        return [parse.binding(each) for each in (reply["bindings"] if reply.ok else ())
+                if each["host"]]
+
+    def create_binding(self, port: Port, host: str, profile: dict[str, Any]) -> Binding:
+        body = {"binding": {"host": host, "vnic_type": port.vnic_type, "profile": profile}}
+        reply = self.transport.call("POST", path("ports", port.id, "bindings"), body=body,
+                                    expect=(400, 404, 409, 500))
+        if reply.kind == "PortBindingAlreadyExists":
+            raise refusals.changed(reply, port.id)
+        if reply.status == 500 and reply.kind != "PortBindingError" and not self.ports([port.id]):
+            raise refusals.gone(reply, port.id)  # Neutron trips over a missing port.
+        _require_bound(reply, port.id)
+        return parse.binding(reply["binding"])
+
+    def activate_binding(self, port_id: str, host: str) -> None:
+        reply = self.transport.call("PUT", path("ports", port_id, "bindings", host, "activate"),
+                                    expect=(400, 404, 409, 500))
+        if reply.kind == "PortBindingNotFound":
+            raise refusals.changed(reply, port_id)
+        if reply.kind != "PortBindingAlreadyActive":
+            _require_bound(reply, port_id)
+
+    def delete_binding(self, port_id: str, host: str) -> None:
+        reply = self.transport.call("DELETE", path("ports", port_id, "bindings", host),
+                                    expect=(400, 404))
+        if reply.status == 400:
+            _require_bound(reply, port_id)
+        _require_neutrons(reply)
+
+
+def _if_match(port: Port) -> dict[str, str]:
+    return {"If-Match": f"revision_number={port.revision}"}
+
+
+def _require_neutrons(reply: Reply) -> None:
+    """A proxy's 404 does not say that anything is gone."""
+    if not (reply.ok or reply.kind):
+        raise reply.error(Code.UNAVAILABLE, "Neutron could not be reached.")
+
+
+def _require_bound(reply: Reply, port_id: str) -> None:
+    if reply.kind == "PortNotFound":
+        raise refusals.gone(reply, port_id)
+    if reply.status == 400 and "only valid on compute" in reply.words:
+        raise refusals.changed(reply, port_id)  # Its owner is no longer a compute.
+    if reply.kind == "PortBindingError":
+        raise reply.error(Code.BINDING_FAILED, f"Port {port_id} could not be bound.")
+    if not reply.ok:
+        raise reply.refusal()

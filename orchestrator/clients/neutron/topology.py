@@ -1,0 +1,156 @@
+"""Networks, sharing and hosts: the reads, most of them cached."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import Literal
+
+from flows.errors import Code
+from flows.facts import Net, ResourceRequest
+from orchestrator.clients.cache import SLOW_SECONDS, Cache
+from orchestrator.clients.http import Json, path
+from orchestrator.clients.neutron import parse
+from orchestrator.clients.neutron.transport import NeutronTransport
+from orchestrator.clients.parallel import together
+
+MANY_HOSTS = 200
+"""Beyond this, one list of every agent is cheaper than batches."""
+
+
+class Caches:
+    def __init__(self, seconds: float) -> None:
+        self.extensions: Cache[str, bool] = Cache(SLOW_SECONDS)
+        self.absent_extensions: Cache[str, bool] = Cache(seconds)
+        self.networks: Cache[str, Net] = Cache(seconds)
+        self.rules: Cache[str, list[Json]] = Cache(seconds)
+        self.hosts: Cache[str, frozenset[str] | None] = Cache(seconds, size=50_000)
+        self.all_hosts: Cache[None, dict[str, frozenset[str]]] = Cache(seconds)
+
+
+class Topology:
+    def __init__(self, transport: NeutronTransport, caches: Caches) -> None:
+        self.transport, self._caches = transport, caches
+
+    def supports(self, extension: str) -> bool:
+        def read(_: list[str]) -> dict[str, bool]:
+            return {each["alias"]: True for each in self.transport.list("/extensions")}
+
+        def absent() -> bool | None:
+            return None if self._caches.extensions.get_many([extension], read) else True
+
+        return not self._caches.absent_extensions.get(extension, absent)
+
+    def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
+        return self._caches.networks.get_many(ids, self._read_networks, fresh=fresh)
+
+    def _read_networks(self, ids: list[str]) -> dict[str, Net]:
+        listed = self.transport.list
+        networks, subnets = together(
+            partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),
+            partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}))
+        routed = [each["network_id"] for each in subnets if each.get("segment_id")]
+        served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
+        # `shared` is also true of a network that is shared with our own project and no other.
+        shared = [each["id"] for each in networks if each.get("shared")]
+        segments, dhcp_ports, grants = together(
+            partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
+            partial(listed, "/ports", ("id", "fixed_ips", "device_owner", "device_id"),
+                    {"network_id": served,
+                     "device_owner": ("network:dhcp", "network:distributed")}),
+            partial(self._grants, "network", ["*"], shared))
+        servers = _dhcp_servers(dhcp_ports)
+        public = {grant["object_id"] for grant in grants}
+        subnets_of, segments_of = _by_network(subnets), _by_network(segments)
+        return {body["id"]: parse.network(
+            body, (parse.subnet(each, servers) for each in subnets_of[body["id"]]),
+            map(parse.segment, segments_of[body["id"]]), shared=body["id"] in public)
+            for body in networks}
+
+    def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
+        filters = {"project_id": project_id} | ({"admin_state_up": "True"} if enabled_only else {})
+        own, grants = together(partial(self.transport.list, "/networks", ("id",), filters),
+                               partial(self._grants, "network", [project_id, "*"], None))
+        return sorted({each["id"] for each in own} | {each["object_id"] for each in grants})
+
+    def shared_with(self, kind: Literal["network", "security_group"], project_id: str,
+                    ids: Collection[str] | None = None) -> set[str]:
+        return {grant["object_id"] for grant in self._grants(kind, [project_id, "*"], ids)}
+
+    def _grants(self, kind: str, targets: list[str], ids: Collection[str] | None) -> list[Json]:
+        filters = {"object_type": [kind], "action": ["access_as_shared"], "target_tenant": targets}
+        if ids is not None:
+            filters["object_id"] = list(ids)
+        return self.transport.list("/rbac-policies", ("id", "object_id"), filters)
+
+    def check_auto_allocation(self, project_id: str) -> None:
+        self._auto_topology(project_id, {"fields": "dry-run"})
+
+    def auto_allocate(self, project_id: str) -> str:
+        return str(self._auto_topology(project_id, {})["id"])
+
+    def _auto_topology(self, project_id: str, query: dict[str, str]) -> Json:
+        reply = self.transport.call("GET", path("auto-allocated-topology", project_id),
+                                    query=query, expect=(400, 404, 409))
+        if not reply.ok:
+            raise reply.error(Code.NO_AUTO_NETWORK,
+                              f"No network can be allocated for project {project_id}.")
+        return dict(reply["auto_allocated_topology"])
+
+    def security_groups(self, *, project_id: str | None = None,
+                        ids: Collection[str] | None = None) -> dict[str, str]:
+        filters = {} if project_id is None else {"project_id": [project_id]}
+        if ids is not None:
+            filters["id"] = list(ids)
+        return {group["id"]: group["name"]
+                for group in self.transport.list("/security-groups", ("id", "name"), filters)}
+
+    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
+        found = self.transport.list("/network-ip-availabilities",
+                                    filters={"network_id": list(network_ids)})
+        return {subnet["subnet_id"]: parse.free_addresses(subnet)
+                for network in found for subnet in network["subnet_ip_availability"]}
+
+    def physical_networks(self, hosts: Collection[str] | None, *,
+                          fresh: bool = False) -> dict[str, frozenset[str]]:
+        if hosts is None or len(hosts) > MANY_HOSTS:
+            every = self._caches.all_hosts.get(None, partial(self._read_agents, None),
+                                               fresh=fresh) or {}
+            return dict(every) if hosts is None else {
+                host: every[host] for host in hosts if host in every}
+        found = self._caches.hosts.get_many(
+            hosts, lambda missing: dict.fromkeys(missing) | self._read_agents(missing), fresh=fresh)
+        return {host: names for host, names in found.items() if names is not None}
+
+    def _read_agents(self, hosts: list[str] | None) -> dict[str, frozenset[str]]:
+        found: dict[str, frozenset[str]] = {}
+        for agent in self.transport.list("/agents", parse.AGENT_FIELDS,
+                                         {} if hosts is None else {"host": hosts}):
+            if (names := parse.mapped_networks(agent)) is not None:
+                found[agent["host"]] = names.union(found.get(agent["host"], ()))
+        return found
+
+    def expected_request(self, network: Net) -> ResourceRequest:
+        if not (policy := network.qos_policy_id):
+            return ResourceRequest()
+
+        def read() -> list[Json] | None:
+            reply = self.transport.call("GET", path("qos", "policies", policy), expect=(404,))
+            return list(reply["policy"]["rules"]) if reply.ok else None
+
+        return parse.policy_request(self._caches.rules.get(policy, read) or [],
+                                    network.physical_network)
+
+
+def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:
+    grouped = defaultdict(list)
+    for item in items:
+        grouped[item["network_id"]].append(item)
+    return grouped
+
+
+def _dhcp_servers(ports: list[Json]) -> dict[str, str]:
+    """By subnet: an agent's address, or else that of OVN's metadata port."""
+    agents = [port for port in ports if port["device_owner"] == "network:dhcp"]
+    ovn = [port for port in ports if port["device_id"].startswith("ovnmeta")]
+    return {address["subnet_id"]: address["ip_address"]
+            for port in ovn + agents for address in port["fixed_ips"]}

@@ -1,0 +1,72 @@
+"""The allocation candidates query, and its reply. No I/O."""
+
+from collections.abc import Collection, Sequence
+
+from flows.facts import Resources
+from flows.model import Candidate, Constraints
+from orchestrator.clients.http import Json
+
+Query = dict[str, str | list[str]]
+
+
+def query(resources: Resources, constraints: Constraints, member_of: Sequence[Sequence[str]],
+          in_tree: str | None, unknown_traits: Collection[str] = ()) -> Query:
+    """Groups are numbered, since their ids need not be valid suffixes."""
+    suffixes = {group.id: f"_{index}" for index, group in enumerate(constraints.groups)}
+    subtrees = [[suffixes[each] for each in ids if each in suffixes]
+                for ids in constraints.same_subtree]
+    subtrees = [each for each in subtrees if len(each) > 1]
+    found: Query = {}
+    aggregates = ["in:" + ",".join(each) for each in member_of]
+    if resources:
+        found |= {"resources": _amounts(resources), "member_of": aggregates}
+        if in_tree:
+            found["in_tree"] = in_tree
+    elif aggregates:  # The unsuffixed group must ask for resources; a suffixed one need not.
+        found["member_of_host"] = aggregates
+        subtrees.append(["_host", *suffixes.values()])
+    for group in constraints.groups:
+        suffix = suffixes[group.id]
+        found["resources" + suffix] = _amounts(group.resources)
+        if traits := [*group.required,
+                      *(f"!{each}" for each in group.forbidden if each not in unknown_traits)]:
+            found["required" + suffix] = ",".join(traits)
+        if in_tree:
+            found["in_tree" + suffix] = in_tree
+    if constraints.groups:
+        found |= {"group_policy": "none", "same_subtree": [",".join(each) for each in subtrees]}
+    return found
+
+
+def _amounts(resources: Resources) -> str:
+    return ",".join(f"{name}:{amount}" for name, amount in resources.items())
+
+
+def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
+    """For each host's provider, its least used allocation request, with how used that is."""
+    summaries = body["provider_summaries"]
+    best: dict[str, tuple[tuple[float, float], Json]] = {}
+    for request in body["allocation_requests"]:
+        root = min(
+            ("MISC_SHARES_VIA_AGGREGATE" in summaries[provider]["traits"],
+             summaries[provider]["root_provider_uuid"]) for provider in request["allocations"])[1]
+        loads = {provider: sum(_share(summaries[provider]["resources"][name])
+                               for name in held["resources"])
+                 for provider, held in request["allocations"].items()}
+        load = loads.pop(root, 0.0), sum(loads.values())
+        if root not in best or load < best[root][0]:
+            best[root] = load, request
+    return best
+
+
+def _share(inventory: Json) -> float:
+    return float(inventory["used"] / (inventory["capacity"] or 1))
+
+
+def candidate(host: str, request: Json, constraints: Constraints) -> Candidate:
+    return Candidate(
+        host=host,
+        allocations={provider: held["resources"]
+                     for provider, held in request["allocations"].items()},
+        mappings={group.id: request["mappings"][f"_{index}"][0]
+                  for index, group in enumerate(constraints.groups)})

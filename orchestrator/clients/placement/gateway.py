@@ -1,0 +1,164 @@
+"""`flows.gateways.Placement`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.errors import Code, PortError
+from flows.facts import Allocation, Resources
+from flows.model import Candidate, Constraints
+from orchestrator.clients.cache import SLOW_SECONDS, Cache
+from orchestrator.clients.http import MAX_QUERY, Json, encode, path, plausible
+from orchestrator.clients.placement import candidates
+from orchestrator.clients.placement.transport import UNTYPED, PlacementTransport
+
+AGGREGATES_PER_CALL = 180
+WAYS_PER_HOST = 8
+"""A guess at how many candidates one host gives when there are request groups."""
+
+
+class Caches:
+    def __init__(self) -> None:
+        self.providers: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
+        self.names: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
+        self.aggregates: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
+
+
+class Placement:
+    def __init__(self, transport: PlacementTransport, caches: Caches) -> None:
+        self.transport, self._caches = transport, caches
+
+    def host_provider(self, host: str) -> str | None:
+        def read() -> str | None:
+            found = _roots(self.transport.providers({"name": host}))
+            self._caches.names.get_many(found, lambda _: found)
+            return next(iter(found), None)
+
+        # Placement refuses a longer name.
+        return self._caches.providers.get(host, read) if plausible(host) and len(
+            host) <= 200 else None
+
+    def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
+        def read() -> str | None:
+            reply = self.transport.call(
+                "GET", path("resource_providers", segment_id, "aggregates"), expect=(404,))
+            return next(iter(reply["aggregates"]), None) if reply.ok else None
+
+        return self._caches.aggregates.get(segment_id, read, fresh=fresh)
+
+    def physnet_traits(self) -> set[str]:
+        query = {"name": "startswith:CUSTOM_PHYSNET_"}
+        return set(self.transport.call("GET", "/traits", query=query)["traits"])
+
+    def candidates(self, resources: Resources, constraints: Constraints, *,
+                   in_tree: str | None = None, limit: int | None = None) -> list[Candidate]:
+        if not all(constraints.member_of):
+            return []
+        # Lists of aggregates that do not fit in the URI are applied here instead.
+        member_of = sorted(dict.fromkeys(constraints.member_of), key=len)
+        allowed: set[str] | None = None
+        while member_of and len(encode(
+                candidates.query(resources, constraints, member_of, in_tree))) > MAX_QUERY:
+            members = self._members(member_of.pop())
+            allowed = members if allowed is None else allowed & members
+        ask = limit if allowed is None else None
+        if ask and constraints.groups:
+            ask *= WAYS_PER_HOST
+        while True:
+            body = self._ask(resources, constraints, member_of, in_tree, ask)
+            best = candidates.best_by_root(body)
+            if not (ask and limit and len(best) < limit <= ask <= len(body["allocation_requests"])):
+                break
+            ask *= WAYS_PER_HOST
+        names = self._caches.names.get_many(
+            (root for root in best if allowed is None or root in allowed), self._read_names)
+        ranked = sorted(names, key=lambda root: (best[root][0], names[root]))[:limit]
+        return [candidates.candidate(names[root], best[root][1], constraints) for root in ranked]
+
+    def _ask(self, resources: Resources, constraints: Constraints,
+             member_of: Sequence[Sequence[str]], in_tree: str | None, limit: int | None) -> Json:
+        unknown: set[str] = set()
+        while True:
+            query = candidates.query(resources, constraints, member_of, in_tree, unknown)
+            if limit:
+                query["limit"] = str(limit)
+            reply = self.transport.call("GET", "/allocation_candidates", query=query, expect=(400,))
+            if reply.ok:
+                return {key: reply[key] for key in ("allocation_requests", "provider_summaries")}
+            named = set(re.findall(r"\w+", reply.words.partition("No such trait(s):")[2]))
+            if any(named.intersection(group.required) for group in constraints.groups):
+                return {"allocation_requests": [], "provider_summaries": {}}
+            if named <= unknown:
+                asked = ", ".join(f"{name}={amount}" for name, amount in resources.items())
+                raise reply.error(Code.INVALID_REQUEST, "Placement does not accept the resources "
+                                  f"{asked or 'of the ports'}.")
+            unknown |= named  # No provider has them, so there is no need to forbid them.
+
+    def _members(self, aggregates: Sequence[str]) -> set[str]:
+        return {provider["root_provider_uuid"]
+                for start in range(0, len(aggregates), AGGREGATES_PER_CALL)
+                for provider in self.transport.providers(
+                    {"member_of": "in:" + ",".join(aggregates[start:start + AGGREGATES_PER_CALL])})}
+
+    def _read_names(self, roots: list[str]) -> dict[str, str]:
+        return _roots(self.transport.providers({"uuid": roots[0]} if len(roots) == 1 else None))
+
+    def allocation(self, consumer: str) -> Allocation:
+        reply = self.transport.call("GET", path("allocations", consumer))
+        kind = reply.body.get("consumer_type")
+        return Allocation(
+            consumer=consumer,
+            providers={provider: held["resources"]
+                       for provider, held in reply["allocations"].items()},
+            generation=reply.body.get("consumer_generation"),
+            project_id=reply.body.get("project_id", ""), user_id=reply.body.get("user_id", ""),
+            consumer_type=None if kind == "unknown" else kind)
+
+    def replace(self, allocations: Sequence[Allocation]) -> None:
+        writes = []
+        for each in allocations:
+            if each.providers or each.generation is not None:
+                writes.append(each)
+            # Writing nothing for a new consumer would leave one whose generation cannot be read.
+            elif self.allocation(each.consumer).generation is not None:
+                raise PortError(Code.CONCURRENT_UPDATE, _CHANGED, each.consumer)
+        if not writes:
+            return
+        typed = all(each.consumer_type for each in writes if each.providers)
+        self._write(writes, typed)
+        for each in writes:
+            if not typed and each.consumer_type and each.providers and each.generation is None:
+                made = self.allocation(each.consumer)
+                if made.providers:
+                    self._write([replace(made, consumer_type=each.consumer_type)], True)
+
+    def _write(self, allocations: Sequence[Allocation], typed: bool) -> None:
+        bodies = {each.consumer: _body(each, typed) for each in allocations}
+        method, where, body = "POST", "/allocations", bodies
+        if len(bodies) == 1:
+            [(consumer, body)] = bodies.items()
+            method, where = "PUT", path("allocations", consumer)
+        reply = self.transport.call(method, where, body=body, headers=None if typed else UNTYPED,
+                                    expect=(400, 409))
+        if reply.kind == "placement.concurrent_update":
+            raise reply.error(Code.CONCURRENT_UPDATE, _CHANGED)
+        if reply.status == 409 or "that does not exist" in reply.words:
+            raise reply.error(Code.CLAIM_REFUSED, "The host lacks the resources.")
+        if not reply.ok:
+            raise reply.refusal()
+
+
+_CHANGED = "The server's allocation was changed by someone else."
+
+
+def _roots(providers: list[Json]) -> dict[str, str]:
+    return {each["uuid"]: each["name"] for each in providers if not each["parent_provider_uuid"]}
+
+
+def _body(allocation: Allocation, typed: bool) -> Json:
+    body = {"allocations": {provider: {"resources": resources}
+                            for provider, resources in allocation.providers.items()},
+            "consumer_generation": allocation.generation,
+            "project_id": allocation.project_id, "user_id": allocation.user_id}
+    # A consumer with no type is here only to be removed.
+    return body | {"consumer_type": allocation.consumer_type or "REMOVED"} if typed else body

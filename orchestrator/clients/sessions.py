@@ -1,0 +1,164 @@
+"""Build each service's keystoneauth adapter, from oslo.config or from clouds.yaml."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from keystoneauth1 import exceptions, loading
+from keystoneauth1.adapter import Adapter
+from keystoneauth1.plugin import BaseAuthPlugin
+from keystoneauth1.session import Session
+from oslo_config import cfg
+
+from flows.errors import Code, PortError
+from orchestrator.conf import services
+
+POOL_SIZE = 64
+USER_AGENT = "port-orchestrator"
+INTERFACES = ("public", "internal", "admin")
+
+
+class _Connections(requests.Session):
+    """Reads the proxy and CA variables once for each origin, not on every call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trust_env = False
+        self._proxies: dict[str, dict[str, str]] = {}
+        self._bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+
+    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any,
+                                   cert: Any) -> Any:
+        origin = "/".join(url.split("/", 3)[:3])
+        if origin not in self._proxies:
+            self._proxies[origin] = requests.utils.get_environ_proxies(origin)
+        return {"proxies": self._proxies[origin], "stream": False, "cert": cert,
+                "verify": (self._bundle or True) if verify in (True, None) else verify}
+
+
+def _tuned(session: Session) -> Session:
+    connections = _Connections()
+    for prefix, adapter in session.adapters.items():
+        if isinstance(adapter, requests.adapters.HTTPAdapter):
+            adapter.init_poolmanager(len(services.SERVICE_TYPES) * 2, POOL_SIZE)
+        connections.mount(prefix, adapter)
+    session.session = connections
+    session.timeout = session.timeout or services.TIMEOUT
+    session.user_agent = USER_AGENT
+    return session
+
+
+def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
+    """By group; None where there are no credentials."""
+    services.register(conf)
+    own = {group: _session(conf, group) for group in services.SERVICE_TYPES}
+    adapters: dict[str, Adapter | None] = {}
+    for group in services.SERVICE_TYPES:
+        options = _read(conf, group, services.ADAPTER_OPTIONS)
+        interfaces = options.pop("valid_interfaces")
+        if not set(interfaces or ()) <= set(INTERFACES):
+            raise _broken(group, "valid_interfaces", f"may hold only {', '.join(INTERFACES)}")
+        _check_url(group, "endpoint_override", options["endpoint_override"])
+        if not own[group]:
+            options["region_name"] = options["region_name"] or conf.neutron.region_name
+        session = own[group] or own["neutron"]
+        adapters[group] = Adapter(session, interface=interfaces, **options) if session else None
+    return adapters
+
+
+def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
+    from openstack.config import OpenStackConfig  # Slow to import.
+
+    # What the SDK and the YAML parser say can quote the file, passwords included.
+    try:
+        config = OpenStackConfig(load_envvars=False)
+        known = name in config.get_cloud_names()
+    except Exception as error:  # noqa: BLE001
+        raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.",
+                        type(error).__name__) from None
+    if not known:
+        raise PortError(Code.MISCONFIGURED, f"clouds.yaml has no cloud named {name!r}.")
+    try:
+        region = config.get_one(name)
+        session = _tuned(region.get_session())
+        return {group: Adapter(session, service_type=kind, interface=region.get_interface(kind),
+                               region_name=region.get_region_name(kind) or None,
+                               endpoint_override=region.get_endpoint(kind))
+                for group, kind in services.SERVICE_TYPES.items()}
+    except Exception as error:  # noqa: BLE001
+        missing = (f": it lacks {', '.join(option.dest for option in error.options)}"
+                   if isinstance(error, exceptions.MissingRequiredOptions) else "")
+        raise PortError(Code.MISCONFIGURED, f"Cloud {name!r} of clouds.yaml is unusable{missing}.",
+                        type(error).__name__) from None
+
+
+def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
+    auth = _auth(conf, group)
+    if auth is None:
+        return None
+    options = _read(conf, group, (option.dest for option in loading.get_session_conf_options()))
+    for name in ("cafile", "certfile", "keyfile"):
+        if options[name] and not os.access(options[name], os.R_OK):
+            raise _broken(group, name, "names a file that cannot be read")
+    if options["timeout"] is not None and not 0 <= options["timeout"] < 1e6:
+        raise _broken(group, "timeout", "must be a positive number of seconds")
+    try:
+        # Timings would pile up for as long as the worker lives.
+        return _tuned(loading.load_session_from_conf_options(conf, group, auth=auth,
+                                                             collect_timing=False))
+    except (OSError, ValueError):
+        raise _broken(group, "tls_ciphers or tls_min_version", "is not valid") from None
+
+
+def _auth(conf: cfg.ConfigOpts, group: str) -> BaseAuthPlugin | None:
+    section = _read(conf, group, ["auth_section"])["auth_section"] or group
+    if section not in services.SERVICE_TYPES:
+        conf.register_opts(loading.get_auth_common_conf_options(), section)
+    kind = _read(conf, section, ["auth_type"])["auth_type"]
+    if not kind:
+        return None
+    try:
+        options = loading.get_auth_plugin_conf_options(kind)
+    except exceptions.NoMatchingPlugin:
+        raise _broken(section, "auth_type", "names no keystoneauth plugin") from None
+    conf.register_opts(options, section)
+    values = _read(conf, section, (option.dest for option in options))
+    _check_url(section, "auth_url", values.get("auth_url"))
+    if kind.endswith("password") and values.get("auth_url"):
+        if not (values.get("username") or values.get("user_id")):
+            raise _broken(section, "username", "is not set")
+        if not values.get("password"):
+            raise _broken(section, "password", "is not set")
+    try:
+        return loading.load_auth_from_conf_options(conf, group)
+    except exceptions.MissingRequiredOptions as error:
+        names = ", ".join(option.dest for option in error.options)
+        raise _broken(section, names, "is not set") from None
+    except exceptions.ClientException as error:
+        raise _broken(section, "auth_type", f"lacks an option: {error}".rstrip(".")) from None
+
+
+def _read(conf: cfg.ConfigOpts, group: str, names: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for name in names:
+        try:
+            values[name] = conf[group][name]
+        except (cfg.Error, ValueError):  # Their text quotes the value.
+            raise _broken(group, name, "has a value that is not valid (write $ as $$)") from None
+    return values
+
+
+def _check_url(group: str, name: str, url: str | None) -> None:
+    try:
+        parts = urlsplit(url or "http://unset")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise _broken(group, name, "is not an http or https URL")
+
+
+def _broken(group: str, name: str, problem: str) -> PortError:
+    return PortError(Code.MISCONFIGURED, f"[{group}] {name} {problem}.")

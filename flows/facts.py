@@ -1,5 +1,6 @@
 """What Neutron and Placement hold, as the gateways report it and change it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,6 +78,10 @@ class Net:
 
     def subnet(self, subnet_id: str) -> Subnet | None:
         return next((subnet for subnet in self.subnets if subnet.id == subnet_id), None)
+
+    def segment_of(self, addresses: Iterable["FixedIp"]) -> str | None:
+        subnets = (self.subnet(address.subnet_id) for address in addresses)
+        return next((subnet.segment_id for subnet in subnets if subnet and subnet.segment_id), None)
 
 
 @dataclass(frozen=True, kw_only=True)

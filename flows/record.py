@@ -139,6 +139,27 @@ class Record:
                 and (self.state is not State.COMMITTED or entry.port.device_id != self.server)}
 
     @property
+    def aim(self) -> Candidate | None:
+        """The host that a bind is trying, or has found."""
+        return self.move.target if self.move else self.placed
+
+    def aiming_at(self, candidate: Candidate) -> Self:
+        if not self.move:
+            return replace(self, placed=candidate)
+        # To claim the target we must move the source's allocation, whoever made it.
+        placed = self.placed and replace(self.placed,
+                                         claimed=self.placed.claimed and candidate.claimed)
+        return replace(self, placed=placed, move=replace(self.move, target=candidate))
+
+    def giving_up_aim(self) -> Self:
+        failed = (self.aim.host,) if self.aim else ()
+        if self.move:
+            return replace(self, move=replace(self.move, target=None, bound=False,
+                                              failed_hosts=self.move.failed_hosts + failed))
+        state = State.PREPARED if self.state is State.BOUND else self.state
+        return replace(self, state=state, placed=None, failed_hosts=self.failed_hosts + failed)
+
+    @property
     def active(self) -> Candidate | None:
         """Where the ports' active bindings belong."""
         if self.move and self.move.target and self.move.kind is not MoveKind.LIVE:

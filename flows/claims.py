@@ -1,0 +1,86 @@
+"""The writes that make Placement hold what a record says. Each function is one attempt."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from flows import markers
+from flows.errors import Code, PortError
+from flows.facts import Allocation, Port, Resources
+from flows.job import Job
+from flows.model import Candidate
+from flows.record import Debt, Record
+
+
+def _holding(record: Record, held: Allocation, providers: dict[str, Resources]) -> Allocation:
+    if held.generation is not None:
+        return replace(held, providers=providers)
+    request = record.request
+    return Allocation(consumer=held.consumer, providers=providers, project_id=request.project_id,
+                      user_id=request.user_id or request.project_id,
+                      consumer_type=None if record.is_novas else markers.CONSUMER_TYPE)
+
+
+def _ours(held: Allocation) -> bool:
+    return not held.providers or held.consumer_type == markers.CONSUMER_TYPE
+
+
+def claim(job: Job, *, assume_none: bool) -> None:
+    """Replace what the server, and its move, hold. `assume_none` saves the read."""
+    record, changes = job.record, []
+    for consumer, wanted in record.claims.items():
+        held = Allocation(consumer=consumer) if assume_none else job.placement.allocation(consumer)
+        if held.providers == wanted:
+            continue
+        if not (_ours(held) or record.caller_schedules):
+            raise PortError(Code.SERVER_CONFLICT,
+                            f"Another service holds resources for {consumer} in Placement.")
+        changes.append(_holding(record, held, wanted))
+    if changes:
+        job.write(job.placement.replace, changes)
+
+
+def settle(job: Job, debt: Debt) -> None:
+    record = job.record
+    aim = record.move.target if record.move and record.move.target else record.placed
+    if (aim and aim.claimed) or (record.is_novas and record.live):
+        return  # The caller's to keep right.
+    # A watch looks only for a late write of ours, not for what others have changed since.
+    anyones = record.caller_schedules and (record.is_novas or not debt.paid)
+    changes = []
+    for consumer in debt.consumers:
+        held, wanted = job.placement.allocation(consumer), record.claims.get(consumer, {})
+        right = held.providers.keys() == wanted.keys() if debt.paid else held.providers == wanted
+        if not right and (anyones or _ours(held)):
+            changes.append(_holding(record, held, wanted))
+    if changes:
+        job.write(job.placement.replace, changes)
+        job.note("settle-claim", host=aim.host if aim else None)
+
+
+def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]:
+    total: dict[str, Resources] = {}
+    for provider, resources, sign in parts:
+        held = total.setdefault(provider, {})
+        for name, amount in resources.items():
+            held[name] = held.get(name, 0) + sign * amount
+    left = {provider: {name: amount for name, amount in held.items() if amount > 0}
+            for provider, held in total.items()}
+    return {provider: held for provider, held in left.items() if held}
+
+
+def plus(placed: Candidate, extra: Candidate) -> Candidate:
+    return replace(placed, claimed=False, mappings=placed.mappings | extra.mappings,
+                   allocations=_summed((provider, held, 1) for each in (placed, extra)
+                                       for provider, held in each.allocations.items()))
+
+
+def minus(placed: Candidate, port: Port) -> Candidate:
+    groups = {group.id: group.resources for group in port.resource_request.groups
+              if group.id in placed.mappings}
+    if not groups:
+        return placed
+    return replace(
+        placed, claimed=False,
+        mappings={key: value for key, value in placed.mappings.items() if key not in groups},
+        allocations=_summed([*((key, held, 1) for key, held in placed.allocations.items()),
+                             *((placed.mappings[key], held, -1) for key, held in groups.items())]))

@@ -1,0 +1,1 @@
+"""The steps that the graphs are made of, one module per subject."""

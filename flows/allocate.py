@@ -17,8 +17,9 @@ from taskflow.patterns.linear_flow import Flow
 
 from flows.job import Job
 from flows.model import Candidate, Request, State
+from flows.record import Record
 from flows.tasks.binding import BindPorts, ClaimHost
-from flows.tasks.hosts import Constrain, LeaveHost, ListHosts, NextHost, TakeCandidates
+from flows.tasks.hosts import Constrain, LeaveHost, ListHosts, NameHost, NextHost, TakeCandidates
 from flows.tasks.nics import ResolveNics
 from flows.tasks.ports import CreatePorts
 from flows.tasks.records import Commit, OpenRecord, ReadPorts, repeats
@@ -28,7 +29,8 @@ def prepare(job: Job, request: Request) -> Flow:
     if repeats(job, request):
         return Flow("prepare").add(ReadPorts(job), Constrain(job))
     return Flow("prepare").add(
-        OpenRecord(job, request), ResolveNics(job), CreatePorts(job), Constrain(job))
+        OpenRecord(job, request), ResolveNics(job), CreatePorts(job), Constrain(job)
+    )
 
 
 def try_hosts(job: Job) -> Flow:
@@ -47,12 +49,29 @@ def commit(job: Job) -> Flow:
 def allocate(job: Job, request: Request) -> Flow:
     repeated = repeats(job, request)
     if repeated and job.record.state is State.COMMITTED:
-        return Flow("allocate").add(ReadPorts(job))
+        return show(job)
     return Flow("allocate").add(
-        OpenRecord(job, request, adopt=repeated), ResolveNics(job), CreatePorts(job),
-        ListHosts(job), try_hosts(job), Commit(job))
+        OpenRecord(job, request, adopt=repeated),
+        ResolveNics(job),
+        CreatePorts(job),
+        ListHosts(job),
+        try_hosts(job),
+        Commit(job),
+    )
 
 
 def reschedule(job: Job) -> Flow:
     listing = ListHosts(job)
     return Flow("reschedule").add(LeaveHost(job, listing), listing, try_hosts(job), Commit(job))
+
+
+def show(job: Job) -> Flow:
+    return Flow("show").add(ReadPorts(job))
+
+
+def dry_run(job: Job, request: Request) -> Flow:
+    """`allocate` without its writes, for a job whose ledger stores nothing."""
+    if repeats(job, request):
+        return show(job)
+    job.keep(Record(request=request, caller=job.caller))
+    return Flow("dry-run").add(ResolveNics(job, dry_run=True), ListHosts(job), NameHost(job))

@@ -15,9 +15,13 @@ def _holding(record: Record, held: Allocation, providers: dict[str, Resources]) 
     if held.generation is not None:
         return replace(held, providers=providers)
     request = record.request
-    return Allocation(consumer=held.consumer, providers=providers, project_id=request.project_id,
-                      user_id=request.user_id or request.project_id,
-                      consumer_type=None if record.is_novas else markers.CONSUMER_TYPE)
+    return Allocation(
+        consumer=held.consumer,
+        providers=providers,
+        project_id=request.project_id,
+        user_id=request.user_id or request.project_id,
+        consumer_type=None if record.is_novas else markers.CONSUMER_TYPE,
+    )
 
 
 def _ours(held: Allocation) -> bool:
@@ -32,8 +36,10 @@ def claim(job: Job, *, assume_none: bool) -> None:
         if held.providers == wanted:
             continue
         if not (_ours(held) or record.caller_schedules):
-            raise PortError(Code.SERVER_CONFLICT,
-                            f"Another service holds resources for {consumer} in Placement.")
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"Another service holds resources for {consumer} in Placement.",
+            )
         changes.append(_holding(record, held, wanted))
     if changes:
         job.write(job.placement.replace, changes)
@@ -63,24 +69,42 @@ def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]
         held = total.setdefault(provider, {})
         for name, amount in resources.items():
             held[name] = held.get(name, 0) + sign * amount
-    left = {provider: {name: amount for name, amount in held.items() if amount > 0}
-            for provider, held in total.items()}
+    left = {
+        provider: {name: amount for name, amount in held.items() if amount > 0}
+        for provider, held in total.items()
+    }
     return {provider: held for provider, held in left.items() if held}
 
 
 def plus(placed: Candidate, extra: Candidate) -> Candidate:
-    return replace(placed, claimed=False, mappings=placed.mappings | extra.mappings,
-                   allocations=_summed((provider, held, 1) for each in (placed, extra)
-                                       for provider, held in each.allocations.items()))
+    return replace(
+        placed,
+        claimed=False,
+        mappings=placed.mappings | extra.mappings,
+        allocations=_summed(
+            (provider, held, 1)
+            for each in (placed, extra)
+            for provider, held in each.allocations.items()
+        ),
+    )
 
 
 def minus(placed: Candidate, port: Port) -> Candidate:
-    groups = {group.id: group.resources for group in port.resource_request.groups
-              if group.id in placed.mappings}
+    groups = {
+        group.id: group.resources
+        for group in port.resource_request.groups
+        if group.id in placed.mappings
+    }
     if not groups:
         return placed
     return replace(
-        placed, claimed=False,
+        placed,
+        claimed=False,
         mappings={key: value for key, value in placed.mappings.items() if key not in groups},
-        allocations=_summed([*((key, held, 1) for key, held in placed.allocations.items()),
-                             *((placed.mappings[key], held, -1) for key, held in groups.items())]))
+        allocations=_summed(
+            [
+                *((key, held, 1) for key, held in placed.allocations.items()),
+                *((placed.mappings[key], held, -1) for key, held in groups.items()),
+            ]
+        ),
+    )

@@ -20,23 +20,30 @@ def gather(job: Job, *, aggregates: bool) -> Constraints:
     """Without `aggregates` only the resource requests, which no host can be claimed without."""
     entries = job.ports
     needs, allowed = survey.usable(job, entries)
-    requests = [_resource_request(job, entry, need.network, segment_ids, index)
-                for index, (entry, need, segment_ids)
-                in enumerate(zip(entries, needs, allowed, strict=True))]
+    requests = [
+        _resource_request(job, entry, need.network, segment_ids, index)
+        for index, (entry, need, segment_ids) in enumerate(
+            zip(entries, needs, allowed, strict=True)
+        )
+    ]
     routed = [segment_ids for segment_ids in allowed if segment_ids is not None]
     return Constraints(
         member_of=_member_of(job, routed) if aggregates else (),
         groups=tuple(group for request in requests for group in request.groups),
         same_subtree=tuple(request.same_subtree for request in requests if request.same_subtree),
-        reason=_reason(needs, requests))
+        reason=_reason(needs, requests),
+    )
 
 
 def for_another_scheduler(job: Job) -> Constraints:
     """As `gather`, and where aggregates fall short, the hosts to leave out by name."""
     constraints = gather(job, aggregates=True)
     needs, allowed = survey.usable(job, job.ports)
-    reach = [_physical_networks(need.network, segment_ids)
-             for need, segment_ids in zip(needs, allowed, strict=True) if segment_ids is not None]
+    reach = [
+        _physical_networks(need.network, segment_ids)
+        for need, segment_ids in zip(needs, allowed, strict=True)
+        if segment_ids is not None
+    ]
     if not reach or (len(constraints.member_of) == len(reach) and set.intersection(*reach)):
         return constraints
     judge = Judge(needs, survey.free(job, needs))
@@ -55,8 +62,10 @@ def refusal(causes: Sequence[PortError], otherwise: str) -> PortError:
     telling = [cause for cause in causes if cause.code is not Code.SEGMENT_UNREACHABLE] or causes
     reasons = list(dict.fromkeys(cause.message for cause in telling))[:3]
     full = bool(telling) and all(cause.code is Code.SEGMENT_EXHAUSTED for cause in telling)
-    return PortError(Code.NO_FREE_ADDRESS if full else Code.NO_VALID_HOST,
-                     f"No valid host was found: {'; '.join(reasons) or otherwise}.")
+    return PortError(
+        Code.NO_FREE_ADDRESS if full else Code.NO_VALID_HOST,
+        f"No valid host was found: {'; '.join(reasons) or otherwise}.",
+    )
 
 
 def _member_of(job: Job, routed: Sequence[set[str]]) -> tuple[tuple[str, ...], ...]:
@@ -64,8 +73,10 @@ def _member_of(job: Job, routed: Sequence[set[str]]) -> tuple[tuple[str, ...], .
     for segment_ids in routed:
         if len(segment_ids) > budget:
             continue
-        found = job.pace.map(lambda segment: job.insist(job.placement.segment_aggregate, segment),
-                             sorted(segment_ids))
+        found = job.pace.map(
+            lambda segment: job.insist(job.placement.segment_aggregate, segment),
+            sorted(segment_ids),
+        )
         # A list that lacked one segment would wrongly rule out that segment's hosts.
         if all(found):
             member_of.append(tuple(filter(None, found)))
@@ -74,24 +85,30 @@ def _member_of(job: Job, routed: Sequence[set[str]]) -> tuple[tuple[str, ...], .
 
 
 def _physical_networks(network: Net, segment_ids: set[str]) -> set[str]:
-    return {segment.physical_network or "" for segment in network.segments
-            if segment.id in segment_ids}
+    return {
+        segment.physical_network or "" for segment in network.segments if segment.id in segment_ids
+    }
 
 
-def _resource_request(job: Job, entry: PortRecord, network: Net, segment_ids: set[str] | None,
-                      index: int) -> ResourceRequest:
+def _resource_request(
+    job: Job, entry: PortRecord, network: Net, segment_ids: set[str] | None, index: int
+) -> ResourceRequest:
     if entry.seen:
         request = entry.seen.resource_request
     elif network.qos_policy_id:  # A dry run, which has made no port.
-        groups = tuple(replace(group, id=f"nic{index}-{number}") for number, group in enumerate(
-            job.insist(job.network.expected_request, network).groups))
+        groups = tuple(
+            replace(group, id=f"nic{index}-{number}")
+            for number, group in enumerate(job.insist(job.network.expected_request, network).groups)
+        )
         request = ResourceRequest(groups=groups, same_subtree=tuple(each.id for each in groups))
     else:
         request = ResourceRequest()
     if segment_ids is None or not request.groups:
         return request
-    traits = {PHYSNET_TRAIT + re.sub("[^0-9A-Za-z]+", "_", name).upper()
-              for name in _physical_networks(network, segment_ids)}
+    traits = {
+        PHYSNET_TRAIT + re.sub("[^0-9A-Za-z]+", "_", name).upper()
+        for name in _physical_networks(network, segment_ids)
+    }
     return replace(request, groups=tuple(_on(job, group, traits) for group in request.groups))
 
 
@@ -116,7 +133,9 @@ def _reason(needs: Sequence[Need], requests: Sequence[ResourceRequest]) -> str:
             port = f" of port {need.port_id}" if need.port_id else ""
             demands.append(f"a route to the address{port} on network {need.network.label}")
         if request.groups:
-            demands.append(f"its guaranteed bandwidth or packet rate on network {need.network.label}")
+            demands.append(
+                f"its guaranteed bandwidth or packet rate on network {need.network.label}"
+            )
     if not demands:
         return ""
     return "the server can only run where it has " + " and ".join(dict.fromkeys(demands))

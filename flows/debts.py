@@ -14,8 +14,9 @@ LATEST_WATCH = 300.0
 BLOCKED_INTERVAL = 900.0
 
 
-def undo(job: Job, record: Record, ports: tuple[PortRecord, ...] = (),
-         consumers: tuple[str, ...] = ()) -> None:
+def undo(
+    job: Job, record: Record, ports: tuple[PortRecord, ...] = (), consumers: tuple[str, ...] = ()
+) -> None:
     """Store the record, then make these ports and allocations agree with it, now or as debts."""
     job.save(record.owing(job.pace.now(), ports, consumers))
     pay(job)
@@ -27,9 +28,16 @@ def release(job: Job, failure: Fault | None = None) -> None:
     ports = record.ports
     if record.state is State.COMMITTED:  # A guest has had these addresses and names.
         ports = tuple(replace(entry, pinned=True, named=False) for entry in ports)
-    released = replace(record, state=State.RELEASED, ports=(), placed=None, move=None,
-                       alternates=(), failure=failure,
-                       unreported=record.is_novas and failure is not None)
+    released = replace(
+        record,
+        state=State.RELEASED,
+        ports=(),
+        placed=None,
+        move=None,
+        alternates=(),
+        failure=failure,
+        unreported=failure is not None and (record.is_novas or failure.code == Code.HOLD_EXPIRED),
+    )
     undo(job, released, ports, our_consumers(record))
 
 
@@ -50,7 +58,9 @@ def pay(job: Job, *, everything: bool = False) -> None:
     outcomes = job.each(lambda debt: job.briefly(_pay, job, debt), due)
     debts = {debt.key: debt for debt in job.record.debts}
     for debt, outcome in zip(due, outcomes, strict=True):
-        debts[debt.key] = _rescheduled(job, debt, outcome if isinstance(outcome, PortError) else None)
+        debts[debt.key] = _rescheduled(
+            job, debt, outcome if isinstance(outcome, PortError) else None
+        )
         if debts[debt.key].watch_until <= now and not isinstance(outcome, PortError):
             del debts[debt.key]
     restored = (outcome for outcome in outcomes if isinstance(outcome, PortRecord))
@@ -65,8 +75,9 @@ def _pay(job: Job, debt: Debt) -> PortRecord | None:
         # Once Nova has taken over, only its own word moves a port: see `follow`.
         if entry.seen and not (record.is_novas and record.state is State.COMMITTED):
             return wiring.restore(job, entry)
-    elif debt.port.seen and any(each.seen and each.seen.id == debt.port.seen.id
-                                for each in record.ports):
+    elif debt.port.seen and any(
+        each.seen and each.seen.id == debt.port.seen.id for each in record.ports
+    ):
         pass  # It has come back to the server as a port of the user's.
     elif debt.port.owned:
         wiring.delete(job, debt.port, by_mac=job.doubt or debt.watch_until > 0)
@@ -87,10 +98,15 @@ def _rescheduled(job: Job, debt: Debt, error: PortError | None) -> Debt:
     cause = f"{error.code.value}: {error.message}"
     if cause != debt.cause:
         port = debt.port.seen if debt.port else None
-        job.note("owe", result=error.code.value, port=port.id if port else None,
-                 detail=error.detail or error.message)
-    return replace(debt, paid=debt.paid and not blocked, blocked=blocked, cause=cause,
-                   due=now + wait)
+        job.note(
+            "owe",
+            result=error.code.value,
+            port=port.id if port else None,
+            detail=error.detail or error.message,
+        )
+    return replace(
+        debt, paid=debt.paid and not blocked, blocked=blocked, cause=cause, due=now + wait
+    )
 
 
 def watch(job: Job) -> None:
@@ -104,6 +120,12 @@ def watch(job: Job) -> None:
     if consumers := our_consumers(record):
         new.append(Debt(consumers=consumers, since=now, due=now + SOONEST, paid=True))
     until = now + job.settings.watch_seconds
-    job.keep(replace(record, debts=tuple(
-        replace(debt, watch_until=until)
-        for debt in (*record.debts, *(debt for debt in new if debt.key not in known)))))
+    job.keep(
+        replace(
+            record,
+            debts=tuple(
+                replace(debt, watch_until=until)
+                for debt in (*record.debts, *(debt for debt in new if debt.key not in known))
+            ),
+        )
+    )

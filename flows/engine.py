@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from taskflow import engines
+from taskflow.exceptions import WrappedFailure
 from taskflow.flow import Flow
 
 from flows import debts
@@ -11,7 +12,7 @@ from flows.job import Job
 from flows.tasks.base import failed
 
 GRAPH_VERSION = 1
-"""Raise this when a record left by an operation in flight would mean something else to its graph."""
+"""Raise this when the record of an operation in flight would mean something else to its graph."""
 
 
 def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
@@ -28,7 +29,10 @@ def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
         raise
     except Exception as raised:
         job.ledger.check()  # TaskFlow wraps a lease that is lost in a revert.
-        if job.error is None:
+        in_revert = isinstance(raised, WrappedFailure) and not all(
+            each.check(PortError) for each in raised
+        )
+        if job.error is None or in_revert:
             failed(job, raised)
     debts.watch(job)
     return job.error

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # These need a PCI address, which only the compute host knows.
-PCI_VNIC_TYPES = frozenset({"direct", "direct-physical", "macvtap", "virtio-forwarder", "vdpa",
-                            "remote-managed"})
+PCI_VNIC_TYPES = frozenset(
+    {"direct", "direct-physical", "macvtap", "virtio-forwarder", "vdpa", "remote-managed"}
+)
 
 Resources = dict[str, int]
 
@@ -39,7 +40,8 @@ class Subnet:
     def automatic(self) -> bool:
         """Whether addresses derive from the MAC, so that they come unasked and never run out."""
         return not {self.ipv6_address_mode, self.ipv6_ra_mode}.isdisjoint(
-            {"slaac", "dhcpv6-stateless"})
+            {"slaac", "dhcpv6-stateless"}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

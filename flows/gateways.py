@@ -39,8 +39,12 @@ class Network(Protocol):
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
         """The project's own networks, only those that are up if asked, and all shared with it."""
 
-    def shared_with(self, kind: Literal["network", "security_group"], project_id: str,
-                    ids: Collection[str] | None = None) -> set[str]:
+    def shared_with(
+        self,
+        kind: Literal["network", "security_group"],
+        project_id: str,
+        ids: Collection[str] | None = None,
+    ) -> set[str]:
         """Which of `ids`, or of all, RBAC shares with the project or with everyone."""
 
     def check_auto_allocation(self, project_id: str) -> None:
@@ -49,15 +53,17 @@ class Network(Protocol):
     def auto_allocate(self, project_id: str) -> str:
         """The id of the project's auto-allocated network, made if need be; or NO_AUTO_NETWORK."""
 
-    def security_groups(self, *, project_id: str | None = None,
-                        ids: Collection[str] | None = None) -> dict[str, str]:
+    def security_groups(
+        self, *, project_id: str | None = None, ids: Collection[str] | None = None
+    ) -> dict[str, str]:
         """Names by id, of one project's groups or of these."""
 
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
         """By subnet, the unused addresses in its allocation pools, as of now."""
 
-    def physical_networks(self, hosts: Collection[str] | None, *,
-                          fresh: bool = False) -> dict[str, frozenset[str]]:
+    def physical_networks(
+        self, hosts: Collection[str] | None, *, fresh: bool = False
+    ) -> dict[str, frozenset[str]]:
         """What the layer 2 agents of these hosts, or of all, map, be they alive or dead.
 
         A host with no such agent is left out.
@@ -115,8 +121,14 @@ class Placement(Protocol):
     def physnet_traits(self) -> set[str]:
         """Every trait that starts with CUSTOM_PHYSNET_."""
 
-    def candidates(self, resources: Resources, constraints: Constraints, *,
-                   in_tree: str | None = None, limit: int | None = None) -> list[Candidate]:
+    def candidates(
+        self,
+        resources: Resources,
+        constraints: Constraints,
+        *,
+        in_tree: str | None = None,
+        limit: int | None = None,
+    ) -> list[Candidate]:
         """One for each host, the least used first; `excluded_hosts` is not applied.
 
         A host is named by its root provider. `resources` may be empty if `in_tree` and groups

@@ -70,8 +70,9 @@ class Job:
     @property
     def ports(self) -> list[PortRecord]:
         """The ports that this operation works on."""
-        return [entry for entry in self.record.ports
-                if entry.added_by == self.id or not self.only_added]
+        return [
+            entry for entry in self.record.ports if entry.added_by == self.id or not self.only_added
+        ]
 
     def save(self, record: Record) -> None:
         """Write first: store what is about to be done."""
@@ -99,8 +100,9 @@ class Job:
         if self.ledger.cancelled:
             raise PortError(Code.CANCELLED, f"The work on server {self.server} was cancelled.")
         if self.pace.now() > self.deadline:
-            raise PortError(Code.DEADLINE_EXCEEDED,
-                            f"The work on server {self.server} did not end in time.")
+            raise PortError(
+                Code.DEADLINE_EXCEEDED, f"The work on server {self.server} did not end in time."
+            )
 
     def write(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Send one write, under the lease, and remember if its fate is unknown."""
@@ -122,8 +124,9 @@ class Job:
             return call(*args, **kwargs)
 
         # The margin lets the cause be the service's silence, not our deadline.
-        return self._retrying(
-            lambda state: self.pace.now() + state.upcoming_sleep + 0.1 >= until)(attempt)
+        return self._retrying(lambda state: self.pace.now() + state.upcoming_sleep + 0.1 >= until)(
+            attempt
+        )
 
     def briefly(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Try a few times, whatever the deadline. For clean-up, which a debt will finish."""
@@ -135,19 +138,28 @@ class Job:
     def _retrying(self, stop: Callable[[tenacity.RetryCallState], bool]) -> tenacity.Retrying:
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, PortError) and error.retryable),
-            wait=self._back_off, stop=stop, sleep=self.pace.sleep, reraise=True)
+                lambda error: isinstance(error, PortError) and error.retryable
+            ),
+            wait=self._back_off,
+            stop=stop,
+            sleep=self.pace.sleep,
+            reraise=True,
+        )
 
     def _back_off(self, state: tenacity.RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
-        if (state.attempt_number == 1 and isinstance(error, PortError)
-                and error.code is Code.CONCURRENT_UPDATE):
+        if (
+            state.attempt_number == 1
+            and isinstance(error, PortError)
+            and error.code is Code.CONCURRENT_UPDATE
+        ):
             return 0.0  # Only our copy was stale.
         ceiling = min(LONGEST_WAIT, 0.1 * 2.0 ** min(state.attempt_number, 10))
         return ceiling * (0.5 + self.pace.random() / 2)
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R | PortError]:
         """Run in parallel and to the end, so that what did succeed is known."""
+
         def outcome(item: T) -> R | PortError:
             try:
                 return function(item)

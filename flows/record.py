@@ -135,8 +135,12 @@ class Record:
         """The user's ports that only the ledger guards. After commit their device_id does."""
         if self.state is State.RELEASED:
             return set()
-        return {entry.port.id for entry in self.ports if not entry.owned
-                and (self.state is not State.COMMITTED or entry.port.device_id != self.server)}
+        return {
+            entry.port.id
+            for entry in self.ports
+            if not entry.owned
+            and (self.state is not State.COMMITTED or entry.port.device_id != self.server)
+        }
 
     @property
     def aim(self) -> Candidate | None:
@@ -147,15 +151,23 @@ class Record:
         if not self.move:
             return replace(self, placed=candidate)
         # To claim the target we must move the source's allocation, whoever made it.
-        placed = self.placed and replace(self.placed,
-                                         claimed=self.placed.claimed and candidate.claimed)
+        placed = self.placed and replace(
+            self.placed, claimed=self.placed.claimed and candidate.claimed
+        )
         return replace(self, placed=placed, move=replace(self.move, target=candidate))
 
     def giving_up_aim(self) -> Self:
         failed = (self.aim.host,) if self.aim else ()
         if self.move:
-            return replace(self, move=replace(self.move, target=None, bound=False,
-                                              failed_hosts=self.move.failed_hosts + failed))
+            return replace(
+                self,
+                move=replace(
+                    self.move,
+                    target=None,
+                    bound=False,
+                    failed_hosts=self.move.failed_hosts + failed,
+                ),
+            )
         state = State.PREPARED if self.state is State.BOUND else self.state
         return replace(self, state=state, placed=None, failed_hosts=self.failed_hosts + failed)
 
@@ -186,8 +198,9 @@ class Record:
         by_key = {entry.key: entry for entry in changed}
         return replace(self, ports=tuple(by_key.get(entry.key, entry) for entry in self.ports))
 
-    def owing(self, now: float, ports: tuple[PortRecord, ...] = (),
-              consumers: tuple[str, ...] = ()) -> Self:
+    def owing(
+        self, now: float, ports: tuple[PortRecord, ...] = (), consumers: tuple[str, ...] = ()
+    ) -> Self:
         """Add debts, each taking over from an older one for the same thing."""
         debts = {debt.key: debt for debt in self.debts}
         new = [Debt(port=entry, since=now, due=now) for entry in ports]

@@ -47,15 +47,12 @@ class Unfit(PortError):
 def cause(code: Code, network: Net, port_id: str | None) -> str:
     """A host's failure in words for the tenant."""
     port = f"port {port_id}" if port_id else "the port"
+    name, where = f"network {network.label}", "where this server can run"
     return {
-        Code.SEGMENT_EXHAUSTED:
-            f"network {network.label} has no free IP address where this server can run",
-        Code.SEGMENT_UNREACHABLE:
-            f"network {network.label} does not reach where this server can run",
-        Code.SEGMENT_PINNED:
-            f"the address of {port} on network {network.label} is not routed to where this "
-            "server can run",
-    }.get(code, f"{port} on network {network.label} could not be bound")
+        Code.SEGMENT_EXHAUSTED: f"{name} has no free IP address {where}",
+        Code.SEGMENT_UNREACHABLE: f"{name} does not reach {where}",
+        Code.SEGMENT_PINNED: f"the address of {port} on {name} is not routed to {where}",
+    }.get(code, f"{port} on {name} could not be bound")
 
 
 def pools(network: Net) -> dict[str, list[list[Subnet]]]:
@@ -66,7 +63,8 @@ def pools(network: Net) -> dict[str, list[list[Subnet]]]:
     families: dict[str, dict[int, list[Subnet]]] = {}
     for subnet in network.subnets:
         for_servers = not subnet.service_types or any(
-            owner.startswith("compute:") for owner in subnet.service_types)
+            owner.startswith("compute:") for owner in subnet.service_types
+        )
         if subnet.segment_id and for_servers:
             by_version = families.setdefault(subnet.segment_id, defaultdict(list))
             if not subnet.automatic:
@@ -76,8 +74,9 @@ def pools(network: Net) -> dict[str, list[list[Subnet]]]:
 
 def room(sets: Iterable[Sequence[Subnet]], free: Free) -> float:
     """How many more ports a segment with these `pools` can address."""
-    return min((sum(free.get(subnet.id, 0) for subnet in subnets) for subnets in sets),
-               default=math.inf)
+    return min(
+        (sum(free.get(subnet.id, 0) for subnet in subnets) for subnets in sets), default=math.inf
+    )
 
 
 def usable(needs: Sequence[Need], free: Free) -> list[set[str] | None]:
@@ -91,19 +90,30 @@ def usable(needs: Sequence[Need], free: Free) -> list[set[str] | None]:
         if not network.routed:
             found.append(None)
         elif not need.flexible:
-            found.append({need.segment_id} if need.segment_id
-                         else {segment.id for segment in network.segments})
+            found.append(
+                {need.segment_id}
+                if need.segment_id
+                else {segment.id for segment in network.segments}
+            )
         else:
-            peers = Counter(other.segment_id for other in needs
-                            if other.flexible and other.network.id == network.id)
-            rooms = {segment: room(sets, free) + peers[segment]
-                     for segment, sets in pools(network).items()}
+            peers = Counter(
+                other.segment_id
+                for other in needs
+                if other.flexible and other.network.id == network.id
+            )
+            rooms = {
+                segment: room(sets, free) + peers[segment]
+                for segment, sets in pools(network).items()
+            }
             if sum(rooms.values()) < peers.total():
-                raise PortError(Code.NO_FREE_ADDRESS,
-                                f"Network {network.label} has no free IP address.")
+                raise PortError(
+                    Code.NO_FREE_ADDRESS, f"Network {network.label} has no free IP address."
+                )
             # A host is nearly always on one segment of a network, which must then hold them all.
-            found.append({segment for segment, size in rooms.items() if size >= peers.total()}
-                         or {segment for segment, size in rooms.items() if size})
+            found.append(
+                {segment for segment, size in rooms.items() if size >= peers.total()}
+                or {segment for segment, size in rooms.items() if size}
+            )
     return found
 
 
@@ -126,17 +136,22 @@ class Judge:
             taken: Counter[str] = Counter()
             try:
                 self._verdicts[physical_networks] = tuple(
-                    self._spot(need, physical_networks, taken) for need in self._needs)
+                    self._spot(need, physical_networks, taken) for need in self._needs
+                )
             except Unfit as unfit:
                 self._verdicts[physical_networks] = unfit.with_traceback(None)
         return self._verdicts[physical_networks]
 
-    def _spot(self, need: Need, physical_networks: Collection[str],
-              taken: Counter[str]) -> Spot | None:
+    def _spot(
+        self, need: Need, physical_networks: Collection[str], taken: Counter[str]
+    ) -> Spot | None:
         if not need.network.routed:
             return None
-        reached = [segment for name in sorted(physical_networks)
-                   for segment in self._segments.get((need.network.id, name), ())]
+        reached = [
+            segment
+            for name in sorted(physical_networks)
+            for segment in self._segments.get((need.network.id, name), ())
+        ]
         if need.segment_id and need.segment_id in reached:
             return Spot(need.segment_id)
         if need.segment_id and not need.flexible:
@@ -148,9 +163,17 @@ class Judge:
         if not served:
             raise Unfit(Code.SEGMENT_UNREACHABLE, need, next(iter(reached), None))
         for segment in served:
-            picks = [next((subnet.id for subnet in subnets
-                           if self._free.get(subnet.id, 0) > taken[subnet.id]), "")
-                     for subnets in by_segment[segment]]
+            picks = [
+                next(
+                    (
+                        subnet.id
+                        for subnet in subnets
+                        if self._free.get(subnet.id, 0) > taken[subnet.id]
+                    ),
+                    "",
+                )
+                for subnets in by_segment[segment]
+            ]
             if all(picks):
                 taken.update(picks)
                 return Spot(segment, tuple(picks))

@@ -28,9 +28,15 @@ class Choice:
 class Shortlist:
     """Yields each host that can serve the ports; at the end, raises why the others could not."""
 
-    def __init__(self, job: Job, source: Callable[["Shortlist"], Iterable[Candidate]], *,
-                 skip: Collection[str] = (), max_attempts: int | None = None,
-                 keep_addresses: bool = False) -> None:
+    def __init__(
+        self,
+        job: Job,
+        source: Callable[["Shortlist"], Iterable[Candidate]],
+        *,
+        skip: Collection[str] = (),
+        max_attempts: int | None = None,
+        keep_addresses: bool = False,
+    ) -> None:
         self._job, self._attempts_left, self._keep = job, max_attempts, keep_addresses
         self._seen = set(skip)
         self._source = iter(source(self))
@@ -50,10 +56,19 @@ class Shortlist:
 
     def rule_out(self, host: str, cause: PortError) -> None:
         if host not in self._causes and len(self._causes) < MAX_NOTED:
-            network, segment = ((cause.need.network.id, cause.segment_id)
-                                if isinstance(cause, Unfit) else (None, None))
-            self._job.note("rule-out", result=cause.code.value, host=host, network=network,
-                           segment=segment, detail=cause.detail or cause.message)
+            network, segment = (
+                (cause.need.network.id, cause.segment_id)
+                if isinstance(cause, Unfit)
+                else (None, None)
+            )
+            self._job.note(
+                "rule-out",
+                result=cause.code.value,
+                host=host,
+                network=network,
+                segment=segment,
+                detail=cause.detail or cause.message,
+            )
         self._causes[host] = cause
 
     def failed(self, host: str, cause: PortError) -> None:
@@ -79,7 +94,8 @@ class Shortlist:
             return Choice(candidate, spots, tuple(itertools.islice(self._queue, MAX_ALTERNATES)))
         raise constraints.refusal(
             list(self._causes.values()),
-            self._job.constraints.reason or "no host that is left has room for the server")
+            self._job.constraints.reason or "no host that is left has room for the server",
+        )
 
     def _read_more(self) -> bool:
         for candidate in self._source:
@@ -130,8 +146,9 @@ PAUSE = Candidate(host="")
 """From a source: its next candidates cost a call, so try those already given first."""
 
 
-def named_hosts(job: Job, shortlist: Shortlist, hosts: Iterable[str],
-                resources: Resources) -> Iterator[Candidate]:
+def named_hosts(
+    job: Job, shortlist: Shortlist, hosts: Iterable[str], resources: Resources
+) -> Iterator[Candidate]:
     """What the server would hold on each of these hosts."""
     wanted = replace(job.constraints, member_of=())
     for host in hosts:
@@ -164,6 +181,8 @@ def any_host(job: Job, resources: Resources) -> Iterator[Candidate]:
 
 def _without_probe(candidate: Candidate) -> Candidate:
     """Drop the one VCPU that was asked for only to find compute hosts."""
-    trimmed = {provider: {name: amount for name, amount in held.items() if name != "VCPU"}
-               for provider, held in candidate.allocations.items()}
+    trimmed = {
+        provider: {name: amount for name, amount in held.items() if name != "VCPU"}
+        for provider, held in candidate.allocations.items()
+    }
     return replace(candidate, allocations={key: held for key, held in trimmed.items() if held})

@@ -31,11 +31,15 @@ def networks_of(job: Job, entries: Sequence[PortRecord]) -> dict[str, Net]:
 
     def outdated(port: Port) -> bool:
         network = found[port.network_id]
-        return (any(network.subnet(ip.subnet_id) is None for ip in port.fixed_ips)
-                or (port.ip_allocation == "deferred" and not network.routed))
+        return any(network.subnet(ip.subnet_id) is None for ip in port.fixed_ips) or (
+            port.ip_allocation == "deferred" and not network.routed
+        )
 
-    return networks(job, [entry.network_id for entry in entries
-                          if entry.seen and outdated(entry.seen)], fresh=True)
+    return networks(
+        job,
+        [entry.network_id for entry in entries if entry.seen and outdated(entry.seen)],
+        fresh=True,
+    )
 
 
 def needs(job: Job, entries: Sequence[PortRecord]) -> list[Need]:
@@ -45,11 +49,15 @@ def needs(job: Job, entries: Sequence[PortRecord]) -> list[Need]:
     for entry in entries:
         network, port = found[entry.network_id], entry.seen
         addresses = port.fixed_ips if port else entry.asked
-        result.append(Need(
-            network=network, segment_id=network.segment_of(addresses),
-            pinned=entry.pinned or bool(entry.floating_ips) or moving,
-            wants_address=not port or bool(addresses) or port.ip_allocation == "deferred",
-            port_id=port.id if port else None))
+        result.append(
+            Need(
+                network=network,
+                segment_id=network.segment_of(addresses),
+                pinned=entry.pinned or bool(entry.floating_ips) or moving,
+                wants_address=not port or bool(addresses) or port.ip_allocation == "deferred",
+                port_id=port.id if port else None,
+            )
+        )
     return result
 
 
@@ -70,6 +78,7 @@ def forget(job: Job) -> None:
 
 def usable(job: Job, entries: Sequence[PortRecord]) -> tuple[list[Need], list[set[str] | None]]:
     """Each port's need, and the segments that can serve it."""
+
     def ask() -> tuple[list[Need], list[set[str] | None]]:
         wanted = needs(job, entries)
         return wanted, segments.usable(wanted, free(job, wanted))
@@ -94,23 +103,30 @@ def still_ours(job: Job, entry: PortRecord, port: Port | None) -> Port:
 def observed(job: Job, entry: PortRecord, port: Port) -> PortRecord:
     """The entry with a newer reading. An address that we did not put there is the user's choice."""
     before = entry.port
-    chosen = (bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
-              and port.host == before.host)
+    chosen = (
+        bool(port.fixed_ips)
+        and set(port.fixed_ips) != set(before.fixed_ips)
+        and port.host == before.host
+    )
     ours = job.doubt or any(debt.key == entry.key for debt in job.record.debts)
     return replace(entry, seen=port, pinned=entry.pinned or (chosen and not ours))
 
 
 def with_floating_ips(job: Job, entries: Sequence[PortRecord]) -> list[PortRecord]:
-    found = job.insist(job.network.floating_ips,
-                       [entry.port.id for entry in entries if entry.port.fixed_ips])
-    return [replace(entry, floating_ips=tuple(ip for ip in found if ip.port_id == entry.port.id))
-            for entry in entries]
+    found = job.insist(
+        job.network.floating_ips, [entry.port.id for entry in entries if entry.port.fixed_ips]
+    )
+    return [
+        replace(entry, floating_ips=tuple(ip for ip in found if ip.port_id == entry.port.id))
+        for entry in entries
+    ]
 
 
 def reread_ports(job: Job) -> None:
     """Fails if one has been deleted or taken."""
     entries = job.ports
     found = job.insist(job.network.ports, [entry.port.id for entry in entries])
-    entries = [observed(job, entry, still_ours(job, entry, found.get(entry.port.id)))
-               for entry in entries]
+    entries = [
+        observed(job, entry, still_ours(job, entry, found.get(entry.port.id))) for entry in entries
+    ]
     job.keep(job.record.with_ports(*with_floating_ips(job, entries)))

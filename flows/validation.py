@@ -32,8 +32,9 @@ def _invalid(what: str, value: object, reason: str) -> PortError:
 
 def _at_most(limit: int, what: str, values: Sized) -> None:
     if len(values) > limit:
-        raise PortError(Code.INVALID_REQUEST,
-                        f"Too many {what}: {len(values)}, where the limit is {limit}.")
+        raise PortError(
+            Code.INVALID_REQUEST, f"Too many {what}: {len(values)}, where the limit is {limit}."
+        )
 
 
 def resource_id(what: str, value: str) -> str:
@@ -44,8 +45,9 @@ def resource_id(what: str, value: str) -> str:
 
 def identifier(what: str, value: str) -> str:
     if not _IDENTIFIER.fullmatch(value.strip()):
-        raise _invalid(what, value, "use 1 to 64 letters, digits and _.:@-, starting with a "
-                                    "letter or digit")
+        raise _invalid(
+            what, value, "use 1 to 64 letters, digits and _.:@-, starting with a letter or digit"
+        )
     return value.strip()
 
 
@@ -80,15 +82,19 @@ def nic(value: Nic) -> Nic:
         raise _invalid("tag", tag, "it may hold no comma or slash")
     if value.port_id is not None:
         if value.network_id is not None or value.subnet_id is not None or value.fixed_ips:
-            raise _invalid("NIC for port", value.port_id,
-                           "a port comes with its own network and addresses")
+            raise _invalid(
+                "NIC for port", value.port_id, "a port comes with its own network and addresses"
+            )
         return Nic(port_id=resource_id("port", value.port_id), tag=tag)
     if value.network_id is None:
         raise PortError(Code.INVALID_REQUEST, "Invalid NIC: it needs a network or a port.")
     _at_most(MAX_ADDRESSES, "addresses on one NIC", value.fixed_ips)
-    return Nic(network_id=resource_id("network", value.network_id),
-               subnet_id=None if value.subnet_id is None else resource_id("subnet", value.subnet_id),
-               fixed_ips=tuple(_address(address) for address in value.fixed_ips), tag=tag)
+    return Nic(
+        network_id=resource_id("network", value.network_id),
+        subnet_id=None if value.subnet_id is None else resource_id("subnet", value.subnet_id),
+        fixed_ips=tuple(_address(address) for address in value.fixed_ips),
+        tag=tag,
+    )
 
 
 def security_groups(values: Sequence[str]) -> tuple[str, ...]:
@@ -118,7 +124,8 @@ def request(value: Request) -> Request:
     if value.mode and nics:
         raise _invalid("NIC", value.mode, "it must be the only one")
     single = [each.port_id for each in nics if each.port_id] + [
-        f"{address} on network {each.network_id}" for each in nics for address in each.fixed_ips]
+        f"{address} on network {each.network_id}" for each in nics for address in each.fixed_ips
+    ]
     for index, name in enumerate(single):
         if name in single[:index]:
             raise _invalid("NIC", name, "it is given twice")
@@ -129,32 +136,50 @@ def request(value: Request) -> Request:
     if value.hostname is not None and not _HOSTNAME.fullmatch(value.hostname):
         raise _invalid("hostname", value.hostname, "it must be a DNS name")
     return replace(
-        value, server=server(value.server), project_id=_keystone_id("project", value.project_id),
-        user_id=None if value.user_id is None else _keystone_id("user", value.user_id), nics=nics,
-        security_groups=security_groups(value.security_groups), hosts=_hosts(value.hosts),
-        resources=_resources(value.resources))
+        value,
+        server=server(value.server),
+        project_id=_keystone_id("project", value.project_id),
+        user_id=None if value.user_id is None else _keystone_id("user", value.user_id),
+        nics=nics,
+        security_groups=security_groups(value.security_groups),
+        hosts=_hosts(value.hosts),
+        resources=_resources(value.resources),
+    )
 
 
 def candidates(values: Sequence[Candidate]) -> tuple[Candidate, ...]:
     _at_most(MAX_HOSTS, "candidates", values)
-    return tuple(replace(
-        value, host=text("host", value.host),
-        zone=None if value.zone is None else text("zone", value.zone, 240),
-        allocations={resource_id("provider", provider): _resources(resources)
-                     for provider, resources in value.allocations.items()},
-        mappings={group: resource_id("provider", provider)
-                  for group, provider in value.mappings.items()},
-    ) for value in values)
+    return tuple(
+        replace(
+            value,
+            host=text("host", value.host),
+            zone=None if value.zone is None else text("zone", value.zone, 240),
+            allocations={
+                resource_id("provider", provider): _resources(resources)
+                for provider, resources in value.allocations.items()
+            },
+            mappings={
+                group: resource_id("provider", provider)
+                for group, provider in value.mappings.items()
+            },
+        )
+        for value in values
+    )
 
 
 def move(value: MoveRequest) -> MoveRequest:
     return replace(
-        value, hosts=_hosts(value.hosts),
+        value,
+        hosts=_hosts(value.hosts),
         move_id=None if value.move_id is None else resource_id("move", value.move_id),
-        resources=None if value.resources is None else _resources(value.resources))
+        resources=None if value.resources is None else _resources(value.resources),
+    )
 
 
 def sighting(value: Sighting) -> Sighting:
     _at_most(4 * MAX_NICS, "ports", value.ports)
-    return replace(value, host=None if value.host is None else text("host", value.host),
-                   ports={resource_id("port", port): owned for port, owned in value.ports.items()})
+    return replace(
+        value,
+        host=None if value.host is None else text("host", value.host),
+        ports={resource_id("port", port): owned for port, owned in value.ports.items()},
+    )

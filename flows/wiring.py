@@ -12,8 +12,17 @@ from flows.record import PortRecord
 from flows.segments import Spot
 
 ALLOCATION_KEY = "allocation"
-PCI_KEYS = frozenset({"pci_slot", "pci_vendor_info", "physical_network", "card_serial_number",
-                      "vf_num", "pf_mac_address", "device_mac_address"})
+PCI_KEYS = frozenset(
+    {
+        "pci_slot",
+        "pci_vendor_info",
+        "physical_network",
+        "card_serial_number",
+        "vf_num",
+        "pf_mac_address",
+        "device_mac_address",
+    }
+)
 
 
 def read(job: Job, entry: PortRecord) -> Port | None:
@@ -31,21 +40,29 @@ def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
     profile = {key: value for key, value in port.profile.items() if stays or key not in hosts_keys}
     if target:
         profile.update(target.profiles.get(port.id, {}))
-        if providers := {group.id: target.mappings[group.id]
-                         for group in port.resource_request.groups if group.id in target.mappings}:
+        if providers := {
+            group.id: target.mappings[group.id]
+            for group in port.resource_request.groups
+            if group.id in target.mappings
+        }:
             profile[ALLOCATION_KEY] = providers
     return profile
 
 
-def _without_addresses(change: PortChange, port: Port, network: Net,
-                       new: tuple[str, ...] = ()) -> PortChange:
+def _without_addresses(
+    change: PortChange, port: Port, network: Net, new: tuple[str, ...] = ()
+) -> PortChange:
     subnets = (network.subnet(ip.subnet_id) for ip in port.fixed_ips)
-    return replace(change, fixed_ips=tuple(FixedIp(subnet_id=each) for each in new),
-                   drop_subnets=tuple(each.id for each in subnets if each and each.automatic))
+    return replace(
+        change,
+        fixed_ips=tuple(FixedIp(subnet_id=each) for each in new),
+        drop_subnets=tuple(each.id for each in subnets if each and each.automatic),
+    )
 
 
-def give(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None, *,
-         bind: bool) -> PortChange:
+def give(
+    job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None, *, bind: bool
+) -> PortChange:
     """The one PUT that gives the port to the server and, if `bind`, binds it on the target."""
     port, network = entry.port, job.networks[entry.network_id]
     hostname = job.record.request.hostname
@@ -56,7 +73,8 @@ def give(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | Non
         host=target.host if target and bind else "",
         profile=profile if profile != port.profile else None,
         description="" if port.description == markers.description(job.server) else None,
-        dns_name=hostname if port.dns_name is not None and not network.dns_domain else None)
+        dns_name=hostname if port.dns_name is not None and not network.dns_domain else None,
+    )
     if spot is None:
         return change
     current = network.segment_of(port.fixed_ips)
@@ -71,23 +89,35 @@ def give(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | Non
 
 
 def applied(port: Port, change: PortChange) -> bool:
-    return (change.fixed_ips is None and change.profile is None and change.description is None
-            and (port.device_id, port.device_owner, port.host)
-            == (change.device_id, change.device_owner, change.host)
-            and change.dns_name in (None, port.dns_name) and (port.bound or not change.host))
+    return (
+        change.fixed_ips is None
+        and change.profile is None
+        and change.description is None
+        and (port.device_id, port.device_owner, port.host)
+        == (change.device_id, change.device_owner, change.host)
+        and change.dns_name in (None, port.dns_name)
+        and (port.bound or not change.host)
+    )
 
 
 def verify(port: Port, host: str, network: Net | None = None, spot: Spot | None = None) -> None:
     """A 200 is not success."""
     if port.host != host or not port.bound:
-        raise PortError(Code.BINDING_FAILED, f"Port {port.id} could not be bound.",
-                        f"vif_type is {port.vif_type} on {port.host or 'no host'}")
+        raise PortError(
+            Code.BINDING_FAILED,
+            f"Port {port.id} could not be bound.",
+            f"vif_type is {port.vif_type} on {port.host or 'no host'}",
+        )
     if port.ip_allocation == "deferred" and not port.fixed_ips:
-        raise PortError(Code.BINDING_FAILED, f"Port {port.id} got no address.",
-                        "bound, but with no address")
+        raise PortError(
+            Code.BINDING_FAILED, f"Port {port.id} got no address.", "bound, but with no address"
+        )
     if network and spot and len({network.segment_of([ip]) for ip in port.fixed_ips} - {None}) > 1:
-        raise PortError(Code.BINDING_FAILED, f"Port {port.id} kept an address that it cannot use.",
-                        "has addresses on two segments")
+        raise PortError(
+            Code.BINDING_FAILED,
+            f"Port {port.id} kept an address that it cannot use.",
+            "has addresses on two segments",
+        )
 
 
 def drop_inactive_bindings(job: Job, port: Port, *, but: str | None = None) -> None:
@@ -109,13 +139,21 @@ def restore(job: Job, entry: PortRecord) -> PortRecord:
         port = survey.still_ours(job, entry, read(job, entry))
     drop_inactive_bindings(job, port, but=standby.host if standby else None)
     host = ""
-    if target and (port.host == target.host or (can_bind(port, target) and (
-            record.stage is Stage.BIND or record.state is State.COMMITTED))):
+    if target and (
+        port.host == target.host
+        or (
+            can_bind(port, target)
+            and (record.stage is Stage.BIND or record.state is State.COMMITTED)
+        )
+    ):
         host = target.host
     profile = profile_for(port, target)
     if (port.host, port.profile) != (host, profile) or (host and not port.bound):
-        port = job.write(job.network.update_port, port,
-                         PortChange(device_id=job.server, host=host, profile=profile))
+        port = job.write(
+            job.network.update_port,
+            port,
+            PortChange(device_id=job.server, host=host, profile=profile),
+        )
         job.note("bind" if host else "unbind", port=port.id, host=host or None)
         if host:
             verify(port, host)
@@ -124,8 +162,10 @@ def restore(job: Job, entry: PortRecord) -> PortRecord:
 
 def _activate(job: Job, port: Port, host: str) -> bool:
     # A binding that was once deactivated has lost its wiring, and is better made anew.
-    ready = any(binding.host == host and not binding.active and binding.vif_type != "unbound"
-                for binding in job.network.bindings(port.id))
+    ready = any(
+        binding.host == host and not binding.active and binding.vif_type != "unbound"
+        for binding in job.network.bindings(port.id)
+    )
     if ready:
         job.write(job.network.activate_binding, port.id, host)
         job.note("activate-binding", port=port.id, host=host)
@@ -157,20 +197,29 @@ def hand_back(job: Job, entry: PortRecord) -> None:
     network = job.network.networks([port.network_id]).get(port.network_id) or Net(id="")
     drop_inactive_bindings(job, port)
     profile = profile_for(port, None)
-    change = PortChange(device_id="", device_owner="", host="",
-                        profile=profile if profile != port.profile else None)
+    change = PortChange(
+        device_id="", device_owner="", host="", profile=profile if profile != port.profile else None
+    )
     if port.dns_name and not entry.named:
         if network.dns_domain:
-            job.write(job.network.update_port, port,
-                      PortChange(device_id=job.server, dns_name=""), as_user=True)
+            job.write(
+                job.network.update_port,
+                port,
+                PortChange(device_id=job.server, dns_name=""),
+                as_user=True,
+            )
             port = read(job, entry)
             if port is None or port.device_id != job.server:
                 return
         else:
             change = replace(change, dns_name="")
     # An address that only our bind gave it would tie the port to a rack that nobody chose.
-    if (port.fixed_ips and port.ip_allocation == "deferred" and not entry.pinned
-            and not job.network.floating_ips([port.id])):
+    if (
+        port.fixed_ips
+        and port.ip_allocation == "deferred"
+        and not entry.pinned
+        and not job.network.floating_ips([port.id])
+    ):
         change = _without_addresses(change, port, network)
     job.write(job.network.update_port, port, change)
     job.note("hand-back", port=port.id, network=port.network_id)

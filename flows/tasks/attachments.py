@@ -16,8 +16,9 @@ from flows.validation import MAX_NICS
 def _at_rest(job: Job) -> Record:
     record = following.committed_record(job)
     if record.move:
-        raise PortError(Code.SERVER_CONFLICT,
-                        f"Server {job.server} is being moved; finish or abort that first.")
+        raise PortError(
+            Code.SERVER_CONFLICT, f"Server {job.server} is being moved; finish or abort that first."
+        )
     return record
 
 
@@ -27,8 +28,12 @@ def _remove(job: Job, entry: PortRecord, failure: Fault | None = None) -> None:
     if placed and entry.seen:
         placed = claims.minus(placed, entry.seen)
     ports = tuple(each for each in record.ports if each.key != entry.key)
-    debts.undo(job, replace(record, ports=ports, placed=placed, failure=failure), (entry,),
-               (record.consumer,) if placed != record.placed else ())
+    debts.undo(
+        job,
+        replace(record, ports=ports, placed=placed, failure=failure),
+        (entry,),
+        (record.consumer,) if placed != record.placed else (),
+    )
 
 
 class AddNic(PortTask):

@@ -48,10 +48,13 @@ class PortTask(task.Task):
         except Exception as raised:
             raise (error := failed(job, raised)) from raised
         finally:
-            job.note(self.name, seconds=job.pace.now() - began,
-                     host=values["choice"].candidate.host if "choice" in values else None,
-                     result=error.code.value if error else "ok",
-                     detail=(error.detail or error.message) if error else "")
+            job.note(
+                self.name,
+                seconds=job.pace.now() - began,
+                host=values["choice"].candidate.host if "choice" in values else None,
+                result=error.code.value if error else "ok",
+                detail=(error.detail or error.message) if error else "",
+            )
 
     def revert(self, **_values: Any) -> None:
         self.job.ledger.check()
@@ -65,8 +68,9 @@ def failed(job: Job, raised: Exception) -> PortError:
         job.error = PortError(raised.code, raised.message, raised.detail)
     else:
         LOG.error("Operation %s hit a defect.", job.id, exc_info=raised)
-        job.error = PortError(Code.INTERNAL, "The port service hit an internal error.",
-                              type(raised).__name__)
+        job.error = PortError(
+            Code.INTERNAL, "The port service hit an internal error.", type(raised).__name__
+        )
     return job.error
 
 

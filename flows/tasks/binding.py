@@ -27,8 +27,11 @@ class ClaimHost(PortTask):
         _check_mappings(job, candidate)
         first = not (job.record.placed or job.record.failed_hosts or job.continuing)
         held = debts.our_consumers(job.record)
-        job.save(replace(job.record.aiming_at(candidate), alternates=choice.alternates)
-                 .with_ports(*(replace(entry, touched=True) for entry in job.ports)))
+        job.save(
+            replace(job.record.aiming_at(candidate), alternates=choice.alternates).with_ports(
+                *(replace(entry, touched=True) for entry in job.ports)
+            )
+        )
         if not candidate.claimed and (held or any(job.record.claims.values())):
             claim(job, assume_none=first)
 
@@ -40,9 +43,11 @@ class ClaimHost(PortTask):
 def _check_mappings(job: Job, candidate: Candidate) -> None:
     for entry in job.ports:
         groups = entry.seen.resource_request.groups if entry.seen else ()
-        if not job.on_compute and any(group.id not in candidate.mappings for group in groups):
-            raise PortError(Code.INVALID_REQUEST, "The candidate names no provider for the "
-                                                  f"resource request of {entry.label}.")
+        if any(group.id not in candidate.mappings for group in groups):
+            raise PortError(
+                Code.INVALID_REQUEST,
+                f"The candidate names no provider for the resource request of {entry.label}.",
+            )
 
 
 def claim(job: Job, *, assume_none: bool = False) -> None:
@@ -52,8 +57,9 @@ def claim(job: Job, *, assume_none: bool = False) -> None:
     except PortError as error:
         if error.code is not Code.CLAIM_REFUSED:
             raise
-        raise PortError(error.code, lacks_resources(job.constraints).message,
-                        error.detail or error.message) from error
+        raise PortError(
+            error.code, lacks_resources(job.constraints).message, error.detail or error.message
+        ) from error
 
 
 def leave_host(job: Job) -> None:
@@ -74,8 +80,9 @@ class BindPorts(PortTask):
         job = self.job
         entries = job.ports
         survey.networks_of(job, entries)
-        outcomes = job.each(lambda entry: bind(job, entry, choice.candidate,
-                                               choice.spots[entry.key]), entries)
+        outcomes = job.each(
+            lambda entry: bind(job, entry, choice.candidate, choice.spots[entry.key]), entries
+        )
         record = job.record.with_ports(*(each for each in outcomes if isinstance(each, PortRecord)))
         job.keep(record)
         raise_worst(outcomes)
@@ -97,14 +104,30 @@ def bind(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | Non
             entry = job.insist(lambda: _give(job, entry, target, spot, read=not next(first, False)))
             entry = job.insist(_name, job, entry)
     except PortError as error:
-        job.note("bind", result=error.code.value, host=host, port=entry.port.id, segment=segment,
-                 network=network.id, detail=error.detail or error.message)
+        job.note(
+            "bind",
+            result=error.code.value,
+            host=host,
+            port=entry.port.id,
+            segment=segment,
+            network=network.id,
+            detail=error.detail or error.message,
+        )
         if error.code.action is not Action.NEXT_HOST:
             raise
-        raise PortError(error.code, segments.cause(error.code, network, entry.port.id),
-                        error.detail or error.message) from error
-    job.note("bind", host=host, port=entry.port.id, network=network.id, segment=segment,
-             addresses=tuple(ip.ip_address for ip in entry.port.fixed_ips))
+        raise PortError(
+            error.code,
+            segments.cause(error.code, network, entry.port.id),
+            error.detail or error.message,
+        ) from error
+    job.note(
+        "bind",
+        host=host,
+        port=entry.port.id,
+        network=network.id,
+        segment=segment,
+        addresses=tuple(ip.ip_address for ip in entry.port.fixed_ips),
+    )
     return entry
 
 
@@ -112,14 +135,18 @@ def _reread(job: Job, entry: PortRecord) -> PortRecord:
     return survey.observed(job, entry, survey.still_ours(job, entry, wiring.read(job, entry)))
 
 
-def _give(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None, *,
-          read: bool) -> PortRecord:
+def _give(
+    job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None, *, read: bool
+) -> PortRecord:
     record = job.record
     if read:
         entry = _reread(job, entry)
     port = entry.port
-    binds = (target is not None and wiring.can_bind(port, target)
-             and (record.stage is Stage.BIND or record.move is not None or job.only_added))
+    binds = (
+        target is not None
+        and wiring.can_bind(port, target)
+        and (record.stage is Stage.BIND or record.move is not None or job.only_added)
+    )
     change = wiring.give(job, entry, target, spot, bind=binds)
     if not (read and wiring.applied(port, change)):
         if port.host and port.host != change.host:
@@ -139,8 +166,11 @@ def _give(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | No
 def _name(job: Job, entry: PortRecord) -> PortRecord:
     """External DNS takes a name only from the user, so this is a write of its own."""
     hostname = job.record.request.hostname
-    if (not hostname or not job.networks[entry.network_id].dns_domain
-            or entry.port.dns_name in (None, hostname.lower())):
+    if (
+        not hostname
+        or not job.networks[entry.network_id].dns_domain
+        or entry.port.dns_name in (None, hostname.lower())
+    ):
         return entry
     entry = _reread(job, entry)
     change = PortChange(device_id=job.server, dns_name=hostname)
@@ -150,8 +180,10 @@ def _name(job: Job, entry: PortRecord) -> PortRecord:
 def _stand_by(job: Job, entry: PortRecord, target: Candidate) -> None:
     port = entry.port
     if not wiring.can_bind(port, target):
-        raise PortError(Code.UNSUPPORTED, f"Port {port.id} is SR-IOV, and a live migration needs "
-                                          "its PCI address on the target.")
+        raise PortError(
+            Code.UNSUPPORTED,
+            f"Port {port.id} is SR-IOV, and a live migration needs its PCI address on the target.",
+        )
     if job.network.supports("binding-extended"):
         wiring.drop_inactive_bindings(job, port)
         job.write(job.network.create_binding, port, target.host, wiring.profile_for(port, target))

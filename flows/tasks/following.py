@@ -20,11 +20,16 @@ def adopt(job: Job, sighting: Sighting | None) -> bool:
     _check_caller(job, ports)
     hosts = [port.host for port in ports if port.host]
     host = sighting.host if sighting else next(iter(hosts), None)
-    job.keep(Record(
-        request=Request(server=job.server, project_id=ports[0].project_id), caller=job.caller,
-        state=State.COMMITTED, caller_schedules=job.caller != NOVA,
-        placed=Candidate(host=host, claimed=True) if host else None,
-        debts=job.found.debts if job.found else ()))
+    job.keep(
+        Record(
+            request=Request(server=job.server, project_id=ports[0].project_id),
+            caller=job.caller,
+            state=State.COMMITTED,
+            caller_schedules=job.caller != NOVA,
+            placed=Candidate(host=host, claimed=True) if host else None,
+            debts=job.found.debts if job.found else (),
+        )
+    )
     take_in(job, ports, sighting)
     return True
 
@@ -32,21 +37,25 @@ def adopt(job: Job, sighting: Sighting | None) -> bool:
 def _check_caller(job: Job, ports: Sequence[Port]) -> None:
     owners = {port.device_owner for port in ports}
     mine = markers.device_owner(job.caller, None)
-    foreign = any(owner != mine and owner.startswith((markers.OWNER_PREFIX, "network:"))
-                  for owner in owners)
-    if foreign or (job.caller != NOVA and owners != {mine}
-                   and job.insist(job.site.nova_has, job.server)):
+    foreign = any(
+        owner != mine and owner.startswith((markers.OWNER_PREFIX, "network:")) for owner in owners
+    )
+    if foreign or (
+        job.caller != NOVA and owners != {mine} and job.insist(job.site.nova_has, job.server)
+    ):
         raise PortError(Code.WRONG_CALLER, f"Server {job.server} belongs to another service.")
 
 
-def take_in(job: Job, ports: Sequence[Port], sighting: Sighting | None, *,
-            forget_others: bool = True) -> None:
+def take_in(
+    job: Job, ports: Sequence[Port], sighting: Sighting | None, *, forget_others: bool = True
+) -> None:
     """List these ports in the record. A new one is the user's unless the caller says otherwise."""
     record = job.record
     owned = sighting.ports if sighting else {}
     known = {entry.port.id: entry for entry in record.ports if entry.seen}
-    leaving = {debt.port.seen.id for debt in record.debts
-               if debt.port and debt.port.seen and not debt.paid} - known.keys()
+    leaving = {
+        debt.port.seen.id for debt in record.debts if debt.port and debt.port.seen and not debt.paid
+    } - known.keys()
     entries = {} if forget_others else dict(known)
     order = {port_id: index for index, port_id in enumerate(dict.fromkeys([*known, *owned]))}
     for port in sorted(ports, key=lambda port: order.get(port.id, len(order))):
@@ -54,8 +63,13 @@ def take_in(job: Job, ports: Sequence[Port], sighting: Sighting | None, *,
             entries[port.id] = replace(known[port.id], seen=port)
         elif port.id not in leaving:
             entries[port.id] = PortRecord(
-                network_id=port.network_id, mac_address=port.mac_address, seen=port,
-                owned=owned.get(port.id, False), pinned=bool(port.fixed_ips), touched=True)
+                network_id=port.network_id,
+                mac_address=port.mac_address,
+                seen=port,
+                owned=owned.get(port.id, False),
+                pinned=bool(port.fixed_ips),
+                touched=True,
+            )
     job.keep(replace(record, ports=tuple(entries.values())))
 
 
@@ -87,16 +101,21 @@ def _as_it_stands(job: Job, placed: Candidate) -> Candidate:
         if isinstance(providers := port.profile.get(wiring.ALLOCATION_KEY), dict):
             mappings.update((str(group), str(provider)) for group, provider in providers.items())
         if port.needs_pci:
-            profiles[port.id] = {key: value for key, value in port.profile.items()
-                                 if key in wiring.PCI_KEYS}
+            profiles[port.id] = {
+                key: value for key, value in port.profile.items() if key in wiring.PCI_KEYS
+            }
     placed = replace(placed, mappings=mappings, profiles=profiles)
     if record.is_novas:
         return placed
     if any(debt.port is None and not debt.paid for debt in record.debts):
-        raise PortError(Code.UNAVAILABLE, f"The allocation of server {job.server} is still being "
-                        "put right; try again when Placement answers.")
-    return replace(placed, allocations=job.insist(job.placement.allocation,
-                                                  record.consumer).providers)
+        raise PortError(
+            Code.UNAVAILABLE,
+            f"The allocation of server {job.server} is still being "
+            "put right; try again when Placement answers.",
+        )
+    return replace(
+        placed, allocations=job.insist(job.placement.allocation, record.consumer).providers
+    )
 
 
 class Follow(PortTask):
@@ -120,8 +139,11 @@ class Follow(PortTask):
         job.keep(replace(record, move=None))
         outcomes = job.each(lambda entry: job.briefly(wiring.restore, job, entry), record.ports)
         # A dead source cannot bind, but the port is back there all the same.
-        errors = [each for each in outcomes
-                  if isinstance(each, PortError) and each.code is not Code.BINDING_FAILED]
+        errors = [
+            each
+            for each in outcomes
+            if isinstance(each, PortError) and each.code is not Code.BINDING_FAILED
+        ]
         restored = (each for each in outcomes if isinstance(each, PortRecord))
         job.keep(record if errors else job.record.with_ports(*restored))
         raise_worst(errors)

@@ -38,8 +38,11 @@ class ListHosts(PortTask):
         if job.continuing or (not record.move and any(entry.touched for entry in record.ports)):
             survey.reread_ports(job)
         move = record.move
-        hosts, resources = (move.hosts, move.resources) if move else (
-            record.request.hosts, record.request.resources)
+        hosts, resources = (
+            (move.hosts, move.resources)
+            if move
+            else (record.request.hosts, record.request.resources)
+        )
         skip = set(move.failed_hosts if move else record.failed_hosts)
         if move and record.placed:
             skip.add(record.placed.host)
@@ -54,16 +57,47 @@ class ListHosts(PortTask):
             if job.continuing and record.aim:
                 yield record.aim
                 yield shortlist.PAUSE
-            found: Iterable[Candidate] = offered if offered is not None else (
-                shortlist.named_hosts(job, listed, (h for h in hosts if h not in skip), resources)
-                if hosts else shortlist.any_host(job, resources))
+            found: Iterable[Candidate] = (
+                offered
+                if offered is not None
+                else (
+                    shortlist.named_hosts(
+                        job, listed, (h for h in hosts if h not in skip), resources
+                    )
+                    if hosts
+                    else shortlist.any_host(job, resources)
+                )
+            )
             yield from found
 
         free_hand = offered is None and not hosts
         self.shortlist = Shortlist(
-            job, source, skip=skip, keep_addresses=free_hand and bool(record.failed_hosts),
-            max_attempts=job.settings.max_attempts if free_hand else None)
+            job,
+            source,
+            skip=skip,
+            keep_addresses=free_hand and bool(record.failed_hosts),
+            max_attempts=job.settings.max_attempts if free_hand else None,
+        )
         return self.shortlist
+
+
+class NameHost(PortTask):
+    """For a dry run: note the host that would be tried first. Writes nothing."""
+
+    takes = ("shortlist",)
+
+    def run(self, shortlist: Shortlist) -> None:
+        job, choice = self.job, shortlist.next()
+        for entry in job.ports:
+            spot = choice.spots[entry.key]
+            job.note(
+                "would-bind",
+                host=choice.candidate.host,
+                network=entry.network_id,
+                port=entry.seen.id if entry.seen else None,
+                segment=spot.segment_id if spot else None,
+            )
+        job.keep(replace(job.record, placed=choice.candidate, alternates=choice.alternates))
 
 
 class NextHost(retry.Retry):
@@ -99,8 +133,9 @@ class NextHost(retry.Retry):
 def _not_moving(job: Job) -> Record:
     record = records.live_record(job)
     if record.move:
-        raise PortError(Code.SERVER_CONFLICT,
-                        f"Server {job.server} is being moved; finish or abort that first.")
+        raise PortError(
+            Code.SERVER_CONFLICT, f"Server {job.server} is being moved; finish or abort that first."
+        )
     return record
 
 
@@ -124,8 +159,15 @@ class TakeCandidates(PortTask):
     def run(self) -> None:
         job, record = self.job, _not_moving(self.job)
         if not job.continuing:
-            job.keep(replace(record, state=State.PREPARED, caller_schedules=True, failed_hosts=(),
-                             failure=None))
+            job.keep(
+                replace(
+                    record,
+                    state=State.PREPARED,
+                    caller_schedules=True,
+                    failed_hosts=(),
+                    failure=None,
+                )
+            )
 
     def undo(self, failure: Fault) -> None:
         leave_hostless(self.job, failure)
@@ -146,8 +188,11 @@ class LeaveHost(PortTask):
         job, record = self.job, _not_moving(self.job)
         if not job.continuing:
             # With no host, the last try ran out; its hosts may have recovered since.
-            gone = (*record.failed_hosts, record.placed.host) if record.placed else (
-                record.failed_hosts[:1])
+            gone = (
+                (*record.failed_hosts, record.placed.host)
+                if record.placed
+                else (record.failed_hosts[:1])
+            )
             job.keep(replace(record, failed_hosts=gone, failure=None))
 
     def undo(self, failure: Fault) -> None:

@@ -28,41 +28,71 @@ class OpenMove(PortTask):
         if job.continuing and job.record.move:
             return
         if job.found and job.found.move and not job.found.is_novas:
-            raise PortError(Code.SERVER_CONFLICT,
-                            f"Server {job.server} is being moved; finish or abort that first.")
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"Server {job.server} is being moved; finish or abort that first.",
+            )
         record = following.committed_record(job, self.sighting)
         self._check(record)
         source = record.placed.host if record.placed else None
-        raise_worst(job.each(
-            lambda entry: job.insist(wiring.drop_inactive_bindings, job, entry.port, but=source),
-            record.ports))
+        raise_worst(
+            job.each(
+                lambda entry: job.insist(
+                    wiring.drop_inactive_bindings, job, entry.port, but=source
+                ),
+                record.ports,
+            )
+        )
         survey.networks_of(job, record.ports)
-        job.keep(replace(record, alternates=(), move=Move(
-            id=request.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)), kind=request.kind,
-            hosts=request.hosts, resources=request.resources or self._resources(record))))
+        job.keep(
+            replace(
+                record,
+                alternates=(),
+                move=Move(
+                    id=request.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)),
+                    kind=request.kind,
+                    hosts=request.hosts,
+                    resources=request.resources or self._resources(record),
+                ),
+            )
+        )
 
     def _check(self, record: Record) -> None:
         kind = self.request.kind
         if (record.placed is None) != (kind is MoveKind.UNSHELVE):
-            raise PortError(Code.SERVER_CONFLICT, f"Server {record.server} " + (
-                "is not shelved." if record.placed else "has no host; unshelve it instead."))
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"Server {record.server} "
+                + ("is not shelved." if record.placed else "has no host; unshelve it instead."),
+            )
         if record.placed and self.request.hosts == (record.placed.host,):
-            raise PortError(Code.INVALID_REQUEST,
-                            f"Server {record.server} is on {record.placed.host} already.")
+            raise PortError(
+                Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
+            )
         guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
-        if (kind is MoveKind.LIVE and guaranteed
-                and not self.job.insist(self.job.network.supports, "binding-extended")):
-            raise PortError(Code.UNSUPPORTED, f"Port {guaranteed[0].port.id} has a resource "
-                            "request, and cannot be live-migrated without Neutron's "
-                            "binding-extended API.")
+        if (
+            kind is MoveKind.LIVE
+            and guaranteed
+            and not self.job.insist(self.job.network.supports, "binding-extended")
+        ):
+            raise PortError(
+                Code.UNSUPPORTED,
+                f"Port {guaranteed[0].port.id} has a resource "
+                "request, and cannot be live-migrated without Neutron's "
+                "binding-extended API.",
+            )
 
     def _resources(self, record: Record) -> Resources:
         """What the server was allocated with; failing that, what it holds on its host."""
         placed = record.placed
         if record.request.resources or not placed or not placed.allocations:
             return record.request.resources
-        of_ports = {provider for entry in record.ports for group, provider in placed.mappings.items()
-                    if any(each.id == group for each in entry.port.resource_request.groups)}
+        of_ports = {
+            provider
+            for entry in record.ports
+            for group, provider in placed.mappings.items()
+            if any(each.id == group for each in entry.port.resource_request.groups)
+        }
         total: Resources = {}
         for provider, held in placed.allocations.items():
             for name, amount in held.items():
@@ -87,8 +117,12 @@ def _moving(job: Job) -> tuple[Record, Move]:
 
 def abort(job: Job, failure: Fault | None = None) -> None:
     record = job.record
-    debts.undo(job, replace(record, move=None, alternates=(), failure=failure),
-               record.ports if record.aim else (), debts.our_consumers(record))
+    debts.undo(
+        job,
+        replace(record, move=None, alternates=(), failure=failure),
+        record.ports if record.aim else (),
+        debts.our_consumers(record),
+    )
 
 
 class ResumeMove(PortTask):
@@ -103,8 +137,9 @@ class ResumeMove(PortTask):
         if job.continuing:
             return
         if move.bound or move.kind is MoveKind.SHELVE:
-            raise PortError(Code.SERVER_CONFLICT,
-                            f"The move of server {job.server} needs no other target.")
+            raise PortError(
+                Code.SERVER_CONFLICT, f"The move of server {job.server} needs no other target."
+            )
         job.keep(replace(record, failure=None, move=replace(move, failed_hosts=())))
         survey.reread_ports(job)
 
@@ -128,10 +163,20 @@ class CutOver(PortTask):
         placed = record.placed
         if placed and move.kind is MoveKind.SHELVE:  # Whoever made the claim, it goes.
             record = replace(record, placed=replace(placed, claimed=False))
-        debts.undo(job, replace(record, placed=move.target, move=None, failed_hosts=(),
-                                alternates=(), failure=None,
-                                request=replace(record.request, resources=move.resources)),
-                   record.ports, debts.our_consumers(record))
+        debts.undo(
+            job,
+            replace(
+                record,
+                placed=move.target,
+                move=None,
+                failed_hosts=(),
+                alternates=(),
+                failure=None,
+                request=replace(record.request, resources=move.resources),
+            ),
+            record.ports,
+            debts.our_consumers(record),
+        )
 
 
 class AbortMove(PortTask):

@@ -32,7 +32,10 @@ class ResolveNics(PortTask):
         entries: list[PortRecord] = []
         if set_stage(job, resource_request=False) is not Stage.COMPUTE:
             entries = resolve(job, request, _nics(job, request, dry_run=self.dry_run))
-            if _stage_matters(job, entries) and set_stage(job, resource_request=True) is Stage.COMPUTE:
+            if (
+                _stage_matters(job, entries)
+                and set_stage(job, resource_request=True) is Stage.COMPUTE
+            ):
                 entries = []
         survey.usable(job, entries)  # Refuses a full network before anything is written.
         record = replace(job.record, ports=tuple(entries))
@@ -55,9 +58,14 @@ def _stage_matters(job: Job, entries: Sequence[PortRecord]) -> bool:
     """Whether a port has, or will have, a resource request, which a stock compute refuses."""
     if any(entry.seen and entry.seen.resource_request.groups for entry in entries):
         return True
-    networks = {entry.network_id: job.networks[entry.network_id] for entry in entries if entry.owned}
-    return any(job.insist(job.network.expected_request, network).groups
-               for network in networks.values() if network.qos_policy_id)
+    networks = {
+        entry.network_id: job.networks[entry.network_id] for entry in entries if entry.owned
+    }
+    return any(
+        job.insist(job.network.expected_request, network).groups
+        for network in networks.values()
+        if network.qos_policy_id
+    )
 
 
 def _nics(job: Job, request: Request, *, dry_run: bool) -> Sequence[Nic]:
@@ -67,8 +75,11 @@ def _nics(job: Job, request: Request, *, dry_run: bool) -> Sequence[Nic]:
     # While two `auto` boots race, the loser's spare network shows briefly, disabled.
     found = job.insist(job.network.usable_networks, project, enabled_only=auto)
     if len(found) > 1:
-        raise PortError(Code.NETWORK_AMBIGUOUS, f"Project {project} can use {len(found)} networks, "
-                        f"among them {found[0]} and {found[1]}; name the one that you want.")
+        raise PortError(
+            Code.NETWORK_AMBIGUOUS,
+            f"Project {project} can use {len(found)} networks, "
+            f"among them {found[0]} and {found[1]}; name the one that you want.",
+        )
     if auto and not found:
         rights.check_project(job, request, ())
         job.insist(job.network.check_auto_allocation, project)
@@ -91,28 +102,50 @@ def resolve(job: Job, request: Request, nics: Sequence[Nic]) -> list[PortRecord]
     return [by_key.get(entry.key, entry) for entry in entries]
 
 
-def _plan(job: Job, request: Request, nics: Sequence[Nic], ports: dict[str, Port], *,
-          fresh: bool) -> list[PortRecord]:
+def _plan(
+    job: Job, request: Request, nics: Sequence[Nic], ports: dict[str, Port], *, fresh: bool
+) -> list[PortRecord]:
     ids = [nic.network_id or ports[nic.port_id or ""].network_id for nic in nics]
     found = survey.networks(job, ids, fresh=fresh)
     networks = [found[network_id] for network_id in ids]
     wanted = list(zip(nics, networks, strict=True))
-    rights.check_project(job, request, {each.project_id for each in networks}
-                         | {port.project_id for port in ports.values()})
+    rights.check_project(
+        job,
+        request,
+        {each.project_id for each in networks} | {port.project_id for port in ports.values()},
+    )
     rights.check_networks(job, request, wanted)
     groups = rights.security_groups(job, request, networks) if nics else ()
     entries: list[PortRecord] = []
     for nic, network in wanted:
         if nic.port_id:
             port = ports[nic.port_id]
-            entries.append(PortRecord(
-                network_id=network.id, mac_address=port.mac_address, owned=False, tag=nic.tag,
-                seen=port, pinned=bool(port.fixed_ips), named=bool(port.dns_name), added_by=job.id))
+            entries.append(
+                PortRecord(
+                    network_id=network.id,
+                    mac_address=port.mac_address,
+                    owned=False,
+                    tag=nic.tag,
+                    seen=port,
+                    pinned=bool(port.fixed_ips),
+                    named=bool(port.dns_name),
+                    added_by=job.id,
+                )
+            )
         else:
             asked = _addresses(nic, network)
-            entries.append(PortRecord(
-                network_id=network.id, mac_address=new_mac(job, entries), owned=True, tag=nic.tag,
-                asked=asked, pinned=bool(asked), security_groups=groups, added_by=job.id))
+            entries.append(
+                PortRecord(
+                    network_id=network.id,
+                    mac_address=new_mac(job, entries),
+                    owned=True,
+                    tag=nic.tag,
+                    asked=asked,
+                    pinned=bool(asked),
+                    security_groups=groups,
+                    added_by=job.id,
+                )
+            )
     return entries
 
 
@@ -127,17 +160,22 @@ def new_mac(job: Job, others: Sequence[PortRecord] = ()) -> str:
 
 def _addresses(nic: Nic, network: Net) -> tuple[FixedIp, ...]:
     if nic.subnet_id and not network.subnet(nic.subnet_id):
-        raise PortError(Code.ADDRESS_INVALID,
-                        f"Subnet {nic.subnet_id} is not on network {network.label}.")
+        raise PortError(
+            Code.ADDRESS_INVALID, f"Subnet {nic.subnet_id} is not on network {network.label}."
+        )
     asked = [_address(text, network) for text in nic.fixed_ips]
     if nic.subnet_id and not asked:
         asked = [FixedIp(subnet_id=nic.subnet_id)]
     if nic.subnet_id and all(each.subnet_id != nic.subnet_id for each in asked):
-        raise PortError(Code.ADDRESS_INVALID,
-                        f"Address {nic.fixed_ips[0]} is not in subnet {nic.subnet_id}.")
+        raise PortError(
+            Code.ADDRESS_INVALID, f"Address {nic.fixed_ips[0]} is not in subnet {nic.subnet_id}."
+        )
     if len({network.segment_of([each]) for each in asked}) > 1:
-        raise PortError(Code.ADDRESS_INVALID, f"Addresses {' and '.join(nic.fixed_ips)} of network "
-                                              f"{network.label} are not routed to the same place.")
+        raise PortError(
+            Code.ADDRESS_INVALID,
+            f"Addresses {' and '.join(nic.fixed_ips)} of network "
+            f"{network.label} are not routed to the same place.",
+        )
     return tuple(asked)
 
 
@@ -145,12 +183,23 @@ def _address(text: str, network: Net) -> FixedIp:
     address = ipaddress.ip_address(text)
     for subnet in network.subnets:
         cidr = ipaddress.ip_network(subnet.cidr)
-        reserved = ({cidr.network_address, cidr.broadcast_address} if cidr.version == 4
-                    else {cidr.network_address}) if cidr.num_addresses > 2 else set()
+        reserved = (
+            (
+                {cidr.network_address, cidr.broadcast_address}
+                if cidr.version == 4
+                else {cidr.network_address}
+            )
+            if cidr.num_addresses > 2
+            else set()
+        )
         if address in cidr and address not in reserved:
             if subnet.automatic:
-                raise PortError(Code.ADDRESS_INVALID, f"Address {text} cannot be chosen: network "
-                                f"{network.label} derives such addresses from the MAC.")
+                raise PortError(
+                    Code.ADDRESS_INVALID,
+                    f"Address {text} cannot be chosen: network "
+                    f"{network.label} derives such addresses from the MAC.",
+                )
             return FixedIp(subnet_id=subnet.id, ip_address=text)
-    raise PortError(Code.ADDRESS_INVALID,
-                    f"Address {text} is not a usable address of network {network.label}.")
+    raise PortError(
+        Code.ADDRESS_INVALID, f"Address {text} is not a usable address of network {network.label}."
+    )

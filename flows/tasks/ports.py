@@ -27,8 +27,11 @@ class CreatePorts(PortTask):
         while missing := [entry for entry in job.ports if not entry.seen]:
             outcomes = job.each(lambda entry: job.insist(_create, job, entry), missing)
             pairs = list(zip(missing, outcomes, strict=True))
-            job.keep(job.record.with_ports(*(
-                replace(entry, seen=port) for entry, port in pairs if isinstance(port, Port))))
+            job.keep(
+                job.record.with_ports(
+                    *(replace(entry, seen=port) for entry, port in pairs if isinstance(port, Port))
+                )
+            )
             raise_worst(outcomes)
             if collided := [entry for entry, port in pairs if port is None]:
                 self._choose_other_macs(collided)
@@ -47,8 +50,11 @@ class CreatePorts(PortTask):
         """A network's QoS policy may be newer than our cache; the ports have the last word."""
         job = self.job
         surprise = any(entry.owned and entry.port.resource_request.groups for entry in job.ports)
-        if (surprise and not job.only_added
-                and nics.set_stage(job, resource_request=True) is Stage.COMPUTE):
+        if (
+            surprise
+            and not job.only_added
+            and nics.set_stage(job, resource_request=True) is Stage.COMPUTE
+        ):
             debts.undo(job, replace(job.record, ports=()), job.record.ports)
 
 
@@ -56,10 +62,18 @@ def _create(job: Job, entry: PortRecord) -> Port | None:
     """The port; None if its MAC is somebody else's."""
     marker = markers.description(job.server)
     try:
-        port = job.write(job.network.create_port, NewPort(
-            network_id=entry.network_id, project_id=job.record.request.project_id,
-            mac_address=entry.mac_address, description=marker, fixed_ips=entry.asked,
-            security_groups=entry.security_groups, device_id=job.server if job.on_compute else ""))
+        port = job.write(
+            job.network.create_port,
+            NewPort(
+                network_id=entry.network_id,
+                project_id=job.record.request.project_id,
+                mac_address=entry.mac_address,
+                description=marker,
+                fixed_ips=entry.asked,
+                security_groups=entry.security_groups,
+                device_id=job.server if job.on_compute else "",
+            ),
+        )
     except PortError as error:
         if error.code not in _MAY_BE_OUR_OWN:
             raise
@@ -69,8 +83,12 @@ def _create(job: Job, entry: PortRecord) -> Port | None:
                 return None
             raise _in_our_words(job, entry, error) from error
         port = found
-    job.note("create", port=port.id, network=port.network_id,
-             addresses=tuple(ip.ip_address for ip in port.fixed_ips))
+    job.note(
+        "create",
+        port=port.id,
+        network=port.network_id,
+        addresses=tuple(ip.ip_address for ip in port.fixed_ips),
+    )
     return port
 
 
@@ -79,7 +97,7 @@ def _in_our_words(job: Job, entry: PortRecord, error: PortError) -> PortError:
     addresses = " or ".join(ip.ip_address for ip in entry.asked if ip.ip_address)
     message = {
         Code.OVER_QUOTA: f"The port quota of project {job.record.request.project_id} allows no "
-                         f"port on network {network}.",
+        f"port on network {network}.",
         Code.ADDRESS_IN_USE: f"Address {addresses} is already in use on network {network}.",
         Code.NO_FREE_ADDRESS: f"Network {network} has no free IP address.",
     }[error.code]

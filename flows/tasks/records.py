@@ -18,17 +18,27 @@ def repeats(job: Job, request: Request) -> bool:
         return False
     stored = record.request
     if (stored.project_id, stored.nics, stored.mode, set(stored.security_groups)) != (
-            request.project_id, request.nics, request.mode, set(request.security_groups)):
-        raise PortError(Code.SERVER_CONFLICT, f"Server {job.server} already exists with other "
-                        "NICs, project or security groups; release it first.")
+        request.project_id,
+        request.nics,
+        request.mode,
+        set(request.security_groups),
+    ):
+        raise PortError(
+            Code.SERVER_CONFLICT,
+            f"Server {job.server} already exists with other "
+            "NICs, project or security groups; release it first.",
+        )
     return True
 
 
 def live_record(job: Job) -> Record:
     record = job.record
     if not record.live:
-        raise (PortError.from_fault(record.failure) if record.failure else
-               PortError(Code.SERVER_NOT_FOUND, f"Server {job.server} has been released."))
+        raise (
+            PortError.from_fault(record.failure)
+            if record.failure
+            else PortError(Code.SERVER_NOT_FOUND, f"Server {job.server} has been released.")
+        )
     return record
 
 
@@ -50,8 +60,11 @@ class OpenRecord(PortTask):
             return
         if job.found:
             debts.pay(job, everything=True)  # They may hold a port or an address that we need.
-        job.keep(Record(request=self.request, caller=job.caller,
-                        debts=job.record.debts if job.found else ()))
+        job.keep(
+            Record(
+                request=self.request, caller=job.caller, debts=job.record.debts if job.found else ()
+            )
+        )
 
     def undo(self, failure: Fault) -> None:
         if self.job.ledger.record:
@@ -75,13 +88,18 @@ class ReadPorts(PortTask):
         job = self.job
         entries = [entry for entry in job.record.ports if entry.seen]
         found = job.insist(job.network.ports, [entry.port.id for entry in entries])
-        present = [survey.observed(job, entry, found[entry.port.id]) for entry in entries
-                   if entry.port.id in found]
+        present = [
+            survey.observed(job, entry, found[entry.port.id])
+            for entry in entries
+            if entry.port.id in found
+        ]
         survey.networks_of(job, present)
         record = job.record.with_ports(*present)
         if record.state is State.COMMITTED:  # Neutron is the truth, so drop what it no longer has.
-            record = replace(record, ports=tuple(
-                entry for entry in present if entry.port.device_id == job.server))
+            record = replace(
+                record,
+                ports=tuple(entry for entry in present if entry.port.device_id == job.server),
+            )
         job.keep(record)
 
 
@@ -140,8 +158,10 @@ class Settle(PortTask):
             if record.state is State.COMMITTED:
                 job.keep(replace(record, move=None))
             else:
-                debts.release(job, Fault(Code.HOLD_EXPIRED.value, (
+                message = (
                     f"The ports of server {job.server} were released, because the service that "
-                    "was building it stopped answering.")))
+                    "was building it stopped answering."
+                )
+                debts.release(job, Fault(Code.HOLD_EXPIRED.value, message))
                 return
         debts.pay(job, everything=self.everything)

@@ -1,0 +1,16 @@
+"""What is left for a compute at each stage of the upgrade."""
+
+from taskflow.patterns.linear_flow import Flow
+
+from flows.job import Job
+from flows.model import Candidate, HandOff, Stage
+from flows.tasks.arrival import BindHere, TakeHandOff
+from flows.tasks.nics import ResolveNics
+from flows.tasks.ports import CreatePorts
+
+
+def finish(job: Job, given: HandOff, target: Candidate) -> Flow:
+    flow = Flow("finish").add(TakeHandOff(job, given))
+    if given.stage is Stage.COMPUTE and not given.ports:
+        flow.add(ResolveNics(job), CreatePorts(job))
+    return flow.add(BindHere(job, target))

@@ -1,0 +1,24 @@
+"""A ledger for work that stores nothing: a dry run, a `show`, or a compute's share."""
+
+from dataclasses import dataclass, field
+
+from flows.model import Step
+from flows.record import Record
+
+
+@dataclass
+class ScratchLedger:
+    record: Record | None = None
+    steps: list[Step] = field(default_factory=list)
+    cancelled: bool = False
+
+    def check(self) -> None:
+        """There is no lease to lose."""
+
+    def keep(self, record: Record) -> None:
+        self.record = record
+
+    save = keep
+
+    def note(self, step: Step) -> None:
+        self.steps.append(step)

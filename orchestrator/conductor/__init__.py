@@ -1,0 +1,1 @@
+"""Runs the graphs as journalled operations, and finishes those of dead workers."""

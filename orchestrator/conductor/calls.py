@@ -1,0 +1,85 @@
+"""What a call to the conductor carries, and what its queries answer. Light to import."""
+
+from dataclasses import dataclass, field
+
+from flows.errors import Code, PortError
+from flows.model import Candidate, HandOff, MoveRequest, Nic, Request, Sighting, Stage, Step
+
+LONGEST_CALL = 3600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Who is asking. Only the request id is ever stored or logged."""
+
+    request_id: str
+    user_token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arguments:
+    """Those of any operation; each kind uses a few."""
+
+    request: Request | None = None
+    candidates: tuple[Candidate, ...] | None = None
+    move: MoveRequest | None = None
+    finish: bool = True
+    sighting: Sighting | None = None
+    nic: Nic | None = None
+    security_groups: tuple[str, ...] = ()
+    port_id: str | None = None
+    everything: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    kind: str
+    server: str
+    caller: str
+    key: str  # A repeat with the same key joins the first, or replays its outcome.
+    deadline: float  # Seconds since the epoch.
+    arguments: Arguments = Arguments()
+
+
+class InProgress(PortError):
+    """No outcome yet: call again, with this key."""
+
+    def __init__(self, server: str, key: str, cause: PortError | None = None) -> None:
+        cause = cause or PortError(
+            Code.IN_PROGRESS, f"An operation on server {server} has not ended yet."
+        )
+        super().__init__(cause.code, cause.message, cause.detail)
+        self.key = key
+
+
+@dataclass(frozen=True, kw_only=True)
+class DryRun:
+    """Where an allocation would land; or, with no hand-off, why it could not."""
+
+    hand_off: HandOff | None
+    refusal: str | None
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdback:
+    """A host or setting that keeps the stage below `bind`."""
+
+    name: str
+    stage: Stage
+    reason: str
+    only_resource_requests: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateStatus:
+    stage: Stage
+    resource_request_stage: Stage
+    holdbacks: tuple[Holdback, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovered:
+    taken_over: int = 0
+    settled: int = 0
+    owed: int = 0

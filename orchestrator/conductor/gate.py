@@ -1,0 +1,119 @@
+"""The upgrade gate: how much of the work the conductor may take from the computes."""
+
+import logging
+from collections.abc import Callable, Collection
+
+from oslo_config import cfg
+
+from flows.errors import PortError
+from flows.gateways import Pace
+from flows.model import HAND_OFF_VERSION, NOVA, Stage
+from orchestrator.conductor.calls import GateStatus, Holdback
+from orchestrator.store.reports import Reports
+
+LOG = logging.getLogger(__name__)
+NAMED = 3  # Holdbacks in a reason; `status` lists them all.
+
+
+def _stage(version: int) -> Stage:
+    return list(Stage)[max(0, min(version, HAND_OFF_VERSION))]
+
+
+def _lowest(holdbacks: Collection[Holdback]) -> Stage:
+    return _stage(min((each.stage.version for each in holdbacks), default=HAND_OFF_VERSION))
+
+
+class Gate:
+    """Reads its options and the reports at each request, so the stage changes with no restart."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        reports: Reports,
+        pace: Pace,
+        *,
+        has_credentials: bool,
+        nova_hosts: Callable[[], Collection[str]],
+    ) -> None:
+        self._conf, self._reports, self._pace = conf, reports, pace
+        self._has_credentials, self._nova_hosts = has_credentials, nova_hosts
+        self._last: dict[tuple[bool, bool], Stage] = {}
+
+    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
+        holdbacks = self._holdbacks(caller) + (self._stock(caller) if resource_request else [])
+        stage = _lowest(holdbacks)
+        reasons = [each.reason for each in holdbacks if each.stage is stage]
+        reason = "; ".join(reasons[:NAMED]) + (
+            f"; and {len(reasons) - NAMED} more" if len(reasons) > NAMED else ""
+        )
+        key = caller == NOVA, resource_request
+        if self._last.get(key, Stage.BIND) is not stage:
+            self._last[key] = stage
+            LOG.info(
+                "Requests of %s%s are now at stage %s: %s.",
+                caller,
+                " with a resource request" if resource_request else "",
+                stage,
+                reason or "nothing holds it back",
+            )
+        return stage, reason
+
+    def status(self, caller: str) -> GateStatus:
+        general, stock = self._holdbacks(caller), self._stock(caller)
+        return GateStatus(
+            stage=_lowest(general),
+            resource_request_stage=_lowest(general + stock),
+            holdbacks=(*general, *stock),
+        )
+
+    def _holdbacks(self, caller: str) -> list[Holdback]:
+        options, found = self._conf.upgrade, []
+        if not self._has_credentials:
+            found.append(
+                Holdback(
+                    name="[neutron] auth_type",
+                    stage=Stage.COMPUTE,
+                    reason="the conductor has no Neutron credentials",
+                )
+            )
+        if options.stage not in ("auto", Stage.BIND):
+            found.append(
+                Holdback(
+                    name="[upgrade] stage",
+                    stage=Stage(options.stage),
+                    reason=f"[upgrade] stage is {options.stage}",
+                )
+            )
+        if options.rpc_pin and int(options.rpc_pin) < HAND_OFF_VERSION:
+            found.append(
+                Holdback(
+                    name="[upgrade] rpc_pin",
+                    stage=_stage(int(options.rpc_pin)),
+                    reason=f"[upgrade] rpc_pin is {options.rpc_pin}",
+                )
+            )
+        older = self._reports.current(caller, self._pace.now(), below=HAND_OFF_VERSION)
+        return found + [
+            Holdback(
+                name=name,
+                stage=_stage(version),
+                reason=f"{name} allows only hand-off version {version}",
+            )
+            for name, version in sorted(older.items())
+        ]
+
+    def _stock(self, caller: str) -> list[Holdback]:
+        """Nova's own compute takes plain ports at any stage, but none with a resource request."""
+        if caller != NOVA or not self._has_credentials:
+            return []
+        try:
+            hosts = set(self._nova_hosts())
+        except PortError as error:
+            reasons = {"[nova]": f"Nova's computes could not be listed ({error.message})"}
+        else:
+            stock = hosts - self._reports.current(caller, self._pace.now()).keys()
+            reasons = {host: f"{host} runs a stock nova-compute" for host in sorted(stock)}
+        return [
+            Holdback(name=name, stage=Stage.COMPUTE, reason=reason, only_resource_requests=True)
+            for name, reason in reasons.items()
+        ]

@@ -1,0 +1,93 @@
+"""The conductor's calls that run no operation. Those that read only the ledger import no graph."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows import hand_off, validation
+from flows.errors import Code, PortError
+from flows.gateways import Pace
+from flows.model import HAND_OFF_VERSION, HandOff
+from orchestrator.store.database import Database
+from orchestrator.store.journal import Journal
+from orchestrator.store.ledger import BATCH, Ledger
+from orchestrator.store.reports import Reports
+from orchestrator.store.rows import Operation, PortUse, Review
+
+MAX_IDS = 10_000
+LONGEST_REPORT = 3600.0
+
+
+def _servers(values: Sequence[str]) -> list[str]:
+    if len(values) > MAX_IDS:
+        raise PortError(Code.INVALID_REQUEST, f"More than {MAX_IDS} servers in one call.")
+    return [validation.server(value) for value in values]
+
+
+def _limit(value: int) -> int:
+    return max(1, min(value, BATCH))
+
+
+class Queries:
+    def __init__(self, database: Database, pace: Pace, hold_seconds: float = 30) -> None:
+        self._ledger, self._journal = Ledger(database), Journal(database, pace)
+        self._reports, self._pace, self._hold_seconds = Reports(database), pace, hold_seconds
+
+    def list_servers(self, after: str = "", limit: int = BATCH) -> list[HandOff]:
+        records = self._ledger.page(after and validation.server(after), _limit(limit))
+        return [hand_off.describe(record, {}) for record in records]
+
+    def list_operations(
+        self, server: str | None = None, running: bool = False, limit: int = 100
+    ) -> list[Operation]:
+        found = self._journal.latest(
+            server=None if server is None else validation.server(server),
+            running=running,
+            limit=_limit(limit),
+        )
+        return [
+            replace(each, outcome=each.outcome and replace(each.outcome, hand_off=None))
+            for each in found
+        ]
+
+    def get_operation(self, operation_id: str) -> Operation:
+        found = self._journal.get(validation.resource_id("operation", operation_id))
+        if found is None:
+            raise PortError(Code.OPERATION_NOT_FOUND, f"There is no operation {operation_id}.")
+        return found
+
+    def cancel_operation(self, operation_id: str) -> Operation:
+        self._journal.cancel(self.get_operation(operation_id).id)
+        return self.get_operation(operation_id)
+
+    def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
+        if len(port_ids) > MAX_IDS:
+            raise PortError(Code.INVALID_REQUEST, f"More than {MAX_IDS} ports in one call.")
+        return self._ledger.uses([validation.resource_id("port", each) for each in port_ids])
+
+    def renew(self, caller: str, servers: Sequence[str]) -> None:
+        self._ledger.renew(
+            validation.identifier("caller", caller),
+            _servers(servers),
+            self._pace.now() + self._hold_seconds,
+        )
+
+    def review(self, caller: str, also: Sequence[str] = ()) -> list[Review]:
+        return self._ledger.reviews(
+            validation.identifier("caller", caller), self._pace.now(), _servers(also)
+        )
+
+    def report(
+        self, caller: str, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0
+    ) -> None:
+        if not (0 <= seconds <= LONGEST_REPORT and 0 <= version < 2**15):
+            raise PortError(
+                Code.INVALID_REQUEST,
+                f"Invalid report: version {version} for "
+                f"{seconds} s; the limit is {LONGEST_REPORT} s.",
+            )
+        self._reports.put(
+            validation.identifier("caller", caller),
+            validation.text("name", name),
+            version,
+            self._pace.now() + seconds,
+        )

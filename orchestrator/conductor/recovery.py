@@ -1,0 +1,84 @@
+"""Finish what dead workers began, release lapsed holds, and pay debts."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from functools import partial
+
+from flows.errors import PortError
+from orchestrator.conductor.calls import Recovered
+from orchestrator.conductor.runner import Runner
+from orchestrator.store.lease import LEASE_SECONDS, Lease
+
+LOG = logging.getLogger(__name__)
+
+TAKE_OVER_THREADS = 32
+SETTLE_THREADS = 4  # Few, so that paying debts to a struggling Neutron does not add to its load.
+
+Claims = Iterable[Callable[[], Lease | None]]
+
+
+class Recovery:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._taking = threading.Semaphore(TAKE_OVER_THREADS)
+        self._settling = threading.Semaphore(SETTLE_THREADS)
+
+    def _take_overs(self, limit: int | None = 100) -> Claims:
+        runner = self._runner
+        return [
+            partial(runner.take_over, operation)
+            for operation in runner.journal.lapsing(runner.pace.now(), limit)
+        ]
+
+    def _settlements(self, *, everything: bool, limit: int | None = 100) -> Claims:
+        runner = self._runner
+        due = runner.ledger.due(runner.pace.now(), every_debt=everything, limit=limit)
+        return [
+            partial(runner.begin_settling, server, caller, everything=everything)
+            for server, caller in due.items()
+        ]
+
+    def run(self, *, everything: bool = False) -> Recovered:
+        """One whole pass, in this thread. `everything` ignores back-off."""
+        if everything:
+            self._wait_for_silent_workers()
+        taken = self._run_all(self._take_overs(None))
+        settled = self._run_all(self._settlements(everything=everything, limit=None))
+        return Recovered(taken_over=taken, settled=settled, owed=self._runner.ledger.debts())
+
+    def _run_all(self, claims: Claims) -> int:
+        return sum(self._runner.run(lease) is not None for claim in claims if (lease := claim()))
+
+    def _wait_for_silent_workers(self) -> None:
+        """A worker that has only just died still has its lease. Wait until that is known."""
+        journal, pace = self._runner.journal, self._runner.pace
+        horizon = pace.now() + LEASE_SECONDS
+        while any((each.lease_until or 0.0) >= pace.now() for each in journal.lapsing(horizon)):
+            pace.sleep(0.2)
+
+    def start_due(self, executor: Executor) -> None:
+        """Hand what is due to free threads, so that one slow operation delays no other."""
+        for threads, find in (
+            (self._taking, self._take_overs),
+            (self._settling, partial(self._settlements, everything=False)),
+        ):
+            claims = list(find())
+            for _ in range(len(claims)):
+                if not threads.acquire(blocking=False):
+                    break
+                executor.submit(self._work_off, claims, threads)
+
+    def _work_off(
+        self, claims: list[Callable[[], Lease | None]], threads: threading.Semaphore
+    ) -> None:
+        try:
+            while claims and not self._runner.draining:
+                self._run_all([claims.pop(0)])
+        except (IndexError, PortError):
+            pass  # Another thread took the last one, or the database is away until the next pass.
+        except Exception:
+            LOG.exception("Recovery hit a defect.")
+        finally:
+            threads.release()

@@ -1,0 +1,315 @@
+"""Run each call as one journalled operation: once, however often it is sent."""
+
+import contextlib
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from oslo_context.context import RequestContext
+
+from flows import engine, hand_off
+from flows.errors import Code, LeaseLost, PortError
+from flows.gateways import Ledger, Network, Pace, Placement, Site
+from flows.job import Job, Settings
+from flows.model import HandOff, Request, Stage, State
+from orchestrator.conductor import operations
+from orchestrator.conductor.calls import LONGEST_CALL, Arguments, Call, Context, InProgress
+from orchestrator.store import documents, ledger
+from orchestrator.store.database import Database
+from orchestrator.store.journal import Journal
+from orchestrator.store.lease import Lease
+from orchestrator.store.rows import Operation, Outcome
+
+LOG = logging.getLogger(__name__)
+
+JOIN_SECONDS = 2.0  # How long a call waits for another's operation before it is told to repeat.
+POLL_SECONDS = 0.05
+SETTLE_SECONDS = 60.0
+DAMAGE_PAUSE = 900.0
+
+
+@dataclass(frozen=True)
+class Gateways:
+    network: Network
+    placement: Placement
+    site: Site
+
+
+class Observer(Protocol):
+    """Told of every operation, but for recovery's checks that find nothing to do."""
+
+    def started(self, operation: Operation) -> None: ...
+
+    def ended(self, operation: Operation) -> None: ...
+
+
+class Runner:
+    def __init__(
+        self,
+        database: Database,
+        gateways: Callable[[Context], Gateways],
+        pace: Pace,
+        *,
+        worker: str,
+        settings: Settings | None = None,
+        max_operations: int = 32,
+        graphs: operations.Graphs = operations.NEUTRON,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self.journal, self.ledger = Journal(database, pace), ledger.Ledger(database)
+        self.pace, self.worker, self.settings = pace, worker, settings or Settings()
+        self.graphs, self.observers = graphs, list(observers)
+        self.draining = False
+        self._gateways = gateways
+        self._slots = threading.BoundedSemaphore(max_operations)
+        self._leases: set[Lease] = set()
+
+    def new_id(self) -> str:
+        bits = sum(int(self.pace.random() * 2**44) << shift for shift in (0, 44, 88))
+        return str(uuid.UUID(int=bits % 2**128, version=4))
+
+    def submit(self, call: Call, context: Context) -> HandOff:
+        """Raises the operation's error, or `InProgress` if the call must be repeated."""
+        call = operations.validated(call)
+        if call.kind not in self.graphs or call.kind == operations.SETTLE:
+            raise PortError(Code.UNSUPPORTED, f"This cloud has no operation {call.kind!r}.")
+        if not call.deadline <= self.pace.now() + LONGEST_CALL:
+            raise PortError(Code.INVALID_REQUEST, "The deadline is more than an hour away.")
+        with self._slot():
+            outcome = self._outcome(call, context)
+        if outcome.error:
+            raise PortError.from_fault(outcome.error)
+        return operations.given(outcome.hand_off)
+
+    @contextlib.contextmanager
+    def _slot(self) -> Iterator[None]:
+        if self.draining or not self._slots.acquire(blocking=False):
+            raise PortError(Code.OVERLOADED, "The port service is busy; try again.")
+        try:
+            yield
+        finally:
+            self._slots.release()
+
+    def _outcome(self, call: Call, context: Context) -> Outcome:
+        try:
+            return self._run_or_join(call, context)
+        except PortError as error:
+            if error.code is not Code.UNAVAILABLE:
+                raise
+            # Our own database failed us, so this is no outcome, and the call is safe to repeat.
+            raise InProgress(call.server, call.key, error) from error
+
+    def _run_or_join(self, call: Call, context: Context) -> Outcome:
+        key, arguments = call.key, documents.dump(call.arguments)
+        patience, seen = self.pace.now() + JOIN_SECONDS, False
+        while True:
+            late = self.pace.now() > call.deadline
+            if not (late or seen) and (lease := self.journal.begin(self._operation(call, context))):
+                if outcome := self.run(lease, context):
+                    return outcome
+                raise InProgress(call.server, key)
+            if other := self.journal.with_key(key):
+                if (other.kind, other.server, other.caller) != (
+                    call.kind,
+                    call.server,
+                    call.caller,
+                ):
+                    raise PortError(Code.INVALID_REQUEST, f"Key {key} belongs to another call.")
+                if other.outcome:
+                    return other.outcome
+            elif late:
+                raise PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
+            elif other := self.journal.running_on(call.server):
+                if (other.kind, other.caller, other.arguments) == (
+                    call.kind,
+                    call.caller,
+                    arguments,
+                ):
+                    key = other.key
+                elif _cancels(call, other):
+                    self.journal.cancel(other.id)
+            seen = other is not None and other.key == key
+            if other and self._replace_dead_worker(other, call if seen else None, context):
+                continue
+            if self.pace.now() > patience:
+                raise InProgress(call.server, key)
+            self.pace.sleep(POLL_SECONDS)
+
+    def _replace_dead_worker(self, other: Operation, same: Call | None, context: Context) -> bool:
+        """With no service running, as for `portctl` alone, nobody else would."""
+        lease = self.take_over(other, same.deadline if same else 0.0)
+        if lease:
+            self.run(lease, context if same else None)
+        return lease is not None
+
+    def _operation(self, call: Call, context: Context) -> Operation:
+        return Operation(
+            id=self.new_id(),
+            key=call.key,
+            server=call.server,
+            kind=call.kind,
+            caller=call.caller,
+            request_id=context.request_id,
+            graph_version=engine.GRAPH_VERSION,
+            worker=self.worker,
+            arguments=documents.dump(call.arguments),
+            deadline=call.deadline,
+            started_at=self.pace.now(),
+        )
+
+    def take_over(self, operation: Operation, deadline: float = 0.0) -> Lease | None:
+        """Its lease, if that has lapsed. What a later release began is left to that release."""
+        if (
+            (operation.lease_until or 0.0) >= self.pace.now()
+            or operation.graph_version > engine.GRAPH_VERSION
+            or operation.kind not in self.graphs
+        ):
+            return None
+        lease = self.journal.take_over(operation, self.worker, max(deadline, operation.deadline))
+        if lease:
+            LOG.warning(
+                "Taking over %s of server %s from worker %s.",
+                operation.kind,
+                operation.server,
+                operation.worker,
+            )
+        return lease
+
+    def begin_settling(self, server: str, caller: str, *, everything: bool) -> Lease | None:
+        key = self.new_id()
+        return self.journal.begin(
+            self._operation(
+                Call(
+                    kind=operations.SETTLE,
+                    server=server,
+                    caller=caller,
+                    key=key,
+                    deadline=self.pace.now() + SETTLE_SECONDS,
+                    arguments=Arguments(everything=everything),
+                ),
+                Context(request_id=f"req-{key}"),
+            )
+        )
+
+    def job(
+        self,
+        ledger: Ledger,
+        context: Context,
+        *,
+        job_id: str,
+        server: str,
+        caller: str,
+        deadline: float,
+    ) -> Job:
+        gateways = self._gateways(context)
+        return Job(
+            id=job_id,
+            server=server,
+            caller=caller,
+            network=gateways.network,
+            placement=gateways.placement,
+            site=gateways.site,
+            ledger=ledger,
+            pace=self.pace,
+            settings=self.settings,
+            deadline=deadline,
+        )
+
+    def run(self, lease: Lease, context: Context | None = None) -> Outcome | None:
+        """Run the operation to its end; None if another worker has taken it over."""
+        operation = lease.operation
+        context = context or Context(request_id=operation.request_id)
+        RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
+        housekeeping = operation.kind == operations.SETTLE
+        lease.news = not housekeeping
+        self._leases.add(lease)
+        try:
+            if not housekeeping and operation.fence == 1:
+                self._tell("started", operation)
+            outcome = self._work(lease, context)
+            idle = (
+                housekeeping
+                and not outcome.error
+                and all(step.name == operations.SETTLE for step in lease.steps)
+            )
+            ended = lease.finish(outcome, erase=idle)
+        except LeaseLost:
+            LOG.warning("Lost the lease on %s of server %s.", operation.kind, operation.server)
+            return None
+        finally:
+            self._leases.discard(lease)
+        if not idle:
+            error = outcome.error
+            LOG.info(
+                "%s of server %s: %s",
+                operation.kind,
+                operation.server,
+                f"{error.code} {error.message!r} {error.detail!r}" if error else "done",
+            )
+            if housekeeping:
+                self._tell("started", operation)
+            self._tell("ended", ended)
+        return outcome
+
+    def _work(self, lease: Lease, context: Context) -> Outcome:
+        operation = lease.operation
+        if lease.damage:
+            with contextlib.suppress(PortError):
+                self.ledger.postpone(operation.server, self.pace.now() + DAMAGE_PAUSE)
+            return Outcome(error=lease.damage.fault)
+        job = self.job(
+            lease,
+            context,
+            job_id=operation.id,
+            server=operation.server,
+            caller=operation.caller,
+            deadline=operation.deadline,
+        )
+        job.renews_hold = operation.kind != operations.SETTLE
+        if operation.fence > 1:
+            job.doubt = True
+            job.note("take-over", detail=f"by {self.worker}")
+            # An older graph may have meant something else by its record: revert what can be.
+            lease.cancelled |= operation.graph_version < engine.GRAPH_VERSION
+        error = engine.run(
+            job,
+            lambda job: self.graphs[operation.kind](
+                job, documents.load(operation.arguments, Arguments, f"operation {operation.id}")
+            ),
+        )
+        if error:
+            return Outcome(error=error.fault)
+        if lease.record is None:
+            return Outcome(
+                hand_off=HandOff(
+                    request=Request(server=job.server, project_id=""),
+                    caller=job.caller,
+                    state=State.RELEASED,
+                    stage=Stage.BIND,
+                )
+            )
+        return Outcome(hand_off=hand_off.describe(lease.record, job.networks, job.constraints))
+
+    def _tell(self, event: str, operation: Operation) -> None:
+        for observer in self.observers:
+            try:
+                getattr(observer, event)(operation)
+            except Exception:
+                LOG.exception("%s failed; the operation is not affected.", type(observer).__name__)
+
+    def renew_leases(self) -> None:
+        for lease in self._leases.copy():
+            with contextlib.suppress(LeaseLost, PortError):  # Its own thread will find out.
+                lease.renew()
+
+
+def _cancels(call: Call, other: Operation) -> bool:
+    kinds = operations.CANCELS.get(call.kind, ())
+    return (
+        other.caller == call.caller
+        and not other.cancelled
+        and (kinds is None or other.kind in kinds)
+    )

@@ -1,0 +1,147 @@
+"""One worker: a runner with its gateways, and the threads that renew leases and recover."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+from oslo_config import cfg
+
+from flows.errors import Code, PortError
+from flows.job import Settings
+from flows.model import Stage
+from orchestrator.clients.cloud import Cloud
+from orchestrator.conductor import recovery
+from orchestrator.conductor.calls import Context
+from orchestrator.conductor.gate import Gate
+from orchestrator.conductor.runner import Gateways, Runner
+from orchestrator.pace import RealPace
+from orchestrator.store.database import Database
+from orchestrator.store.lease import RENEW_SECONDS
+from orchestrator.store.reports import Reports
+
+LOG = logging.getLogger(__name__)
+
+RECOVERY_SECONDS = 1.0
+FIRST_CONTACT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class CloudSite:
+    """The `flows.gateways.Site` of one request."""
+
+    cloud: Cloud
+    gate: Gate
+    request_id: str
+
+    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
+        return self.gate.stage(caller, resource_request=resource_request)
+
+    def project_exists(self, project_id: str) -> bool:
+        return self.cloud.identity(self.request_id).project_exists(project_id)
+
+    def nova_has(self, server: str) -> bool:
+        return self.cloud.nova(self.request_id).has(server)
+
+
+class Worker:
+    def __init__(self, runner: Runner, gate: Gate, cloud: Cloud | None = None) -> None:
+        self.runner, self.gate, self.cloud = runner, gate, cloud
+        self.recovery = recovery.Recovery(runner)
+        self._stopped = threading.Event()
+        self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
+
+    @classmethod
+    def from_conf(
+        cls,
+        conf: cfg.ConfigOpts,
+        database: Database,
+        os_cloud: str | None = None,
+        *,
+        in_process: bool = False,
+    ) -> Self:
+        """`in_process` is for a person at a terminal, who wants to hear of a wrong URL soon."""
+        options = conf.conductor
+        cloud = Cloud.from_conf(conf, os_cloud, cache_seconds=options.cache_seconds)
+        if not cloud.has_credentials:
+            if in_process or conf.upgrade.require_credentials:
+                raise PortError(
+                    Code.MISCONFIGURED,
+                    "There are no Neutron credentials: set "
+                    "[neutron] auth_type and its options, or give --os-cloud.",
+                )
+            LOG.warning(
+                "[neutron] has no credentials, so the computes will create and bind all "
+                "ports. Set [upgrade] require_credentials to make this an error."
+            )
+        pace = RealPace(options.max_parallel_ports)
+        gate = Gate(
+            conf,
+            Reports(database),
+            pace,
+            has_credentials=cloud.has_credentials,
+            nova_hosts=lambda: cloud.nova().compute_hosts(),
+        )
+
+        def gateways(context: Context) -> Gateways:
+            return Gateways(
+                cloud.network(context.request_id, context.user_token),
+                cloud.placement(context.request_id),
+                CloudSite(cloud, gate, context.request_id),
+            )
+
+        settings = Settings(
+            max_attempts=options.max_attempts,
+            hold_seconds=options.hold_seconds,
+            watch_seconds=options.watch_seconds,
+            base_mac=options.base_mac,
+            query_aggregates=conf.scheduler.query_placement_for_routed_network_aggregates,
+            first_contact_seconds=FIRST_CONTACT_SECONDS if in_process else None,
+        )
+        return cls(
+            Runner(
+                database,
+                gateways,
+                pace,
+                worker=f"{socket.gethostname()}:{os.getpid()}",
+                settings=settings,
+                max_operations=options.max_operations,
+            ),
+            gate,
+            cloud,
+        )
+
+    def start(self, *, recover: bool = True) -> None:
+        self._repeat(RENEW_SECONDS, self.runner.renew_leases)
+        if recover:
+            self._repeat(RECOVERY_SECONDS, self._recover)
+
+    def _recover(self) -> None:
+        if not self.runner.draining:
+            self.recovery.start_due(self._pool)
+
+    def _repeat(self, seconds: float, action: Callable[[], None]) -> None:
+        def loop() -> None:
+            failing = False
+            while not self._stopped.wait(seconds):
+                try:
+                    action()
+                    failing = False
+                except PortError as error:
+                    if not failing:
+                        LOG.warning("Recovery is paused: %s %s", error.message, error.detail)
+                    failing = True
+                except Exception:
+                    LOG.exception("A periodic task hit a defect.")
+
+        threading.Thread(target=loop, daemon=True).start()
+
+    def stop(self) -> None:
+        """Take on nothing more, and return when recovery's operations have ended."""
+        self.runner.draining = True
+        self._pool.shutdown()
+        self._stopped.set()

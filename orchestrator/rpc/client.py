@@ -1,0 +1,254 @@
+"""The typed client. It repeats a lost call with the same key, until the call's deadline."""
+
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from flows.errors import Code, PortError
+from flows.model import HAND_OFF_VERSION, Candidate, HandOff, MoveRequest, Nic, Request, Sighting
+from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
+from orchestrator.rpc import wire
+from orchestrator.store.rows import Operation, PortUse, Review
+
+T = TypeVar("T")
+
+Send = Callable[[str, Mapping[str, Any], Mapping[str, Any], float], Mapping[str, Any]]
+"""(method, context, arguments, seconds to wait) -> reply. Raises UNAVAILABLE if none comes."""
+
+ATTEMPT_SECONDS = 5.0
+GRACE_SECONDS = 15.0  # An operation that its deadline stops must still revert, and say so.
+
+
+@dataclass(frozen=True)
+class Client:
+    """Every method raises `PortError`. Safe to share between threads.
+
+    `caller` names the service that owns the servers; only it can change them. `timeout` is each
+    call's deadline. Unless `wait_if_overloaded`, a full worker's refusal is raised at once.
+    """
+
+    send: Send
+    caller: str
+    timeout: float = 60.0
+    wait_if_overloaded: bool = False
+    request_id: str | None = None
+    user_token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def over(
+        cls, transport: Any, caller: str, *, timeout: float = 60.0, wait_if_overloaded: bool = False
+    ) -> Self:
+        """A client on a transport from `oslo_messaging.get_rpc_transport`."""
+        from orchestrator.rpc.sender import Sender  # oslo.messaging is slow to import.
+
+        return cls(Sender(transport), caller, timeout, wait_if_overloaded)
+
+    def for_request(self, request_id: str | None = None, user_token: str | None = None) -> Self:
+        """The id reaches Neutron's and Placement's logs. The token serves only external DNS."""
+        return replace(self, request_id=request_id, user_token=user_token)
+
+    # Boot
+
+    def prepare(self, request: Request, *, key: str | None = None) -> HandOff:
+        """Get or create the ports, and return the constraints for your scheduler."""
+        return self._operate("prepare", request.server, key, request=request)
+
+    def bind(
+        self, server: str, candidates: Sequence[Candidate], *, key: str | None = None
+    ) -> HandOff:
+        """Bind on the first of your candidates that works. The ports stay if none does."""
+        return self._operate("bind", server, key, candidates=tuple(candidates))
+
+    def renew(self, servers: Sequence[str]) -> None:
+        """Keep uncommitted work from lapsing; call this every 10 s from `prepare` to `commit`."""
+        self._ask("renew", type(None), caller=self.caller, servers=servers)
+
+    def commit(self, server: str, *, key: str | None = None) -> HandOff:
+        """Take the ports over. Start the guest only once this has returned."""
+        return self._operate("commit", server, key)
+
+    def allocate(self, request: Request, *, key: str | None = None) -> HandOff:
+        """Prepare, pick a host from Placement, bind and commit."""
+        return self._operate("allocate", request.server, key, request=request)
+
+    def dry_run(self, request: Request) -> DryRun:
+        """Where `allocate` would land, with no write."""
+        return self._ask("dry_run", DryRun, slow=True, caller=self.caller, request=request)
+
+    def reschedule(self, server: str, *, key: str | None = None) -> HandOff:
+        """Take the same ports to another host. No guest may be running."""
+        return self._operate("reschedule", server, key)
+
+    def release(
+        self, server: str, sighting: Sighting | None = None, *, key: str | None = None
+    ) -> HandOff:
+        """Give everything up. The reply's `debts` are what is still to be cleaned."""
+        return self._operate("release", server, key, sighting=sighting)
+
+    def abandon(self, server: str, *, key: str | None = None) -> HandOff:
+        """Release the server only if it has not been committed."""
+        return self._operate("abandon", server, key)
+
+    # Moves, attach and detach
+
+    def prepare_move(
+        self,
+        server: str,
+        move: MoveRequest,
+        sighting: Sighting | None = None,
+        *,
+        key: str | None = None,
+    ) -> HandOff:
+        """Read the ports again, and return the constraints for your scheduler."""
+        return self._operate("prepare_move", server, key, move=move, sighting=sighting)
+
+    def bind_move(
+        self, server: str, candidates: Sequence[Candidate] | None = None, *, key: str | None = None
+    ) -> HandOff:
+        """Claim and bind a target: one of your candidates, or else of Placement's."""
+        return self._operate(
+            "bind_move", server, key, candidates=None if candidates is None else tuple(candidates)
+        )
+
+    def finish_move(self, server: str, *, key: str | None = None) -> HandOff:
+        """Cut over, or confirm: the target stays and the source is freed."""
+        return self._operate("finish_move", server, key)
+
+    def abort_move(self, server: str, *, key: str | None = None) -> HandOff:
+        """Revert: the source stays and the target is freed."""
+        return self._operate("abort_move", server, key)
+
+    def move(
+        self, server: str, move: MoveRequest, *, finish: bool = True, key: str | None = None
+    ) -> HandOff:
+        """Prepare, bind and, unless told otherwise, finish a move."""
+        return self._operate("move", server, key, move=move, finish=finish)
+
+    def attach(
+        self, server: str, nic: Nic, security_groups: Sequence[str] = (), *, key: str | None = None
+    ) -> HandOff:
+        """Add one NIC, as the server's last."""
+        return self._operate("attach", server, key, nic=nic, security_groups=tuple(security_groups))
+
+    def detach(self, server: str, port_id: str, *, key: str | None = None) -> HandOff:
+        """Remove one NIC. A port that the server does not have is left alone."""
+        return self._operate("detach", server, key, port_id=port_id)
+
+    def follow(self, server: str, sighting: Sighting, *, key: str | None = None) -> HandOff:
+        """Say where the server is and which ports it has, after changing that by yourself."""
+        return self._operate("follow", server, key, sighting=sighting)
+
+    # Queries and upkeep
+
+    def show(self, server: str) -> HandOff:
+        """The server, with its ports as Neutron has them now."""
+        return self._ask("show", HandOff, server=server)
+
+    def list_servers(self) -> Iterator[HandOff]:
+        """Every caller's servers, as the ledger has them."""
+        after = ""
+        while page := self._ask("list_servers", list[HandOff], after=after):
+            yield from page
+            after = page[-1].server
+
+    def list_operations(
+        self, server: str | None = None, *, running: bool = False, limit: int = 100
+    ) -> list[Operation]:
+        """The newest, up to 500, oldest first, with their steps."""
+        return self._ask(
+            "list_operations", list[Operation], server=server, running=running, limit=limit
+        )
+
+    def get_operation(self, operation_id: str) -> Operation:
+        return self._ask("get_operation", Operation, operation_id=operation_id)
+
+    def cancel_operation(self, operation_id: str) -> Operation:
+        """Ask it to revert. One that only goes forward, as a release does, carries on."""
+        return self._ask("cancel_operation", Operation, operation_id=operation_id)
+
+    def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
+        """The servers that have had these ports, also after deletion."""
+        return self._ask("port_uses", list[PortUse], port_ids=port_ids)
+
+    def review(self, also: Sequence[str] = ()) -> list[Review]:
+        """Your servers that are due to be compared with your own records, and those named."""
+        return self._ask("review", list[Review], caller=self.caller, also=also)
+
+    def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:
+        """Say, for that long, which hand-off version one of your computes accepts."""
+        self._ask(
+            "report", type(None), caller=self.caller, name=name, version=version, seconds=seconds
+        )
+
+    def gate(self, caller: str | None = None) -> GateStatus:
+        """The stage in force for a caller, and what holds it back."""
+        return self._ask("gate", GateStatus, caller=caller or self.caller)
+
+    def recover(self) -> Recovered:
+        """One pass of take-over, sweep and debts, now."""
+        return self._ask("recover", Recovered, slow=True)
+
+    def ping(self) -> str:
+        """The name of a worker that can reach its database."""
+        return self._ask("ping", str)
+
+    def _operate(self, method: str, server: str, key: str | None, **arguments: Any) -> HandOff:
+        deadline = time.time() + self.timeout
+        call = {
+            "server": server,
+            "caller": self.caller,
+            "key": key or str(uuid.uuid4()),
+            "deadline": deadline,
+            "arguments": wire.encode(Arguments(**arguments)),
+        }
+        return self._call(method, HandOff, call, deadline, ATTEMPT_SECONDS)
+
+    def _ask(self, method: str, kind: type[T], *, slow: bool = False, **arguments: Any) -> T:
+        return self._call(
+            method,
+            kind,
+            wire.encode(arguments),
+            time.time() + self.timeout,
+            self.timeout if slow else ATTEMPT_SECONDS,
+        )
+
+    def _call(
+        self,
+        method: str,
+        kind: type[T],
+        arguments: dict[str, Any],
+        deadline: float,
+        attempt_seconds: float,
+    ) -> T:
+        context = {
+            "request_id": self.request_id or f"req-{uuid.uuid4()}",
+            "auth_token": self.user_token,
+        }
+        give_up, pause = deadline, 0.05
+        while True:
+            try:
+                wait = max(0.5, min(attempt_seconds, give_up - time.time()))
+                reply = wire.decode(
+                    self.send(method, context, arguments, wait), wire.Reply, "reply"
+                )
+            except PortError as silence:
+                if not silence.retryable:
+                    raise
+                error = silence
+            else:
+                if reply.error is None:
+                    return wire.decode(reply.result, kind, "result")
+                error = PortError.from_fault(reply.error)
+                if reply.repeat_with:
+                    arguments = {**arguments, "key": reply.repeat_with}
+                    if error.code is Code.IN_PROGRESS:
+                        give_up, pause = deadline + GRACE_SECONDS, 0.05
+                elif not (error.code is Code.OVERLOADED and self.wait_if_overloaded):
+                    raise error
+            if time.time() + pause > give_up:
+                raise error
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, 1.0)

@@ -1,0 +1,131 @@
+"""The server's side: from a message to the conductor and back. No error leaves as an exception."""
+
+import functools
+import inspect
+import logging
+import re
+import typing
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from oslo_context.context import RequestContext, generate_request_id
+
+from flows import validation
+from flows.errors import Code, Fault, PortError
+from flows.model import HandOff, Request
+from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
+from orchestrator.conductor.queries import Queries
+from orchestrator.rpc import wire
+
+if TYPE_CHECKING:
+    from orchestrator.conductor.worker import Worker
+
+LOG = logging.getLogger(__name__)
+
+_REQUEST_ID = re.compile(r"req-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TOKEN = re.compile(r"[\x21-\x7e]{1,16384}")
+
+LEDGER_QUERIES = (
+    "list_servers",
+    "list_operations",
+    "get_operation",
+    "cancel_operation",
+    "port_uses",
+    "renew",
+    "review",
+    "report",
+)
+WORKER_QUERIES = ("ping", "show", "dry_run", "gate", "recover")
+METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
+
+
+def _context(raw: Mapping[str, Any]) -> Context:
+    """Both values end up in HTTP headers, so anything unlike them is dropped."""
+    request_id, token = str(raw.get("request_id")), raw.get("auth_token")
+    return Context(
+        request_id=request_id if _REQUEST_ID.fullmatch(request_id) else generate_request_id(),
+        user_token=token if isinstance(token, str) and _TOKEN.fullmatch(token) else None,
+    )
+
+
+@functools.cache
+def _signature(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, Any]]:
+    return inspect.signature(function), typing.get_type_hints(function)
+
+
+def _invoke(
+    method: Callable[..., Any], fixed: tuple[object, ...], arguments: Mapping[str, Any]
+) -> Any:
+    signature, hints = _signature(method)
+    values = {
+        name: wire.decode(value, hints[name], name)
+        for name, value in arguments.items()
+        if name in signature.parameters
+    }
+    try:
+        signature.bind(*fixed, **values)
+    except TypeError as error:
+        raise PortError(Code.INVALID_REQUEST, f"Invalid call: {error}.") from None
+    return method(*fixed, **values)
+
+
+class Endpoint:
+    """`worker` is called only when a method needs one, so reading the ledger loads no graph."""
+
+    def __init__(self, queries: Queries, worker: Callable[[], "Worker"]) -> None:
+        self._queries, self._worker = queries, worker
+
+    def handle(
+        self, method: str, raw_context: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        context = _context(raw_context)
+        RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
+        try:
+            if method in wire.OPERATIONS:
+                reply = self._operate(
+                    wire.decode({**arguments, "kind": method}, Call, "call"), context
+                )
+            elif method in LEDGER_QUERIES:
+                reply = wire.Reply(result=_invoke(getattr(self._queries, method), (), arguments))
+            else:
+                reply = wire.Reply(result=_invoke(getattr(self, method), (context,), arguments))
+        except PortError as error:
+            reply = wire.Reply(error=error.fault)
+        except Exception as error:
+            LOG.exception("%s hit a defect.", method)
+            reply = wire.Reply(
+                error=Fault(
+                    Code.INTERNAL.value,
+                    "The port service hit an internal error.",
+                    type(error).__name__,
+                )
+            )
+        encoded: dict[str, Any] = wire.encode(reply)
+        return encoded
+
+    def _operate(self, call: Call, context: Context) -> wire.Reply:
+        try:
+            return wire.Reply(result=self._worker().runner.submit(call, context))
+        except InProgress as error:
+            return wire.Reply(error=error.fault, repeat_with=error.key)
+
+    def ping(self, context: Context) -> str:
+        """The worker's name, if it can reach its database."""
+        self._queries.list_operations(limit=1)
+        return self._worker().runner.worker
+
+    def show(self, context: Context, server: str) -> HandOff:
+        from orchestrator.conductor import previews
+
+        return previews.show(self._worker().runner, context, server)
+
+    def dry_run(self, context: Context, caller: str, request: Request) -> DryRun:
+        from orchestrator.conductor import previews
+
+        return previews.dry_run(self._worker().runner, context, caller, request)
+
+    def gate(self, context: Context, caller: str) -> GateStatus:
+        return self._worker().gate.status(validation.identifier("caller", caller))
+
+    def recover(self, context: Context) -> Recovered:
+        return self._worker().recovery.run(everything=True)

@@ -1,0 +1,79 @@
+"""port-conductor: one worker, serving the RPC API until SIGTERM. SIGHUP reloads the stage."""
+
+import contextlib
+import queue
+import signal
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_log import log
+
+from flows.errors import Code, PortError
+from orchestrator import conf as options
+from orchestrator.conductor.queries import Queries
+from orchestrator.conductor.worker import Worker
+from orchestrator.rpc.endpoint import Endpoint
+from orchestrator.rpc.server import get_server
+from orchestrator.store.database import Database
+
+LOG = log.getLogger(__name__)
+
+SPARE_THREADS = 32  # Beyond the operations' own, so that queries and refusals never queue.
+SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+
+
+@contextlib.contextmanager
+def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterator[Worker]:
+    """Serve while entered. On leaving, take no more calls and wait for those in progress."""
+    with contextlib.closing(Database.from_conf(conf)) as database:
+        database.ensure_current()
+        worker = Worker.from_conf(conf, database)
+        endpoint = Endpoint(
+            Queries(database, worker.runner.pace, conf.conductor.hold_seconds), lambda: worker
+        )
+        server = get_server(transport, endpoint, socket.gethostname())
+        worker.start()
+        server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
+        try:
+            yield worker
+        finally:
+            server.stop()
+            server.wait()
+            worker.stop()
+
+
+def _serve(argv: Sequence[str]) -> None:
+    conf = cfg.ConfigOpts()
+    log.register_options(conf)
+    options.register(conf)
+    conf(argv, project="port-orchestrator", prog="port-conductor")
+    log.setup(conf, "port-conductor")
+    transport = oslo_messaging.get_rpc_transport(conf)
+    with serving(conf, transport) as worker:
+        # Until now a signal ends the process at once, also while it waits for the broker.
+        received: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for number in SIGNALS:
+            signal.signal(number, lambda number, _frame: received.put(number))
+        LOG.info("Worker %s is serving.", worker.runner.worker)
+        while received.get() == signal.SIGHUP:
+            try:
+                conf.mutate_config_files()
+            except cfg.Error as error:
+                LOG.error("The configuration was not reloaded: %s", error)
+        LOG.info("Draining.")
+    transport.cleanup()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _serve(sys.argv[1:] if argv is None else argv)
+    except PortError as error:
+        print(f"port-conductor: {error.message} {error.detail}".rstrip(), file=sys.stderr)
+        return 3 if error.code is Code.UNAVAILABLE else 1
+    except (cfg.Error, oslo_messaging.MessagingException) as error:
+        print(f"port-conductor: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,201 @@
+"""The operations: one row each, and at most one running for a server."""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from flows.errors import Code, Fault, PortError
+from flows.gateways import Pace
+from flows.model import State, Step
+from orchestrator.store import documents, ledger
+from orchestrator.store.database import Database, Duplicate, Row
+from orchestrator.store.lease import LEASE_SECONDS, Lease
+from orchestrator.store.rows import Operation, Outcome
+from orchestrator.store.schema import operations, ports, reports, servers
+
+PURGE_BATCH = 500
+
+_INSERT = operations.insert()
+_SELECT = sa.select(operations)
+_VALUE = sa.bindparam("value", type_=sa.String)
+_BY_ID = _SELECT.where(operations.c.id == _VALUE)
+_BY_KEY = _SELECT.where(operations.c.call_key == _VALUE)
+_BY_SERVER = _SELECT.where(operations.c.running_on == _VALUE)
+
+
+def _parse(row: Row) -> Operation:
+    outcome: Outcome | None = None
+    try:
+        steps = documents.load(row.steps, tuple[Step, ...], f"history of operation {row.id}")
+    except PortError as error:  # History is not needed to finish the work.
+        steps = (
+            Step(at=row.started_at, name="history", result=error.code.value, detail=error.message),
+        )
+    if row.ended_at is not None:
+        try:
+            outcome = documents.load(row.outcome or "", Outcome, f"outcome of operation {row.id}")
+        except PortError as error:
+            outcome = Outcome(error=Fault(Code.MISCONFIGURED.value, error.message))
+    return Operation(
+        id=row.id,
+        key=row.call_key,
+        server=row.server_id,
+        kind=row.kind,
+        caller=row.caller,
+        request_id=row.request_id,
+        graph_version=row.graph_version,
+        arguments=row.arguments,
+        worker=row.worker,
+        fence=row.fence,
+        lease_until=row.lease_until,
+        deadline=row.deadline,
+        cancelled=row.cancelled,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+        steps=steps,
+        outcome=outcome,
+    )
+
+
+class Journal:
+    def __init__(self, database: Database, pace: Pace) -> None:
+        self._database, self._pace = database, pace
+
+    def begin(self, operation: Operation) -> Lease | None:
+        """None if its key is taken, or its server has an operation running."""
+        operation = replace(operation, lease_until=self._pace.now() + LEASE_SECONDS)
+        try:
+            with self._database.transaction() as connection:
+                connection.execute(
+                    _INSERT,
+                    {
+                        "id": operation.id,
+                        "call_key": operation.key,
+                        "server_id": operation.server,
+                        "running_on": operation.server,
+                        "kind": operation.kind,
+                        "caller": operation.caller,
+                        "request_id": operation.request_id,
+                        "graph_version": operation.graph_version,
+                        "arguments": operation.arguments,
+                        "worker": operation.worker,
+                        "fence": operation.fence,
+                        "lease_until": operation.lease_until,
+                        "deadline": operation.deadline,
+                        "cancelled": False,
+                        "started_at": operation.started_at,
+                        "steps": "[]",
+                    },
+                )
+                row = ledger.read_row(connection, operation.server)
+        except Duplicate:
+            return None
+        return Lease(self._database, self._pace, operation, row)
+
+    def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
+        """None unless its lease has lapsed and no other worker was quicker."""
+        now = self._pace.now()
+        with self._database.transaction() as connection:
+            won = connection.execute(
+                operations.update()
+                .where(
+                    operations.c.id == operation.id,
+                    operations.c.fence == operation.fence,
+                    operations.c.lease_until < now,
+                )
+                .values(
+                    worker=worker,
+                    fence=operation.fence + 1,
+                    lease_until=now + LEASE_SECONDS,
+                    deadline=deadline,
+                )
+            ).rowcount
+            if not won:
+                return None
+            taken = _parse(connection.execute(_BY_ID, {"value": operation.id}).one())
+            row = ledger.read_row(connection, operation.server)
+        return Lease(self._database, self._pace, taken, row)
+
+    def _all(self, query: sa.Executable, **values: object) -> list[Operation]:
+        with self._database.transaction() as connection:
+            rows = connection.execute(query, values).all()
+        return [_parse(row) for row in rows]
+
+    def get(self, operation_id: str) -> Operation | None:
+        return next(iter(self._all(_BY_ID, value=operation_id)), None)
+
+    def with_key(self, key: str) -> Operation | None:
+        return next(iter(self._all(_BY_KEY, value=key)), None)
+
+    def running_on(self, server: str) -> Operation | None:
+        return next(iter(self._all(_BY_SERVER, value=server)), None)
+
+    def lapsing(self, before: float, limit: int | None = 100) -> list[Operation]:
+        """Running operations whose lease ends before then."""
+        return self._all(
+            _SELECT.where(operations.c.lease_until < before)
+            .order_by(operations.c.lease_until)
+            .limit(limit)
+        )
+
+    def latest(
+        self, *, server: str | None = None, running: bool = False, limit: int = 100
+    ) -> list[Operation]:
+        """The newest, oldest first."""
+        query = _SELECT.order_by(operations.c.started_at.desc()).limit(limit)
+        if server is not None:
+            query = query.where(operations.c.server_id == server)
+        if running:
+            query = query.where(operations.c.lease_until > 0)
+        return self._all(query)[::-1]
+
+    def cancel(self, operation_id: str) -> None:
+        """Its worker learns of this at its next write or renewal, and reverts."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                operations.update()
+                .values(cancelled=True)
+                .where(operations.c.id == operation_id, operations.c.ended_at.is_(None))
+            )
+
+    def purge(self, before: float) -> int:
+        """Drop ended operations, and the history of servers that are gone. Returns how many.
+
+        A call can be repeated until its deadline, so its row stays at least that long.
+        """
+        now, count = self._pace.now(), 0
+        old = (
+            sa.select(operations.c.id)
+            .limit(PURGE_BATCH)
+            .where(
+                operations.c.started_at < before,
+                operations.c.ended_at < before,
+                operations.c.deadline < now,
+            )
+        )
+        while True:
+            with self._database.transaction() as connection:
+                ids = list(connection.execute(old).scalars())
+                count += connection.execute(
+                    operations.delete().where(operations.c.id.in_(ids))
+                ).rowcount
+            if len(ids) < PURGE_BATCH:
+                break
+        with self._database.transaction() as connection:
+            connection.execute(
+                servers.delete().where(
+                    servers.c.state == State.RELEASED.value,
+                    servers.c.debt_due.is_(None),
+                    servers.c.changed_at < min(before, now - ledger.LAST_REVIEW),
+                    ~sa.exists().where(operations.c.server_id == servers.c.id),
+                )
+            )
+            connection.execute(
+                ports.delete().where(
+                    ports.c.added_at < before,
+                    ~sa.exists().where(servers.c.id == ports.c.server_id),
+                    ~sa.exists().where(operations.c.server_id == ports.c.server_id),
+                )
+            )
+            connection.execute(reports.delete().where(reports.c.expires_at < min(before, now)))
+        return count

@@ -1,0 +1,153 @@
+"""One worker's right to run one operation, and through it to write one server's record."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from flows.errors import Code, LeaseLost, PortError
+from flows.gateways import Pace
+from flows.model import Step
+from flows.record import Record
+from orchestrator.store import documents, ledger
+from orchestrator.store.database import Database, Duplicate, Row
+from orchestrator.store.rows import Operation, Outcome
+from orchestrator.store.schema import operations
+
+LEASE_SECONDS = 6.0
+RENEW_SECONDS = 2.0
+MAX_STEPS = 2000
+
+_MINE = sa.and_(
+    operations.c.id == sa.bindparam("mine"),
+    operations.c.fence == sa.bindparam("my_fence"),
+    operations.c.ended_at.is_(None),
+)
+_WRITE = operations.update().where(_MINE)
+_WRITE_UNLESS_CANCELLED = _WRITE.where(operations.c.cancelled == sa.false())
+_ERASE = operations.delete().where(_MINE)
+
+
+class Lease:
+    """The `flows.gateways.Ledger` of a running operation.
+
+    Every write first updates the operation's row under its fencing number, in the same
+    transaction, so a worker that has been replaced can change nothing.
+    """
+
+    def __init__(
+        self, database: Database, pace: Pace, operation: Operation, row: "Row | None"
+    ) -> None:
+        self._database, self._pace = database, pace
+        self.operation = operation
+        self.cancelled = operation.cancelled
+        self.steps = list(operation.steps)
+        self.news = True  # Whether the server's caller should look at it again soon.
+        self.damage: PortError | None = None
+        self._until = operation.lease_until or 0.0
+        self._lost = self._ended = False
+        self._lock = threading.RLock()
+        self.record: Record | None = None
+        try:
+            self.record = ledger.parse(row) if row else None
+        except PortError as error:
+            self.damage = error
+        self._stored = self.record
+
+    def check(self) -> None:
+        if self._lost:
+            raise LeaseLost(self.operation.id)
+        if self._pace.now() > self._until - RENEW_SECONDS:  # We were stalled, or renewals fail.
+            self._persist(self._fence)
+
+    def renew(self) -> None:
+        """Extend the lease, and learn of a cancellation. A write does both anyway."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if not (self._lost or self._ended):
+                    self._once(self._fence)
+            finally:
+                self._lock.release()
+
+    def note(self, step: Step) -> None:
+        if len(self.steps) < MAX_STEPS:
+            self.steps.append(step)
+
+    def keep(self, record: Record) -> None:
+        self.record = record
+
+    def save(self, record: Record) -> None:
+        def write(connection: sa.Connection) -> None:
+            self._fence(connection, steps=documents.dump(self.steps))
+            ledger.write(
+                connection, self._stored, record, self._pace.now(), final=False, news=self.news
+            )
+
+        try:
+            self._persist(write)
+        except Duplicate:
+            wanted = sorted(record.reserved_ports)
+            taken = ledger.Ledger(self._database).reserved(wanted, but_for=record.server) or wanted
+            raise PortError(Code.PORT_IN_USE, f"Port {', '.join(taken)} is in use.") from None
+        self.record = self._stored = record
+
+    def finish(self, outcome: Outcome, *, erase: bool = False) -> Operation:
+        """Store the last record and the outcome together. `erase` leaves no journal row."""
+        now = self._pace.now()
+
+        def write(connection: sa.Connection) -> None:
+            self._fence(
+                connection,
+                steps=documents.dump(self.steps),
+                ended_at=None if erase else now,
+                lease_until=None,
+                running_on=None,
+                outcome=documents.dump(outcome),
+            )
+            if self.record and (self.record is not self._stored or self.record.spent):
+                ledger.write(connection, self._stored, self.record, now, final=True, news=self.news)
+            if erase:
+                connection.execute(_ERASE, self._key)
+
+        try:
+            self._persist(write)
+        except Duplicate:  # Only what was kept, never saved, can clash; and that can be read again.
+            self.record = self._stored
+            self._persist(write)
+        self._ended = True
+        return replace(
+            self.operation, ended_at=now, lease_until=None, outcome=outcome, steps=tuple(self.steps)
+        )
+
+    @property
+    def _key(self) -> dict[str, Any]:
+        return {"mine": self.operation.id, "my_fence": self.operation.fence}
+
+    def _fence(self, connection: sa.Connection, **values: Any) -> None:
+        values = {**self._key, "lease_until": self._pace.now() + LEASE_SECONDS, **values}
+        if connection.execute(_WRITE_UNLESS_CANCELLED, values).rowcount:
+            return
+        if not connection.execute(_WRITE, values).rowcount:
+            self._lost = True
+            raise LeaseLost(self.operation.id)
+        self.cancelled = True
+
+    def _once(self, write: Callable[[sa.Connection], None]) -> None:
+        until = self._pace.now() + LEASE_SECONDS
+        with self._database.transaction() as connection:
+            write(connection)
+        self._until = until
+
+    def _persist(self, write: Callable[[sa.Connection], None]) -> None:
+        """Ride out a short outage. After a longer one the operation is there to be taken over."""
+        with self._lock:
+            while not self._lost:
+                try:
+                    self._once(write)
+                    return
+                except PortError:
+                    self._lost = self._pace.now() > self._until
+                    self._pace.sleep(0.05 + self._pace.random() / 4)
+        raise LeaseLost(self.operation.id)

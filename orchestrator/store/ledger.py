@@ -1,0 +1,248 @@
+"""The servers' records. Only an operation's lease may change one: see `lease.py`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from flows import hand_off
+from flows.errors import PortError
+from flows.model import State
+from flows.record import Record
+from orchestrator.store import documents
+from orchestrator.store.database import Database, Row
+from orchestrator.store.rows import PortUse, Review
+from orchestrator.store.schema import ports, reservations, servers
+
+FIRST_REVIEW = 4.0
+LAST_REVIEW = 3600.0
+BATCH = 500
+
+_SERVER = sa.bindparam("server", type_=sa.String)
+_HOLD = sa.bindparam("hold", type_=sa.Double)
+_READ = sa.select(servers.c.id, servers.c.record, servers.c.hold_until)
+_READ_ONE = _READ.where(servers.c.id == _SERVER)
+_INSERT = servers.insert()
+_UPDATE = (
+    servers.update()
+    .where(servers.c.id == _SERVER)
+    .values(
+        # The caller may have renewed the hold since this record was read.
+        hold_until=sa.case((servers.c.hold_until > _HOLD, servers.c.hold_until), else_=_HOLD)
+    )
+)
+_DELETE = servers.delete().where(servers.c.id == _SERVER)
+_UNRESERVE = reservations.delete().where(reservations.c.server_id == _SERVER)
+_PORTS_OF = sa.select(ports.c.port_id).where(ports.c.server_id == _SERVER)
+_ADD_PORTS = ports.insert()
+
+
+def read_row(connection: sa.Connection, server: str) -> "Row | None":
+    return connection.execute(_READ_ONE, {"server": server}).first()
+
+
+def parse(row: Row) -> Record:
+    record = documents.load(row.record, Record, f"record of server {row.id}")
+    return replace(record, hold_until=row.hold_until)
+
+
+def _ports_in(record: Record | None) -> dict[str, bool]:
+    """By id, whether we made it: a port that we merely follow was added by no operation."""
+    entries = (*record.ports, *(debt.port for debt in record.debts if debt.port)) if record else ()
+    return {entry.seen.id: entry.owned and bool(entry.added_by) for entry in entries if entry.seen}
+
+
+def write(
+    connection: sa.Connection,
+    old: Record | None,
+    new: Record,
+    now: float,
+    *,
+    final: bool,
+    news: bool,
+) -> None:
+    """Replace `old`. Safe to repeat. `news` has the caller review the server soon."""
+    key = {"server": new.server}
+    if final and new.spent:
+        connection.execute(_DELETE, key)
+    else:
+        values: dict[str, Any] = {
+            "caller": new.caller,
+            "state": new.state.value,
+            "record": documents.dump(new),
+            "debt_due": min((debt.due for debt in new.debts), default=None),
+            "owed": sum(not debt.paid for debt in new.debts),
+        }
+        wanted = new.live or new.unreported
+        if news or not wanted or not (old and old.live == new.live):
+            values |= {"changed_at": now, "review_at": now + FIRST_REVIEW if wanted else None}
+        if not connection.execute(_UPDATE, {**key, "hold": new.hold_until, **values}).rowcount:
+            connection.execute(
+                _INSERT,
+                {"id": new.server, "hold_until": new.hold_until, "changed_at": now, **values},
+            )
+    if (reserved := new.reserved_ports) != (old.reserved_ports if old else set()):
+        connection.execute(_UNRESERVE, key)
+        if reserved:
+            connection.execute(
+                reservations.insert(),
+                [{"port_id": port_id, "server_id": new.server} for port_id in sorted(reserved)],
+            )
+    if (has := _ports_in(new)).keys() - _ports_in(old).keys():
+        listed = set(connection.execute(_PORTS_OF, key).scalars())
+        if added := [
+            {"server_id": new.server, "port_id": port_id, "made_by_us": made, "added_at": now}
+            for port_id, made in has.items()
+            if port_id not in listed
+        ]:
+            connection.execute(_ADD_PORTS, added)
+
+
+class Ledger:
+    """Reads, and the writes that change no record."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, server: str) -> Record | None:
+        with self._database.transaction() as connection:
+            row = read_row(connection, server)
+        return parse(row) if row else None
+
+    def page(self, after: str = "", limit: int = BATCH) -> list[Record]:
+        """Live servers, and released ones that still owe something, in order of id."""
+        query = _READ.where(
+            servers.c.id > after,
+            sa.or_(servers.c.state != State.RELEASED.value, servers.c.owed > 0),
+        )
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()
+        return [parse(row) for row in rows]
+
+    def reserved(self, port_ids: Collection[str], *, but_for: str) -> list[str]:
+        with self._database.transaction() as connection:
+            return list(
+                connection.execute(
+                    sa.select(reservations.c.port_id).where(
+                        reservations.c.port_id.in_(port_ids), reservations.c.server_id != but_for
+                    )
+                ).scalars()
+            )
+
+    def uses(self, port_ids: Sequence[str]) -> list[PortUse]:
+        """Which servers have had these ports, and whether we made them."""
+        found: list[PortUse] = []
+        with self._database.transaction() as connection:
+            for start in range(0, len(port_ids), BATCH):
+                rows = connection.execute(
+                    sa.select(ports)
+                    .where(ports.c.port_id.in_(port_ids[start : start + BATCH]))
+                    .order_by(ports.c.added_at)
+                )
+                found += [
+                    PortUse(port_id=row.port_id, server=row.server_id, made_by_us=row.made_by_us)
+                    for row in rows
+                ]
+        return found
+
+    def renew(self, caller: str, server_ids: Sequence[str], until: float) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                servers.update()
+                .values(hold_until=until)
+                .where(
+                    servers.c.id.in_(server_ids),
+                    servers.c.caller == caller,
+                    servers.c.hold_until < until,
+                )
+            )
+
+    def due(
+        self, now: float, *, every_debt: bool = False, limit: int | None = BATCH
+    ) -> dict[str, str]:
+        """The servers with a lapsed hold or a debt that is due, and their callers."""
+        columns = sa.select(servers.c.id, servers.c.caller).limit(limit)
+        owing = servers.c.debt_due.is_not(None) if every_debt else servers.c.debt_due <= now
+        with self._database.transaction() as connection:
+            rows = [
+                *connection.execute(
+                    columns.where(
+                        servers.c.hold_until < now, servers.c.state != State.RELEASED.value
+                    )
+                ),
+                *connection.execute(columns.where(owing).order_by(servers.c.debt_due)),
+            ]
+        return {row.id: row.caller for row in rows}
+
+    def postpone(self, server: str, until: float) -> None:
+        """Keep a record that cannot be read from being tried again at once."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                servers.update()
+                .where(servers.c.id == server)
+                .values(
+                    {
+                        column: sa.case((column.is_not(None), until))
+                        for column in (servers.c.hold_until, servers.c.debt_due)
+                    }
+                )
+            )
+
+    def debts(self) -> int:
+        """How many are unpaid."""
+        with self._database.transaction() as connection:
+            return int(
+                connection.execute(
+                    sa.select(sa.func.sum(servers.c.owed)).where(servers.c.debt_due.is_not(None))
+                ).scalar()
+                or 0
+            )
+
+    def reviews(self, caller: str, now: float, also: Sequence[str] = ()) -> list[Review]:
+        """Those that are due, or named. Each is next due after a quarter of its idle time."""
+        query = _READ.add_columns(servers.c.changed_at).where(servers.c.caller == caller)
+        with self._database.transaction() as connection:
+            rows = {
+                row.id: row
+                for row in connection.execute(
+                    query.where(servers.c.review_at <= now)
+                    .order_by(servers.c.review_at)
+                    .limit(BATCH)
+                )
+            }
+            if also:
+                rows |= {
+                    row.id: row
+                    for row in connection.execute(
+                        query.where(servers.c.id.in_(also), servers.c.review_at.is_not(None))
+                    )
+                }
+            if rows:
+                connection.execute(
+                    servers.update().where(
+                        servers.c.id == _SERVER, servers.c.review_at.is_not(None)
+                    ),
+                    [
+                        {
+                            "server": row.id,
+                            "review_at": now
+                            + min(LAST_REVIEW, max(FIRST_REVIEW, (now - row.changed_at) / 4)),
+                        }
+                        for _, row in sorted(rows.items())
+                    ],
+                )
+        found = []
+        for row in rows.values():
+            try:
+                record = parse(row)
+            except PortError:
+                continue  # Any operation on it reports the damage; the others must go on.
+            found.append(
+                Review(
+                    hand_off=hand_off.describe(record, {}),
+                    idle_seconds=now - row.changed_at,
+                    lapsed=row.hold_until is not None and row.hold_until < now,
+                )
+            )
+        return found

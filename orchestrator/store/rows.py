@@ -1,0 +1,57 @@
+"""What the store reports about its rows. Free of SQL, so that clients can import it."""
+
+from dataclasses import dataclass
+
+from flows.errors import Fault
+from flows.model import HandOff, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    hand_off: HandOff | None = None
+    error: Fault | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    """One journal row."""
+
+    id: str
+    key: str
+    server: str
+    kind: str
+    caller: str
+    request_id: str
+    graph_version: int
+    arguments: str  # JSON.
+    worker: str
+    deadline: float
+    started_at: float
+    fence: int = 1  # One more at each take-over.
+    lease_until: float | None = None
+    cancelled: bool = False
+    ended_at: float | None = None
+    steps: tuple[Step, ...] = ()
+    outcome: Outcome | None = None
+
+    @property
+    def state(self) -> str:
+        if self.outcome is None:
+            return "cancelling" if self.cancelled else "running"
+        return "failed" if self.outcome.error else "done"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """A server that its caller should compare with what it knows."""
+
+    hand_off: HandOff
+    lapsed: bool  # Nobody renews its hold, so whoever was building it is gone.
+    idle_seconds: float  # Since its last operation.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortUse:
+    port_id: str
+    server: str
+    made_by_us: bool

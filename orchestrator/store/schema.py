@@ -1,0 +1,88 @@
+"""The tables. A record or a reply is one JSON document; the other columns are there to be searched.
+
+Times are seconds since the epoch, by the workers' clocks.
+"""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+REVISION = "0001"
+
+METADATA = sa.MetaData()
+DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
+
+servers = sa.Table(
+    "servers",
+    METADATA,
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("caller", sa.String(64), nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("hold_until", sa.Double),
+    sa.Column("debt_due", sa.Double),
+    sa.Column("owed", sa.Integer, nullable=False),
+    sa.Column("review_at", sa.Double),
+    sa.Column("changed_at", sa.Double, nullable=False),
+    sa.Column("record", DOCUMENT, nullable=False),
+    sa.Index("servers_hold", "hold_until"),
+    sa.Index("servers_debt", "debt_due"),
+    sa.Index("servers_review", "caller", "review_at"),
+)
+
+# The primary key is what lets only one of two servers have a user's port.
+reservations = sa.Table(
+    "reservations",
+    METADATA,
+    sa.Column("port_id", sa.String(36), primary_key=True),
+    sa.Column("server_id", sa.String(64), nullable=False),
+    sa.Index("reservations_server", "server_id"),
+)
+
+# Every port that a server has had. It outlives the record, for history and as proof of making.
+ports = sa.Table(
+    "ports",
+    METADATA,
+    sa.Column("server_id", sa.String(64), primary_key=True),
+    sa.Column("port_id", sa.String(36), primary_key=True),
+    sa.Column("made_by_us", sa.Boolean, nullable=False),
+    sa.Column("added_at", sa.Double, nullable=False),
+    sa.Index("ports_port", "port_id"),
+)
+
+operations = sa.Table(
+    "operations",
+    METADATA,
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("call_key", sa.String(64), nullable=False),
+    sa.Column("server_id", sa.String(64), nullable=False),
+    sa.Column("running_on", sa.String(64)),  # The server, until the operation ends.
+    sa.Column("kind", sa.String(32), nullable=False),
+    sa.Column("caller", sa.String(64), nullable=False),
+    sa.Column("request_id", sa.String(64), nullable=False),
+    sa.Column("graph_version", sa.Integer, nullable=False),
+    sa.Column("arguments", DOCUMENT, nullable=False),
+    sa.Column("worker", sa.String(255), nullable=False),
+    sa.Column("fence", sa.Integer, nullable=False),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("deadline", sa.Double, nullable=False),
+    sa.Column("cancelled", sa.Boolean, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("steps", DOCUMENT, nullable=False),
+    sa.Column("outcome", DOCUMENT),
+    sa.UniqueConstraint("call_key", name="operations_key"),
+    sa.UniqueConstraint("running_on", name="operations_running"),
+    sa.Index("operations_server", "server_id", "started_at"),
+    sa.Index("operations_lease", "lease_until"),
+    sa.Index("operations_started", "started_at"),
+)
+
+# The hand-off version that each compute, or each of a caller's settings, accepts.
+reports = sa.Table(
+    "reports",
+    METADATA,
+    sa.Column("caller", sa.String(64), primary_key=True),
+    sa.Column("name", sa.String(255), primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("reports_version", "caller", "version"),
+)

@@ -1,0 +1,28 @@
+"""One sandbox for the whole run, and the `world` fixtures."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from orchestrator.sandbox.cloud import Sandbox
+
+pytest.register_assert_rewrite("tests.doubles", "tests.worlds")
+
+from tests.worlds import doubles, real, world  # noqa: E402, F401
+
+
+@pytest.fixture(scope="session")
+def sandbox() -> Iterator["Sandbox"]:
+    from orchestrator.sandbox.cloud import Sandbox
+
+    with Sandbox() as cloud:
+        yield cloud
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "sandbox" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.sandbox)

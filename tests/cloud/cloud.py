@@ -46,6 +46,7 @@ FILTERS = [
     "PciPassthroughFilter",
 ]
 EXTRA_OPTIONS = "\n# Set by `configure`:\n"
+QUEUE_PREFIX = f"test-cloud-{BASE}"
 STOP_SECONDS = 200  # Longer than Nova's graceful_shutdown_timeout.
 
 
@@ -321,6 +322,22 @@ def environment():
     }
 
 
+def lossless_shutdown(name):
+    """Settings under which one of Nova's RPC services loses no message on SIGTERM.
+
+    By default oslo.messaging deletes its fanout queue as it closes, and meanwhile acknowledges and
+    drops whatever arrived after it stopped listening. Its queue manager skips the deletion. Queue
+    names then come from the process name, so each copy of a service needs its own.
+    """
+    if name not in ("conductor", "scheduler", *RACKS):
+        return {}
+    return {
+        "OS_OSLO_MESSAGING_RABBIT__USE_QUEUE_MANAGER": "true",
+        "OS_OSLO_MESSAGING_RABBIT__HOSTNAME": QUEUE_PREFIX,
+        "OS_OSLO_MESSAGING_RABBIT__PROCESSNAME": f"{name}-{time.time_ns()}",
+    }
+
+
 def run(*command):
     with open(ROOT / "log/setup.log", "a") as log:
         subprocess.run(
@@ -339,7 +356,7 @@ def start(*names):
             process = subprocess.Popen(
                 [str(word) for word in commands()[name]],
                 cwd=ROOT,
-                env={**environment(), "CLOUD_SERVICE": name},
+                env={**environment(), **lossless_shutdown(name), "CLOUD_SERVICE": name},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -621,6 +638,9 @@ def configure(*settings):
 
 def down():
     kill(*(pidfile.name for pidfile in ROOT.glob("pid/*")))
+    if ROOT.exists():
+        for counter in Path("/dev/shm").glob(f"{QUEUE_PREFIX}_*_qmanager"):
+            counter.unlink()
     shutil.rmtree(ROOT, ignore_errors=True)
 
 

@@ -73,7 +73,7 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
 
     # What the SDK and the YAML parser say can quote the file, passwords included.
     try:
-        config = OpenStackConfig(load_envvars=False)
+        config = OpenStackConfig()
         known = name in config.get_cloud_names()
     except Exception as error:  # noqa: BLE001
         raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.",

@@ -71,6 +71,11 @@ class Shortlist:
             )
         self._causes[host] = cause
 
+    def unfit(self, host: str) -> Unfit | None:
+        self._locate([host], fresh=False)
+        verdict = self._fit(host)
+        return verdict if isinstance(verdict, Unfit) else None
+
     def failed(self, host: str, cause: PortError) -> None:
         """A claim or bind there has failed, so what we knew of ports and addresses is old."""
         self._causes[host] = cause
@@ -107,7 +112,7 @@ class Shortlist:
                 self._queue.append(candidate)
                 if len(self._queue) == BATCH:
                     break
-        self._locate(fresh=False)
+        self._locate([each.host for each in self._queue], fresh=False)
         if self._keep:
             self._queue = deque(sorted(self._queue, key=self._changes_address))
         return bool(self._queue)
@@ -119,14 +124,13 @@ class Shortlist:
         self._refreshed, self._judge = True, None
         survey.forget(self._job)
         self._queue.extend(self._unfit)
-        self._locate(fresh=True)
+        self._locate([each.host for each in self._queue], fresh=True)
         return True
 
-    def _locate(self, *, fresh: bool) -> None:
+    def _locate(self, hosts: list[str], *, fresh: bool) -> None:
         job = self._job
         networks = survey.networks_of(job, job.ports)
-        if self._queue and any(networks[entry.network_id].routed for entry in job.ports):
-            hosts = [candidate.host for candidate in self._queue]
+        if hosts and any(networks[entry.network_id].routed for entry in job.ports):
             self._physical.update(job.insist(job.network.physical_networks, hosts, fresh=fresh))
 
     def _fit(self, host: str) -> tuple[Spot | None, ...] | Unfit:
@@ -160,7 +164,8 @@ def named_hosts(
             yield replace(found[0], host=host)
             yield PAUSE
         else:
-            shortlist.rule_out(host, lacks_resources(wanted))
+            # The wrong rack has no bandwidth on the port's segment either; name the real cause.
+            shortlist.rule_out(host, shortlist.unfit(host) or lacks_resources(wanted))
 
 
 def lacks_resources(wanted: Constraints) -> PortError:

@@ -1,0 +1,1 @@
+"""portctl. `commands` lists the commands, and `base` has what they share."""

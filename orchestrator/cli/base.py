@@ -1,0 +1,148 @@
+"""The commands' base classes. Import anything slow inside the method that needs it."""
+
+import argparse
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cliff import command, lister, show
+
+from flows.errors import Code, PortError
+from orchestrator.cli import text
+from orchestrator.cli.exits import Exit, UsageError
+
+if TYPE_CHECKING:
+    from oslo_config import cfg
+
+    from orchestrator.clients.cloud import Cloud
+    from orchestrator.rpc.client import Client
+
+CALLER = "portctl"
+
+
+class Command(command.Command):
+    """Declare options in `add_arguments`, and work in `take_action`.
+
+    To fail, raise `PortError` or `UsageError`. To print a result and still not exit 0, set
+    `exit_code`. What `client` and `cloud` open is closed when the command ends.
+    """
+
+    exit_code: int = Exit.DONE
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Add the command's own arguments, if it has any."""
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        self.add_arguments(parser)
+        return parser
+
+    def get_epilog(self) -> str:
+        # cliff's own reads every installed distribution's file list, to credit plugins.
+        return "See `portctl --help` for the options that every command takes."
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        with contextlib.ExitStack() as self._opened:
+            return super().run(parsed_args) or self.exit_code
+
+    def say(self, line: str = "") -> None:
+        """Print a line of the result, for a command that has no `-f`."""
+        print(text.printable(line), file=self.app.stdout, flush=True)
+
+    def warn(self, line: str) -> None:
+        """Print a remark on standard error."""
+        print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
+
+    @functools.cached_property
+    def conf(self) -> "cfg.ConfigOpts":
+        from orchestrator.conf import loading
+
+        options = self.app.options
+        return loading.for_portctl(options.config_file, options.config_dir, self.warn)
+
+    @property
+    def os_cloud(self) -> str | None:
+        """`--os-cloud`; or else OS_CLOUD, unless the configuration has its own credentials."""
+        if self.app.options.os_cloud is not None:
+            return str(self.app.options.os_cloud).strip()
+        if self.conf.neutron.auth_type or self.conf.neutron.auth_section:
+            return None
+        return os.environ.get("OS_CLOUD", "").strip() or None
+
+    def client(self) -> "Client":
+        """The conductor: over RPC if `transport_url` is set, or else in this process."""
+        return self._client
+
+    def cloud(self) -> "Cloud":
+        """Neutron, Placement, Nova and Keystone. This opens no ledger."""
+        return self._cloud
+
+    @functools.cached_property
+    def _client(self) -> "Client":
+        from orchestrator.conf import loading
+
+        timeout = self.app.options.timeout
+        if loading.has_transport(self.conf):
+            from orchestrator.rpc.client import Client
+
+            transport = loading.rpc_transport(self.conf)
+            self._opened.callback(transport.cleanup)
+            return Client.over(transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+        from orchestrator.rpc.local import local_client
+
+        return self._opened.enter_context(
+            local_client(self.conf, CALLER, os_cloud=self.os_cloud, timeout=timeout)
+        )
+
+    @functools.cached_property
+    def _cloud(self) -> "Cloud":
+        from orchestrator.clients.cloud import Cloud
+
+        cloud = Cloud.from_conf(
+            self.conf, self.os_cloud, cache_seconds=self.conf.conductor.cache_seconds
+        )
+        self._opened.callback(cloud.close)
+        if not cloud.has_credentials:
+            raise PortError(
+                Code.MISCONFIGURED,
+                "There are no credentials: give --os-cloud, or set [neutron] auth_type and its "
+                "options in a --config-file.",
+            )
+        return cloud
+
+
+class _Display(Command):
+    """Every value goes through `text`. Use a `text.Cell` to give a table words of its own."""
+
+    def _generate_columns_and_selector(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str]
+    ) -> tuple[list[str], list[bool] | None]:
+        try:
+            return super()._generate_columns_and_selector(parsed_args, column_names)  # type: ignore[misc,no-any-return]
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+
+class Lister(_Display, lister.Lister):
+    """`take_action` returns the column names and the rows."""
+
+    def produce_output(
+        self,
+        parsed_args: argparse.Namespace,
+        column_names: Sequence[str],
+        data: Iterable[Sequence[Any]],
+    ) -> int:
+        rows = [[text.for_format(value, parsed_args.formatter) for value in row] for row in data]
+        return super().produce_output(parsed_args, column_names, rows)
+
+
+class ShowOne(_Display, show.ShowOne):
+    """`take_action` returns the field names and their values."""
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]
+    ) -> int:
+        values = [text.for_format(value, parsed_args.formatter) for value in data]
+        return super().produce_output(parsed_args, column_names, values)

@@ -1,0 +1,30 @@
+"""Every command. A module is imported only when its command runs, or shows its own help."""
+
+COMMANDS = {
+    "allocate": ("lifecycle:Allocate", "Get a server its ports, pick a host and bind"),
+    "reschedule": ("lifecycle:Reschedule", "Take a server's ports to another host"),
+    "release": ("lifecycle:Release", "Give up a server's ports and its claim"),
+    "move": ("move:Move", "Migrate, resize, evacuate, shelve or unshelve"),
+    "attach": ("attachments:Attach", "Add one NIC to a server"),
+    "detach": ("attachments:Detach", "Remove one NIC from a server"),
+    "show": ("servers:Show", "Show a server, with its ports as Neutron has them"),
+    "list": ("servers:List", "List the servers in the ledger"),
+    "explain": ("explain:Explain", "Say why a server landed where it did, or nowhere"),
+    "history": ("history:History", "List every step taken for a server or a port"),
+    "capacity": ("capacity:Capacity", "Count the free addresses of each segment"),
+    "drain-plan": ("drain_plan:DrainPlan", "Say which servers can leave a host, and to where"),
+    "check-segment": ("check_segment:CheckSegment", "Check that a new segment is ready"),
+    "audit": ("audit:Audit", "Find drift between Nova, Neutron and Placement"),
+    "repair": ("repair:Repair", "Plan or apply the repair of what audit finds"),
+    "operation list": ("operations:List", "List recent operations"),
+    "operation show": ("operations:Show", "Show an operation and its steps"),
+    "operation cancel": ("operations:Cancel", "Ask a running operation to revert"),
+    "recover": ("operations:Recover", "Run one pass of take-over, sweep and debts"),
+    "upgrade check": ("upgrade:Check", "Show the upgrade stage, and what holds it back"),
+    "db sync": ("db:Sync", "Create the ledger, or migrate it to this release"),
+    "db purge": ("db:Purge", "Drop old history from the ledger"),
+    "sandbox up": ("sandbox:Up", "Start real Keystone, Neutron and Placement to try things on"),
+    "sandbox down": ("sandbox:Down", "Stop the sandbox and remove its files"),
+    "demo": ("sandbox:Demo", "Show the lifecycle on a temporary sandbox"),
+}
+"""By name: the class, under `orchestrator.cli`, and its line in `portctl --help`."""

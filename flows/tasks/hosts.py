@@ -20,7 +20,10 @@ class Constrain(PortTask):
     """Work out what the caller's scheduler must honour. Writes nothing."""
 
     def run(self) -> None:
-        self.job.constraints = constraints.for_another_scheduler(self.job)
+        job, move = self.job, self.job.record.move
+        job.constraints = constraints.for_another_scheduler(job)
+        if move and move.hosts:  # A forced host never meets the scheduler, so refuse it here.
+            Shortlist(job, lambda _: [Candidate(host=host) for host in move.hosts]).next()
 
 
 class ListHosts(PortTask):

@@ -1,0 +1,147 @@
+"""A boot before it has a host: prepare the ports, then ask the scheduler within their limits."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nova import exception
+from oslo_log import log
+
+from flows.errors import Code, PortError
+from flows.model import Constraints, HandOff, Request, Stage
+from orchestrator.nova import translate
+from orchestrator.nova.holds import Holds
+from orchestrator.nova.link import OPTIONS, Link
+from orchestrator.pace import RealPace
+
+LOG = log.getLogger(__name__)
+
+Select = Callable[[Any], list[list[Any]]]
+"""Asks Nova's scheduler with this request spec; gives each server's winner and alternates."""
+
+# Not the user's fault, or a rule that Neutron's policy may waive: stock's path gets its own try.
+_LEFT_TO_NOVA = {
+    Code.DEADLINE_EXCEEDED,
+    Code.INTERNAL,
+    Code.MISCONFIGURED,
+    Code.UNSUPPORTED,
+    Code.CREDENTIALS_REFUSED,
+    Code.REJECTED,
+    Code.INVALID_REQUEST,
+    Code.NETWORK_FORBIDDEN,
+}
+
+
+@dataclass
+class Build:
+    """One server, from the conductor's getting it to the cast that sends it to a compute."""
+
+    server: str
+    request: Request | None = None  # None in a reschedule.
+    prepared: HandOff | None = None
+    error: PortError | None = None
+    selections: list[Any] = field(default_factory=list)
+    open: bool = False  # The service may hold something for it that nobody has settled.
+
+
+def schedule_within(
+    select: Select, spec: Any, constraints: Constraints, skip: Collection[str] = ()
+) -> list[list[Any]]:
+    try:
+        return select(translate.constrained(spec, constraints, skip))
+    except exception.NoValidHost as error:
+        if not constraints.reason:
+            raise
+        raise exception.NoValidHost(
+            message=f"No valid host was found: {constraints.reason}."
+        ) from error
+
+
+class Boot:
+    """The servers of one request. Nova schedules them all with the first one's spec."""
+
+    def __init__(self, link: Link, holds: Holds, context: Any, builds: Sequence[Build]) -> None:
+        self._link, self._holds, self._context = link, holds, context
+        self.builds = {build.server: build for build in builds}
+
+    def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
+        """Nova buries the servers in cell0 if this raises, so by then their ports must be free."""
+        try:
+            first = self._prepare()
+            if first is None:
+                return select(spec)
+            host_lists = schedule_within(select, spec, first.constraints)
+        except Exception:
+            for build in self.builds.values():
+                self.abandon(build)
+            raise
+        for build, selections in zip(self.builds.values(), host_lists, strict=True):
+            groups = build.prepared.constraints.groups if build.prepared else ()
+            names = {
+                old.id: new.id for old, new in zip(first.constraints.groups, groups, strict=False)
+            }
+            selections[:] = [translate.rekeyed(each, names) for each in selections]
+            build.selections = list(selections)
+        return host_lists
+
+    def _prepare(self) -> HandOff | None:
+        """The hand-off to schedule with; None if the computes are to do all the work."""
+        builds = list(self.builds.values())
+        if not self._link.answering():
+            self._leave_to_nova("the port service does not answer")
+            return None
+        RealPace().map(self._prepare_one, builds)
+        ready = [build.prepared for build in builds if build.prepared]
+        for build in builds:
+            if (error := build.error) and (error.retryable or error.code in _LEFT_TO_NOVA):
+                # A port that is still being made would take the very address that Nova asks for.
+                late = error.retryable or error.code is Code.DEADLINE_EXCEEDED
+                if late and build.request and any(nic.fixed_ips for nic in build.request.nics):
+                    raise translate.nova_error(error)
+                self._leave_to_nova(f"{error.code}: {error.message}")
+                return None
+        if not ready:
+            raise translate.nova_error(next(build.error for build in builds if build.error))
+        if all(each.stage is Stage.COMPUTE for each in ready):
+            LOG.info(
+                "The computes will make the ports of %s: %s.",
+                ", ".join(self.builds),
+                ready[0].stage_reason,
+            )
+            return None
+        if not all(each.ports for each in ready):
+            self._leave_to_nova("there are no ports to make ahead")
+            return None
+        return ready[0]
+
+    def _prepare_one(self, build: Build) -> None:
+        if build.request:
+            build.open = True
+            try:
+                build.prepared = self._link.client(self._context, OPTIONS.prepare_timeout).prepare(
+                    build.request
+                )
+            except PortError as error:
+                build.error = error
+
+    def _leave_to_nova(self, reason: str) -> None:
+        LOG.warning("Taking stock Nova's path for %s: %s", ", ".join(self.builds), reason)
+        for build in self.builds.values():
+            if build.prepared:
+                self.abandon(build)
+            build.prepared = build.error = None
+
+    def abandon(self, build: Build) -> None:
+        if build.open and not (build.error and build.error.retryable):
+            try:
+                self._link.client(self._context).abandon(build.server)
+                build.open = False
+            except PortError as error:
+                LOG.warning(
+                    "The ports of %s will be released later: %s", build.server, error.message
+                )
+
+    def close(self) -> None:
+        for build in self.builds.values():
+            if build.open:
+                self._holds.abandon_later(build.server)

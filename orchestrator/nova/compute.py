@@ -1,0 +1,225 @@
+"""nova-compute, taking ports that are already made or bound, and doing whatever is left."""
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import Any
+
+from nova import exception
+from nova.compute import manager, task_states
+from nova.network import model
+from oslo_concurrency import lockutils
+from oslo_log import log
+
+from flows.constraints import PHYSNET_TRAIT
+from flows.errors import Action, Code, PortError
+from flows.facts import Port
+from flows.model import HAND_OFF_VERSION, Candidate, HandOff, Stage
+from orchestrator import compute
+from orchestrator.clients.cloud import Cloud
+from orchestrator.nova import translate, vifs
+from orchestrator.nova.link import CONF, OPTIONS, Link
+from orchestrator.rpc import wire
+
+LOG = log.getLogger(__name__)
+
+_ANOTHER_HOST_MAY_DO = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED}
+
+
+class ComputeManager(manager.ComputeManager):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._link = Link()
+        self._hand_offs: dict[str, HandOff] = {}
+
+    @functools.cached_property
+    def _cloud(self) -> Cloud:
+        return Cloud.from_conf(CONF)
+
+    def post_start_hook(self) -> None:
+        super().post_start_hook()
+        self._link.every(
+            OPTIONS.report_interval,
+            lambda: self._link.client().report(
+                self.host, HAND_OFF_VERSION, 3 * OPTIONS.report_interval
+            ),
+        )
+
+    def cleanup_host(self) -> None:
+        self._link.stop()
+        with contextlib.suppress(PortError):  # It may come back as a stock compute.
+            self._link.client(timeout=2).report(self.host, HAND_OFF_VERSION, 0)
+        super().cleanup_host()
+
+    def _build_and_run_instance(
+        self,
+        context: Any,
+        instance: Any,
+        image: Any,
+        injected_files: Any,
+        admin_password: Any,
+        requested_networks: Any,
+        security_groups: Any,
+        block_device_mapping: Any,
+        node: Any,
+        limits: Any,
+        filter_properties: dict[str, Any],
+        *args: Any,
+    ) -> None:
+        # Taken out, so that a stock conductor cannot pass it on to the next host.
+        if given := filter_properties.pop(translate.MARK, None):
+            self._hand_offs[instance.uuid] = wire.decode(given, HandOff, "hand-off")
+        try:
+            super()._build_and_run_instance(
+                context,
+                instance,
+                image,
+                injected_files,
+                admin_password,
+                requested_networks,
+                security_groups,
+                block_device_mapping,
+                node,
+                limits,
+                filter_properties,
+                *args,
+            )
+        finally:
+            self._hand_offs.pop(instance.uuid, None)
+
+    def _build_networks_for_instance(
+        self,
+        context: Any,
+        instance: Any,
+        requested_networks: Any,
+        security_groups: Any,
+        resource_provider_mapping: Any,
+        network_arqs: Any,
+    ) -> Any:
+        given = self._hand_offs.get(instance.uuid)
+        pci = (
+            given
+            and given.stage is Stage.COMPUTE
+            and any(each.pci_request_id for each in requested_networks or ())
+        )
+        if given is None or pci:
+            return super()._build_networks_for_instance(
+                context,
+                instance,
+                requested_networks,
+                security_groups,
+                resource_provider_mapping,
+                network_arqs,
+            )
+        if CONF.notifications.notify_on_state_change:  # The state is only there to be reported.
+            instance.task_state = task_states.NETWORKING
+            instance.save(expected_task_state=[None])
+        if given.placed is None:
+            given = replace(
+                given,
+                placed=Candidate(
+                    host=self.host,
+                    zone=instance.availability_zone,
+                    mappings={
+                        group: found[0]
+                        for group, found in (resource_provider_mapping or {}).items()
+                        if found
+                    },
+                ),
+            )
+        profiles = {
+            each.port.id: self._pci_profile(instance, each.port)
+            for each in given.ports
+            if each.port.needs_pci
+        }
+        return model.NetworkInfoAsyncWrapper(self._finish_ports, context, instance, given, profiles)
+
+    def _pci_profile(self, instance: Any, port: Port) -> dict[str, Any]:
+        device = self.network_api._get_port_pci_dev(instance, {"id": port.id})
+        return dict(self.network_api._get_pci_device_profile(device)) if device else {}
+
+    def _finish_ports(
+        self, context: Any, instance: Any, given: HandOff, profiles: dict[str, dict[str, Any]]
+    ) -> Any:
+        try:
+            done = compute.finish(
+                self._cloud,
+                given,
+                profiles=profiles,
+                request_id=context.global_id,
+                user_token=context.auth_token,
+                timeout=OPTIONS.bind_timeout,
+            )
+        except PortError as error:
+            LOG.warning(
+                "Its ports cannot be used here: %s %s",
+                error.message,
+                error.detail,
+                instance=instance,
+            )
+            if error.code.action is not Action.GIVE_UP or error.code in _ANOTHER_HOST_MAY_DO:
+                raise exception.NovaException(message=error.message) from error  # Reschedules.
+            raise exception.BuildAbortException(
+                instance_uuid=instance.uuid, reason=error.message
+            ) from error
+        info = vifs.network_info(context, done)
+        if info.json() != instance.get_network_info().json():
+            with lockutils.lock(f"refresh_cache-{instance.uuid}"):
+                vifs.cache(context, instance, info)
+        if not given.ports:
+            vifs.add_rows(context, instance, done)
+            instance.system_metadata["network_allocated"] = "True"
+        return info
+
+    def _deallocate_network(
+        self, context: Any, instance: Any, requested_networks: Any = None
+    ) -> None:
+        """What Neutron will not free now becomes a debt, and the delete goes on."""
+        try:
+            super()._deallocate_network(context, instance, requested_networks)
+        except Exception as refused:
+            if instance.task_state != task_states.DELETING:
+                raise
+            try:
+                self._link.client(context).release(instance.uuid, translate.sighting(instance))
+            except PortError:
+                raise refused from None
+            LOG.warning("The port service will free its ports: %s", refused, instance=instance)
+            vifs.clear(context, instance)
+
+    def _attach_interface(self, context: Any, instance: Any, *args: Any) -> Any:
+        vif = super()._attach_interface(context, instance, *args)
+        self._tell_of_ports(context, instance)
+        return vif
+
+    def _detach_interface(self, context: Any, instance: Any, *args: Any) -> None:
+        super()._detach_interface(context, instance, *args)
+        self._tell_of_ports(context, instance)
+
+    def _tell_of_ports(self, context: Any, instance: Any) -> None:
+        try:
+            self._link.client(context, timeout=2).follow(
+                instance.uuid, translate.sighting(instance)
+            )
+        except PortError as error:
+            LOG.info(
+                "The sweep will bring its record up to date: %s", error.message, instance=instance
+            )
+
+    def _fill_provider_mapping_based_on_allocs(
+        self, context: Any, allocations: Any, request_spec: Any
+    ) -> Any:
+        """A revert must find the source's providers, though Neutron names another rack's trait."""
+        if request_spec and request_spec.maps_requested_resources:
+            present = {
+                trait
+                for provider in allocations
+                for trait in self.reportclient.get_provider_traits(context, provider).traits
+            }
+            for group in request_spec.requested_resources:
+                group.required_traits = {
+                    trait
+                    for trait in group.required_traits
+                    if trait in present or not trait.startswith(PHYSNET_TRAIT)
+                }
+        return super()._fill_provider_mapping_based_on_allocs(context, allocations, request_spec)

@@ -1,0 +1,274 @@
+"""A boot at the moment that Nova casts it to a compute: bind, tell Nova's records, commit."""
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import Any
+
+from nova import exception, objects
+from nova.compute import utils as compute_utils
+from nova.compute import vm_states
+from nova.scheduler import utils as scheduler_utils
+from oslo_log import log
+
+from flows.errors import Code, PortError
+from flows.model import HandOff, Stage
+from orchestrator.nova import translate, vifs
+from orchestrator.nova.boot import Boot, Build, schedule_within
+from orchestrator.nova.link import CONF, OPTIONS, Link
+from orchestrator.rpc import wire
+
+LOG = log.getLogger(__name__)
+
+SKIPPED = "port_orchestrator_skipped"
+"""In filter_properties: the hosts on which the ports could not be bound."""
+
+_BARE_METAL: dict[str, bool] = {}  # By compute node.
+
+
+class HandOver:
+    """`cast` holds the arguments of build_and_run_instance, which this rewrites."""
+
+    def __init__(
+        self, tasks: Any, link: Link, boot: Boot, context: Any, cast: dict[str, Any]
+    ) -> None:
+        self._tasks, self._link, self._boot, self._context = tasks, link, boot, context
+        self._cast, self._instance = cast, cast["instance"]
+        self._build: Build = boot.builds[self._instance.uuid]
+        self._client = link.client(context, OPTIONS.bind_timeout)
+
+    def ready(self) -> bool:
+        """Whether to cast. If not, the server is in ERROR or gone, and holds nothing."""
+        build = self._build
+        self._cast["filter_properties"].pop(translate.MARK, None)
+        try:
+            if build.error:
+                raise build.error
+            if build.request is None:
+                self._reschedule()
+            elif build.prepared:
+                self._first_build(build.prepared)
+            return True
+        except (exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            LOG.info("Deleted during its build.", instance=self._instance)
+            give_up(self._tasks, self._link, self._context, self._instance)
+        except Exception as error:
+            LOG.warning(
+                "Its ports could not be bound: %s",
+                error,
+                instance=self._instance,
+                exc_info=not isinstance(error, PortError | exception.NovaException),
+            )
+            give_up(self._tasks, self._link, self._context, self._instance)
+            fail(
+                self._tasks,
+                self._context,
+                self._instance,
+                self._cast["request_spec"],
+                translate.nova_error(error) if isinstance(error, PortError) else error,
+            )
+        return False
+
+    def _first_build(self, prepared: HandOff) -> None:
+        if self._is_bare_metal():  # Binding it now would open the tenant's network to it too soon.
+            LOG.info("Taking stock Nova's path, as the node is Ironic's.", instance=self._instance)
+            self._client.abandon(prepared.server)
+            self._build.open = False
+        elif prepared.stage is Stage.COMPUTE:
+            self._cast["filter_properties"][translate.MARK] = wire.encode(prepared)
+        else:
+            if not all(each.owned for each in prepared.ports):
+                # A delete takes every port of the server that the cache does not spare.
+                vifs.cache(
+                    self._context, self._instance, vifs.network_info(self._context, prepared)
+                )
+            self._bind_and_commit()
+
+    def _reschedule(self) -> None:
+        if self._link.answering():
+            self._bind_and_commit()
+            return
+        LOG.warning(
+            "The port service does not answer, so the compute will bind the ports.",
+            instance=self._instance,
+        )
+        self._instance.system_metadata["network_allocated"] = "True"
+
+    def _is_bare_metal(self) -> bool:
+        node = self._build.selections[0].compute_node_uuid
+        if node not in _BARE_METAL:
+            kind = objects.ComputeNode.get_by_uuid(self._context.elevated(), node).hypervisor_type
+            _BARE_METAL[node] = kind == "ironic"
+        return _BARE_METAL[node]
+
+    def _bind_and_commit(self) -> None:
+        context, instance, cast = self._context, self._instance, self._cast
+        bound = self._bind()
+        vifs.cache(context, instance, vifs.network_info(context, bound))
+        if self._build.request:
+            vifs.add_rows(context, instance, bound)
+        # The compute's first save stores these.
+        instance.system_metadata.update(
+            {"network_allocated": "True", translate.MARK: bound.stage.value}
+        )
+        translate.steer_virtual_functions(
+            context,
+            self._tasks.report_client,
+            instance,
+            bound,
+            bound.placed.mappings if bound.placed else {},
+        )
+        cast["requested_networks"] = translate.no_networks(bound)
+        cast["filter_properties"][translate.MARK] = wire.encode(bound)
+        self._client.commit(instance.uuid)
+        self._build.open = False
+
+    def _bind(self) -> HandOff:
+        cast, skipped = self._cast, self._cast["filter_properties"].get(SKIPPED, [])
+        winner = next(
+            each
+            for each in self._build.selections
+            if (each.service_host, each.nodename) == (cast["host"], cast["node"])
+        )
+        selections = [winner, *(cast["host_list"] or ())]
+        for rounds_left in reversed(range(OPTIONS.max_scheduling_rounds)):
+            try:
+                bound = self._client.bind(
+                    self._instance.uuid,
+                    [
+                        translate.candidate(each, claimed=each is selections[0])
+                        for each in selections
+                    ],
+                )
+                break
+            except PortError as error:
+                if error.code not in (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS) or not rounds_left:
+                    raise
+                skipped = [*skipped, *(each.service_host for each in selections)]
+                if not (selections := self._other_hosts(skipped)):
+                    raise
+        index = [each.service_host for each in selections].index(bound.host)
+        if selections[index] is not winner:
+            self._divert(selections[index], selections[index + 1 :])
+            cast["filter_properties"][SKIPPED] = [
+                *skipped,
+                *(each.service_host for each in selections[:index]),
+            ]
+        return bound
+
+    def _other_hosts(self, skipped: list[str]) -> list[Any]:
+        cast = self._cast
+        retry = cast["filter_properties"].get("retry")
+        if not retry and CONF.scheduler.max_attempts > 1:
+            return []  # The host was forced.
+        tried = [host for host, _node in retry["hosts"]] if retry else []
+        return more_hosts(
+            self._tasks,
+            self._client,
+            self._context,
+            self._instance,
+            cast["request_spec"],
+            [*skipped, *tried],
+            stored_spec=self._build.request is None,
+        )
+
+    def _divert(self, selection: Any, alternates: list[Any]) -> None:
+        cast, properties = self._cast, self._cast["filter_properties"]
+        if properties.get("retry"):
+            properties["retry"]["hosts"].pop()
+        scheduler_utils.populate_filter_properties(properties, selection)
+        scheduler_utils.fill_provider_mapping(cast["request_spec"], selection)
+        cast.update(
+            host=selection.service_host,
+            node=selection.nodename,
+            limits=selection.limits,
+            host_list=alternates,
+        )
+        self._instance.availability_zone = selection.availability_zone
+
+
+def more_hosts(
+    tasks: Any,
+    client: Any,
+    context: Any,
+    instance: Any,
+    spec: Any,
+    skip: list[str],
+    *,
+    stored_spec: bool,
+) -> list[Any]:
+    """Ask the scheduler again, within the server's cell. It claims the first host that it gives.
+
+    The spec that a compute sends back has lost fields, so `stored_spec` reads the first one. A
+    cell's own conductor can reach neither that nor the scheduler.
+    """
+    if not CONF.api_database.connection:
+        return []
+    mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
+    wanted = (
+        objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
+        if stored_spec
+        else spec.obj_clone()
+    )
+    if stored_spec:
+        wanted.requested_resources = (
+            spec.requested_resources if "requested_resources" in spec else []
+        )
+    if "requested_destination" not in wanted or not wanted.requested_destination:
+        wanted.requested_destination = objects.Destination()
+    wanted.requested_destination.cell = mapping.cell_mapping
+    wanted.num_instances = 1
+    scheduler_utils.setup_instance_group(context, wanted)
+    tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    select = functools.partial(
+        tasks.scheduler.select_destinations,
+        context,
+        instance_uuids=[instance.uuid],
+        return_objects=True,
+        return_alternates=True,
+    )
+    try:
+        constraints = client.prepare(client.show(instance.uuid).request).constraints
+        return schedule_within(select, wanted, replace(constraints, reason=""), skip)[0]
+    except exception.NoValidHost:
+        return []
+
+
+def give_up(tasks: Any, link: Link, context: Any, instance: Any) -> None:
+    """Free all that a server holds which will never run. The sweep repeats what fails here."""
+    try:
+        link.client(context).release(instance.uuid)
+    except PortError as error:
+        LOG.warning("Its ports will be released later: %s", error.message, instance=instance)
+    else:
+        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            vifs.clear(context, instance)
+    try:
+        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    except Exception as error:
+        LOG.warning("Its claim will be dropped later: %s", error, instance=instance)
+
+
+def fail(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
+    """Put the server in ERROR, with the fault, event and notification of a failed schedule."""
+    with (
+        contextlib.suppress(
+            exception.InstanceNotFound, exception.InstanceActionNotFound, type(error)
+        ),
+        compute_utils.EventReporter(
+            context,
+            "conductor_schedule_and_build_instances",
+            CONF.host,
+            instance.uuid,
+            graceful_exit=True,
+        ),
+    ):
+        tasks._set_vm_state_and_notify(
+            context,
+            instance.uuid,
+            "build_instances",
+            {"vm_state": vm_states.ERROR, "task_state": None},
+            error,
+            spec,
+        )
+        raise error

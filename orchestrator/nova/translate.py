@@ -1,0 +1,161 @@
+"""Between Nova's objects and the port service's."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from nova import exception, objects
+from nova.compute import utils as compute_utils
+from nova.policies import servers as policies
+from oslo_serialization import jsonutils
+
+from flows.errors import Code, PortError
+from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting
+
+MARK = "port_orchestrator"
+"""In system_metadata: the ledger has this server's ports. In filter_properties: the hand-off."""
+
+
+def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int) -> Request:
+    auto = bool(networks) and networks.auto_allocate
+    named = [each for each in ([] if auto else networks or []) if each.port_id or each.network_id]
+    groups = spec.security_groups if "security_groups" in spec else None
+    return Request(
+        server=instance.uuid,
+        project_id=instance.project_id,
+        user_id=instance.user_id,
+        nics=tuple(_nic(each) for each in named),
+        mode="auto" if auto else None,
+        security_groups=tuple(group.identifier for group in groups or ()),
+        hostname=instance.hostname,
+        batch_size=count,
+        rights=Rights(
+            any_network=True,  # nova-api has just looked them up with the user's token.
+            external_network=context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False),
+            any_address=not {"admin", "service"}.isdisjoint(context.roles),
+        ),
+    )
+
+
+def _nic(asked: Any) -> Nic:
+    tag = asked.tag if "tag" in asked else None
+    if asked.port_id:
+        return Nic(port_id=asked.port_id, tag=tag)
+    return Nic(
+        network_id=asked.network_id,
+        tag=tag,
+        fixed_ips=(str(asked.address),) if asked.address else (),
+    )
+
+
+def no_networks(hand_off: HandOff) -> Any:
+    """Tells the compute to create nothing. The tag keeps its check that it can tag devices."""
+    tags = (each.tag for each in hand_off.ports)
+    return objects.NetworkRequestList(
+        objects=[objects.NetworkRequest(network_id="none", tag=next(filter(None, tags), None))]
+    )
+
+
+def constrained(spec: Any, constraints: Constraints, skip: Collection[str] = ()) -> Any:
+    """A copy of the request spec for the scheduler alone."""
+    spec = spec.obj_clone()
+    # Nova's own prefilter would repeat our reads, and fails on an IPv6-only segment.
+    spec.requested_networks = objects.NetworkRequestList(objects=[])
+    if "requested_destination" not in spec or spec.requested_destination is None:
+        spec.requested_destination = objects.Destination()
+    for aggregates in constraints.member_of:
+        spec.requested_destination.require_aggregates(list(aggregates))
+    if ignored := {*constraints.excluded_hosts, *skip}:
+        spec.ignore_hosts = sorted(
+            ignored.union(spec.ignore_hosts or () if "ignore_hosts" in spec else ())
+        )
+    if constraints.groups:
+        _add_groups(spec, constraints)
+    return spec
+
+
+def _add_groups(spec: Any, constraints: Constraints) -> None:
+    ours = {group.id for group in constraints.groups}
+    groups = [
+        group
+        for group in (spec.requested_resources if spec.maps_requested_resources else [])
+        if group.requester_id not in ours
+    ]
+    for group in constraints.groups:
+        groups.append(
+            objects.RequestGroup(
+                use_same_provider=True,
+                requester_id=group.id,
+                resources=dict(group.resources),
+                required_traits=set(group.required),
+                forbidden_traits=set(group.forbidden),
+            )
+        )
+        groups[-1].obj_set_defaults()
+    spec.requested_resources = groups
+    subtrees = spec.request_level_params.same_subtree
+    subtrees.extend(
+        list(each) for each in constraints.same_subtree if set(each) not in map(set, subtrees)
+    )
+
+
+def rekeyed(selection: Any, names: Mapping[str, str]) -> Any:
+    """The selection for a server that was scheduled under another's request groups."""
+    if all(old == new for old, new in names.items()):
+        return selection
+    claim = jsonutils.loads(selection.allocation_request)
+    claim["mappings"] = {names.get(key, key): value for key, value in claim["mappings"].items()}
+    selection = selection.obj_clone()
+    selection.allocation_request = jsonutils.dumps(claim)
+    return selection
+
+
+def candidate(selection: Any, *, claimed: bool = False) -> Candidate:
+    claim = jsonutils.loads(selection.allocation_request or "{}")
+    return Candidate(
+        host=selection.service_host,
+        claimed=claimed,
+        zone=selection.availability_zone,
+        allocations={key: held["resources"] for key, held in claim.get("allocations", {}).items()},
+        mappings={
+            key: found[0] for key, found in claim.get("mappings", {}).items() if key and found
+        },
+    )
+
+
+def steer_virtual_functions(
+    context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
+) -> None:
+    """Have each SR-IOV port's function come from the device whose bandwidth was claimed.
+
+    Nova does so only where the mapping is keyed by port id, which request groups no longer are.
+    """
+    by_port = {
+        each.port.id: [mappings[group.id]]
+        for each in hand_off.ports
+        if each.port.needs_pci
+        for group in each.port.resource_request.groups
+        if group.id in mappings and any(name.startswith("NET_BW") for name in group.resources)
+    }
+    if by_port and instance.pci_requests:
+        compute_utils.update_pci_request_with_placement_allocations(
+            context, report_client, instance.pci_requests.requests, by_port
+        )
+        instance.pci_requests = instance.pci_requests  # Marks it as changed.
+        instance.save()
+
+
+def sighting(instance: Any, move_id: str | None = None) -> Sighting:
+    return Sighting(
+        host=instance.host,
+        move_id=move_id,
+        ports={vif["id"]: not vif.get("preserve_on_delete") for vif in instance.get_network_info()},
+    )
+
+
+def nova_error(error: PortError) -> Exception:
+    """The exception whose message becomes the server's fault."""
+    if error.code in (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS):
+        return exception.NoValidHost(message=error.message)  # type: ignore[no-any-return]
+    return exception.NovaException(  # type: ignore[no-any-return]
+        message=error.message, code=min(error.code.status, 500)
+    )

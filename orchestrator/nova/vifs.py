@@ -1,0 +1,114 @@
+"""Nova's records of a server's ports: its info cache and its VirtualInterface rows."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from nova import objects
+from nova.network import constants, model, neutron
+
+from flows.model import HandOff
+
+
+class _Facts:
+    """Answers, from a hand-off, the three lists that Nova's VIF builder asks of Neutron."""
+
+    def __init__(self, hand_off: HandOff) -> None:
+        self._floating = [ip for each in hand_off.ports for ip in each.floating_ips]
+        self._subnets = [
+            (network.id, subnet) for network in hand_off.networks for subnet in network.subnets
+        ]
+
+    def list_floatingips(self, fixed_ip_address: str, port_id: str) -> dict[str, Any]:
+        return {
+            "floatingips": [
+                asdict(ip)
+                for ip in self._floating
+                if (ip.port_id, ip.fixed_ip_address) == (port_id, fixed_ip_address)
+            ]
+        }
+
+    def list_subnets(self, id: Sequence[str]) -> dict[str, Any]:
+        return {
+            "subnets": [
+                {**asdict(subnet), "network_id": network_id}
+                for network_id, subnet in self._subnets
+                if subnet.id in id
+            ]
+        }
+
+    def list_ports(self, network_id: str, device_owner: str) -> dict[str, Any]:
+        return {
+            "ports": [
+                {"fixed_ips": [{"subnet_id": subnet.id, "ip_address": subnet.dhcp_server}]}
+                for each, subnet in self._subnets
+                if each == network_id and subnet.dhcp_server
+            ]
+        }
+
+
+class _Builder(neutron.API):
+    def __init__(self, hand_off: HandOff) -> None:  # Not Nova's, which parses the PCI config.
+        self._networks = {network.id: network for network in hand_off.networks}
+
+    def _get_physnet_tunneled_info(
+        self, context: Any, neutron: Any, net_id: str
+    ) -> tuple[str | None, bool]:
+        network = self._networks[net_id]
+        return network.physical_network, network.network_type in constants.L3_NETWORK_TYPES
+
+
+def network_info(context: Any, hand_off: HandOff) -> Any:
+    """What Nova would have built, by its own builder, with no call to Neutron."""
+    builder, facts = _Builder(hand_off), _Facts(hand_off)
+    networks = [
+        {"id": each.id, "name": each.name, "tenant_id": each.project_id, "mtu": each.mtu}
+        for each in hand_off.networks
+    ]
+    preserved = {each.port.id for each in hand_off.ports if not each.owned}
+    return model.NetworkInfo.hydrate(
+        [
+            builder._build_vif_model(
+                context,
+                facts,
+                {
+                    "id": port.id,
+                    "network_id": port.network_id,
+                    "tenant_id": port.project_id,
+                    "mac_address": port.mac_address,
+                    "status": port.status,
+                    "admin_state_up": port.admin_state_up,
+                    "fixed_ips": [asdict(ip) for ip in port.fixed_ips],
+                    "binding:vif_type": port.vif_type,
+                    "binding:vif_details": port.vif_details,
+                    "binding:vnic_type": port.vnic_type,
+                    "binding:profile": port.profile,
+                },
+                networks,
+                preserved,
+            )
+            for port in (each.port for each in hand_off.ports)
+        ]
+    )
+
+
+def cache(context: Any, instance: Any, info: Any) -> None:
+    """Raises InstanceNotFound if the server has been deleted."""
+    neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
+
+
+def add_rows(context: Any, instance: Any, hand_off: HandOff) -> None:
+    """They keep the NICs' order and tags."""
+    for each in hand_off.ports:
+        objects.VirtualInterface(
+            context,
+            instance_uuid=instance.uuid,
+            uuid=each.port.id,
+            tag=each.tag,
+            address=f"{each.port.mac_address}/{each.port.id}",
+        ).create()
+
+
+def clear(context: Any, instance: Any) -> None:
+    objects.VirtualInterface.delete_by_instance_uuid(context, instance.uuid)
+    cache(context, instance, model.NetworkInfo([]))

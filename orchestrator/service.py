@@ -12,9 +12,9 @@ from oslo_config import cfg
 from oslo_log import log
 
 from flows.errors import Code, PortError
-from orchestrator import conf as options
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
+from orchestrator.conf.loading import Configuration
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.rpc.server import get_server
 from orchestrator.store.database import Database
@@ -45,13 +45,26 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
             worker.stop()
 
 
+def _reload(conf: Configuration) -> None:
+    try:
+        conf.reload()
+    except PortError as error:
+        LOG.error("The configuration was not reloaded: %s", error.message)
+    else:
+        for warning in conf.warnings:
+            LOG.warning("%s", warning)
+        LOG.info("The configuration was reloaded.")
+
+
 def _serve(argv: Sequence[str]) -> None:
-    conf = cfg.ConfigOpts()
-    log.register_options(conf)
-    options.register(conf)
-    conf(argv, project="port-orchestrator", prog="port-conductor")
-    log.setup(conf, "port-conductor")
-    transport = oslo_messaging.get_rpc_transport(conf)
+    conf = Configuration("port-conductor", argv, log.register_options)
+    try:
+        log.setup(conf, "port-conductor")
+    except (OSError, log.LogConfigError) as error:
+        raise PortError(Code.MISCONFIGURED, f"The log cannot be set up: {error}.") from None
+    for warning in conf.warnings:
+        LOG.warning("%s", warning)
+    transport = conf.rpc_transport()
     with serving(conf, transport) as worker:
         # Until now a signal ends the process at once, also while it waits for the broker.
         received: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -59,10 +72,7 @@ def _serve(argv: Sequence[str]) -> None:
             signal.signal(number, lambda number, _frame: received.put(number))
         LOG.info("Worker %s is serving.", worker.runner.worker)
         while received.get() == signal.SIGHUP:
-            try:
-                conf.mutate_config_files()
-            except cfg.Error as error:
-                LOG.error("The configuration was not reloaded: %s", error)
+            _reload(conf)
         LOG.info("Draining.")
     transport.cleanup()
 
@@ -76,4 +86,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (cfg.Error, oslo_messaging.MessagingException) as error:
         print(f"port-conductor: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:  # Before it began to serve.
+        return 130
     return 0

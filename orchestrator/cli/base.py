@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
@@ -14,9 +14,8 @@ from orchestrator.cli import text
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
-    from oslo_config import cfg
-
     from orchestrator.clients.cloud import Cloud
+    from orchestrator.conf.loading import Configuration
     from orchestrator.rpc.client import Client
 
 CALLER = "portctl"
@@ -56,18 +55,22 @@ class Command(command.Command):
         print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
 
     @functools.cached_property
-    def conf(self) -> "cfg.ConfigOpts":
-        from orchestrator.conf import loading
+    def conf(self) -> "Configuration":
+        from orchestrator.conf.loading import Configuration
 
-        options = self.app.options
-        return loading.for_portctl(options.config_file, options.config_dir, self.warn)
+        argv = [f"--config-file={each}" for each in self.app.options.config_file]
+        argv += [f"--config-dir={each}" for each in self.app.options.config_dir]
+        conf = Configuration("portctl", argv)
+        for warning in conf.warnings:
+            self.warn(warning)
+        return conf
 
     @property
     def os_cloud(self) -> str | None:
         """`--os-cloud`; or else OS_CLOUD, unless the configuration has its own credentials."""
         if self.app.options.os_cloud is not None:
             return str(self.app.options.os_cloud).strip()
-        if self.conf.neutron.auth_type or self.conf.neutron.auth_section:
+        if self.conf.has_credentials:
             return None
         return os.environ.get("OS_CLOUD", "").strip() or None
 
@@ -81,13 +84,11 @@ class Command(command.Command):
 
     @functools.cached_property
     def _client(self) -> "Client":
-        from orchestrator.conf import loading
-
         timeout = self.app.options.timeout
-        if loading.has_transport(self.conf):
+        if self.conf.has_transport:
             from orchestrator.rpc.client import Client
 
-            transport = loading.rpc_transport(self.conf)
+            transport = self.conf.rpc_transport()
             self._opened.callback(transport.cleanup)
             return Client.over(transport, CALLER, timeout=timeout, wait_if_overloaded=True)
         from orchestrator.rpc.local import local_client
@@ -126,7 +127,17 @@ class _Display(Command):
 
 
 class Lister(_Display, lister.Lister):
-    """`take_action` returns the column names and the rows."""
+    """`take_action` returns the column names and the rows, or leaves that to `rows`."""
+
+    columns: Sequence[str] = ()
+    table_columns: Sequence[str] = ()  # Fewer, to fit a terminal; `-c` picks from all.
+
+    def rows(
+        self, args: argparse.Namespace, rows: Iterable[Mapping[str, Any]]
+    ) -> tuple[Sequence[str], Iterable[Any]]:
+        brief = args.formatter == "table" and not args.columns
+        names = self.table_columns if brief else self.columns
+        return names, [[row[name] for name in names] for row in rows]
 
     def produce_output(
         self,

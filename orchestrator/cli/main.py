@@ -18,6 +18,7 @@ from orchestrator.cli import exits
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import printable
+from orchestrator.sandbox.errors import SandboxError
 
 LONGEST_TIMEOUT = 3000.0
 EXIT_CODES = "Exit codes: 0 done, 1 refused or failed, 2 usage, 3 a service cannot be reached."
@@ -37,6 +38,10 @@ def _seconds(value: str) -> float:
 def _refuse(message: str) -> NoReturn:
     """Stands in for argparse's `error`, which would print the arguments as they came."""
     raise UsageError(message)
+
+
+def _notes(error: BaseException) -> Sequence[str]:
+    return getattr(error, "__notes__", ())
 
 
 class Portctl(app.App):
@@ -100,13 +105,14 @@ class Portctl(app.App):
             self.stdout.flush()
         except BrokenPipeError:
             return Exit.PIPE_CLOSED
-        except KeyboardInterrupt:
-            return self._fail(Exit.INTERRUPTED, "Interrupted.")
+        except KeyboardInterrupt as interrupt:
+            return self._fail(Exit.INTERRUPTED, "Interrupted.", *_notes(interrupt))
         except UsageError as error:
             return self._fail(Exit.USAGE, str(error), f"See `{self._usage_of} --help`.")
         except PortError as error:
-            notes = getattr(error, "__notes__", ())
-            return self._fail(exits.status(error), exits.describe(error), *notes)
+            return self._fail(exits.status(error), exits.describe(error), *_notes(error))
+        except SandboxError as error:
+            return self._fail(Exit.FAILED, *str(error).splitlines())
         except OSError as error:
             return self._fail(Exit.FAILED, str(error))
         except Exception as error:

@@ -59,6 +59,7 @@ class DryRun:
     hand_off: HandOff | None
     refusal: str | None
     steps: tuple[Step, ...]
+    code: str | None = None  # The refusal's.
 
 
 @dataclass(frozen=True, kw_only=True)

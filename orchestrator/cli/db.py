@@ -1,0 +1,53 @@
+"""portctl db sync and purge. They open [database] connection themselves, never through RPC."""
+
+import argparse
+import contextlib
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from orchestrator.cli import base, views
+from orchestrator.pace import RealPace
+from orchestrator.store.database import Database
+from orchestrator.store.journal import Journal
+
+
+class Sync(base.ShowOne):
+    """Create the ledger, or migrate it to this release's format."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        with contextlib.closing(Database.from_conf(self.conf)) as database:
+            database.sync()
+            return views.one({"ledger": database.name, "revision": database.revision()})
+
+
+def _date(text: str) -> float:
+    try:
+        date = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a date such as 2026-01-31 or 2026-01-31T12:00+01:00"
+        ) from None
+    return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
+
+
+class Purge(base.ShowOne):
+    """Drop operations that ended before a date, and the history of servers that are gone.
+
+    A live record, a debt and a running operation are never dropped.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--before",
+            required=True,
+            type=_date,
+            metavar="DATE",
+            help="ISO 8601, in UTC unless it has an offset",
+        )
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        with contextlib.closing(Database.from_conf(self.conf)) as database:
+            database.ensure_current()
+            purged = Journal(database, RealPace()).purge(parsed_args.before)
+            return views.one({"ledger": database.name, "purged": purged})

@@ -1,0 +1,106 @@
+"""portctl allocate, reschedule and release."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flows.model import HandOff, Request
+from orchestrator.cli import arguments, views
+from orchestrator.cli.exits import Exit
+from orchestrator.cli.operating import Operating
+
+
+class Allocate(Operating):
+    """Get a server its ports, pick a host that can serve them, bind and commit.
+
+    Repeating it joins the operation in progress, or shows the server as it stands.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_server(parser)
+        parser.add_argument("--project", required=True, metavar="ID", help="who owns the ports")
+        parser.add_argument(
+            "--nic",
+            action="append",
+            default=[],
+            help=f"{arguments.NIC_HELP}; may be repeated. Or `auto` or `none`, alone. "
+            "With no --nic, the project's one network is used",
+        )
+        arguments.add_security_groups(parser)
+        arguments.add_resources(parser, "what to claim on the host")
+        arguments.add_hosts(parser)
+        parser.add_argument("--hostname", metavar="NAME", help="the ports' DNS name")
+        parser.add_argument(
+            "--dry-run", action="store_true", help="say where it would land, and write nothing"
+        )
+
+    def operate(self, args: argparse.Namespace) -> HandOff:
+        request = _request(args)
+        return self.client().allocate(request)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        if not parsed_args.dry_run:
+            return super().take_action(parsed_args)
+        request = _request(parsed_args)
+        outcome = self.client().dry_run(request)
+        landed = outcome.hand_off
+        if landed is None:
+            self.warn(f"{outcome.code}: {outcome.refusal}")
+            self.exit_code = Exit.FAILED
+        return views.one(
+            {
+                "server": landed.server if landed else request.server,
+                "host": landed.host if landed else None,
+                "stage": landed.stage.value if landed else None,
+                "alternates": landed.alternates if landed else (),
+                "error": outcome.code,
+                "message": outcome.refusal,
+                "steps": views.steps([each for each in outcome.steps if each.host]),
+            }
+        )
+
+
+def _request(args: argparse.Namespace) -> Request:
+    nics, mode = arguments.nics(args.nic)
+    return Request(
+        server=args.server,
+        project_id=args.project,
+        nics=nics,
+        mode=mode,
+        security_groups=tuple(args.security_group),
+        hostname=args.hostname,
+        resources=arguments.resources(args.resource),
+        hosts=tuple(args.host),
+    )
+
+
+class Reschedule(Operating):
+    """Take a server's ports to another host, after its own has failed. No guest may be running.
+
+    Each port keeps its id and MAC. Its address changes only with the segment, and never if the
+    user chose it. When every host has failed, the server is released.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_server(parser)
+
+    def operate(self, args: argparse.Namespace) -> HandOff:
+        return self.client().reschedule(args.server)
+
+
+class Release(Operating):
+    """Delete the ports made for a server, hand the user's back, and drop its claim.
+
+    It exits 1 while clean-up is owed. Releasing twice is fine.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_server(parser)
+
+    def operate(self, args: argparse.Namespace) -> HandOff:
+        hand_off = self.client().release(args.server)
+        if hand_off.debts:
+            self.exit_code = Exit.FAILED
+        elif not hand_off.request.project_id:
+            self.warn(f"Nothing is known of server {hand_off.server}, so nothing was released.")
+        return hand_off

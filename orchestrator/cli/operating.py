@@ -1,0 +1,39 @@
+"""The base of the commands that run one operation on a server and then show it."""
+
+import abc
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flows.errors import Action, Code, PortError
+from flows.model import HandOff
+from orchestrator.cli import base, views
+
+ABOUT_HOSTS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
+
+
+class Operating(base.ShowOne):
+    @abc.abstractmethod
+    def operate(self, args: argparse.Namespace) -> HandOff:
+        """Make the call."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        server = parsed_args.server
+        try:
+            hand_off = self.operate(parsed_args)
+        except PortError as error:
+            if error.code in ABOUT_HOSTS or error.code.action is Action.NEXT_HOST:
+                error.add_note(f"`portctl explain {server}` gives the cause for each host.")
+            elif error.code in (Code.IN_PROGRESS, Code.DEADLINE_EXCEEDED):
+                error.add_note(f"`portctl history --server {server}` shows how far it got.")
+            raise
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                f"If the operation had begun, `portctl operation list --server {server}` shows it."
+            )
+            raise
+        for owed in hand_off.debts:
+            self.warn(f"Still owed: {views.debt(owed)}")
+        if hand_off.debts:
+            self.warn("A running conductor keeps trying; `portctl recover` tries now.")
+        return views.one(views.server(hand_off))

@@ -1,0 +1,72 @@
+"""portctl operation list, show and cancel; and portctl recover."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from orchestrator.cli import base, views
+from orchestrator.cli.exits import Exit, UsageError
+from orchestrator.store.rows import Operation
+
+MOST = 500  # What the conductor sends in one reply.
+
+
+class List(base.Lister):
+    """List the newest operations, oldest first."""
+
+    table_columns = ("id", "server", "kind", "state", "error", "caller", "started_at")
+    columns = (*table_columns, "ended_at", "message", "request_id", "worker", "take_overs")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--server", help="only this server's")
+        parser.add_argument("--running", action="store_true", help="only those not yet ended")
+        parser.add_argument(
+            "--limit", type=int, default=100, metavar="N", help=f"up to {MOST} (default: 100)"
+        )
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        if not 1 <= parsed_args.limit <= MOST:
+            raise UsageError(f"--limit must be from 1 to {MOST}, not {parsed_args.limit}.")
+        found = self.client().list_operations(
+            parsed_args.server, running=parsed_args.running, limit=parsed_args.limit
+        )
+        return self.rows(parsed_args, map(views.operation, found))
+
+
+class Show(base.ShowOne):
+    """Show an operation and its steps."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("id", metavar="ID", help="from `portctl operation list`")
+
+    def fetch(self, operation_id: str) -> Operation:
+        return self.client().get_operation(operation_id)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        found = self.fetch(parsed_args.id)
+        return views.one(views.operation(found) | {"steps": views.steps(found.steps)})
+
+
+class Cancel(Show):
+    """Ask a running operation to revert. One that only goes forward, as a release does, goes on.
+
+    If its worker is gone and no conductor runs, `portctl recover` does the reverting.
+    """
+
+    def fetch(self, operation_id: str) -> Operation:
+        found = self.client().cancel_operation(operation_id)
+        if not found.cancelled:
+            self.warn(f"Operation {found.id} had already ended.")
+            self.exit_code = Exit.FAILED
+        return found
+
+
+class Recover(base.ShowOne):
+    """Take over dead workers' operations, release lapsed holds and retry every debt, now.
+
+    It exits 0 if the pass ran; `owed` counts the debts that are left.
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        return views.one(asdict(self.client().recover()))

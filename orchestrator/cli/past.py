@@ -1,0 +1,50 @@
+"""The base of the commands that list steps from the journal."""
+
+import argparse
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flows.errors import Code, PortError
+from orchestrator.cli import base, views
+from orchestrator.cli.operations import MOST
+from orchestrator.cli.text import Cell
+from orchestrator.store.rows import Operation
+
+SHORT_ID = 8
+
+
+class Past(base.Lister):
+    def operations(self, server: str) -> list[Operation]:
+        found = self.client().list_operations(server, limit=MOST)
+        if len(found) == MOST:
+            self.warn(f"Only the newest {MOST} operations of server {server} are shown.")
+        return found
+
+    def operations_of_known(self, server: str) -> list[Operation]:
+        if found := self.operations(server):
+            return found
+        raise PortError(Code.SERVER_NOT_FOUND, f"The ledger has no history of server {server}.")
+
+    def steps(
+        self, args: argparse.Namespace, rows: Sequence[views.Fields]
+    ) -> tuple[Sequence[str], Iterable[Any]]:
+        """A table shows networks and segments by name, with the start of their ids."""
+        if args.formatter == "table":
+            names = self._names({row["network"] for row in rows if row["network"]})
+            for row in rows:
+                for key in ("network", "segment"):
+                    if name := names.get(row[key]):
+                        row[key] = Cell(row[key], f"{name} ({row[key][:SHORT_ID]})")
+        return self.rows(args, rows)
+
+    def _names(self, network_ids: set[str]) -> dict[str, str]:
+        """None if Neutron cannot be asked, which is when history is needed most."""
+        names = {}
+        with contextlib.suppress(PortError):
+            found = self.cloud().network().networks(sorted(network_ids)) if network_ids else {}
+            for network in found.values():
+                names[network.id] = network.name
+                for segment in network.segments:
+                    names[segment.id] = segment.name or segment.physical_network or ""
+        return names

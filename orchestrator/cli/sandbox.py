@@ -1,0 +1,75 @@
+"""portctl sandbox up and down, and portctl demo."""
+
+import argparse
+import os
+import shlex
+import signal
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.cli import base, views
+from orchestrator.cli.text import Cell
+from orchestrator.sandbox import daemon, extra
+from orchestrator.sandbox.topology import HOSTS
+
+
+class _AtDirectory(base.ShowOne):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--directory",
+            type=Path,
+            metavar="DIR",
+            help="where its files are (default: $XDG_STATE_HOME/port-orchestrator/sandbox)",
+        )
+
+
+class Up(_AtDirectory):
+    """Start real Keystone, Neutron and Placement on loopback, with four hosts in two racks.
+
+    If the sandbox is running, this only shows how to reach it.
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        info = daemon.up(parsed_args.directory)
+        example = [
+            f"portctl --config-file {shlex.quote(str(info.config_file))}",
+            f"allocate web --project {info.project_id}",
+            f"--nic net-id={info.networks['routed']}",
+        ]
+        networks = [f"{name:<8} {each}" for name, each in info.networks.items()]
+        return views.one(
+            {
+                "directory": str(info.directory),
+                "config_file": str(info.config_file),
+                "clouds_yaml": str(info.clouds_yaml),
+                "project_id": info.project_id,
+                "networks": Cell(info.networks, networks),
+                "hosts": HOSTS,
+                "example": " ".join(example),
+            }
+        )
+
+
+class Down(_AtDirectory):
+    """Stop the sandbox and remove its files. With none running, this does nothing."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        return views.one({"removed": daemon.down(parsed_args.directory)})
+
+
+class Demo(base.Command):
+    """Start a temporary sandbox, take two servers through the lifecycle over RPC, and clean up.
+
+    Each step is read back from Neutron, and the demo fails if what it reads is wrong.
+    """
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        extra.require()
+        from orchestrator.sandbox import demo
+
+        # So that the sandbox's files go when the terminal closes or `timeout` strikes, too.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.default_int_handler)
+        os.environ["no_proxy"] = "127.0.0.1"  # All that the demo talks to.
+        demo.run(self.say)

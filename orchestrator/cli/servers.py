@@ -1,0 +1,37 @@
+"""portctl show and list."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flows.model import HandOff
+from orchestrator.cli import arguments, base, views
+from orchestrator.cli.text import Cell
+
+
+class Show(base.ShowOne):
+    """Show a server, with its ports as Neutron has them now."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_server(parser)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        return views.one(views.server(self.client().show(parsed_args.server)))
+
+
+class List(base.Lister):
+    """List every caller's servers, as the ledger has them. This asks no other service."""
+
+    columns = ("server", "host", "state", "stage", "project_id", "caller", "ports", "move", "debts")
+    table_columns = ("server", "host", "state", "caller", "ports", "move", "debts")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        return self.rows(parsed_args, map(_row, self.client().list_servers()))
+
+
+def _row(hand_off: HandOff) -> views.Fields:
+    ports = Cell(
+        [views.port(each) for each in hand_off.ports],
+        [" ".join([each.port.id, *views.addresses(each)]) for each in hand_off.ports],
+    )
+    return views.server(hand_off) | {"ports": ports}

@@ -1,0 +1,72 @@
+"""oslo.config's file format, made lenient about form and silent about values."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oslo_config import cfg, iniparser
+
+from flows.errors import Code, PortError
+from orchestrator.conf import saved
+
+_B = f"[{saved.BLANKS}]*"
+_SECTION = re.compile(rf"\[{_B}(.*?){_B}\]{_B}([#;].*)?")
+_ASSIGNMENT = re.compile(rf"([\w.-]+){_B}(=|:(?!//)){_B}(.*)")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One assignment in one file."""
+
+    path: str
+    section: str
+    name: str
+    value: str
+
+
+def _tidy(text: str) -> Iterator[str]:
+    """To oslo.config an indented line continues the value above, even if it is an option."""
+    previous = ""
+    for raw in text.split("\n"):
+        line = raw.strip(saved.BLANKS)
+        indented = not raw.startswith(line[:1])
+        if section := _SECTION.fullmatch(line):
+            yield "[DEFAULT]" if section[1].upper() == "DEFAULT" else f"[{section[1].lower()}]"
+        elif line.startswith(("#", ";")):
+            yield line
+        elif (option := _ASSIGNMENT.fullmatch(line)) and not (indented and previous.endswith(",")):
+            yield f"{option[1].lower()}={option[3]}"
+        else:
+            yield f" {line}" if indented else line
+        previous = line
+
+
+@contextlib.contextmanager
+def lenient() -> Iterator[list[Setting]]:
+    """While entered, oslo.config reads files our way. Yields the list of what they set.
+
+    It has no hook for this, and cleaned copies would put passwords in temporary files.
+    """
+    settings: list[Setting] = []
+    strict = cfg.ConfigParser
+
+    class Parser(cfg.ConfigParser):
+        def parse(self) -> None:  # type: ignore[override]
+            try:
+                iniparser.BaseParser.parse(self, _tidy(saved.read(self.filename)))
+            except iniparser.ParseError as error:  # Its text quotes the line.
+                raise PortError(
+                    Code.MISCONFIGURED, f"{self.filename}, line {error.lineno}: {error.msg}."
+                ) from None
+
+        def assignment(self, key: str, value: list[str]) -> None:
+            text = saved.value(key, "\n".join(value))
+            super().assignment(key, [text])
+            settings.append(Setting(self.filename, self.section or "", key, text))
+
+    cfg.ConfigParser = Parser  # type: ignore[misc]
+    try:
+        yield settings
+    finally:
+        cfg.ConfigParser = strict  # type: ignore[misc]

@@ -61,8 +61,9 @@ class SandboxWorld(Builder):
         self._routed: set[str] = set()
         self._external: str | None = None
 
-    def network(self, request_id: str | None = None,
-                user_token: str | None = None) -> gateways.Network:
+    def network(
+        self, request_id: str | None = None, user_token: str | None = None
+    ) -> gateways.Network:
         return self.tapped("network", self.cloud.network(request_id, user_token), request_id)
 
     def placement(self, request_id: str | None = None) -> gateways.Placement:
@@ -87,27 +88,37 @@ class SandboxWorld(Builder):
         user = keystone.post("/users", json=body).json()["user"]["id"]
         [role] = keystone.get("/roles?name=member").json()["roles"]
         keystone.put(f"/projects/{project}/users/{user}/roles/{role['id']}")
-        auth = v3.Password(self.sandbox.auth["auth_url"], user_id=user, password=password,
-                           project_id=project)
+        auth = v3.Password(
+            self.sandbox.auth["auth_url"], user_id=user, password=password, project_id=project
+        )
         return auth.get_token(Session(session=self.sandbox.session.session))
 
-    def add_network(self, project: str, *subnets: str | Sub, physnet: str | None = None,
-                    **fields: Any) -> Net:
+    def add_network(
+        self, project: str, *subnets: str | Sub, physnet: str | None = None, **fields: Any
+    ) -> Net:
         if physnet:
             fields |= {"provider:network_type": "vlan", "provider:physical_network": physnet}
         made = self._create("/networks", "network", **_network_fields(project, fields))["id"]
         for each in subnets:
-            self._create("/subnets", "subnet", network_id=made, project_id=project,
-                         **_subnet_fields(sub(each)))
+            self._create(
+                "/subnets",
+                "subnet",
+                network_id=made,
+                project_id=project,
+                **_subnet_fields(sub(each)),
+            )
         return self._made(made, subnets)
 
-    def add_routed_network(self, project: str, racks: Mapping[str, Sequence[str | Sub]],
-                           **fields: Any) -> Net:
+    def add_routed_network(
+        self, project: str, racks: Mapping[str, Sequence[str | Sub]], **fields: Any
+    ) -> Net:
         fields = _network_fields(project, fields)
         made = seed.routed_network(
-            self.sandbox, fields.pop("name", ""),
+            self.sandbox,
+            fields.pop("name", ""),
             {rack: [_subnet_fields(sub(each)) for each in specs] for rack, specs in racks.items()},
-            **fields)
+            **fields,
+        )
         net = self._made(made.id, [each for specs in racks.values() for each in specs])
         order = list(racks)
         segments = sorted(net.segments, key=lambda each: order.index(each.physical_network))
@@ -126,12 +137,19 @@ class SandboxWorld(Builder):
         return seed.min_bandwidth_policy(self.sandbox, kbps, kpps)
 
     def add_security_group(self, project: str, name: str) -> str:
-        return self._create("/security-groups", "security_group", project_id=project,
-                            name=name)["id"]
+        return self._create("/security-groups", "security_group", project_id=project, name=name)[
+            "id"
+        ]
 
     def share(self, kind: str, object_id: str, project: str) -> None:
-        self._create("/rbac-policies", "rbac_policy", object_type=kind, object_id=object_id,
-                     action="access_as_shared", target_tenant=project)
+        self._create(
+            "/rbac-policies",
+            "rbac_policy",
+            object_type=kind,
+            object_id=object_id,
+            action="access_as_shared",
+            target_tenant=project,
+        )
         if project == "*":
             self._public.append(object_id)
         if kind == "network":
@@ -142,25 +160,45 @@ class SandboxWorld(Builder):
 
     def _external_network(self) -> str:
         if self._external is None:
-            self._external = self.add_network(self.sandbox.session.get_project_id(),
-                                              "100.64.0.0/24", external=True).id
+            self._external = self.add_network(
+                self.sandbox.session.get_project_id(), "100.64.0.0/24", external=True
+            ).id
         return self._external
 
     def enable_auto_allocation(self) -> None:
         external = f"/networks/{self._external_network()}"
         self._neutron.put(external, json={"network": {"is_default": True}})
-        pool = self._create("/subnetpools", "subnetpool", name="default", shared=True,
-                            is_default=True, prefixes=["192.168.0.0/16"], default_prefixlen=24)
-        self._undo += [(external, {"network": {"is_default": False}}),
-                       (f"/subnetpools/{pool['id']}", {"subnetpool": {"is_default": False}})]
+        pool = self._create(
+            "/subnetpools",
+            "subnetpool",
+            name="default",
+            shared=True,
+            is_default=True,
+            prefixes=["192.168.0.0/16"],
+            default_prefixlen=24,
+        )
+        self._undo += [
+            (external, {"network": {"is_default": False}}),
+            (f"/subnetpools/{pool['id']}", {"subnetpool": {"is_default": False}}),
+        ]
 
-    def add_port(self, project: str, network: Net, *,
-                 fixed_ips: Sequence[FixedIp] | None = None, vnic_type: str = "normal",
-                 qos_policy_id: str | None = None, **fields: Any) -> Port:
+    def add_port(
+        self,
+        project: str,
+        network: Net,
+        *,
+        fixed_ips: Sequence[FixedIp] | None = None,
+        vnic_type: str = "normal",
+        qos_policy_id: str | None = None,
+        **fields: Any,
+    ) -> Port:
         body: Json = {"binding:vnic_type": vnic_type, "qos_policy_id": qos_policy_id}
+        if "mac_address" in fields:
+            body["mac_address"] = fields.pop("mac_address")
         if fixed_ips is not None:
-            body["fixed_ips"] = [{key: value for key, value in vars(each).items() if value}
-                                 for each in fixed_ips]
+            body["fixed_ips"] = [
+                {key: value for key, value in vars(each).items() if value} for each in fixed_ips
+            ]
         made = self._create("/ports", "port", project_id=project, network_id=network.id, **body)
         return self.edit_port(made["id"], **fields) if fields else self._port(made["id"])
 
@@ -178,18 +216,26 @@ class SandboxWorld(Builder):
         external = self._external_network()
         if fixed.subnet_id not in self._routed:
             # The router is the operator's, and so are its ports.
-            router = self._create("/routers", "router",
-                                  external_gateway_info={"network_id": external})
-            self._neutron.put(f"/routers/{router['id']}/add_router_interface",
-                              json={"subnet_id": fixed.subnet_id})
+            router = self._create(
+                "/routers", "router", external_gateway_info={"network_id": external}
+            )
+            self._neutron.put(
+                f"/routers/{router['id']}/add_router_interface", json={"subnet_id": fixed.subnet_id}
+            )
             self._routed.add(fixed.subnet_id)
-        return self._create("/floatingips", "floatingip", project_id=port.project_id,
-                            floating_network_id=external, port_id=port.id,
-                            fixed_ip_address=fixed.ip_address)["floating_ip_address"]
+        return self._create(
+            "/floatingips",
+            "floatingip",
+            project_id=port.project_id,
+            floating_network_id=external,
+            port_id=port.id,
+            fixed_ip_address=fixed.ip_address,
+        )["floating_ip_address"]
 
     def add_trunk(self, parent: Port) -> str:
-        return self._create("/trunks", "trunk", project_id=parent.project_id,
-                            port_id=parent.id)["id"]
+        return self._create("/trunks", "trunk", project_id=parent.project_id, port_id=parent.id)[
+            "id"
+        ]
 
     def remove_trunk(self, trunk_id: str) -> None:
         self._neutron.delete(f"/trunks/{trunk_id}")
@@ -208,8 +254,11 @@ class SandboxWorld(Builder):
         return self.cloud.network().ports([port_id]).get(port_id)
 
     def ports(self, project: str) -> list[Port]:
-        return [port for port in self.cloud.network().find_ports({"project_id": project})
-                if not port.device_owner.startswith("network:")]
+        return [
+            port
+            for port in self.cloud.network().find_ports({"project_id": project})
+            if not port.device_owner.startswith("network:")
+        ]
 
     def groups_of(self, port_id: str) -> set[str]:
         return set(self._neutron.get(f"/ports/{port_id}").json()["port"]["security_groups"])
@@ -239,35 +288,49 @@ class SandboxWorld(Builder):
         for port in listed("/ports", ["id", "device_owner"], {"network_id": self._public}):
             if not port["device_owner"].startswith("network:"):
                 self.remove_port(port["id"])
-        for grant in listed("/rbac-policies", ["id"],
-                            {"object_id": self._public, "target_tenant": "*",
-                             "action": "access_as_shared"}):
+        for grant in listed(
+            "/rbac-policies",
+            ["id"],
+            {"object_id": self._public, "target_tenant": "*", "action": "access_as_shared"},
+        ):
             # A group that a port of another project still has stays shared, which harms nobody.
             self._neutron.delete(f"/rbac-policies/{grant['id']}", raise_exc=False)
 
     def _drop_claims(self) -> None:
         placement = self.sandbox.placement
-        if not any(placement.get(f"/usages?project_id={project}").json()["usages"]
-                   for project in self._projects):
+        if not any(
+            placement.get(f"/usages?project_id={project}").json()["usages"]
+            for project in self._projects
+        ):
             return
-        consumers = {consumer for provider in self.sandbox.providers()
-                     if provider["name"].partition(":")[0] in seed.hosts_on("fabric")
-                     for consumer in placement.get(
-                         f"/resource_providers/{provider['uuid']}/allocations").json()["allocations"]}
+        consumers = {
+            consumer
+            for provider in self.sandbox.providers()
+            if provider["name"].partition(":")[0] in seed.hosts_on("fabric")
+            for consumer in placement.get(
+                f"/resource_providers/{provider['uuid']}/allocations"
+            ).json()["allocations"]
+        }
         for consumer in consumers:
             if self.allocation(consumer).project_id in self._projects:
                 placement.delete(f"/allocations/{consumer}")
 
 
 def _network_fields(project: str, fields: Json) -> Json:
-    return {"project_id": project} | {"router:external" if key == "external" else key: value
-                                      for key, value in fields.items()}
+    return {"project_id": project} | {
+        "router:external" if key == "external" else key: value for key, value in fields.items()
+    }
 
 
 def _subnet_fields(spec: Sub) -> Json:
     cidr = ipaddress.ip_network(spec.cidr)
-    fields: Json = {"cidr": spec.cidr, "ip_version": cidr.version, "enable_dhcp": spec.dhcp,
-                    "gateway_ip": str(cidr[1]), "service_types": list(spec.service_types)}
+    fields: Json = {
+        "cidr": spec.cidr,
+        "ip_version": cidr.version,
+        "enable_dhcp": spec.dhcp,
+        "gateway_ip": str(cidr[1]),
+        "service_types": list(spec.service_types),
+    }
     if spec.size is not None:
         pool = {"start": str(cidr[2]), "end": str(cidr[1 + spec.size])}
         fields["allocation_pools"] = [pool] if spec.size else []

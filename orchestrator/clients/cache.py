@@ -17,8 +17,9 @@ SLOW_SECONDS = 300
 class Cache(Generic[K, V]):
     """Neither errors nor absence are remembered. When it is full, the oldest entry goes."""
 
-    def __init__(self, seconds: float, size: int = 4096,
-                 clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, seconds: float, size: int = 4096, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._seconds, self._size, self._clock = seconds, size, clock
         self._lock = threading.Lock()
         self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
@@ -31,8 +32,9 @@ class Cache(Generic[K, V]):
 
         return self.get_many([key], load_one, fresh=fresh).get(key)
 
-    def get_many(self, keys: Iterable[K], load: Callable[[list[K]], Mapping[K, V]], *,
-                 fresh: bool = False) -> dict[K, V]:
+    def get_many(
+        self, keys: Iterable[K], load: Callable[[list[K]], Mapping[K, V]], *, fresh: bool = False
+    ) -> dict[K, V]:
         """`load` gets the keys that nobody else is loading, and may return others too."""
         found: dict[K, V] = {}
         awaited: dict[K, Future[Mapping[K, V]]] = {}
@@ -60,8 +62,13 @@ class Cache(Generic[K, V]):
                 found[key] = loaded[key]
         return found
 
-    def _fly(self, flight: Future[Mapping[K, V]], keys: list[K],
-             load: Callable[[list[K]], Mapping[K, V]], started: float) -> None:
+    def _fly(
+        self,
+        flight: Future[Mapping[K, V]],
+        keys: list[K],
+        load: Callable[[list[K]], Mapping[K, V]],
+        started: float,
+    ) -> None:
         try:
             loaded = load(keys)
         except BaseException as error:

@@ -30,14 +30,18 @@ class Cloud:
         self._computes: Cache[None, frozenset[str]] = Cache(cache_seconds)
 
     @classmethod
-    def from_conf(cls, conf: cfg.ConfigOpts, os_cloud: str | None = None, *,
-                  cache_seconds: float = 10) -> Self:
+    def from_conf(
+        cls, conf: cfg.ConfigOpts, os_cloud: str | None = None, *, cache_seconds: float = 10
+    ) -> Self:
         """Makes no call. `os_cloud` names an account in clouds.yaml to use for every service."""
-        return cls(sessions.from_clouds_yaml(os_cloud) if os_cloud else sessions.from_conf(conf),
-                   cache_seconds)
+        return cls(
+            sessions.from_clouds_yaml(os_cloud) if os_cloud else sessions.from_conf(conf),
+            cache_seconds,
+        )
 
-    def network(self, request_id: str | None = None,
-                user_token: str | None = None) -> neutron.Neutron:
+    def network(
+        self, request_id: str | None = None, user_token: str | None = None
+    ) -> neutron.Neutron:
         transport = neutron.NeutronTransport(self._endpoints["neutron"], request_id)
         return neutron.Neutron(transport, self._neutron, user_token)
 

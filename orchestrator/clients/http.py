@@ -75,8 +75,11 @@ class Reply:
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.body:
-            raise PortError(Code.UNAVAILABLE, f"{self.service} sent a reply that makes no sense.",
-                            f"{self.request}: {self.status} without {key!r}")
+            raise PortError(
+                Code.UNAVAILABLE,
+                f"{self.service} sent a reply that makes no sense.",
+                f"{self.request}: {self.status} without {key!r}",
+            )
         return self.body[key]
 
     def error(self, code: Code, message: str) -> PortError:
@@ -87,8 +90,9 @@ class Reply:
         if self.status >= 500 or self.status in (408, 429):
             return self.error(Code.UNAVAILABLE, f"{self.service} is unavailable.")
         if self.status in (401, 403):
-            return self.error(Code.CREDENTIALS_REFUSED,
-                              f"{self.service} refused the configured account.")
+            return self.error(
+                Code.CREDENTIALS_REFUSED, f"{self.service} refused the configured account."
+            )
         return self.error(Code.REJECTED, f"{self.service} refused a request.")
 
 
@@ -102,8 +106,11 @@ class Endpoint:
     @property
     def adapter(self) -> Adapter:
         if self._adapter is None:
-            raise PortError(Code.MISCONFIGURED, "There are no credentials: set [neutron] "
-                            "auth_type and its options, or name a cloud of clouds.yaml.")
+            raise PortError(
+                Code.MISCONFIGURED,
+                "There are no credentials: set [neutron] "
+                "auth_type and its options, or name a cloud of clouds.yaml.",
+            )
         return self._adapter
 
     def url(self) -> str | None:
@@ -130,8 +137,11 @@ def unanswered(service: str, error: Exception) -> PortError:
     if isinstance(error, OSError):  # Requests could not read a certificate.
         return PortError(Code.MISCONFIGURED, "cafile, certfile or keyfile is unusable.", detail)
     status = error.http_status if isinstance(error, exceptions.HttpError) else 0
-    if status >= 500 or status in (408, 429) or isinstance(
-            error, exceptions.DiscoveryFailure | exceptions.InvalidResponse):
+    if (
+        status >= 500
+        or status in (408, 429)
+        or isinstance(error, exceptions.DiscoveryFailure | exceptions.InvalidResponse)
+    ):
         return PortError(Code.UNAVAILABLE, "Keystone could not be reached.", detail)
     return PortError(Code.CREDENTIALS_REFUSED, "Keystone refused the configured account.", detail)
 
@@ -151,13 +161,25 @@ class Transport:
         if request_id and fit_for_header(request_id):
             self._headers["X-OpenStack-Request-ID"] = request_id
 
-    def call(self, method: str, path: str, *, query: Query | None = None,
-             body: Json | None = None, headers: Mapping[str, str] | None = None,
-             token: str | None = None, expect: Collection[int] = ()) -> Reply:
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        body: Json | None = None,
+        headers: Mapping[str, str] | None = None,
+        token: str | None = None,
+        expect: Collection[int] = (),
+    ) -> Reply:
         """Raises unless the status is a success or in `expect`. `token` replaces the service's."""
-        options: Json = {"headers": {**self._headers, **(headers or {})},
-                         "authenticated": token is None, "raise_exc": False, "log": False,
-                         "endpoint_override": self._root()}
+        options: Json = {
+            "headers": {**self._headers, **(headers or {})},
+            "authenticated": token is None,
+            "raise_exc": False,
+            "log": False,
+            "endpoint_override": self._root(),
+        }
         if token is not None:
             options["headers"]["X-Auth-Token"] = token
         if body is not None:
@@ -168,8 +190,14 @@ class Transport:
             response = self._send(f"{path}?{encode(query)}" if query else path, method, options)
         except (exceptions.ClientException, OSError) as error:
             raise unanswered(self.service, error) from None
-        LOG.debug("%s: %s %s gave %d in %.3f s", self.service, method, path,
-                  response.status_code, time.monotonic() - started)
+        LOG.debug(
+            "%s: %s %s gave %d in %.3f s",
+            self.service,
+            method,
+            path,
+            response.status_code,
+            time.monotonic() - started,
+        )
         reply = self._read(f"{method} {path}", response)
         if reply.ok or reply.status in expect:
             return reply
@@ -181,7 +209,8 @@ class Transport:
             raise PortError(
                 Code.MISCONFIGURED,
                 f"The catalog has no {self.endpoint.adapter.service_type} endpoint: check "
-                f"[{self.endpoint.group}] region_name, valid_interfaces and endpoint_override.")
+                f"[{self.endpoint.group}] region_name, valid_interfaces and endpoint_override.",
+            )
         return url.removesuffix(self.version_path) + self.version_path
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
@@ -195,8 +224,9 @@ class Transport:
         if response.status_code < 300:
             return Reply(self.service, request, response.status_code, body)
         kind, words = self._explain(body)
-        return Reply(self.service, request, response.status_code, body, kind,
-                     words or response.reason or "")
+        return Reply(
+            self.service, request, response.status_code, body, kind, words or response.reason or ""
+        )
 
     def _explain(self, body: Json) -> tuple[str, str]:
         """An error's kind and message."""

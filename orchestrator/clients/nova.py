@@ -28,7 +28,11 @@ class Nova:
     def _read_computes(self) -> frozenset[str]:
         if not self.present():
             return frozenset()
-        reply = self.transport.call("GET", "/os-services", query={"binary": "nova-compute"},
-                                    expect=(404,))
-        return frozenset(service["host"] for service in (reply["services"] if reply.ok else ())
-                         if service["state"] == "up")
+        reply = self.transport.call(
+            "GET", "/os-services", query={"binary": "nova-compute"}, expect=(404,)
+        )
+        return frozenset(
+            service["host"]
+            for service in (reply["services"] if reply.ok else ())
+            if service["state"] == "up"
+        )

@@ -29,13 +29,18 @@ class _Connections(requests.Session):
         self._proxies: dict[str, dict[str, str]] = {}
         self._bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
 
-    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any,
-                                   cert: Any) -> Any:
+    def merge_environment_settings(
+        self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any
+    ) -> Any:
         origin = "/".join(url.split("/", 3)[:3])
         if origin not in self._proxies:
             self._proxies[origin] = requests.utils.get_environ_proxies(origin)
-        return {"proxies": self._proxies[origin], "stream": False, "cert": cert,
-                "verify": (self._bundle or True) if verify in (True, None) else verify}
+        return {
+            "proxies": self._proxies[origin],
+            "stream": False,
+            "cert": cert,
+            "verify": (self._bundle or True) if verify in (True, None) else verify,
+        }
 
 
 def _tuned(session: Session) -> Session:
@@ -69,29 +74,44 @@ def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
 
 
 def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
-    from openstack.config import OpenStackConfig  # Slow to import.
+    from orchestrator.conf.clouds import Clouds  # Slow to import.
 
     # What the SDK and the YAML parser say can quote the file, passwords included.
     try:
-        config = OpenStackConfig()
+        config = Clouds()
         known = name in config.get_cloud_names()
+    except PortError:
+        raise
     except Exception as error:  # noqa: BLE001
-        raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.",
-                        type(error).__name__) from None
+        raise PortError(
+            Code.MISCONFIGURED, "clouds.yaml cannot be read.", type(error).__name__
+        ) from None
     if not known:
-        raise PortError(Code.MISCONFIGURED, f"clouds.yaml has no cloud named {name!r}.")
+        raise PortError(Code.MISCONFIGURED, f"No readable clouds.yaml has a cloud named {name!r}.")
     try:
         region = config.get_one(name)
         session = _tuned(region.get_session())
-        return {group: Adapter(session, service_type=kind, interface=region.get_interface(kind),
-                               region_name=region.get_region_name(kind) or None,
-                               endpoint_override=region.get_endpoint(kind))
-                for group, kind in services.SERVICE_TYPES.items()}
+        return {
+            group: Adapter(
+                session,
+                service_type=kind,
+                interface=region.get_interface(kind),
+                region_name=region.get_region_name(kind) or None,
+                endpoint_override=region.get_endpoint(kind),
+            )
+            for group, kind in services.SERVICE_TYPES.items()
+        }
     except Exception as error:  # noqa: BLE001
-        missing = (f": it lacks {', '.join(option.dest for option in error.options)}"
-                   if isinstance(error, exceptions.MissingRequiredOptions) else "")
-        raise PortError(Code.MISCONFIGURED, f"Cloud {name!r} of clouds.yaml is unusable{missing}.",
-                        type(error).__name__) from None
+        missing = (
+            f": it lacks {', '.join(option.dest for option in error.options)}"
+            if isinstance(error, exceptions.MissingRequiredOptions)
+            else ""
+        )
+        raise PortError(
+            Code.MISCONFIGURED,
+            f"Cloud {name!r} of clouds.yaml is unusable{missing}.",
+            type(error).__name__,
+        ) from None
 
 
 def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
@@ -106,8 +126,9 @@ def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
         raise _broken(group, "timeout", "must be a positive number of seconds")
     try:
         # Timings would pile up for as long as the worker lives.
-        return _tuned(loading.load_session_from_conf_options(conf, group, auth=auth,
-                                                             collect_timing=False))
+        return _tuned(
+            loading.load_session_from_conf_options(conf, group, auth=auth, collect_timing=False)
+        )
     except (OSError, ValueError):
         raise _broken(group, "tls_ciphers or tls_min_version", "is not valid") from None
 

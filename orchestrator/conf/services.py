@@ -5,32 +5,52 @@ import contextlib
 from oslo_config import cfg
 
 TIMEOUT = 20
-SERVICE_TYPES = {"neutron": "network", "placement": "placement", "nova": "compute",
-                 "identity": "identity"}
+SERVICE_TYPES = {
+    "neutron": "network",
+    "placement": "placement",
+    "nova": "compute",
+    "identity": "identity",
+}
 # The rest choose API versions and retries, which are not the operator's to set.
-ADAPTER_OPTIONS = ("service_type", "service_name", "valid_interfaces", "region_name",
-                   "endpoint_override")
+ADAPTER_OPTIONS = (
+    "service_type",
+    "service_name",
+    "valid_interfaces",
+    "region_name",
+    "endpoint_override",
+)
 
 
 def _options(group: str) -> list[cfg.Opt]:
     from keystoneauth1 import loading  # Slow, and not every command needs it.
 
     adapter = loading.get_adapter_conf_options(include_deprecated=False)
-    options = [*loading.get_auth_common_conf_options(), *loading.get_session_conf_options(),
-               *(option for option in adapter if option.dest in ADAPTER_OPTIONS)]
-    cfg.set_defaults(options, timeout=TIMEOUT, service_type=SERVICE_TYPES[group],
-                     valid_interfaces=["internal", "public"])
+    options = [
+        *loading.get_auth_common_conf_options(),
+        *loading.get_session_conf_options(),
+        *(option for option in adapter if option.dest in ADAPTER_OPTIONS),
+    ]
+    cfg.set_defaults(
+        options,
+        timeout=TIMEOUT,
+        service_type=SERVICE_TYPES[group],
+        valid_interfaces=["internal", "public"],
+    )
     if group != "neutron":
-        options[0].help = ("Authentication type to load. If it is not set, the credentials and "
-                           "session options of [neutron] are used.")
+        options[0].help = (
+            "Authentication type to load. If it is not set, the credentials and "
+            "session options of [neutron] are used."
+        )
     return options
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     from keystoneauth1 import loading
 
-    return [(group, [*_options(group), *loading.get_auth_plugin_conf_options("password")])
-            for group in SERVICE_TYPES]
+    return [
+        (group, [*_options(group), *loading.get_auth_plugin_conf_options("password")])
+        for group in SERVICE_TYPES
+    ]
 
 
 def register(conf: cfg.ConfigOpts) -> None:

@@ -19,8 +19,10 @@ def mock(monkeypatch):
 
 @pytest.fixture
 def account(mock):
-    return (f"auth_type = v3password\nauth_url = {mock.url}/identity/v3\nuser_id = service\n"
-            f"password = {PASSWORD}\nproject_id = service\n")
+    return (
+        f"auth_type = v3password\nauth_url = {mock.url}/identity/v3\nuser_id = service\n"
+        f"password = {PASSWORD}\nproject_id = service\n"
+    )
 
 
 @pytest.fixture
@@ -30,6 +32,7 @@ def configured(tmp_path):
         conf = cfg.ConfigOpts()
         conf([], default_config_files=[str(path)], default_config_dirs=[])
         return conf
+
     return load
 
 

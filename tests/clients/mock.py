@@ -51,14 +51,26 @@ class Mock(ThreadingHTTPServer):
     def answer(self, seen: Seen) -> Answer:
         if seen.path.endswith("/auth/tokens"):
             self.logins += 1
-            catalog = [{"type": kind, "endpoints": [
-                {"interface": "public", "region": "one", "url": f"{self.url}/{kind}"}]}
-                for kind in self.services]
-            return self.login_status, {"token": {
-                "methods": ["password"], "expires_at": "2999-01-01T00:00:00Z", "catalog": catalog}}
+            catalog = [
+                {
+                    "type": kind,
+                    "endpoints": [
+                        {"interface": "public", "region": "one", "url": f"{self.url}/{kind}"}
+                    ],
+                }
+                for kind in self.services
+            ]
+            return self.login_status, {
+                "token": {
+                    "methods": ["password"],
+                    "expires_at": "2999-01-01T00:00:00Z",
+                    "catalog": catalog,
+                }
+            }
         self.seen.append(seen)
-        route = next((route for end, route in self.routes.items() if seen.path.endswith(end)),
-                     (404, {}))
+        route = next(
+            (route for end, route in self.routes.items() if seen.path.endswith(end)), (404, {})
+        )
         return route(seen) if callable(route) else route
 
 
@@ -69,8 +81,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        answer = self.server.answer(Seen(self.command, self.path, self.headers,
-                                         json.loads(sent or "null"), self.client_address[1]))
+        answer = self.server.answer(
+            Seen(
+                self.command,
+                self.path,
+                self.headers,
+                json.loads(sent or "null"),
+                self.client_address[1],
+            )
+        )
         if answer is None:
             self.close_connection = True
             return

@@ -18,16 +18,24 @@ NEW = NewPort(network_id="n", project_id="t", mac_address="m")
 
 
 def port_body(port_id):
-    return {"id": port_id, "network_id": "n", "project_id": "t", "mac_address": "m",
-            "fixed_ips": []}
+    return {
+        "id": port_id,
+        "network_id": "n",
+        "project_id": "t",
+        "mac_address": "m",
+        "fixed_ips": [],
+    }
 
 
 def test_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
     def page(seen):
         ids = seen.query["id"]
-        rest = ids[ids.index(seen.query["marker"][0]) + 1:] if "marker" in seen.query else ids
-        links = [{"rel": "next", "href": f"http://proxy.invalid/ports?limit=60&marker={rest[59]}"}
-                 ] if len(rest) > 60 else []
+        rest = ids[ids.index(seen.query["marker"][0]) + 1 :] if "marker" in seen.query else ids
+        links = (
+            [{"rel": "next", "href": f"http://proxy.invalid/ports?limit=60&marker={rest[59]}"}]
+            if len(rest) > 60
+            else []
+        )
         return 200, {"ports": [port_body(each) for each in rest[:60]], "ports_links": links}
 
     mock.routes["/v2.0/ports"] = page
@@ -39,20 +47,25 @@ def test_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
 
 
 def test_a_list_that_pages_in_a_circle_ends(mock, cloud):
-    mock.routes["/ports"] = 200, {"ports": [], "ports_links": [{"rel": "next",
-                                                                "href": "/?marker=a"}]}
+    mock.routes["/ports"] = (
+        200,
+        {"ports": [], "ports_links": [{"rel": "next", "href": "/?marker=a"}]},
+    )
     assert refusal(cloud.network().ports_of, "vm") is Code.UNAVAILABLE
 
 
-@pytest.mark.parametrize(("answer", "code"), [
-    ((500, {"NeutronError": {"type": "Oops", "message": "on host h1"}}), Code.UNAVAILABLE),
-    ((503, b"<html>h1 is busy</html>"), Code.UNAVAILABLE),
-    ((429, {}), Code.UNAVAILABLE),
-    (None, Code.UNAVAILABLE),
-    ((201, b"\xff not JSON"), Code.UNAVAILABLE),
-    ((403, {}), Code.CREDENTIALS_REFUSED),
-    ((409, {"NeutronError": {"type": "Novel", "message": "on host h1"}}), Code.REJECTED),
-])
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        ((500, {"NeutronError": {"type": "Oops", "message": "on host h1"}}), Code.UNAVAILABLE),
+        ((503, b"<html>h1 is busy</html>"), Code.UNAVAILABLE),
+        ((429, {}), Code.UNAVAILABLE),
+        (None, Code.UNAVAILABLE),
+        ((201, b"\xff not JSON"), Code.UNAVAILABLE),
+        ((403, {}), Code.CREDENTIALS_REFUSED),
+        ((409, {"NeutronError": {"type": "Novel", "message": "on host h1"}}), Code.REJECTED),
+    ],
+)
 def test_a_failed_create_is_sent_once_and_names_no_host(mock, cloud, answer, code):
     mock.routes["/ports"] = answer
     with pytest.raises(PortError) as caught:
@@ -75,15 +88,17 @@ def test_a_proxys_404_does_not_count_as_a_delete(mock, cloud):
 
 def test_an_expired_token_is_renewed_once(mock, cloud):
     mock.routes["/ports"] = lambda seen: (
-        (401, {}) if seen.headers["X-Auth-Token"] == "service-token-1" else (200, {"ports": []}))
+        (401, {}) if seen.headers["X-Auth-Token"] == "service-token-1" else (200, {"ports": []})
+    )
     assert cloud.network().ports_of("vm") == []
     mock.routes["/ports"] = 401, {}
     assert refusal(cloud.network().ports_of, "vm") is Code.CREDENTIALS_REFUSED
     assert len(mock.seen) == 4
 
 
-@pytest.mark.parametrize(("status", "code"), [(401, Code.CREDENTIALS_REFUSED),
-                                              (503, Code.UNAVAILABLE)])
+@pytest.mark.parametrize(
+    ("status", "code"), [(401, Code.CREDENTIALS_REFUSED), (503, Code.UNAVAILABLE)]
+)
 def test_a_refused_login_is_told_from_an_outage(mock, cloud, status, code):
     mock.login_status = status
     assert refusal(cloud.placement().physnet_traits) is code
@@ -98,9 +113,12 @@ def test_views_send_their_own_request_id_over_one_connection_and_token(mock, clo
     cloud.nova("req-4").has("vm")
     cloud.network("bad\r\nid").ports_of("vm")
     assert [(seen.path, seen.headers["X-OpenStack-Request-ID"]) for seen in mock.seen] == [
-        ("/network/v2.0/ports", "req-1"), ("/placement/traits", "req-2"),
-        ("/identity/v3/projects/t", "req-3"), ("/compute/servers/vm", "req-4"),
-        ("/network/v2.0/ports", None)]
+        ("/network/v2.0/ports", "req-1"),
+        ("/placement/traits", "req-2"),
+        ("/identity/v3/projects/t", "req-3"),
+        ("/compute/servers/vm", "req-4"),
+        ("/network/v2.0/ports", None),
+    ]
     assert (mock.logins, len({seen.client_port for seen in mock.seen})) == (1, 1)
 
 
@@ -109,8 +127,9 @@ def test_no_secret_and_no_deprecation_reaches_the_log(mock, cloud, caplog, recwa
     mock.routes["/ports/p"] = 401, {}
     for token in ("user-token", "user-token\nbroken"):
         with pytest.raises(PortError) as caught:
-            cloud.network(user_token=token).update_port(PORT, PortChange(dns_name="a"),
-                                                        as_user=True)
+            cloud.network(user_token=token).update_port(
+                PORT, PortChange(dns_name="a"), as_user=True
+            )
         said = caplog.text + repr(caught.value.fault)
         for word in (PASSWORD, "user-token", "service-token", "deprecated"):
             assert word not in said
@@ -141,7 +160,8 @@ def test_an_id_that_could_reach_another_resource_is_never_sent(mock, cloud, name
 def test_a_plain_network_costs_two_calls_however_many_ask(mock, cloud):
     mock.routes |= {
         "/networks": (200, {"networks": [{"id": "n", "project_id": "t"}]}),
-        "/subnets": (200, {"subnets": [{"id": "s", "network_id": "n", "cidr": "10.0.0.0/24"}]})}
+        "/subnets": (200, {"subnets": [{"id": "s", "network_id": "n", "cidr": "10.0.0.0/24"}]}),
+    }
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda _: cloud.network().networks(["n"]), range(32)))
     assert all(each["n"].subnets[0].id == "s" for each in found)
@@ -151,13 +171,21 @@ def test_a_plain_network_costs_two_calls_however_many_ask(mock, cloud):
 
 
 def test_ovn_hosts_are_mapped_and_hosts_with_no_switch_left_out(mock, cloud):
-    mock.routes["/agents"] = 200, {"agents": [
-        {"host": "ovn", "configurations": {"bridge-mappings": "rack:br-a,fabric:br-b"}},
-        {"host": "tunnels", "configurations": {"bridge_mappings": {}}},
-        {"host": "dhcp", "configurations": {"networks": 3}}]}
+    mock.routes["/agents"] = (
+        200,
+        {
+            "agents": [
+                {"host": "ovn", "configurations": {"bridge-mappings": "rack:br-a,fabric:br-b"}},
+                {"host": "tunnels", "configurations": {"bridge_mappings": {}}},
+                {"host": "dhcp", "configurations": {"networks": 3}},
+            ]
+        },
+    )
     for _ in range(2):
         assert cloud.network().physical_networks(["ovn", "tunnels", "dhcp"]) == {
-            "ovn": {"rack", "fabric"}, "tunnels": set()}
+            "ovn": {"rack", "fabric"},
+            "tunnels": set(),
+        }
     assert len(mock.seen) == 1
 
 
@@ -165,14 +193,22 @@ def test_a_project_is_remembered_once_found_or_forbidden_but_not_once_missed(moc
     mock.routes |= {"/projects/found": (200, {"project": {}}), "/projects/hidden": (403, {})}
     for _ in range(2):
         assert [cloud.identity().project_exists(each) for each in ("found", "hidden", "no")] == [
-            True, True, False]
+            True,
+            True,
+            False,
+        ]
     assert len(mock.seen) == 4
 
 
 def test_nova_is_asked_for_servers_and_live_computes(mock, cloud):
-    mock.routes |= {"/servers/vm": (200, {"server": {}}), "/servers/sick": (500, {}),
-                    "/os-services": (200, {"services": [{"host": "h1", "state": "up"},
-                                                        {"host": "h2", "state": "down"}]})}
+    mock.routes |= {
+        "/servers/vm": (200, {"server": {}}),
+        "/servers/sick": (500, {}),
+        "/os-services": (
+            200,
+            {"services": [{"host": "h1", "state": "up"}, {"host": "h2", "state": "down"}]},
+        ),
+    }
     nova = cloud.nova()
     assert (nova.present(), nova.has("vm"), nova.has("other")) == (True, True, False)
     assert refusal(nova.has, "sick") is Code.UNAVAILABLE
@@ -191,8 +227,15 @@ def test_a_cloud_needs_no_nova_but_does_need_placement(mock, cloud):
 def test_one_consumer_is_a_put_and_several_are_one_post(mock, cloud):
     mock.routes |= {"/allocations": (204, b""), "/allocations/a": (204, b"")}
     one = Allocation(consumer="a", providers={"rp": {"VCPU": 1}}, consumer_type="OURS")
-    for allocations in ([], [one], [replace(one, consumer_type=None)],
-                        [one, replace(one, consumer="b")]):
+    for allocations in (
+        [],
+        [one],
+        [replace(one, consumer_type=None)],
+        [one, replace(one, consumer="b")],
+    ):
         cloud.placement().replace(allocations)
     assert [(seen.method, seen.headers["OpenStack-API-Version"]) for seen in mock.seen] == [
-        ("PUT", "placement 1.39"), ("PUT", "placement 1.37"), ("POST", "placement 1.39")]
+        ("PUT", "placement 1.39"),
+        ("PUT", "placement 1.37"),
+        ("POST", "placement 1.39"),
+    ]

@@ -21,15 +21,20 @@ def test_with_no_credentials_a_cloud_is_made_and_says_so(configured):
 
 
 def test_a_group_with_an_auth_type_has_its_own_account(mock, configured, account):
-    cloud = Cloud.from_conf(configured(
-        f"[neutron]\nauth_section = shared\n[shared]\n{account}"
-        f"[placement]\nauth_type = admin_token\ntoken = own\nendpoint = {mock.url}/elsewhere\n"))
+    cloud = Cloud.from_conf(
+        configured(
+            f"[neutron]\nauth_section = shared\n[shared]\n{account}"
+            f"[placement]\nauth_type = admin_token\ntoken = own\nendpoint = {mock.url}/elsewhere\n"
+        )
+    )
     assert (cloud.has_credentials, mock.logins) == (True, 0)
     mock.routes |= {"/traits": (200, {"traits": []}), "/ports": (200, {"ports": []})}
     cloud.placement().physnet_traits()
     cloud.network().ports_of("vm")
     assert [(seen.path, seen.headers["X-Auth-Token"]) for seen in mock.seen] == [
-        ("/elsewhere/traits", "own"), ("/network/v2.0/ports", "service-token-1")]
+        ("/elsewhere/traits", "own"),
+        ("/network/v2.0/ports", "service-token-1"),
+    ]
 
 
 def test_options_that_nova_has_registered_are_used_and_given_a_timeout(configured, account):
@@ -45,18 +50,25 @@ def test_options_that_nova_has_registered_are_used_and_given_a_timeout(configure
     assert cloud.network().transport.endpoint.adapter.session.timeout == services.TIMEOUT
 
 
-@pytest.mark.parametrize(("old", "new", "named"), [
-    ("v3password", "nonsense", "[neutron] auth_type"),
-    ("auth_url = http", "other = http", "[neutron] auth_url"),
-    ("auth_url = http", "auth_url = ftp", "[neutron] auth_url"),
-    ("password = ", "other = ", "[neutron] password"),
-    ("password = ", "password = $", "[neutron] password"),
-    ("user_id = ", "timeout = soon\nuser_id = ", "[neutron] timeout"),
-    ("user_id = ", "timeout = -1\nuser_id = ", "[neutron] timeout"),
-    ("user_id = ", "cafile = /no/such/file\nuser_id = ", "[neutron] cafile"),
-    ("project_id = service", "[nova]\nvalid_interfaces = side", "[nova] valid_interfaces"),
-    ("project_id = service", "[placement]\nendpoint_override = x", "[placement] endpoint_override"),
-])
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("v3password", "nonsense", "[neutron] auth_type"),
+        ("auth_url = http", "other = http", "[neutron] auth_url"),
+        ("auth_url = http", "auth_url = ftp", "[neutron] auth_url"),
+        ("password = ", "other = ", "[neutron] password"),
+        ("password = ", "password = $", "[neutron] password"),
+        ("user_id = ", "timeout = soon\nuser_id = ", "[neutron] timeout"),
+        ("user_id = ", "timeout = -1\nuser_id = ", "[neutron] timeout"),
+        ("user_id = ", "cafile = /no/such/file\nuser_id = ", "[neutron] cafile"),
+        ("project_id = service", "[nova]\nvalid_interfaces = side", "[nova] valid_interfaces"),
+        (
+            "project_id = service",
+            "[placement]\nendpoint_override = x",
+            "[placement] endpoint_override",
+        ),
+    ],
+)
 def test_a_broken_option_is_named_and_no_secret_is(configured, account, old, new, named):
     with pytest.raises(PortError) as caught:
         Cloud.from_conf(configured("[neutron]\n" + account.replace(old, new)))
@@ -66,8 +78,12 @@ def test_a_broken_option_is_named_and_no_secret_is(configured, account, old, new
 
 
 def test_a_cloud_of_clouds_yaml_serves_every_service(mock, configured, tmp_path, monkeypatch):
-    auth = {"auth_url": f"{mock.url}/identity/v3", "user_id": "me", "password": PASSWORD,
-            "project_id": "mine"}
+    auth = {
+        "auth_url": f"{mock.url}/identity/v3",
+        "user_id": "me",
+        "password": PASSWORD,
+        "project_id": "mine",
+    }
     path = tmp_path / "clouds.yaml"
     path.write_text(json.dumps({"clouds": {"mine": {"auth_type": "v3password", "auth": auth}}}))
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(path))
@@ -75,17 +91,19 @@ def test_a_cloud_of_clouds_yaml_serves_every_service(mock, configured, tmp_path,
     assert (cloud.has_credentials, mock.logins) == (True, 0)
     mock.routes["/traits"] = 200, {"traits": ["T"]}
     assert cloud.placement().physnet_traits() == {"T"}
-    with pytest.raises(PortError, match="no cloud named 'other'"):
+    with pytest.raises(PortError, match="a cloud named 'other'"):
         Cloud.from_conf(configured(""), "other")
 
     path.write_text(f"clouds: [password: {PASSWORD}\n  x: '")
-    with pytest.raises(PortError, match="cannot be read") as caught:
+    with pytest.raises(PortError, match="No readable clouds.yaml") as caught:
         Cloud.from_conf(configured(""), "mine")
     assert PASSWORD not in repr(caught.value.fault)
 
 
 def test_the_sample_lists_an_account_and_a_timeout_for_each_service():
-    listed = {group: {option.dest: option.default for option in options}
-              for group, options in services.list_opts()}
+    listed = {
+        group: {option.dest: option.default for option in options}
+        for group, options in services.list_opts()
+    }
     assert list(listed) == ["neutron", "placement", "nova", "identity"]
     assert all("password" in each and each["timeout"] == 20 for each in listed.values())

@@ -60,8 +60,9 @@ class Builder(Tap, ABC):
     # The gateways, as `Cloud` has them.
 
     @abstractmethod
-    def network(self, request_id: str | None = None,
-                user_token: str | None = None) -> gateways.Network: ...
+    def network(
+        self, request_id: str | None = None, user_token: str | None = None
+    ) -> gateways.Network: ...
 
     @abstractmethod
     def placement(self, request_id: str | None = None) -> gateways.Placement: ...
@@ -85,13 +86,15 @@ class Builder(Tap, ABC):
         """A token of a plain member of the project."""
 
     @abstractmethod
-    def add_network(self, project: str, *subnets: str | Sub, physnet: str | None = None,
-                    **fields: Any) -> Net:
+    def add_network(
+        self, project: str, *subnets: str | Sub, physnet: str | None = None, **fields: Any
+    ) -> Net:
         """A VLAN on `physnet`, or else an overlay that every host reaches."""
 
     @abstractmethod
-    def add_routed_network(self, project: str, racks: Mapping[str, Sequence[str | Sub]],
-                           **fields: Any) -> Net: ...
+    def add_routed_network(
+        self, project: str, racks: Mapping[str, Sequence[str | Sub]], **fields: Any
+    ) -> Net: ...
 
     @abstractmethod
     def add_policy(self, kbps: int, kpps: int | None = None) -> str:
@@ -101,8 +104,9 @@ class Builder(Tap, ABC):
     def add_security_group(self, project: str, name: str) -> str: ...
 
     @abstractmethod
-    def share(self, kind: Literal["network", "security_group"], object_id: str,
-              project: str) -> None:
+    def share(
+        self, kind: Literal["network", "security_group"], object_id: str, project: str
+    ) -> None:
         """`project` may be "*"."""
 
     @abstractmethod
@@ -112,9 +116,16 @@ class Builder(Tap, ABC):
     def enable_auto_allocation(self) -> None: ...
 
     @abstractmethod
-    def add_port(self, project: str, network: Net, *,
-                 fixed_ips: Sequence[FixedIp] | None = None, vnic_type: str = "normal",
-                 qos_policy_id: str | None = None, **fields: Any) -> Port:
+    def add_port(
+        self,
+        project: str,
+        network: Net,
+        *,
+        fixed_ips: Sequence[FixedIp] | None = None,
+        vnic_type: str = "normal",
+        qos_policy_id: str | None = None,
+        **fields: Any,
+    ) -> Port:
         """A user's port; `fixed_ips=()` asks for no address. `fields` are as for `edit_port`."""
 
     @abstractmethod

@@ -49,8 +49,11 @@ class Pool:
 
     def admits(self, address: str) -> bool:
         parsed = _parse(address)
-        return (parsed in self.cidr and parsed != self.cidr.network_address
-                and (self.version == 6 or parsed != self.cidr.broadcast_address))
+        return (
+            parsed in self.cidr
+            and parsed != self.cidr.network_address
+            and (self.version == 6 or parsed != self.cidr.broadcast_address)
+        )
 
     def take(self, address: str, port_id: str) -> None:
         self.holders[address] = port_id
@@ -70,8 +73,9 @@ class Addresses:
 
     def __init__(self, net: Net, sizes: Sequence[int | None], chance: random.Random) -> None:
         self._chance = chance
-        self.pools = {subnet.id: Pool(subnet, size)
-                      for subnet, size in zip(net.subnets, sizes, strict=True)}
+        self.pools = {
+            subnet.id: Pool(subnet, size) for subnet, size in zip(net.subnets, sizes, strict=True)
+        }
         self._by_segment: dict[str | None, list[Pool]] = {}
         for pool in self.pools.values():
             self._by_segment.setdefault(pool.subnet.segment_id, []).append(pool)
@@ -91,11 +95,13 @@ class Addresses:
             offered = self._of_segment(asked, "") if asked else []
             return self._ordered(self._grant(asked, offered, mac, ()))
         if self._segments or not self.pools:
+            self._serving(self.pools.values(), "")
             return ()
         return self._choose(self._serving(self._by_segment[None], ""), mac)
 
-    def for_update(self, port: Port, change: PortChange,
-                   physnets: Collection[str] | None) -> tuple[FixedIp, ...]:
+    def for_update(
+        self, port: Port, change: PortChange, physnets: Collection[str] | None
+    ) -> tuple[FixedIp, ...]:
         """`physnets` are those of the new host, or else of the old one; None if there is none."""
         if change.fixed_ips is None and not change.drop_subnets:
             if not change.host or change.host == port.host:
@@ -109,53 +115,83 @@ class Addresses:
                 if any(each.subnet_id not in reached for each in port.fixed_ips):
                     raise _invalid()
             return port.fixed_ips
-        asked = [each for each in (port.fixed_ips if change.fixed_ips is None else change.fixed_ips)
-                 if each.subnet_id not in change.drop_subnets]
+        asked = [
+            each
+            for each in (port.fixed_ips if change.fixed_ips is None else change.fixed_ips)
+            if each.subnet_id not in change.drop_subnets
+        ]
         rest, kept, added = list(port.fixed_ips), [], []
         for each in sorted(asked, key=lambda each: not each.ip_address):
-            held = next((old for old in rest if old.ip_address == each.ip_address
-                         or (not each.ip_address and old.subnet_id == each.subnet_id)), None)
+            held = next(
+                (
+                    old
+                    for old in rest
+                    if old.ip_address == each.ip_address
+                    or (not each.ip_address and old.subnet_id == each.subnet_id)
+                ),
+                None,
+            )
             if held:
                 rest.remove(held)
             (kept if held else added).append(held or each)
-        kept += [old for old in rest if self.pools[old.subnet_id].automatic
-                 and old.subnet_id not in change.drop_subnets]
+        kept += [
+            old
+            for old in rest
+            if self.pools[old.subnet_id].automatic and old.subnet_id not in change.drop_subnets
+        ]
         # Addresses that the port keeps are not checked against the host.
-        offered = (self._of_host(physnets, port.device_owner) if physnets is not None
-                   else self._of_segment(added + kept, port.device_owner))
+        offered = (
+            self._of_host(physnets, port.device_owner)
+            if physnets is not None
+            else self._of_segment(added + kept, port.device_owner)
+        )
         handled = {each.subnet_id for each in port.fixed_ips}
         return self._ordered(kept + self._grant(added, offered, port.mac_address, handled))
 
-    def _serving(self, pools: Sequence[Pool], owner: str) -> list[Pool]:
-        found = [pool for pool in pools
-                 if not pool.subnet.service_types or owner in pool.subnet.service_types]
+    def _serving(self, pools: Collection[Pool], owner: str) -> list[Pool]:
+        found = [
+            pool
+            for pool in pools
+            if not pool.subnet.service_types or owner in pool.subnet.service_types
+        ]
         if self.pools and not found:
             raise Refusal(Code.NO_FREE_ADDRESS, Code.SEGMENT_UNREACHABLE)
         return sorted(found, key=lambda pool: not pool.subnet.service_types)
 
     def _of_host(self, physnets: Collection[str], owner: str) -> list[Pool]:
-        return self._serving([pool for segment in (None, *self.segments_on(physnets))
-                              for pool in self._by_segment.get(segment, ())], owner)
+        return self._serving(
+            [
+                pool
+                for segment in (None, *self.segments_on(physnets))
+                for pool in self._by_segment.get(segment, ())
+            ],
+            owner,
+        )
 
     def _of_segment(self, asked: Sequence[FixedIp], owner: str) -> list[Pool]:
         segments = {self._pool_for(each, self.pools.values()).subnet.segment_id for each in asked}
         if len(segments) > 1:
             raise _invalid()
-        return [pool for pool in self._by_segment.get(next(iter(segments), None), ())
-                if not pool.subnet.service_types or owner in pool.subnet.service_types]
+        return [
+            pool
+            for pool in self._by_segment.get(next(iter(segments), None), ())
+            if not pool.subnet.service_types or owner in pool.subnet.service_types
+        ]
 
     def _pool_for(self, asked: FixedIp, offered: Collection[Pool]) -> Pool:
         try:
             for pool in offered:
                 if asked.subnet_id in ("", pool.subnet.id) and (
-                        not asked.ip_address or pool.admits(asked.ip_address)):
+                    not asked.ip_address or pool.admits(asked.ip_address)
+                ):
                     return pool
         except ValueError:
             pass
         raise _invalid()
 
-    def _grant(self, asked: Sequence[FixedIp], offered: Sequence[Pool], mac: str,
-               handled: Collection[str]) -> list[FixedIp]:
+    def _grant(
+        self, asked: Sequence[FixedIp], offered: Sequence[Pool], mac: str, handled: Collection[str]
+    ) -> list[FixedIp]:
         granted: dict[str, str] = {}
         for each in sorted(asked, key=lambda each: not each.ip_address):
             pool = self._pool_for(each, offered)
@@ -167,21 +203,32 @@ class Addresses:
                 raise _invalid()
             elif address in pool.holders:
                 raise Refusal(Code.ADDRESS_IN_USE, Code.ADDRESS_IN_USE)
-            elif address := address or pool.pick(self._chance, [
-                    taken for taken, subnet in granted.items() if subnet == pool.subnet.id]) or "":
+            elif (
+                address := address
+                or pool.pick(
+                    self._chance,
+                    [taken for taken, subnet in granted.items() if subnet == pool.subnet.id],
+                )
+                or ""
+            ):
                 granted[address] = pool.subnet.id
             else:
                 raise Refusal(Code.NO_FREE_ADDRESS, Code.SEGMENT_EXHAUSTED)
-        granted |= {pool.derived(mac): pool.subnet.id for pool in offered
-                    if pool.automatic and pool.subnet.id not in handled}
-        return [FixedIp(subnet_id=subnet, ip_address=address)
-                for address, subnet in granted.items()]
+        granted |= {
+            pool.derived(mac): pool.subnet.id
+            for pool in offered
+            if pool.automatic and pool.subnet.id not in handled
+        }
+        return [
+            FixedIp(subnet_id=subnet, ip_address=address) for address, subnet in granted.items()
+        ]
 
     def _choose(self, offered: Sequence[Pool], mac: str) -> tuple[FixedIp, ...]:
         asked = []
         for version in (4, 6):
-            if pools := [pool for pool in offered
-                         if pool.version == version and not pool.automatic]:
+            if pools := [
+                pool for pool in offered if pool.version == version and not pool.automatic
+            ]:
                 roomy = next((pool for pool in pools if pool.free), pools[0])
                 asked.append(FixedIp(subnet_id=roomy.subnet.id))
         return self._ordered(self._grant(asked, offered, mac, ()))

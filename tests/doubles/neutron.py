@@ -51,16 +51,21 @@ class Neutron:
 
     @atomic
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
-        own = {each for each in self.state.networks_of.get(project_id, ())
-               if self.state.networks[each].enabled or not enabled_only}
+        own = {
+            each
+            for each in self.state.networks_of.get(project_id, ())
+            if self.state.networks[each].enabled or not enabled_only
+        }
         return sorted(own | self.shared_with("network", project_id))
 
     @atomic
-    def shared_with(self, kind: str, project_id: str,
-                    ids: Collection[str] | None = None) -> set[str]:
+    def shared_with(
+        self, kind: str, project_id: str, ids: Collection[str] | None = None
+    ) -> set[str]:
         own, public = (self.state.grants.get((kind, each), set()) for each in (project_id, "*"))
-        return own | public if ids is None else {
-            each for each in ids if each in own or each in public}
+        return (
+            own | public if ids is None else {each for each in ids if each in own or each in public}
+        )
 
     def check_auto_allocation(self, project_id: str) -> None:
         if not (self.state.make_auto_network and self.supports("auto-allocated-topology")):
@@ -74,11 +79,13 @@ class Neutron:
         return self.state.auto_networks[project_id]
 
     @atomic
-    def security_groups(self, *, project_id: str | None = None,
-                        ids: Collection[str] | None = None) -> dict[str, str]:
+    def security_groups(
+        self, *, project_id: str | None = None, ids: Collection[str] | None = None
+    ) -> dict[str, str]:
         groups = self.state.groups if project_id is None else self.groups_of(project_id)
-        return dict(groups) if ids is None else {
-            each: groups[each] for each in ids if each in groups}
+        return (
+            dict(groups) if ids is None else {each: groups[each] for each in ids if each in groups}
+        )
 
     def groups_of(self, project_id: str) -> dict[str, str]:
         """The first is the default group, made when it is first needed."""
@@ -89,45 +96,68 @@ class Neutron:
 
     @atomic
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
-        return {subnet: pool.free for each in network_ids if each in self.state.networks
-                for subnet, pool in self.state.networks[each].addresses.pools.items()}
+        return {
+            subnet: pool.free
+            for each in network_ids
+            if each in self.state.networks
+            for subnet, pool in self.state.networks[each].addresses.pools.items()
+        }
 
     @atomic
-    def physical_networks(self, hosts: Collection[str] | None, *,
-                          fresh: bool = False) -> dict[str, frozenset[str]]:
+    def physical_networks(
+        self, hosts: Collection[str] | None, *, fresh: bool = False
+    ) -> dict[str, frozenset[str]]:
         known = self.state.hosts
-        return {host: known[host].physnets
-                for host in (known if hosts is None else hosts) if host in known}
+        return {
+            host: known[host].physnets
+            for host in (known if hosts is None else hosts)
+            if host in known
+        }
 
     def expected_request(self, network: Net) -> ResourceRequest:
         return self._request(network, network.qos_policy_id, "normal", "")
 
-    def _request(self, net: Net, policy: str | None, vnic_type: str,
-                 port_id: str) -> ResourceRequest:
+    def _request(
+        self, net: Net, policy: str | None, vnic_type: str, port_id: str
+    ) -> ResourceRequest:
         if policy not in self.state.policies:
             return ResourceRequest()
         kbps, kpps = self.state.policies[policy]
         vnic = trait("VNIC_TYPE", vnic_type)
-        reach = (trait("PHYSNET", net.physical_network) if net.physical_network
-                 else "CUSTOM_NETWORK_TUNNEL_PROVIDER")
+        reach = (
+            trait("PHYSNET", net.physical_network)
+            if net.physical_network
+            else "CUSTOM_NETWORK_TUNNEL_PROVIDER"
+        )
         groups = tuple(
-            RequestGroup(id=str(uuid.uuid5(uuid.NAMESPACE_OID, port_id + name)),
-                         resources={name: amount}, required=required)
-            for name, amount, required in (("NET_BW_EGR_KILOBIT_PER_SEC", kbps, (reach, vnic)),
-                                           ("NET_PACKET_RATE_KILOPACKET_PER_SEC", kpps, (vnic,)))
-            if amount)
+            RequestGroup(
+                id=str(uuid.uuid5(uuid.NAMESPACE_OID, port_id + name)),
+                resources={name: amount},
+                required=required,
+            )
+            for name, amount, required in (
+                ("NET_BW_EGR_KILOBIT_PER_SEC", kbps, (reach, vnic)),
+                ("NET_PACKET_RATE_KILOPACKET_PER_SEC", kpps, (vnic,)),
+            )
+            if amount
+        )
         return ResourceRequest(groups=groups, same_subtree=tuple(group.id for group in groups))
 
     @atomic
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]:
-        return [floating for each in port_ids if each in self.state.ports
-                for floating in self.state.ports[each].floating_ips]
+        return [
+            floating
+            for each in port_ids
+            if each in self.state.ports
+            for floating in self.state.ports[each].floating_ips
+        ]
 
     @atomic
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         # Sorted, because Neutron does not answer in the order asked.
-        return {each: self.state.ports[each].port
-                for each in sorted(ids) if each in self.state.ports}
+        return {
+            each: self.state.ports[each].port for each in sorted(ids) if each in self.state.ports
+        }
 
     @atomic
     def ports_of(self, device_id: str) -> list[Port]:
@@ -142,8 +172,13 @@ class Neutron:
         return self.create(port, port.fixed_ips or None)
 
     @atomic
-    def create(self, new: NewPort, asked: Sequence[FixedIp] | None, vnic_type: str = "normal",
-               policy: str | None = None) -> Port:
+    def create(
+        self,
+        new: NewPort,
+        asked: Sequence[FixedIp] | None,
+        vnic_type: str = "normal",
+        policy: str | None = None,
+    ) -> Port:
         state, mac, subject = self.state, new.mac_address.lower(), f"network {new.network_id}"
         if not _MAC.fullmatch(mac) or max(len(new.description), len(new.device_id)) > 255:
             raise _error(Code.REJECTED, subject)
@@ -167,13 +202,27 @@ class Neutron:
             groups = (next(iter(self.groups_of(new.project_id))),)
         port_id = state.new_id()
         port = Port(
-            id=port_id, network_id=new.network_id, project_id=new.project_id, mac_address=mac,
-            revision=1, description=new.description, device_id=new.device_id, fixed_ips=addresses,
-            ip_allocation=("deferred" if asked is None and network.net.routed
-                           else "none" if asked is not None and not asked else "immediate"),
-            vnic_type=vnic_type, dns_name="" if self.supports("dns-integration") else None,
-            resource_request=self._request(network.net, policy or network.net.qos_policy_id,
-                                           vnic_type, port_id))
+            id=port_id,
+            network_id=new.network_id,
+            project_id=new.project_id,
+            mac_address=mac,
+            revision=1,
+            description=new.description,
+            device_id=new.device_id,
+            fixed_ips=addresses,
+            ip_allocation=(
+                "deferred"
+                if asked is None and network.net.routed
+                else "none"
+                if asked is not None and not asked
+                else "immediate"
+            ),
+            vnic_type=vnic_type,
+            dns_name="" if self.supports("dns-integration") else None,
+            resource_request=self._request(
+                network.net, policy or network.net.qos_policy_id, vnic_type, port_id
+            ),
+        )
         state.ports[port_id] = PortRow(port, groups)
         state.by_mac[new.network_id, mac] = port_id
         state.by_project[new.project_id][port_id] = None
@@ -205,8 +254,11 @@ class Neutron:
     @atomic
     def update(self, port_id: str, change: PortChange, revision: int | None) -> Port:
         subject = f"port {port_id}"
-        plain = {name: value for name in ("device_id", "device_owner", "description", "dns_name")
-                 if (value := getattr(change, name)) is not None}
+        plain = {
+            name: value
+            for name in ("device_id", "device_owner", "description", "dns_name")
+            if (value := getattr(change, name)) is not None
+        }
         if "dns_name" in plain:
             plain["dns_name"] = self._dns_name(plain["dns_name"])
         if any(len(value) > 255 for value in plain.values()):
@@ -228,8 +280,11 @@ class Neutron:
         except Refusal as refusal:
             raise _error(refusal.on_update, f"network {old.network_id}") from None
         rebound = host != old.host or profile != old.profile
-        edited = fixed_ips != old.fixed_ips or "dns_name" in plain or any(
-            getattr(old, name) != value for name, value in plain.items())
+        edited = (
+            fixed_ips != old.fixed_ips
+            or "dns_name" in plain
+            or any(getattr(old, name) != value for name, value in plain.items())
+        )
         binds = bool(host) and (rebound or not old.bound)
         if not (rebound or edited or binds):
             return old
@@ -242,9 +297,15 @@ class Neutron:
         if rebound or binds:
             vif_type = self._bind(old, fixed_ips, host, profile) if host else "unbound"
             binding = {"vif_type": vif_type, "vif_details": _details(vif_type), "status": "DOWN"}
-        row.port = replace(old, **plain, **binding, host=host, profile=profile,
-                           fixed_ips=fixed_ips,
-                           revision=old.revision + (rebound or edited) + 2 * binds)
+        row.port = replace(
+            old,
+            **plain,
+            **binding,
+            host=host,
+            profile=profile,
+            fixed_ips=fixed_ips,
+            revision=old.revision + (rebound or edited) + 2 * binds,
+        )
         if fixed_ips != old.fixed_ips:
             addresses.move(port_id, old.fixed_ips, fixed_ips)
         self._index(port_id, old.device_id, row.port.device_id)
@@ -253,8 +314,11 @@ class Neutron:
 
     def _dns_name(self, name: str) -> str:
         labels = name.lower().split(".")
-        if name and (not all(map(_LABEL.fullmatch, labels)) or len(name) > 238
-                     or (len(labels) > 1 and labels[-1].isdigit())):
+        if name and (
+            not all(map(_LABEL.fullmatch, labels))
+            or len(name) > 238
+            or (len(labels) > 1 and labels[-1].isdigit())
+        ):
             raise _error(Code.INVALID_REQUEST, repr(name))
         if not self.supports("dns-integration"):
             raise _error(Code.INVALID_REQUEST if name else Code.REJECTED, "dns_name")
@@ -263,8 +327,9 @@ class Neutron:
     def _physnets(self, host: str) -> frozenset[str]:
         return self.state.hosts[host].physnets if host in self.state.hosts else frozenset()
 
-    def _bind(self, port: Port, fixed_ips: Sequence[FixedIp], name: str,
-              profile: dict[str, Any]) -> str:
+    def _bind(
+        self, port: Port, fixed_ips: Sequence[FixedIp], name: str, profile: dict[str, Any]
+    ) -> str:
         host, network = self.state.hosts.get(name), self.state.networks[port.network_id]
         if host is None or not host.alive:
             return "binding_failed"
@@ -272,16 +337,25 @@ class Neutron:
         physnets = host.physnets & {"fabric"} if sriov else host.physnets
         if network.net.routed:
             reached = network.addresses.segments_on(physnets)
-            wired = any(network.addresses.pools[each.subnet_id].subnet.segment_id in reached
-                        for each in fixed_ips) if fixed_ips else bool(reached)
+            wired = (
+                any(
+                    network.addresses.pools[each.subnet_id].subnet.segment_id in reached
+                    for each in fixed_ips
+                )
+                if fixed_ips
+                else bool(reached)
+            )
         else:
             physnet = network.net.physical_network
             wired = physnet in physnets if physnet else not sriov
         # The driver is chosen by the providers that the profile names.
         kind = trait("VNIC_TYPE", port.vnic_type)
         served = all(
-            (provider := self.state.providers.get(each)) and provider.host == name
-            and kind in provider.traits for each in (profile.get("allocation") or {}).values())
+            (provider := self.state.providers.get(each))
+            and provider.host == name
+            and kind in provider.traits
+            for each in (profile.get("allocation") or {}).values()
+        )
         if not (wired and served and (sriov or port.vnic_type == "normal")):
             return "binding_failed"
         return "hw_veb" if sriov else "ovs"
@@ -309,8 +383,11 @@ class Neutron:
         if row is None or not row.port.device_owner.startswith("compute:"):
             return []
         port = row.port
-        active = [Binding(host=port.host, active=True, vif_type=port.vif_type,
-                          profile=port.profile)] if port.host else []
+        active = (
+            [Binding(host=port.host, active=True, vif_type=port.vif_type, profile=port.profile)]
+            if port.host
+            else []
+        )
         return sorted([*active, *row.inactive.values()], key=lambda binding: binding.host)
 
     def _computes_port(self, port_id: str) -> PortRow:
@@ -331,8 +408,9 @@ class Neutron:
         if vif_type == "binding_failed":
             raise _error(Code.BINDING_FAILED, f"port {port.id}")
         # A port with no host still has an active binding, to nowhere.
-        binding = Binding(host=host, active=row.broken, vif_type=vif_type,
-                          profile=copy.deepcopy(profile))
+        binding = Binding(
+            host=host, active=row.broken, vif_type=vif_type, profile=copy.deepcopy(profile)
+        )
         if row.broken:
             self._activate(row, binding)
         else:
@@ -352,14 +430,21 @@ class Neutron:
             raise _error(Code.UNAVAILABLE, f"port {port_id}")
         self._activate(row, row.inactive.pop(host))
         if old.host:
-            row.inactive[old.host] = Binding(host=old.host, active=False, vif_type="unbound",
-                                             profile=old.profile)
+            row.inactive[old.host] = Binding(
+                host=old.host, active=False, vif_type="unbound", profile=old.profile
+            )
 
     def _activate(self, row: PortRow, binding: Binding) -> None:
         row.broken = False
-        row.port = replace(row.port, host=binding.host, vif_type=binding.vif_type,
-                           vif_details=_details(binding.vif_type), profile=binding.profile,
-                           status="DOWN", revision=row.port.revision + 2)
+        row.port = replace(
+            row.port,
+            host=binding.host,
+            vif_type=binding.vif_type,
+            vif_details=_details(binding.vif_type),
+            profile=binding.profile,
+            status="DOWN",
+            revision=row.port.revision + 2,
+        )
 
     @atomic
     def delete_binding(self, port_id: str, host: str) -> None:
@@ -371,12 +456,23 @@ class Neutron:
         elif host == row.port.host:
             self.state.harm.append(f"port {port_id} had its active binding, on {host}, deleted")
             row.broken = True
-            row.port = replace(row.port, host="", vif_type="unbound", vif_details={}, profile={},
-                               revision=row.port.revision + 1)
+            row.port = replace(
+                row.port,
+                host="",
+                vif_type="unbound",
+                vif_details={},
+                profile={},
+                revision=row.port.revision + 1,
+            )
 
 
 def _details(vif_type: str) -> dict[str, Any]:
     if vif_type == "ovs":
-        return {"connectivity": "l2", "port_filter": True, "ovs_hybrid_plug": False,
-                "datapath_type": "system", "bridge_name": "br-int"}
+        return {
+            "connectivity": "l2",
+            "port_filter": True,
+            "ovs_hybrid_plug": False,
+            "datapath_type": "system",
+            "bridge_name": "br-int",
+        }
     return {"connectivity": "l2", "port_filter": False, "vlan": "1"} if vif_type == "hw_veb" else {}

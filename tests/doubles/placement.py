@@ -30,11 +30,20 @@ class Placement:
         return {trait("PHYSNET", name) for name in self.state.hosts_on}
 
     @atomic
-    def candidates(self, resources: Resources, constraints: Constraints, *,
-                   in_tree: str | None = None, limit: int | None = None) -> list[Candidate]:
+    def candidates(
+        self,
+        resources: Resources,
+        constraints: Constraints,
+        *,
+        in_tree: str | None = None,
+        limit: int | None = None,
+    ) -> list[Candidate]:
         asked = [resources, *(group.resources for group in constraints.groups)]
-        if not any(asked) or any(name not in self.state.classes or amount < 1
-                                 for each in asked for name, amount in each.items()):
+        if not any(asked) or any(
+            name not in self.state.classes or amount < 1
+            for each in asked
+            for name, amount in each.items()
+        ):
             raise PortError(Code.INVALID_REQUEST, f"Placement does not accept {resources}.")
         fits = (_fit(host, resources, constraints) for host in self._hosts(constraints, in_tree))
         # As in Placement, a limit keeps the first hosts that fit, not the least used.
@@ -43,28 +52,36 @@ class Placement:
 
     def _hosts(self, constraints: Constraints, in_tree: str | None) -> Iterator[Host]:
         state = self.state
-        reaches = [dict.fromkeys(state.aggregates[each] for each in aggregates
-                                 if each in state.aggregates)
-                   for aggregates in constraints.member_of]
+        reaches = [
+            dict.fromkeys(state.aggregates[each] for each in aggregates if each in state.aggregates)
+            for aggregates in constraints.member_of
+        ]
         hosts: Iterable[Host] = state.hosts.values()
         if in_tree:
             provider = state.providers.get(in_tree)
             hosts = [state.hosts[provider.host]] if provider else []
         elif reaches:
-            hosts = (host for physnet in min(reaches, key=len)
-                     for host in state.hosts_on.get(physnet, {}).values())
+            hosts = (
+                host
+                for physnet in min(reaches, key=len)
+                for host in state.hosts_on.get(physnet, {}).values()
+            )
         seen = set()
         for host in hosts:
-            if host.name not in seen and all(any(name in each for name in host.physnets)
-                                             for each in reaches):
+            if host.name not in seen and all(
+                any(name in each for name in host.physnets) for each in reaches
+            ):
                 seen.add(host.name)
                 yield host
 
     @atomic
     def allocation(self, consumer: str) -> Allocation:
         held = self.state.allocations.get(consumer)
-        return replace(held, providers=_copy(held.providers)) if held else Allocation(
-            consumer=consumer)
+        return (
+            replace(held, providers=_copy(held.providers))
+            if held
+            else Allocation(consumer=consumer)
+        )
 
     @atomic
     def replace(self, allocations: Sequence[Allocation]) -> None:
@@ -73,8 +90,11 @@ class Placement:
         for new in allocations:
             old = state.allocations.get(new.consumer)
             if (new.providers or new.generation is not None) and not (
-                    _UUID.fullmatch(new.consumer) and new.project_id and new.user_id
-                    and all(each and min(each.values()) > 0 for each in new.providers.values())):
+                _UUID.fullmatch(new.consumer)
+                and new.project_id
+                and new.user_id
+                and all(each and min(each.values()) > 0 for each in new.providers.values())
+            ):
                 raise PortError(Code.REJECTED, "Placement refused a request.", repr(new))
             if new.generation != (old.generation if old else None):
                 raise PortError(Code.CONCURRENT_UPDATE, "The allocation has changed.")
@@ -83,7 +103,8 @@ class Placement:
         for key, name in (key for new in allocations for key in _amounts(new)):
             provider = state.providers.get(key)
             if not provider or provider.used[name] + change[key, name] > provider.totals.get(
-                    name, 0):
+                name, 0
+            ):
                 raise PortError(Code.CLAIM_REFUSED, "The host lacks the resources.")
         for (key, name), amount in change.items():
             state.providers[key].used[name] += amount
@@ -91,8 +112,11 @@ class Placement:
             old = state.allocations.pop(new.consumer, None)
             if new.providers:
                 state.allocations[new.consumer] = replace(
-                    new, providers=_copy(new.providers), generation=(new.generation or 0) + 1,
-                    consumer_type=new.consumer_type or (old.consumer_type if old else None))
+                    new,
+                    providers=_copy(new.providers),
+                    generation=(new.generation or 0) + 1,
+                    consumer_type=new.consumer_type or (old.consumer_type if old else None),
+                )
 
 
 def _copy(providers: dict[str, Resources]) -> dict[str, Resources]:
@@ -100,26 +124,38 @@ def _copy(providers: dict[str, Resources]) -> dict[str, Resources]:
 
 
 def _amounts(allocation: Allocation) -> dict[tuple[str, str], int]:
-    return {(provider, name): amount for provider, held in allocation.providers.items()
-            for name, amount in held.items()}
+    return {
+        (provider, name): amount
+        for provider, held in allocation.providers.items()
+        for name, amount in held.items()
+    }
 
 
 def _load(provider: Provider, names: Iterable[str]) -> float:
     return sum(provider.used[name] / provider.totals[name] for name in names)
 
 
-def _fit(host: Host, resources: Resources,
-         constraints: Constraints) -> tuple[tuple[float, float, str], Candidate] | None:
+def _fit(
+    host: Host, resources: Resources, constraints: Constraints
+) -> tuple[tuple[float, float, str], Candidate] | None:
     root, groups = host.providers[0], constraints.groups
-    if any(root.used[name] + amount > root.totals.get(name, 0)
-           for name, amount in resources.items()):
+    if any(
+        root.used[name] + amount > root.totals.get(name, 0) for name, amount in resources.items()
+    ):
         return None
-    options = [sorted((provider for provider in host.providers
-                       if provider.traits.issuperset(group.required)
-                       and provider.traits.isdisjoint(group.forbidden)
-                       and group.resources.keys() <= provider.totals.keys()),
-                      key=lambda provider, group=group: _load(provider, group.resources))
-               for group in groups]
+    options = [
+        sorted(
+            (
+                provider
+                for provider in host.providers
+                if provider.traits.issuperset(group.required)
+                and provider.traits.isdisjoint(group.forbidden)
+                and group.resources.keys() <= provider.totals.keys()
+            ),
+            key=lambda provider, group=group: _load(provider, group.resources),
+        )
+        for group in groups
+    ]
     for choice in itertools.product(*options):
         chosen = {group.id: provider for group, provider in zip(groups, choice, strict=True)}
         held = {root: dict(resources)} if resources else {}
@@ -127,15 +163,20 @@ def _fit(host: Host, resources: Resources,
             amounts = held.setdefault(chosen[group.id], {})
             for name, amount in group.resources.items():
                 amounts[name] = amounts.get(name, 0) + amount
-        if all(provider.used[name] + amount <= provider.totals[name]
-               for provider, amounts in held.items() for name, amount in amounts.items()) and all(
-                   _one_subtree([chosen[each] for each in ids if each in chosen])
-                   for ids in constraints.same_subtree):
+        if all(
+            provider.used[name] + amount <= provider.totals[name]
+            for provider, amounts in held.items()
+            for name, amount in amounts.items()
+        ) and all(
+            _one_subtree([chosen[each] for each in ids if each in chosen])
+            for ids in constraints.same_subtree
+        ):
             loads = {provider: _load(provider, amounts) for provider, amounts in held.items()}
             return (loads.pop(root, 0.0), sum(loads.values()), host.name), Candidate(
                 host=host.name,
                 allocations={provider.id: amounts for provider, amounts in held.items()},
-                mappings={key: provider.id for key, provider in chosen.items()})
+                mappings={key: provider.id for key, provider in chosen.items()},
+            )
     return None
 
 

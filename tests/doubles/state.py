@@ -14,11 +14,26 @@ from tests.doubles.ipam import Addresses
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EXTENSIONS = ("auto-allocated-topology", "binding", "binding-extended", "dns-integration",
-              "ip_allocation", "network-ip-availability", "port-resource-request",
-              "port-resource-request-groups", "port-security", "qos", "rbac-policies",
-              "rbac-security-groups", "router", "security-group", "segment", "trunk",
-              "revision-if-match", "standard-attr-revisions")
+EXTENSIONS = (
+    "auto-allocated-topology",
+    "binding",
+    "binding-extended",
+    "dns-integration",
+    "ip_allocation",
+    "network-ip-availability",
+    "port-resource-request",
+    "port-resource-request-groups",
+    "port-security",
+    "qos",
+    "rbac-policies",
+    "rbac-security-groups",
+    "router",
+    "security-group",
+    "segment",
+    "trunk",
+    "revision-if-match",
+    "standard-attr-revisions",
+)
 
 
 @dataclass(eq=False)

@@ -8,8 +8,18 @@ from typing import Any
 
 from flows.errors import Code, PortError
 
-WRITES = frozenset({"create_port", "update_port", "delete_port", "create_binding",
-                    "activate_binding", "delete_binding", "auto_allocate", "replace"})
+WRITES = frozenset(
+    {
+        "create_port",
+        "update_port",
+        "delete_port",
+        "create_binding",
+        "activate_binding",
+        "delete_binding",
+        "auto_allocate",
+        "replace",
+    }
+)
 
 
 def unavailable() -> PortError:
@@ -80,18 +90,23 @@ class Tap:
         self._rules.append(rule := Rule(method, hook, times, when))
         return rule
 
-    def refuse(self, method: str, code: Code = Code.UNAVAILABLE, times: float = 1,
-               when: When = None) -> Rule:
+    def refuse(
+        self, method: str, code: Code = Code.UNAVAILABLE, times: float = 1, when: When = None
+    ) -> Rule:
         """The service does nothing."""
+
         def hook(call: Call) -> None:
             raise PortError(code, code.meaning, "injected")
+
         return self.on(method, hook, times, when)
 
     def lose_reply(self, method: str, times: float = 1, when: When = None) -> Rule:
         """The service does it, and the caller hears nothing."""
+
         def hook(call: Call) -> None:
             call.run()
             raise unavailable()
+
         return self.on(method, hook, times, when)
 
     def hold_back(self, method: str, times: float = 1, when: When = None) -> list[Call]:
@@ -101,29 +116,36 @@ class Tap:
         def hook(call: Call) -> None:
             held.append(call)
             raise unavailable()
+
         self.on(method, hook, times, when)
         return held
 
     def duplicate(self, method: str, times: float = 1, when: When = None) -> Rule:
         """The service gets it twice, as from a proxy that retries. The last reply is heard."""
+
         def hook(call: Call) -> Any:
             call.run()
             return call.run()
+
         return self.on(method, hook, times, when)
 
-    def before(self, method: str, action: Callable[[Call], object], times: float = 1,
-               when: When = None) -> Rule:
+    def before(
+        self, method: str, action: Callable[[Call], object], times: float = 1, when: When = None
+    ) -> Rule:
         def hook(call: Call) -> Any:
             action(call)
             return call.run()
+
         return self.on(method, hook, times, when)
 
-    def after(self, method: str, action: Callable[[Call], object], times: float = 1,
-              when: When = None) -> Rule:
+    def after(
+        self, method: str, action: Callable[[Call], object], times: float = 1, when: When = None
+    ) -> Rule:
         def hook(call: Call) -> Any:
             reply = call.run()
             action(call)
             return reply
+
         return self.on(method, hook, times, when)
 
     def slow(self, seconds: float, method: str = "*") -> Rule:
@@ -157,4 +179,5 @@ class _Tapped:
         if not callable(target):
             return target
         return lambda *args, **kwargs: self._tap.dispatch(
-            Call(self._service, method, args, kwargs, self._id, target))
+            Call(self._service, method, args, kwargs, self._id, target)
+        )

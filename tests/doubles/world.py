@@ -66,8 +66,9 @@ class World(Builder):
         for name, rack in hosts.items():
             self.add_host(name, rack)
 
-    def network(self, request_id: str | None = None,
-                user_token: str | None = None) -> gateways.Network:
+    def network(
+        self, request_id: str | None = None, user_token: str | None = None
+    ) -> gateways.Network:
         return self.tapped("network", Neutron(self.state, user_token), request_id)
 
     def placement(self, request_id: str | None = None) -> gateways.Placement:
@@ -83,15 +84,27 @@ class World(Builder):
         """As `Cloud.close`; there are no connections."""
 
     @atomic
-    def add_host(self, name: str, *racks: str, resources: Resources = RESOURCES,
-                 kbps: int = 10_000_000, kpps: int = 10_000) -> None:
+    def add_host(
+        self,
+        name: str,
+        *racks: str,
+        resources: Resources = RESOURCES,
+        kbps: int = 10_000_000,
+        kpps: int = 10_000,
+    ) -> None:
         """It has a bridge to each rack and to "fabric", and two SR-IOV functions on "fabric"."""
         state = self.state
         host = Host(name, frozenset({*racks, "fabric"}), [])
 
         def add(label: str, parent: Provider | None, totals: Resources, *traits: str) -> Provider:
-            provider = Provider(state.new_id(), f"{parent.name}:{label}" if parent else label,
-                                name, parent, dict(totals), frozenset(traits))
+            provider = Provider(
+                state.new_id(),
+                f"{parent.name}:{label}" if parent else label,
+                name,
+                parent,
+                dict(totals),
+                frozenset(traits),
+            )
             host.providers.append(provider)
             state.providers[provider.id] = provider
             state.classes.update(totals)
@@ -100,15 +113,21 @@ class World(Builder):
         bandwidth = {"NET_BW_EGR_KILOBIT_PER_SEC": kbps, "NET_BW_IGR_KILOBIT_PER_SEC": kbps}
         normal = trait("VNIC_TYPE", "normal")
         root = add(name, None, resources)
-        switch = add("Open vSwitch agent", root, {"NET_PACKET_RATE_KILOPACKET_PER_SEC": kpps},
-                     normal)
+        switch = add(
+            "Open vSwitch agent", root, {"NET_PACKET_RATE_KILOPACKET_PER_SEC": kpps}, normal
+        )
         for index, rack in enumerate(racks):
             add(f"br-rack{index or ''}", switch, bandwidth, normal, trait("PHYSNET", rack))
         add("br-fabric", switch, bandwidth, normal, trait("PHYSNET", "fabric"))
         sriov = add("NIC Switch agent", root, {})
         for function in ("pf0", "pf1"):
-            add(function, sriov, bandwidth, trait("PHYSNET", "fabric"),
-                *(trait("VNIC_TYPE", each) for each in ("direct", "macvtap", "direct-physical")))
+            add(
+                function,
+                sriov,
+                bandwidth,
+                trait("PHYSNET", "fabric"),
+                *(trait("VNIC_TYPE", each) for each in ("direct", "macvtap", "direct-physical")),
+            )
         state.hosts[name] = host
         for physnet in sorted(host.physnets):
             state.hosts_on[physnet][name] = host
@@ -123,42 +142,73 @@ class World(Builder):
         self.state.tokens[token := "token-" + self.state.new_id()] = project
         return token
 
-    def add_network(self, project: str, *subnets: str | Sub, physnet: str | None = None,
-                    **fields: Any) -> Net:
-        return self._add_network(project, [(None, sub(each)) for each in subnets], (),
-                                 physical_network=physnet,
-                                 network_type="vlan" if physnet else "vxlan",
-                                 mtu=1500 if physnet else 1450, **fields)
+    def add_network(
+        self, project: str, *subnets: str | Sub, physnet: str | None = None, **fields: Any
+    ) -> Net:
+        return self._add_network(
+            project,
+            [(None, sub(each)) for each in subnets],
+            (),
+            physical_network=physnet,
+            network_type="vlan" if physnet else "vxlan",
+            mtu=1500 if physnet else 1450,
+            **fields,
+        )
 
     @atomic
-    def add_routed_network(self, project: str, racks: Mapping[str, Sequence[str | Sub]],
-                           **fields: Any) -> Net:
+    def add_routed_network(
+        self, project: str, racks: Mapping[str, Sequence[str | Sub]], **fields: Any
+    ) -> Net:
         state = self.state
         segments = tuple(Segment(id=state.new_id(), physical_network=rack) for rack in racks)
-        subnets = [(segment.id, sub(each))
-                   for segment in segments for each in racks[segment.physical_network]]
+        subnets = [
+            (segment.id, sub(each))
+            for segment in segments
+            for each in racks[segment.physical_network]
+        ]
         for segment in segments:
-            if any(":" not in sub(each).cidr and sub(each).size != 0
-                   for each in racks[segment.physical_network]):
+            if any(
+                ":" not in sub(each).cidr and sub(each).size != 0
+                for each in racks[segment.physical_network]
+            ):
                 aggregate = state.segment_aggregates[segment.id] = state.new_id()
                 state.aggregates[aggregate] = segment.physical_network
-        return self._add_network(project, subnets, segments, physical_network=next(iter(racks)),
-                                 network_type="vlan" if len(racks) == 1 else None, mtu=1500,
-                                 **fields)
+        return self._add_network(
+            project,
+            subnets,
+            segments,
+            physical_network=next(iter(racks)),
+            network_type="vlan" if len(racks) == 1 else None,
+            mtu=1500,
+            **fields,
+        )
 
     @atomic
-    def _add_network(self, project: str, specs: Sequence[tuple[str | None, Sub]],
-                     segments: tuple[Segment, ...], admin_state_up: bool = True,
-                     **fields: Any) -> Net:
+    def _add_network(
+        self,
+        project: str,
+        specs: Sequence[tuple[str | None, Sub]],
+        segments: tuple[Segment, ...],
+        admin_state_up: bool = True,
+        **fields: Any,
+    ) -> Net:
         state = self.state
         subnets = tuple(
-            Subnet(id=state.new_id(), cidr=spec.cidr, segment_id=segment, enable_dhcp=spec.dhcp,
-                   gateway_ip=str(ipaddress.ip_network(spec.cidr)[1]),
-                   ipv6_address_mode="slaac" if spec.slaac else None,
-                   ipv6_ra_mode="slaac" if spec.slaac else None, service_types=spec.service_types)
-            for segment, spec in specs)
-        net = Net(id=state.new_id(), project_id=project, subnets=subnets, segments=segments,
-                  **fields)
+            Subnet(
+                id=state.new_id(),
+                cidr=spec.cidr,
+                segment_id=segment,
+                enable_dhcp=spec.dhcp,
+                gateway_ip=str(ipaddress.ip_network(spec.cidr)[1]),
+                ipv6_address_mode="slaac" if spec.slaac else None,
+                ipv6_ra_mode="slaac" if spec.slaac else None,
+                service_types=spec.service_types,
+            )
+            for segment, spec in specs
+        )
+        net = Net(
+            id=state.new_id(), project_id=project, subnets=subnets, segments=segments, **fields
+        )
         addresses = Addresses(net, [spec.size for _, spec in specs], state.chance)
         state.networks[net.id] = NetworkRow(net, addresses, admin_state_up)
         state.networks_of[project].append(net.id)
@@ -188,17 +238,30 @@ class World(Builder):
         self.state.quotas[project] = ports
 
     def enable_auto_allocation(self) -> None:
-        self.state.make_auto_network = lambda project: self.add_network(
-            project, Sub("192.168.0.0/24", dhcp=True), name="auto_allocated_network").id
+        self.state.make_auto_network = lambda project: (
+            self.add_network(
+                project, Sub("192.168.0.0/24", dhcp=True), name="auto_allocated_network"
+            ).id
+        )
 
     @atomic
-    def add_port(self, project: str, network: Net, *,
-                 fixed_ips: Sequence[FixedIp] | None = None, vnic_type: str = "normal",
-                 qos_policy_id: str | None = None, **fields: Any) -> Port:
-        mac = "fa:16:" + self.state.chance.randbytes(4).hex(":")
+    def add_port(
+        self,
+        project: str,
+        network: Net,
+        *,
+        fixed_ips: Sequence[FixedIp] | None = None,
+        vnic_type: str = "normal",
+        qos_policy_id: str | None = None,
+        **fields: Any,
+    ) -> Port:
+        mac = fields.pop("mac_address", "fa:16:" + self.state.chance.randbytes(4).hex(":"))
         port = self._neutron.create(
-            NewPort(network_id=network.id, project_id=project, mac_address=mac), fixed_ips,
-            vnic_type, qos_policy_id)
+            NewPort(network_id=network.id, project_id=project, mac_address=mac),
+            fixed_ips,
+            vnic_type,
+            qos_policy_id,
+        )
         return self.edit_port(port.id, **fields) if fields else port
 
     @atomic
@@ -224,7 +287,8 @@ class World(Builder):
         fixed = next(each.ip_address for each in row.port.fixed_ips if ":" not in each.ip_address)
         address = str(next(self._floating))
         row.floating_ips.append(
-            FloatingIp(port_id=port.id, fixed_ip_address=fixed, floating_ip_address=address))
+            FloatingIp(port_id=port.id, fixed_ip_address=fixed, floating_ip_address=address)
+        )
         return address
 
     @atomic

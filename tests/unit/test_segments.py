@@ -17,15 +17,25 @@ CASES = 3000
 def random_network(chance, name):
     if chance.random() < 0.15:
         return Net(id=name, subnets=(Subnet(id=name + "-plain", cidr="10.0.0.0/24"),))
-    segments = tuple(Segment(id=f"{name}-{rack}", physical_network=rack)
-                     for rack in chance.sample(RACKS, chance.randint(1, 3)))
+    segments = tuple(
+        Segment(id=f"{name}-{rack}", physical_network=rack)
+        for rack in chance.sample(RACKS, chance.randint(1, 3))
+    )
     kinds = [{"cidr": "10.0.0.0/24"}] * 3 + [
-        {"cidr": "fd00::/64"}, {"cidr": "fd00::/64", "ipv6_address_mode": "slaac"},
+        {"cidr": "fd00::/64"},
+        {"cidr": "fd00::/64", "ipv6_address_mode": "slaac"},
         {"cidr": "10.0.0.0/24", "service_types": ("compute:nova",)},
-        {"cidr": "10.0.0.0/24", "service_types": ("network:router_gateway",)}]
-    return Net(id=name, segments=segments, subnets=tuple(
-        Subnet(id=f"{segment.id}-{index}", segment_id=segment.id, **chance.choice(kinds))
-        for segment in segments for index in range(chance.choice((0, 1, 1, 1, 2, 2, 3)))))
+        {"cidr": "10.0.0.0/24", "service_types": ("network:router_gateway",)},
+    ]
+    return Net(
+        id=name,
+        segments=segments,
+        subnets=tuple(
+            Subnet(id=f"{segment.id}-{index}", segment_id=segment.id, **chance.choice(kinds))
+            for segment in segments
+            for index in range(chance.choice((0, 1, 1, 1, 2, 2, 3)))
+        ),
+    )
 
 
 def random_case(seed):
@@ -36,10 +46,19 @@ def random_case(seed):
         network = chance.choice(networks)
         served = [each.segment_id for each in network.subnets if for_servers(each)]
         held = chance.choice(served) if served and chance.random() < 0.4 else None
-        needs.append(Need(network=network, segment_id=held, pinned=chance.random() < 0.4,
-                          wants_address=bool(held) or chance.random() < 0.9))
-    free = {subnet.id: chance.choice((0, 0, 1, 1, 2, 5))
-            for network in networks for subnet in network.subnets}
+        needs.append(
+            Need(
+                network=network,
+                segment_id=held,
+                pinned=chance.random() < 0.4,
+                wants_address=bool(held) or chance.random() < 0.9,
+            )
+        )
+    free = {
+        subnet.id: chance.choice((0, 0, 1, 1, 2, 5))
+        for network in networks
+        for subnet in network.subnets
+    }
     return needs, free
 
 
@@ -55,15 +74,26 @@ def ways(need, racks):
     for segment in need.network.segments:
         if segment.physical_network not in racks:
             continue
-        subnets = [each for each in need.network.subnets
-                   if each.segment_id == segment.id and for_servers(each)]
+        subnets = [
+            each
+            for each in need.network.subnets
+            if each.segment_id == segment.id and for_servers(each)
+        ]
         if need.segment_id == segment.id or not need.wants_address:
             found.append((segment.id, ()))
         elif subnets and not (need.pinned and need.segment_id):
-            families = [[each.id for each in subnets if not each.ipv6_address_mode
-                         and (":" in each.cidr) is v6] for v6 in (False, True)]
-            found += [(segment.id, tuple(sorted(picks)))
-                      for picks in itertools.product(*filter(None, families))]
+            families = [
+                [
+                    each.id
+                    for each in subnets
+                    if not each.ipv6_address_mode and (":" in each.cidr) is v6
+                ]
+                for v6 in (False, True)
+            ]
+            found += [
+                (segment.id, tuple(sorted(picks)))
+                for picks in itertools.product(*filter(None, families))
+            ]
     return found
 
 
@@ -86,8 +116,9 @@ def test_a_host_fits_exactly_when_its_nics_can_all_be_addressed(racks_per_host):
             if isinstance(verdict, Unfit):
                 assert not any(True for _ in assignments(needs, free, racks)), (seed, racks)
             else:
-                assert tuple(spot and (spot.segment_id, tuple(sorted(spot.subnet_ids)))
-                             for spot in verdict) in assignments(needs, free, racks), (seed, racks)
+                assert tuple(
+                    spot and (spot.segment_id, tuple(sorted(spot.subnet_ids))) for spot in verdict
+                ) in assignments(needs, free, racks), (seed, racks)
     assert min(outcomes[True], outcomes[False]) > 100
 
 
@@ -101,9 +132,12 @@ def test_an_unfit_host_is_given_the_true_cause_and_no_segment_is_named():
                 need = verdict.need
                 causes[verdict.code] += 1
                 assert verdict.code is (
-                    Code.SEGMENT_EXHAUSTED if ways(need, rack)
-                    else Code.SEGMENT_PINNED if need.pinned and need.segment_id
-                    else Code.SEGMENT_UNREACHABLE), (seed, rack)
+                    Code.SEGMENT_EXHAUSTED
+                    if ways(need, rack)
+                    else Code.SEGMENT_PINNED
+                    if need.pinned and need.segment_id
+                    else Code.SEGMENT_UNREACHABLE
+                ), (seed, rack)
                 assert f"network {need.network.id} " in verdict.message
                 assert not any(each.id in verdict.message for each in need.network.segments)
     assert len(causes) == 3

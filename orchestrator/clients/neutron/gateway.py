@@ -15,36 +15,46 @@ LOG = logging.getLogger(__name__)
 
 
 class Neutron(Topology):
-    def __init__(self, transport: NeutronTransport, caches: Caches,
-                 user_token: str | None = None) -> None:
+    def __init__(
+        self, transport: NeutronTransport, caches: Caches, user_token: str | None = None
+    ) -> None:
         super().__init__(transport, caches)
         self._user_token = user_token if fit_for_header(user_token) else None
 
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]:
         if not (port_ids and self.supports("router")):
             return []
-        return [parse.floating_ip(each) for each in self.transport.list(
-            "/floatingips", parse.FLOATING_IP_FIELDS, {"port_id": list(port_ids)})]
+        return [
+            parse.floating_ip(each)
+            for each in self.transport.list(
+                "/floatingips", parse.FLOATING_IP_FIELDS, {"port_id": list(port_ids)}
+            )
+        ]
 
     def find_ports(self, filters: Query) -> list[Port]:
-        return [parse.port(each)
-                for each in self.transport.list("/ports", parse.PORT_FIELDS, filters)]
+        return [
+            parse.port(each) for each in self.transport.list("/ports", parse.PORT_FIELDS, filters)
+        ]
 
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         return {port.id: port for port in self.find_ports({"id": list(ids)})}
 
     def ports_of(self, device_id: str) -> list[Port]:
         # MySQL compares without regard to case.
-        return [port for port in self.find_ports({"device_id": device_id})
-                if port.device_id == device_id]
+        return [
+            port
+            for port in self.find_ports({"device_id": device_id})
+            if port.device_id == device_id
+        ]
 
     def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
         found = self.find_ports({"network_id": network_id, "mac_address": mac_address})
         return found[0] if found else None
 
     def create_port(self, port: NewPort) -> Port:
-        reply = self.transport.call("POST", "/ports", body=parse.new_port_body(port),
-                                    expect=(400, 404, 409))
+        reply = self.transport.call(
+            "POST", "/ports", body=parse.new_port_body(port), expect=(400, 404, 409)
+        )
         if not reply.ok:
             raise refusals.of_create(reply, port)
         return parse.port(reply["port"])
@@ -52,8 +62,13 @@ class Neutron(Topology):
     def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:
         def put(token: str | None, *expect: int) -> Reply:
             return self.transport.call(
-                "PUT", path("ports", port.id), body=parse.change_body(change, port),
-                headers=_if_match(port), token=token, expect=(400, 404, 409, 412, *expect))
+                "PUT",
+                path("ports", port.id),
+                body=parse.change_body(change, port),
+                headers=_if_match(port),
+                token=token,
+                expect=(400, 404, 409, 412, *expect),
+            )
 
         reply = put(self._user_token, 401, 403) if as_user and self._user_token else None
         if reply and reply.ok:  # The user is not shown the binding.
@@ -64,16 +79,20 @@ class Neutron(Topology):
             raise reply.error(Code.REJECTED, f"The user may not change port {port.id}.")
         if reply is None or reply.status in (401, 404):
             if as_user:
-                LOG.warning("Updating port %s as the service, for want of a valid token of the "
-                            "user's. External DNS may not follow.", port.id)
+                LOG.warning(
+                    "Updating port %s as the service, for want of a valid token of the "
+                    "user's. External DNS may not follow.",
+                    port.id,
+                )
             reply = put(None)
         if not reply.ok:
             raise refusals.of_update(reply, port, change)
         return parse.port(reply["port"])
 
     def delete_port(self, port: Port) -> None:
-        reply = self.transport.call("DELETE", path("ports", port.id), headers=_if_match(port),
-                                    expect=(404, 409, 412))
+        reply = self.transport.call(
+            "DELETE", path("ports", port.id), headers=_if_match(port), expect=(404, 409, 412)
+        )
         if reply.status == 412:
             raise refusals.changed(reply, port.id)
         if reply.status == 409:
@@ -84,13 +103,15 @@ class Neutron(Topology):
     def bindings(self, port_id: str) -> list[Binding]:
         reply = self.transport.call("GET", path("ports", port_id, "bindings"), expect=(400, 404))
         _require_neutrons(reply)
-        return [parse.binding(each) for each in (reply["bindings"] if reply.ok else ())
-                if each["host"]]
+        return [
+            parse.binding(each) for each in (reply["bindings"] if reply.ok else ()) if each["host"]
+        ]
 
     def create_binding(self, port: Port, host: str, profile: dict[str, Any]) -> Binding:
         body = {"binding": {"host": host, "vnic_type": port.vnic_type, "profile": profile}}
-        reply = self.transport.call("POST", path("ports", port.id, "bindings"), body=body,
-                                    expect=(400, 404, 409, 500))
+        reply = self.transport.call(
+            "POST", path("ports", port.id, "bindings"), body=body, expect=(400, 404, 409, 500)
+        )
         if reply.kind == "PortBindingAlreadyExists":
             raise refusals.changed(reply, port.id)
         if reply.status == 500 and reply.kind != "PortBindingError" and not self.ports([port.id]):
@@ -99,16 +120,18 @@ class Neutron(Topology):
         return parse.binding(reply["binding"])
 
     def activate_binding(self, port_id: str, host: str) -> None:
-        reply = self.transport.call("PUT", path("ports", port_id, "bindings", host, "activate"),
-                                    expect=(400, 404, 409, 500))
+        reply = self.transport.call(
+            "PUT", path("ports", port_id, "bindings", host, "activate"), expect=(400, 404, 409, 500)
+        )
         if reply.kind == "PortBindingNotFound":
             raise refusals.changed(reply, port_id)
         if reply.kind != "PortBindingAlreadyActive":
             _require_bound(reply, port_id)
 
     def delete_binding(self, port_id: str, host: str) -> None:
-        reply = self.transport.call("DELETE", path("ports", port_id, "bindings", host),
-                                    expect=(400, 404))
+        reply = self.transport.call(
+            "DELETE", path("ports", port_id, "bindings", host), expect=(400, 404)
+        )
         if reply.status == 400:
             _require_bound(reply, port_id)
         _require_neutrons(reply)

@@ -20,8 +20,9 @@ def of_create(reply: Reply, port: NewPort) -> PortError:
         case "MacAddressInUse":
             return reply.error(Code.MAC_IN_USE, f"MAC {port.mac_address} is in use on {network}.")
         case "OverQuota":
-            return reply.error(Code.OVER_QUOTA,
-                               f"Project {port.project_id} has used up its quota of ports.")
+            return reply.error(
+                Code.OVER_QUOTA, f"Project {port.project_id} has used up its quota of ports."
+            )
         case "IpAddressGenerationFailure" | "IpAddressGenerationFailureNoMatchingSubnet":
             return reply.error(Code.NO_FREE_ADDRESS, f"There is no free IP address on {network}.")
         case "IpAddressAlreadyAllocated" | "IpAddressInUse":
@@ -29,11 +30,15 @@ def of_create(reply: Reply, port: NewPort) -> PortError:
         case "NetworkNotFound":
             return reply.error(Code.NETWORK_NOT_FOUND, f"There is no {network}.")
         case "SecurityGroupNotFound":
-            return reply.error(Code.SECURITY_GROUP_NOT_FOUND, "A security group does not exist: "
-                               f"one of {', '.join(port.security_groups)}.")
+            return reply.error(
+                Code.SECURITY_GROUP_NOT_FOUND,
+                f"A security group does not exist: one of {', '.join(port.security_groups)}.",
+            )
         case "PortSecurityAndIPRequiredForSecurityGroups":
-            return reply.error(Code.SECURITY_GROUP_NOT_APPLICABLE,
-                               f"Security groups cannot be applied on {network}.")
+            return reply.error(
+                Code.SECURITY_GROUP_NOT_APPLICABLE,
+                f"Security groups cannot be applied on {network}.",
+            )
     if port.fixed_ips and (reply.status == 400 or reply.kind == "SubnetNotFound"):
         return reply.error(Code.ADDRESS_INVALID, f"A port on {network} cannot have {asked}.")
     return reply.refusal()
@@ -41,22 +46,31 @@ def of_create(reply: Reply, port: NewPort) -> PortError:
 
 def of_update(reply: Reply, port: Port, change: PortChange) -> PortError:
     network = f"network {port.network_id}"
-    unreachable = reply.error(Code.SEGMENT_UNREACHABLE, f"Port {port.id} on {network} cannot be "
-                              "reached from where this server can run.")
+    unreachable = reply.error(
+        Code.SEGMENT_UNREACHABLE,
+        f"Port {port.id} on {network} cannot be reached from where this server can run.",
+    )
     if reply.status == 412:
         return changed(reply, port.id)
     match reply.kind:
         case "PortNotFound":
             return gone(reply, port.id)
         case "IpAddressGenerationFailure":
-            return reply.error(Code.SEGMENT_EXHAUSTED, f"There is no free IP address on {network} "
-                               "where this server can run.")
-        case ("HostNotConnectedToAnySegment" | "HostNotCompatibleWithFixedIps" | "SubnetNotFound"
-              | "IpAddressGenerationFailureNoMatchingSubnet"):
+            return reply.error(
+                Code.SEGMENT_EXHAUSTED,
+                f"There is no free IP address on {network} where this server can run.",
+            )
+        case (
+            "HostNotConnectedToAnySegment"
+            | "HostNotCompatibleWithFixedIps"
+            | "SubnetNotFound"
+            | "IpAddressGenerationFailureNoMatchingSubnet"
+        ):
             return unreachable
         case "IpAddressAlreadyAllocated" | "IpAddressInUse":
-            return reply.error(Code.ADDRESS_IN_USE,
-                               f"An address for port {port.id} is in use on {network}.")
+            return reply.error(
+                Code.ADDRESS_IN_USE, f"An address for port {port.id} is in use on {network}."
+            )
     if reply.status == 400 and change.dns_name and "dns" in reply.words.lower():
         return reply.error(Code.INVALID_REQUEST, f"{change.dns_name!r} is not a valid DNS name.")
     if reply.status == 400 and change.fixed_ips:

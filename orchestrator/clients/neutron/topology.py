@@ -47,33 +47,49 @@ class Topology:
         listed = self.transport.list
         networks, subnets = together(
             partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),
-            partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}))
+            partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}),
+        )
         routed = [each["network_id"] for each in subnets if each.get("segment_id")]
         served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
         # `shared` is also true of a network that is shared with our own project and no other.
         shared = [each["id"] for each in networks if each.get("shared")]
         segments, dhcp_ports, grants = together(
             partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
-            partial(listed, "/ports", ("id", "fixed_ips", "device_owner", "device_id"),
-                    {"network_id": served,
-                     "device_owner": ("network:dhcp", "network:distributed")}),
-            partial(self._grants, "network", ["*"], shared))
+            partial(
+                listed,
+                "/ports",
+                ("id", "fixed_ips", "device_owner", "device_id"),
+                {"network_id": served, "device_owner": ("network:dhcp", "network:distributed")},
+            ),
+            partial(self._grants, "network", ["*"], shared),
+        )
         servers = _dhcp_servers(dhcp_ports)
         public = {grant["object_id"] for grant in grants}
         subnets_of, segments_of = _by_network(subnets), _by_network(segments)
-        return {body["id"]: parse.network(
-            body, (parse.subnet(each, servers) for each in subnets_of[body["id"]]),
-            map(parse.segment, segments_of[body["id"]]), shared=body["id"] in public)
-            for body in networks}
+        return {
+            body["id"]: parse.network(
+                body,
+                (parse.subnet(each, servers) for each in subnets_of[body["id"]]),
+                map(parse.segment, segments_of[body["id"]]),
+                shared=body["id"] in public,
+            )
+            for body in networks
+        }
 
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
         filters = {"project_id": project_id} | ({"admin_state_up": "True"} if enabled_only else {})
-        own, grants = together(partial(self.transport.list, "/networks", ("id",), filters),
-                               partial(self._grants, "network", [project_id, "*"], None))
+        own, grants = together(
+            partial(self.transport.list, "/networks", ("id",), filters),
+            partial(self._grants, "network", [project_id, "*"], None),
+        )
         return sorted({each["id"] for each in own} | {each["object_id"] for each in grants})
 
-    def shared_with(self, kind: Literal["network", "security_group"], project_id: str,
-                    ids: Collection[str] | None = None) -> set[str]:
+    def shared_with(
+        self,
+        kind: Literal["network", "security_group"],
+        project_id: str,
+        ids: Collection[str] | None = None,
+    ) -> set[str]:
         return {grant["object_id"] for grant in self._grants(kind, [project_id, "*"], ids)}
 
     def _grants(self, kind: str, targets: list[str], ids: Collection[str] | None) -> list[Json]:
@@ -89,42 +105,59 @@ class Topology:
         return str(self._auto_topology(project_id, {})["id"])
 
     def _auto_topology(self, project_id: str, query: dict[str, str]) -> Json:
-        reply = self.transport.call("GET", path("auto-allocated-topology", project_id),
-                                    query=query, expect=(400, 404, 409))
+        reply = self.transport.call(
+            "GET", path("auto-allocated-topology", project_id), query=query, expect=(400, 404, 409)
+        )
         if not reply.ok:
-            raise reply.error(Code.NO_AUTO_NETWORK,
-                              f"No network can be allocated for project {project_id}.")
+            raise reply.error(
+                Code.NO_AUTO_NETWORK, f"No network can be allocated for project {project_id}."
+            )
         return dict(reply["auto_allocated_topology"])
 
-    def security_groups(self, *, project_id: str | None = None,
-                        ids: Collection[str] | None = None) -> dict[str, str]:
+    def security_groups(
+        self, *, project_id: str | None = None, ids: Collection[str] | None = None
+    ) -> dict[str, str]:
         filters = {} if project_id is None else {"project_id": [project_id]}
         if ids is not None:
             filters["id"] = list(ids)
-        return {group["id"]: group["name"]
-                for group in self.transport.list("/security-groups", ("id", "name"), filters)}
+        return {
+            group["id"]: group["name"]
+            for group in self.transport.list("/security-groups", ("id", "name"), filters)
+        }
 
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
-        found = self.transport.list("/network-ip-availabilities",
-                                    filters={"network_id": list(network_ids)})
-        return {subnet["subnet_id"]: parse.free_addresses(subnet)
-                for network in found for subnet in network["subnet_ip_availability"]}
+        found = self.transport.list(
+            "/network-ip-availabilities", filters={"network_id": list(network_ids)}
+        )
+        return {
+            subnet["subnet_id"]: parse.free_addresses(subnet)
+            for network in found
+            for subnet in network["subnet_ip_availability"]
+        }
 
-    def physical_networks(self, hosts: Collection[str] | None, *,
-                          fresh: bool = False) -> dict[str, frozenset[str]]:
+    def physical_networks(
+        self, hosts: Collection[str] | None, *, fresh: bool = False
+    ) -> dict[str, frozenset[str]]:
         if hosts is None or len(hosts) > MANY_HOSTS:
-            every = self._caches.all_hosts.get(None, partial(self._read_agents, None),
-                                               fresh=fresh) or {}
-            return dict(every) if hosts is None else {
-                host: every[host] for host in hosts if host in every}
+            every = (
+                self._caches.all_hosts.get(None, partial(self._read_agents, None), fresh=fresh)
+                or {}
+            )
+            return (
+                dict(every)
+                if hosts is None
+                else {host: every[host] for host in hosts if host in every}
+            )
         found = self._caches.hosts.get_many(
-            hosts, lambda missing: dict.fromkeys(missing) | self._read_agents(missing), fresh=fresh)
+            hosts, lambda missing: dict.fromkeys(missing) | self._read_agents(missing), fresh=fresh
+        )
         return {host: names for host, names in found.items() if names is not None}
 
     def _read_agents(self, hosts: list[str] | None) -> dict[str, frozenset[str]]:
         found: dict[str, frozenset[str]] = {}
-        for agent in self.transport.list("/agents", parse.AGENT_FIELDS,
-                                         {} if hosts is None else {"host": hosts}):
+        for agent in self.transport.list(
+            "/agents", parse.AGENT_FIELDS, {} if hosts is None else {"host": hosts}
+        ):
             if (names := parse.mapped_networks(agent)) is not None:
                 found[agent["host"]] = names.union(found.get(agent["host"], ()))
         return found
@@ -137,8 +170,9 @@ class Topology:
             reply = self.transport.call("GET", path("qos", "policies", policy), expect=(404,))
             return list(reply["policy"]["rules"]) if reply.ok else None
 
-        return parse.policy_request(self._caches.rules.get(policy, read) or [],
-                                    network.physical_network)
+        return parse.policy_request(
+            self._caches.rules.get(policy, read) or [], network.physical_network
+        )
 
 
 def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:
@@ -152,5 +186,8 @@ def _dhcp_servers(ports: list[Json]) -> dict[str, str]:
     """By subnet: an agent's address, or else that of OVN's metadata port."""
     agents = [port for port in ports if port["device_owner"] == "network:dhcp"]
     ovn = [port for port in ports if port["device_id"].startswith("ovnmeta")]
-    return {address["subnet_id"]: address["ip_address"]
-            for port in ovn + agents for address in port["fixed_ips"]}
+    return {
+        address["subnet_id"]: address["ip_address"]
+        for port in ovn + agents
+        for address in port["fixed_ips"]
+    }

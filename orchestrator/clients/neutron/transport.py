@@ -18,8 +18,14 @@ class NeutronTransport(Transport):
     service = "Neutron"
     version_path = "/v2.0"
 
-    def list(self, path: str, fields: Sequence[str] = (), filters: Query | None = None,
-             *, key: str | None = None) -> list[Json]:
+    def list(
+        self,
+        path: str,
+        fields: Sequence[str] = (),
+        filters: Query | None = None,
+        *,
+        key: str | None = None,
+    ) -> list[Json]:
         """Every page of a collection, in as many batches as its longest filter needs.
 
         A filter with no value that could match gives nothing. `key` is the collection's name in

@@ -9,12 +9,18 @@ from orchestrator.clients.http import Json
 Query = dict[str, str | list[str]]
 
 
-def query(resources: Resources, constraints: Constraints, member_of: Sequence[Sequence[str]],
-          in_tree: str | None, unknown_traits: Collection[str] = ()) -> Query:
+def query(
+    resources: Resources,
+    constraints: Constraints,
+    member_of: Sequence[Sequence[str]],
+    in_tree: str | None,
+    unknown_traits: Collection[str] = (),
+) -> Query:
     """Groups are numbered, since their ids need not be valid suffixes."""
     suffixes = {group.id: f"_{index}" for index, group in enumerate(constraints.groups)}
-    subtrees = [[suffixes[each] for each in ids if each in suffixes]
-                for ids in constraints.same_subtree]
+    subtrees = [
+        [suffixes[each] for each in ids if each in suffixes] for ids in constraints.same_subtree
+    ]
     subtrees = [each for each in subtrees if len(each) > 1]
     found: Query = {}
     aggregates = ["in:" + ",".join(each) for each in member_of]
@@ -28,8 +34,10 @@ def query(resources: Resources, constraints: Constraints, member_of: Sequence[Se
     for group in constraints.groups:
         suffix = suffixes[group.id]
         found["resources" + suffix] = _amounts(group.resources)
-        if traits := [*group.required,
-                      *(f"!{each}" for each in group.forbidden if each not in unknown_traits)]:
+        if traits := [
+            *group.required,
+            *(f"!{each}" for each in group.forbidden if each not in unknown_traits),
+        ]:
             found["required" + suffix] = ",".join(traits)
         if in_tree:
             found["in_tree" + suffix] = in_tree
@@ -48,11 +56,18 @@ def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
     best: dict[str, tuple[tuple[float, float], Json]] = {}
     for request in body["allocation_requests"]:
         root = min(
-            ("MISC_SHARES_VIA_AGGREGATE" in summaries[provider]["traits"],
-             summaries[provider]["root_provider_uuid"]) for provider in request["allocations"])[1]
-        loads = {provider: sum(_share(summaries[provider]["resources"][name])
-                               for name in held["resources"])
-                 for provider, held in request["allocations"].items()}
+            (
+                "MISC_SHARES_VIA_AGGREGATE" in summaries[provider]["traits"],
+                summaries[provider]["root_provider_uuid"],
+            )
+            for provider in request["allocations"]
+        )[1]
+        loads = {
+            provider: sum(
+                _share(summaries[provider]["resources"][name]) for name in held["resources"]
+            )
+            for provider, held in request["allocations"].items()
+        }
         load = loads.pop(root, 0.0), sum(loads.values())
         if root not in best or load < best[root][0]:
             best[root] = load, request
@@ -66,7 +81,11 @@ def _share(inventory: Json) -> float:
 def candidate(host: str, request: Json, constraints: Constraints) -> Candidate:
     return Candidate(
         host=host,
-        allocations={provider: held["resources"]
-                     for provider, held in request["allocations"].items()},
-        mappings={group.id: request["mappings"][f"_{index}"][0]
-                  for index, group in enumerate(constraints.groups)})
+        allocations={
+            provider: held["resources"] for provider, held in request["allocations"].items()
+        },
+        mappings={
+            group.id: request["mappings"][f"_{index}"][0]
+            for index, group in enumerate(constraints.groups)
+        },
+    )

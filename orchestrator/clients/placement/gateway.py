@@ -35,13 +35,15 @@ class Placement:
             return next(iter(found), None)
 
         # Placement refuses a longer name.
-        return self._caches.providers.get(host, read) if plausible(host) and len(
-            host) <= 200 else None
+        return (
+            self._caches.providers.get(host, read) if plausible(host) and len(host) <= 200 else None
+        )
 
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
         def read() -> str | None:
             reply = self.transport.call(
-                "GET", path("resource_providers", segment_id, "aggregates"), expect=(404,))
+                "GET", path("resource_providers", segment_id, "aggregates"), expect=(404,)
+            )
             return next(iter(reply["aggregates"]), None) if reply.ok else None
 
         return self._caches.aggregates.get(segment_id, read, fresh=fresh)
@@ -50,15 +52,24 @@ class Placement:
         query = {"name": "startswith:CUSTOM_PHYSNET_"}
         return set(self.transport.call("GET", "/traits", query=query)["traits"])
 
-    def candidates(self, resources: Resources, constraints: Constraints, *,
-                   in_tree: str | None = None, limit: int | None = None) -> list[Candidate]:
+    def candidates(
+        self,
+        resources: Resources,
+        constraints: Constraints,
+        *,
+        in_tree: str | None = None,
+        limit: int | None = None,
+    ) -> list[Candidate]:
         if not all(constraints.member_of):
             return []
         # Lists of aggregates that do not fit in the URI are applied here instead.
         member_of = sorted(dict.fromkeys(constraints.member_of), key=len)
         allowed: set[str] | None = None
-        while member_of and len(encode(
-                candidates.query(resources, constraints, member_of, in_tree))) > MAX_QUERY:
+        while (
+            member_of
+            and len(encode(candidates.query(resources, constraints, member_of, in_tree)))
+            > MAX_QUERY
+        ):
             members = self._members(member_of.pop())
             allowed = members if allowed is None else allowed & members
         ask = limit if allowed is None else None
@@ -71,12 +82,19 @@ class Placement:
                 break
             ask *= WAYS_PER_HOST
         names = self._caches.names.get_many(
-            (root for root in best if allowed is None or root in allowed), self._read_names)
+            (root for root in best if allowed is None or root in allowed), self._read_names
+        )
         ranked = sorted(names, key=lambda root: (best[root][0], names[root]))[:limit]
         return [candidates.candidate(names[root], best[root][1], constraints) for root in ranked]
 
-    def _ask(self, resources: Resources, constraints: Constraints,
-             member_of: Sequence[Sequence[str]], in_tree: str | None, limit: int | None) -> Json:
+    def _ask(
+        self,
+        resources: Resources,
+        constraints: Constraints,
+        member_of: Sequence[Sequence[str]],
+        in_tree: str | None,
+        limit: int | None,
+    ) -> Json:
         unknown: set[str] = set()
         while True:
             query = candidates.query(resources, constraints, member_of, in_tree, unknown)
@@ -90,15 +108,20 @@ class Placement:
                 return {"allocation_requests": [], "provider_summaries": {}}
             if named <= unknown:
                 asked = ", ".join(f"{name}={amount}" for name, amount in resources.items())
-                raise reply.error(Code.INVALID_REQUEST, "Placement does not accept the resources "
-                                  f"{asked or 'of the ports'}.")
+                raise reply.error(
+                    Code.INVALID_REQUEST,
+                    f"Placement does not accept the resources {asked or 'of the ports'}.",
+                )
             unknown |= named  # No provider has them, so there is no need to forbid them.
 
     def _members(self, aggregates: Sequence[str]) -> set[str]:
-        return {provider["root_provider_uuid"]
-                for start in range(0, len(aggregates), AGGREGATES_PER_CALL)
-                for provider in self.transport.providers(
-                    {"member_of": "in:" + ",".join(aggregates[start:start + AGGREGATES_PER_CALL])})}
+        return {
+            provider["root_provider_uuid"]
+            for start in range(0, len(aggregates), AGGREGATES_PER_CALL)
+            for provider in self.transport.providers(
+                {"member_of": "in:" + ",".join(aggregates[start : start + AGGREGATES_PER_CALL])}
+            )
+        }
 
     def _read_names(self, roots: list[str]) -> dict[str, str]:
         return _roots(self.transport.providers({"uuid": roots[0]} if len(roots) == 1 else None))
@@ -108,11 +131,14 @@ class Placement:
         kind = reply.body.get("consumer_type")
         return Allocation(
             consumer=consumer,
-            providers={provider: held["resources"]
-                       for provider, held in reply["allocations"].items()},
+            providers={
+                provider: held["resources"] for provider, held in reply["allocations"].items()
+            },
             generation=reply.body.get("consumer_generation"),
-            project_id=reply.body.get("project_id", ""), user_id=reply.body.get("user_id", ""),
-            consumer_type=None if kind == "unknown" else kind)
+            project_id=reply.body.get("project_id", ""),
+            user_id=reply.body.get("user_id", ""),
+            consumer_type=None if kind == "unknown" else kind,
+        )
 
     def replace(self, allocations: Sequence[Allocation]) -> None:
         writes = []
@@ -138,14 +164,37 @@ class Placement:
         if len(bodies) == 1:
             [(consumer, body)] = bodies.items()
             method, where = "PUT", path("allocations", consumer)
-        reply = self.transport.call(method, where, body=body, headers=None if typed else UNTYPED,
-                                    expect=(400, 409))
+        reply = self.transport.call(
+            method, where, body=body, headers=None if typed else UNTYPED, expect=(400, 409)
+        )
+        if "expected 0 but got None" in reply.words:
+            adopted = [self._adopted(each) for each in allocations]
+            if adopted != list(allocations):
+                self._write(adopted, typed)
+                return
         if reply.kind == "placement.concurrent_update":
             raise reply.error(Code.CONCURRENT_UPDATE, _CHANGED)
         if reply.status == 409 or "that does not exist" in reply.words:
             raise reply.error(Code.CLAIM_REFUSED, "The host lacks the resources.")
         if not reply.ok:
             raise reply.refusal()
+
+    def _adopted(self, allocation: Allocation) -> Allocation:
+        """With generation 0, if a refused claim has left its consumer behind, holding nothing.
+
+        No read shows such a consumer, and it would refuse every write that takes it to be new.
+        """
+        if allocation.generation is not None:
+            return allocation
+        ghost = replace(allocation, generation=0)
+        reply = self.transport.call(
+            "PUT",
+            path("allocations", ghost.consumer),
+            body=_body(replace(ghost, providers={}), typed=False),
+            headers=UNTYPED,
+            expect=(409,),
+        )
+        return ghost if reply.ok else allocation
 
 
 _CHANGED = "The server's allocation was changed by someone else."
@@ -156,9 +205,14 @@ def _roots(providers: list[Json]) -> dict[str, str]:
 
 
 def _body(allocation: Allocation, typed: bool) -> Json:
-    body = {"allocations": {provider: {"resources": resources}
-                            for provider, resources in allocation.providers.items()},
-            "consumer_generation": allocation.generation,
-            "project_id": allocation.project_id, "user_id": allocation.user_id}
+    body = {
+        "allocations": {
+            provider: {"resources": resources}
+            for provider, resources in allocation.providers.items()
+        },
+        "consumer_generation": allocation.generation,
+        "project_id": allocation.project_id,
+        "user_id": allocation.user_id,
+    }
     # A consumer with no type is here only to be removed.
     return body | {"consumer_type": allocation.consumer_type or "REMOVED"} if typed else body

@@ -18,6 +18,9 @@ from orchestrator.store import schema
 
 VERSION_TABLE = "port_orchestrator_version"
 SQLITE_BUSY_SECONDS = 30
+# A worker that stalls inside a transaction holds its operation's row, and so bars a take-over,
+# until the server ends the session. This is the length of a lease.
+IDLE_TRANSACTION_SECONDS = 6
 
 Row: TypeAlias = "sa.Row[*tuple[Any, ...]]"
 
@@ -142,15 +145,25 @@ def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
         **pool_options,
     )
     engine: sa.Engine = context.writer.get_engine()
-    if engine.dialect.name in ("mysql", "mariadb"):
 
-        @sa.event.listens_for(engine, "connect")
-        def read_committed(connection: Any, _record: object) -> None:
-            # Repeatable read locks gaps, so that unrelated servers' inserts would deadlock.
-            with connection.cursor() as cursor:
-                cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        with connection.cursor() as cursor:
+            for statement in _session_settings(engine.dialect):
+                cursor.execute(statement)
+        connection.commit()
 
     return engine
+
+
+def _session_settings(dialect: sa.Dialect) -> list[str]:
+    if dialect.name == "postgresql":
+        return [f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"]
+    # Repeatable read locks gaps, so that unrelated servers' inserts would deadlock.
+    settings = ["SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"]
+    if getattr(dialect, "is_mariadb", False):  # MySQL has no such limit.
+        settings.append(f"SET SESSION idle_transaction_timeout = {IDLE_TRANSACTION_SECONDS}")
+    return settings
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

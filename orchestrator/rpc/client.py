@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from flows.errors import Code, PortError
+from flows.facts import Resources
 from flows.model import HAND_OFF_VERSION, Candidate, HandOff, MoveRequest, Nic, Request, Sighting
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
+from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
 from orchestrator.store.rows import Operation, PortUse, Review
 
@@ -183,6 +185,23 @@ class Client:
             "report", type(None), caller=self.caller, name=name, version=version, seconds=seconds
         )
 
+    def capacity(
+        self,
+        network: str | None = None,
+        *,
+        flavor: str | None = None,
+        resources: Resources | None = None,
+    ) -> list[SegmentCapacity]:
+        """Free addresses by segment, and how many servers of a flavor, or this size, would fit."""
+        return self._ask(
+            "capacity",
+            list[SegmentCapacity],
+            slow=True,
+            network=network,
+            flavor=flavor,
+            resources=resources,
+        )
+
     def gate(self, caller: str | None = None) -> GateStatus:
         """The stage in force for a caller, and what holds it back."""
         return self._ask("gate", GateStatus, caller=caller or self.caller)
@@ -228,6 +247,8 @@ class Client:
             "auth_token": self.user_token,
         }
         give_up, pause = deadline, 0.05
+        # Once another worker may be running the operation, a full one's refusal is no outcome.
+        patient = self.wait_if_overloaded
         while True:
             try:
                 wait = max(0.5, min(attempt_seconds, give_up - time.time()))
@@ -246,8 +267,9 @@ class Client:
                     arguments = {**arguments, "key": reply.repeat_with}
                     if error.code is Code.IN_PROGRESS:
                         give_up, pause = deadline + GRACE_SECONDS, 0.05
-                elif not (error.code is Code.OVERLOADED and self.wait_if_overloaded):
+                elif not (error.code is Code.OVERLOADED and patient):
                     raise error
+            patient = True
             if time.time() + pause > give_up:
                 raise error
             time.sleep(pause * random.uniform(0.5, 1))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flows import claims, wiring
+from flows import allotments, claims, wiring
 from flows.errors import Code, Fault, PortError
 from flows.job import Job
 from flows.model import State
@@ -18,7 +18,9 @@ def undo(
     job: Job, record: Record, ports: tuple[PortRecord, ...] = (), consumers: tuple[str, ...] = ()
 ) -> None:
     """Store the record, then make these ports and allocations agree with it, now or as debts."""
-    job.save(record.owing(job.pace.now(), ports, consumers))
+    before = job.ledger.record
+    given_up = before.allotment if before and not record.allotment else None
+    job.save(record.owing(job.pace.now(), ports, consumers, given_up))
     pay(job)
 
 
@@ -34,6 +36,7 @@ def release(job: Job, failure: Fault | None = None) -> None:
         ports=(),
         placed=None,
         move=None,
+        allotment=None,
         alternates=(),
         failure=failure,
         unreported=failure is not None and (record.is_novas or failure.code == Code.HOLD_EXPIRED),
@@ -69,7 +72,9 @@ def pay(job: Job, *, everything: bool = False) -> None:
 
 def _pay(job: Job, debt: Debt) -> PortRecord | None:
     record = job.record
-    if debt.port is None:
+    if debt.host:
+        allotments.settle(job, debt.host, watching=debt.paid)
+    elif debt.port is None:
         claims.settle(job, debt)
     elif entry := record.entry(debt.key):
         # Once Nova has taken over, only its own word moves a port: see `follow`.
@@ -119,6 +124,8 @@ def watch(job: Job) -> None:
     new = [Debt(port=entry, since=now, due=now + SOONEST, paid=True) for entry in record.ports]
     if consumers := our_consumers(record):
         new.append(Debt(consumers=consumers, since=now, due=now + SOONEST, paid=True))
+    if record.allotment:
+        new.append(Debt(host=record.allotment.host, since=now, due=now + SOONEST, paid=True))
     until = now + job.settings.watch_seconds
     job.keep(
         replace(

@@ -150,6 +150,15 @@ class Port:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Interface:
+    """One of nova-network's virtual interfaces, described as a bound port."""
+
+    port: Port
+    network: Net
+    floating_ips: tuple[FloatingIp, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class NewPort:
     """With no `fixed_ips` Neutron chooses; with no `security_groups` it gives the default."""
 

@@ -14,6 +14,7 @@ from flows.facts import (
     Allocation,
     Binding,
     FloatingIp,
+    Interface,
     Net,
     NewPort,
     Port,
@@ -21,7 +22,7 @@ from flows.facts import (
     ResourceRequest,
     Resources,
 )
-from flows.model import Candidate, Constraints, Stage, Step
+from flows.model import Candidate, Constraints, Request, Stage, Step
 from flows.record import Record
 
 T = TypeVar("T")
@@ -144,6 +145,27 @@ class Placement(Protocol):
         Raises CONCURRENT_UPDATE if a generation is wrong, CLAIM_REFUSED if a provider is full
         or gone.
         """
+
+
+class NovaNetwork(Protocol):
+    """Deprecated. Each call goes to the cell of `host`, and is about the request's server."""
+
+    @property
+    def timeout(self) -> float:
+        """How long a write may take."""
+
+    def same_cell(self, host: str, other: str) -> bool: ...
+
+    def interfaces(self, request: Request, host: str, *, ask_host: bool = False) -> list[Interface]:
+        """Those with an address. `ask_host` asks the very service that `allocate` would."""
+
+    def allocate(self, request: Request, host: str) -> list[Interface]:
+        """Not safe to repeat, and a refusal may leave a part allocated."""
+
+    def deallocate(self, request: Request, host: str) -> None:
+        """All that the server has in the cell. Gone already is fine."""
+
+    def remove_address(self, request: Request, host: str, address: str) -> None: ...
 
 
 class Site(Protocol):

@@ -13,6 +13,8 @@ def describe(
 ) -> HandOff:
     entries = [entry for entry in record.ports if entry.seen]
     used = {ip.subnet_id for entry in entries for ip in entry.port.fixed_ips}
+    interfaces = record.allotment.interfaces if record.allotment else ()
+    tags = {nic.network_id: nic.tag for nic in record.request.nics}
     return HandOff(
         request=record.request,
         caller=record.caller,
@@ -26,12 +28,22 @@ def describe(
                 port=entry.port, owned=entry.owned, tag=entry.tag, floating_ips=entry.floating_ips
             )
             for entry in entries
+        )
+        + tuple(
+            HandedPort(
+                port=each.port,
+                owned=True,
+                tag=tags.get(each.port.network_id),
+                floating_ips=each.floating_ips,
+            )
+            for each in interfaces
         ),
         networks=tuple(
             _trimmed(networks[key], used)
             for key in dict.fromkeys(entry.network_id for entry in entries)
             if key in networks
-        ),
+        )
+        + tuple(each.network for each in interfaces),
         constraints=constraints or Constraints(),
         move_id=record.move.id if record.move else None,
         move_target=record.move.target if record.move else None,

@@ -8,7 +8,7 @@ import tenacity
 
 from flows.errors import Code, PortError
 from flows.facts import Net
-from flows.gateways import Ledger, Network, Pace, Placement, Site
+from flows.gateways import Ledger, Network, NovaNetwork, Pace, Placement, Site
 from flows.model import Constraints, Step
 from flows.record import PortRecord, Record
 
@@ -43,6 +43,7 @@ class Job:
     pace: Pace
     deadline: float
     settings: Settings = Settings()
+    nova_network: NovaNetwork | None = None  # Only with that backend.
     doubt: bool = False  # A write of this operation may yet arrive.
     renews_hold: bool = True
     on_compute: bool = False  # No durable ledger, so ports get their device_id at once.

@@ -9,7 +9,7 @@ from typing import Self
 
 from flows import markers
 from flows.errors import Fault
-from flows.facts import FixedIp, FloatingIp, Port, Resources
+from flows.facts import FixedIp, FloatingIp, Interface, Port, Resources
 from flows.model import NOVA, Candidate, MoveKind, Request, Stage, State
 
 
@@ -58,14 +58,24 @@ class Move:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Allotment:
+    """What nova-network has, or may have, allocated to the server for one host."""
+
+    host: str
+    answer_by: float = 0.0  # Until then a call that has not been answered may still be running.
+    interfaces: tuple[Interface, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Debt:
-    """A port, or else the allocations of `consumers`, that may not be as the record says.
+    """What may not be as the record says: a port, an allotment, or the allocations of `consumers`.
 
     Once paid it is dropped, unless a write may still be on its way: then it is checked again
     and again until `watch_until`.
     """
 
     port: PortRecord | None = None
+    host: str = ""  # Of an allotment.
     consumers: tuple[str, ...] = ()
     since: float
     due: float
@@ -76,10 +86,14 @@ class Debt:
 
     @property
     def key(self) -> str:
+        if self.host:
+            return f"allotment/{self.host}"
         return self.port.key if self.port else "claim"
 
     @property
     def label(self) -> str:
+        if self.host:
+            return "the addresses from nova-network"
         return self.port.label if self.port else f"the allocation of {', '.join(self.consumers)}"
 
 
@@ -96,6 +110,7 @@ class Record:
     failed_hosts: tuple[str, ...] = ()
     caller_schedules: bool = False  # So an allocation that we did not make is ours to replace.
     move: Move | None = None
+    allotment: Allotment | None = None
     debts: tuple[Debt, ...] = ()
     hold_until: float | None = None
     written_by: str = ""  # The operation.
@@ -169,7 +184,9 @@ class Record:
                 ),
             )
         state = State.PREPARED if self.state is State.BOUND else self.state
-        return replace(self, state=state, placed=None, failed_hosts=self.failed_hosts + failed)
+        return replace(
+            self, state=state, placed=None, allotment=None, failed_hosts=self.failed_hosts + failed
+        )
 
     @property
     def active(self) -> Candidate | None:
@@ -199,11 +216,17 @@ class Record:
         return replace(self, ports=tuple(by_key.get(entry.key, entry) for entry in self.ports))
 
     def owing(
-        self, now: float, ports: tuple[PortRecord, ...] = (), consumers: tuple[str, ...] = ()
+        self,
+        now: float,
+        ports: tuple[PortRecord, ...] = (),
+        consumers: tuple[str, ...] = (),
+        allotment: Allotment | None = None,
     ) -> Self:
         """Add debts, each taking over from an older one for the same thing."""
         debts = {debt.key: debt for debt in self.debts}
         new = [Debt(port=entry, since=now, due=now) for entry in ports]
+        if allotment:
+            new.append(Debt(host=allotment.host, since=now, due=now))
         if consumers:
             older = debts["claim"].consumers if "claim" in debts else ()
             new.append(Debt(consumers=tuple(dict.fromkeys(older + consumers)), since=now, due=now))

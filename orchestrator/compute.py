@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flows import compute, engine, hand_off
-from flows.gateways import Network, Pace, Placement
+from flows import compute, engine, hand_off, legacy
+from flows.gateways import Network, NovaNetwork, Pace, Placement
 from flows.job import Job, Settings
 from flows.model import Candidate, HandOff, Stage
+from flows.record import Record
 from flows.scratch import ScratchLedger
 from orchestrator.clients.cloud import Cloud
 from orchestrator.pace import RealPace
@@ -41,12 +42,14 @@ def finish(
     request_id: str | None = None,
     user_token: str | None = None,
     timeout: float = 60.0,
+    nova_network: NovaNetwork | None = None,
 ) -> HandOff:
     """Return the hand-off with every port bound on this host, as Neutron has it now.
 
     `host` is the name that Neutron knows, if that is not the hand-off's. `profiles` has the PCI
     details of each SR-IOV port. Raises `PortError` if a port cannot be bound, or has been deleted,
     taken or rebound. After stage `compute`, tell the conductor of the new ports with `follow`.
+    With the nova-network backend, give its gateway; the conductor then needs no word.
     """
     placed = given.placed or Candidate(host=host or "")
     target = replace(placed, host=host or placed.host, profiles=dict(profiles or {}), claimed=True)
@@ -57,6 +60,7 @@ def finish(
         given,
         target,
         timeout,
+        nova_network,
     )
 
 
@@ -67,7 +71,11 @@ def finish_with(
     given: HandOff,
     target: Candidate,
     timeout: float,
+    nova_network: NovaNetwork | None = None,
 ) -> HandOff:
+    record, graph = hand_off.recall(given), compute.finish
+    if nova_network:
+        record, graph = Record(request=given.request, caller=given.caller), legacy.finish
     job = Job(
         id=str(uuid.uuid4()),
         server=given.server,
@@ -75,13 +83,14 @@ def finish_with(
         network=network,
         placement=placement,
         site=_ThisHost(),
-        ledger=ScratchLedger(hand_off.recall(given)),
+        ledger=ScratchLedger(record),
         pace=pace,
         deadline=pace.now() + timeout,
         settings=Settings(),
         on_compute=True,
+        nova_network=nova_network,
     )
-    if error := engine.run(job, lambda job: compute.finish(job, given, target)):
+    if error := engine.run(job, lambda job: graph(job, given, target)):
         raise error
     return replace(
         hand_off.describe(job.record, job.networks), state=given.state, stage=given.stage

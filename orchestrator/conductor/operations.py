@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from taskflow.flow import Flow
 
-from flows import allocate, attach, move, release, validation
+from flows import allocate, allotments, attach, legacy, move, release, validation
 from flows.errors import Code, PortError
 from flows.job import Job
 from orchestrator.conductor.calls import Arguments, Call
@@ -55,6 +55,25 @@ NEUTRON: Graphs = {
     "attach": lambda job, args: attach.attach(job, given(args.nic), args.security_groups),
     "detach": lambda job, args: attach.detach(job, given(args.port_id)),
     SETTLE: lambda job, args: release.settle(job, args.everything),
+}
+
+
+def _needs_neutron(kind: str) -> Callable[[Job, Arguments], Flow]:
+    def refuse(job: Job, args: Arguments) -> Flow:
+        raise allotments.needs_neutron(f"The operation {kind}")
+
+    return refuse
+
+
+NOVA_NETWORK: Graphs = {kind: _needs_neutron(kind) for kind in NEUTRON} | {
+    "prepare": lambda job, args: legacy.prepare(job, given(args.request)),
+    "bind": lambda job, args: legacy.bind(job, given(args.candidates)),
+    "commit": NEUTRON["commit"],
+    "allocate": lambda job, args: legacy.allocate(job, given(args.request)),
+    "reschedule": lambda job, args: legacy.reschedule(job),
+    "release": lambda job, args: legacy.release(job),
+    "abandon": lambda job, args: legacy.abandon(job),
+    SETTLE: NEUTRON[SETTLE],
 }
 
 

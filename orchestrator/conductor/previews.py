@@ -1,6 +1,6 @@
 """Calls that read Neutron and Placement through the graphs' own tasks, and store nothing."""
 
-from flows import allocate, engine, hand_off, validation
+from flows import allocate, engine, hand_off, legacy, validation
 from flows.errors import Code, PortError
 from flows.job import Job
 from flows.model import HandOff, Request
@@ -31,7 +31,7 @@ def show(runner: Runner, context: Context, server: str) -> HandOff:
     if record is None or not (record.live or any(not debt.paid for debt in record.debts)):
         raise PortError(Code.SERVER_NOT_FOUND, f"Server {server} has no ports here.")
     job, _ = _job(runner, context, record.server, record.caller, record)
-    if error := engine.run(job, allocate.show):
+    if error := engine.run(job, legacy.show if job.nova_network else allocate.show):
         raise error
     return hand_off.describe(job.record, job.networks)
 
@@ -47,7 +47,8 @@ def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> 
         record if record and record.live else None,
     )
     job.deadline += 60  # Placement's longest answers are part of the question.
-    error = engine.run(job, lambda job: allocate.dry_run(job, request))
+    graph = legacy.dry_run if job.nova_network else allocate.dry_run
+    error = engine.run(job, lambda job: graph(job, request))
     if error and error.retryable:
         raise error
     if not error and (
@@ -60,4 +61,5 @@ def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> 
         hand_off=None if error else hand_off.describe(job.record, job.networks),
         refusal=error.message if error else None,
         steps=tuple(ledger.steps),
+        code=error.code.value if error else None,
     )

@@ -12,7 +12,7 @@ from oslo_context.context import RequestContext
 
 from flows import engine, hand_off
 from flows.errors import Code, LeaseLost, PortError
-from flows.gateways import Ledger, Network, Pace, Placement, Site
+from flows.gateways import Ledger, Network, NovaNetwork, Pace, Placement, Site
 from flows.job import Job, Settings
 from flows.model import HandOff, Request, Stage, State
 from orchestrator.conductor import operations
@@ -36,6 +36,7 @@ class Gateways:
     network: Network
     placement: Placement
     site: Site
+    nova_network: NovaNetwork | None = None
 
 
 class Observer(Protocol):
@@ -65,7 +66,7 @@ class Runner:
         self.draining = False
         self._gateways = gateways
         self._slots = threading.BoundedSemaphore(max_operations)
-        self._leases: set[Lease] = set()
+        self._leases: dict[Lease, None] = {}  # In order, so that a simulation repeats.
 
     def new_id(self) -> str:
         bits = sum(int(self.pace.random() * 2**44) << shift for shift in (0, 44, 88))
@@ -212,6 +213,7 @@ class Runner:
             network=gateways.network,
             placement=gateways.placement,
             site=gateways.site,
+            nova_network=gateways.nova_network,
             ledger=ledger,
             pace=self.pace,
             settings=self.settings,
@@ -225,7 +227,7 @@ class Runner:
         RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
         housekeeping = operation.kind == operations.SETTLE
         lease.news = not housekeeping
-        self._leases.add(lease)
+        self._leases[lease] = None
         try:
             if not housekeeping and operation.fence == 1:
                 self._tell("started", operation)
@@ -240,7 +242,7 @@ class Runner:
             LOG.warning("Lost the lease on %s of server %s.", operation.kind, operation.server)
             return None
         finally:
-            self._leases.discard(lease)
+            del self._leases[lease]
         if not idle:
             error = outcome.error
             LOG.info(

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from oslo_config import cfg
 
@@ -15,7 +15,7 @@ from flows.errors import Code, PortError
 from flows.job import Settings
 from flows.model import Stage
 from orchestrator.clients.cloud import Cloud
-from orchestrator.conductor import recovery
+from orchestrator.conductor import operations, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Gateways, Runner
@@ -23,6 +23,9 @@ from orchestrator.pace import RealPace
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
+
+if TYPE_CHECKING:
+    from orchestrator.clients.nova_network import Cells
 
 LOG = logging.getLogger(__name__)
 
@@ -52,6 +55,7 @@ class Worker:
     def __init__(self, runner: Runner, gate: Gate, cloud: Cloud | None = None) -> None:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
+        self.cells: Cells | None = None  # With the nova-network backend.
         self._stopped = threading.Event()
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
@@ -67,7 +71,12 @@ class Worker:
         """`in_process` is for a person at a terminal, who wants to hear of a wrong URL soon."""
         options = conf.conductor
         cloud = Cloud.from_conf(conf, os_cloud, cache_seconds=options.cache_seconds)
-        if not cloud.has_credentials:
+        cells = None
+        if options.backend == "nova-network":
+            from orchestrator.clients.nova_network import Cells  # oslo.messaging is slow to import.
+
+            cells = Cells(conf)
+        elif not cloud.has_credentials:
             if in_process or conf.upgrade.require_credentials:
                 raise PortError(
                     Code.MISCONFIGURED,
@@ -83,8 +92,8 @@ class Worker:
             conf,
             Reports(database),
             pace,
-            has_credentials=cloud.has_credentials,
-            nova_hosts=lambda: cloud.nova().compute_hosts(),
+            has_credentials=cloud.has_credentials or cells is not None,
+            nova_hosts=lambda: () if cells else cloud.nova().compute_hosts(),
         )
 
         def gateways(context: Context) -> Gateways:
@@ -92,6 +101,7 @@ class Worker:
                 cloud.network(context.request_id, context.user_token),
                 cloud.placement(context.request_id),
                 CloudSite(cloud, gate, context.request_id),
+                cells.gateway(context.request_id) if cells else None,
             )
 
         settings = Settings(
@@ -102,7 +112,7 @@ class Worker:
             query_aggregates=conf.scheduler.query_placement_for_routed_network_aggregates,
             first_contact_seconds=FIRST_CONTACT_SECONDS if in_process else None,
         )
-        return cls(
+        worker = cls(
             Runner(
                 database,
                 gateways,
@@ -110,10 +120,13 @@ class Worker:
                 worker=f"{socket.gethostname()}:{os.getpid()}",
                 settings=settings,
                 max_operations=options.max_operations,
+                graphs=operations.NOVA_NETWORK if cells else operations.NEUTRON,
             ),
             gate,
             cloud,
         )
+        worker.cells = cells
+        return worker
 
     def start(self, *, recover: bool = True) -> None:
         self._repeat(RENEW_SECONDS, self.runner.renew_leases)
@@ -145,3 +158,5 @@ class Worker:
         self.runner.draining = True
         self._pool.shutdown()
         self._stopped.set()
+        if self.cells:
+            self.cells.close()

@@ -12,6 +12,8 @@ from oslo_config import cfg
 from oslo_log import log
 
 from flows.errors import Code, PortError
+from orchestrator.conductor import monitoring
+from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.loading import Configuration
@@ -26,6 +28,22 @@ SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 @contextlib.contextmanager
+def _observed(conf: cfg.ConfigOpts, worker: Worker) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if notifications := Notifications.from_conf(conf):
+            stack.callback(notifications.close)
+            worker.runner.observers.append(notifications)
+        if conf.monitoring.port is not None:
+            metrics, address = monitoring.Metrics(worker, notifications), conf.monitoring.address
+            worker.runner.observers.append(metrics)
+            port = stack.enter_context(
+                monitoring.serving(worker, metrics, address, conf.monitoring.port)
+            )
+            LOG.info("Serving /metrics and /healthz on %s port %d.", address, port)
+        yield
+
+
+@contextlib.contextmanager
 def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterator[Worker]:
     """Serve while entered. On leaving, take no more calls and wait for those in progress."""
     with contextlib.closing(Database.from_conf(conf)) as database:
@@ -35,14 +53,15 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
             Queries(database, worker.runner.pace, conf.conductor.hold_seconds), lambda: worker
         )
         server = get_server(transport, endpoint, socket.gethostname())
-        worker.start()
-        server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
-        try:
-            yield worker
-        finally:
-            server.stop()
-            server.wait()
-            worker.stop()
+        with _observed(conf, worker):
+            worker.start()
+            server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
+            try:
+                yield worker
+            finally:
+                server.stop()
+                server.wait()
+                worker.stop()
 
 
 def _reload(conf: Configuration) -> None:

@@ -12,9 +12,11 @@ from oslo_context.context import RequestContext, generate_request_id
 
 from flows import validation
 from flows.errors import Code, Fault, PortError
+from flows.facts import Resources
 from flows.model import HandOff, Request
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
 from orchestrator.conductor.queries import Queries
+from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ LEDGER_QUERIES = (
     "review",
     "report",
 )
-WORKER_QUERIES = ("ping", "show", "dry_run", "gate", "recover")
+WORKER_QUERIES = ("ping", "show", "dry_run", "capacity", "gate", "recover")
 METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
 
@@ -123,6 +125,20 @@ class Endpoint:
         from orchestrator.conductor import previews
 
         return previews.dry_run(self._worker().runner, context, caller, request)
+
+    def capacity(
+        self,
+        context: Context,
+        network: str | None = None,
+        flavor: str | None = None,
+        resources: Resources | None = None,
+    ) -> list[SegmentCapacity]:
+        from orchestrator.clients.inventory import Inventory
+        from orchestrator.planning.capacity import capacity
+
+        if (cloud := self._worker().cloud) is None:
+            raise PortError(Code.UNSUPPORTED, "This cloud has no segments to count.")
+        return capacity(Inventory.of(cloud, context.request_id), network, flavor, resources)
 
     def gate(self, context: Context, caller: str) -> GateStatus:
         return self._worker().gate.status(validation.identifier("caller", caller))

@@ -1,0 +1,144 @@
+"""All that the services say about one server. No I/O."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flows.facts import Allocation, Binding, Port, Resources, Segment
+from orchestrator.audit.finding import Finding, Kind
+from orchestrator.clients.neutron.inventory import Agents
+from orchestrator.clients.placement.inventory import Provider
+from orchestrator.clients.servers import Migration, Server
+
+AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "error"})
+DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
+ABANDONED_SECONDS = 3600
+"""Nova never closes the migration of a service that died."""
+BARE_METAL = frozenset({"baremetal", "smart-nic"})
+"""Ironic binds these, and to its own node rather than to the compute host."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trees:
+    """Placement's providers."""
+
+    providers: Mapping[str, Provider]
+    nodes: Mapping[str, str]  # Nova's hosts, by the name of their root provider.
+    traits: Callable[[str], frozenset[str]]
+
+    def node_of(self, provider: str) -> str | None:
+        """None for a provider that is not under a compute of Nova's, such as shared storage."""
+        known = self.providers.get(provider)
+        root = self.providers.get(known.root) if known else None
+        return root.name if root and root.name in self.nodes else None
+
+    @cached_property
+    def roots(self) -> dict[str, str]:
+        """By node."""
+        return {each.name: each.id for each in self.providers.values() if each.id == each.root}
+
+    def name(self, provider: str) -> str:
+        return self.providers[provider].name if provider in self.providers else provider
+
+    def describe(self, held: Mapping[str, Resources]) -> str:
+        parts = [f"{amounts(held[key])} on {self.name(key)}" for key in sorted(held, key=self.name)]
+        return "; ".join(parts) or "nothing"
+
+
+def amounts(resources: Resources) -> str:
+    return ",".join(f"{name}={amount}" for name, amount in sorted(resources.items()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    id: str
+    server: Server | None  # None if Nova has no such server.
+    ports: tuple[Port, ...]
+    inactive: Mapping[str, list[Binding]]  # Inactive bindings, by port.
+    allocation: Allocation
+    agents: Agents | None  # Of the server's host.
+    segments: Mapping[str, Segment]  # By subnet.
+    trees: Trees
+
+    # The rest is read only for a suspect.
+    migrations: tuple[Migration, ...] = ()  # The newest first.
+    activity: str | None = None  # Work in progress that the server's state does not show.
+    floating: frozenset[str] = frozenset()  # Ports with a floating IP.
+    unproven: Mapping[str, str] | None = None  # By spare port, why not to delete it; "" if we may.
+    sole_claim: bool = False  # An ended migration holds what its server runs on.
+
+    @property
+    def busy(self) -> str | None:
+        """Why the services may rightly disagree just now."""
+        server = self.server
+        if self.activity or server is None:
+            return self.activity
+        if server.task or server.state not in AT_REST | DORMANT:
+            return server.task or server.state
+        last = self.migrations[0] if self.migrations else None
+        if last and not last.ended and last.idle_seconds < ABANDONED_SECONDS:
+            return f"{last.kind} {last.status}"
+        return None
+
+    @property
+    def host(self) -> str:
+        """Where the guest is, and so where its ports and resources belong; "" if nowhere."""
+        server = self.server
+        return server.host if server and server.launched and server.state not in DORMANT else ""
+
+    @cached_property
+    def duplicates(self) -> tuple[Port, ...]:
+        """Ports that Nova does not use, on a network where it uses another."""
+        macs = self.server.macs if self.server and self.host else frozenset()
+        served = {port.network_id for port in self.ports if port.mac_address.lower() in macs}
+        return tuple(
+            port
+            for port in self.ports
+            if port.device_id
+            and port.network_id in served
+            and port.mac_address.lower() not in macs
+            and (port.fixed_ips or port.ip_allocation == "deferred")
+        )
+
+    @cached_property
+    def nics(self) -> tuple[Port, ...]:
+        """The ports that should be bound on `host`."""
+        return tuple(
+            port
+            for port in self.ports
+            if self.host
+            and port.device_id
+            and port.device_owner
+            and port.vnic_type not in BARE_METAL
+            and port not in self.duplicates
+        )
+
+    def port(self, port_id: str | None) -> Port:
+        return next(port for port in self.ports if port.id == port_id)
+
+    def segment_of(self, port: Port) -> Segment | None:
+        found = (self.segments.get(address.subnet_id) for address in port.fixed_ips)
+        return next(filter(None, found), None)
+
+    def unrouted(self, port: Port) -> Segment | None:
+        """A segment that the port has an address on, and that the host does not reach."""
+        for address in port.fixed_ips:
+            segment = self.segments.get(address.subnet_id)
+            if (
+                self.agents
+                and segment
+                and segment.physical_network not in {None, *self.agents.mapped}
+            ):
+                return segment
+        return None
+
+    def finding(self, kind: Kind, port: Port | None = None, **fields: Any) -> Finding:
+        return Finding(
+            kind=kind,
+            server=self.id,
+            server_name=self.server.name if self.server else "",
+            port=port.id if port else None,
+            port_name=port.name if port else "",
+            **fields,
+        )

@@ -1,0 +1,44 @@
+"""The module that finds and repairs each kind of drift."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from orchestrator.audit import (
+    binding_failed,
+    duplicate_port,
+    leaked_allocation,
+    missing_allocation,
+    orphan_port,
+    stale_binding,
+    wrong_allocation_key,
+    wrong_host,
+    wrong_segment,
+)
+from orchestrator.audit.case import Case
+from orchestrator.audit.finding import Finding, Kind
+from orchestrator.audit.writer import Writer
+
+
+class Drift(Protocol):
+    def find(self, case: Case) -> Iterator[Finding]:
+        """Judge the case as if its server were at rest."""
+
+    def repair(self, finding: Finding, case: Case, writer: Writer) -> None:
+        """Make one write."""
+
+
+MODULES: dict[Kind, Drift] = {
+    Kind.STALE_BINDING: stale_binding,
+    Kind.WRONG_SEGMENT: wrong_segment,
+    Kind.WRONG_HOST: wrong_host,
+    Kind.BINDING_FAILED: binding_failed,
+    Kind.DUPLICATE_PORT: duplicate_port,
+    Kind.ORPHAN_PORT: orphan_port,
+    Kind.LEAKED_ALLOCATION: leaked_allocation,
+    Kind.MISSING_ALLOCATION: missing_allocation,
+    Kind.WRONG_ALLOCATION_KEY: wrong_allocation_key,
+}
+
+
+def findings(case: Case) -> list[Finding]:
+    return [finding for kind in Kind for finding in MODULES[kind].find(case)]

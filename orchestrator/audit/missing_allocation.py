@@ -1,0 +1,86 @@
+"""MISSING_ALLOCATION: a port's guarantee, or a whole server, has no allocation behind it."""
+
+from collections.abc import Iterator
+
+from flows import claims
+from flows.errors import Code, PortError
+from flows.facts import Port
+from flows.model import Candidate, Constraints
+from orchestrator.audit import shares
+from orchestrator.audit.case import Case, amounts
+from orchestrator.audit.finding import Finding, Kind
+from orchestrator.audit.shares import Share
+from orchestrator.audit.writer import Writer
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not (case.server and case.host and case.server.node in case.trees.roots):
+        return
+    if not shares.at_home(case):
+        force = " --force" if case.allocation.providers else ""
+        yield case.finding(
+            Kind.MISSING_ALLOCATION,
+            expected=f"an allocation on {case.server.node}",
+            actual=case.trees.describe(case.allocation.providers),
+            action="claim",
+            manual=f"nova-manage placement heal_allocations{force} --instance {case.id}",
+        )
+        return
+    matched = shares.match(case)
+    for port in case.nics:
+        if lacking := [share for share in matched.of(port) if not share.met]:
+            unknown = port.needs_pci and not all(_known(case, share) for share in lacking)
+            yield case.finding(
+                Kind.MISSING_ALLOCATION,
+                port,
+                expected="; ".join(amounts(share.group.resources) for share in lacking),
+                actual=case.trees.describe(
+                    {each.provider: each.held for each in lacking if each.provider and each.held}
+                ),
+                action="claim",
+                manual=f"only the compute knows the device; openstack server migrate {case.id}"
+                if unknown
+                else "",
+            )
+
+
+def _known(case: Case, share: Share) -> str | None:
+    """The provider that the port is known to use."""
+    for provider in (share.named, share.provider):
+        if (
+            provider
+            and case.server
+            and case.trees.node_of(provider) == case.server.node
+            and case.trees.traits(provider).issuperset(share.group.required)
+        ):
+            return provider
+    return None
+
+
+def repair(finding: Finding, case: Case, writer: Writer) -> None:
+    port = case.port(finding.port)
+    lacking = [share for share in shares.match(case).of(port) if not share.met]
+    chosen = _choose(case, port, [share for share in lacking if not _known(case, share)], writer)
+    held = case.allocation.providers
+    for share in lacking:
+        if share.provider and share.held:
+            held = shares.without(held, {share.provider: share.held})
+        whole = {_known(case, share) or chosen[share.group.id]: share.group.resources}
+        held = claims.plus(
+            Candidate(host=case.host, allocations=held),
+            Candidate(host=case.host, allocations=whole),
+        ).allocations
+    writer.allocate(case, held)
+
+
+def _choose(case: Case, port: Port, open_shares: list[Share], writer: Writer) -> dict[str, str]:
+    if not (open_shares and case.server):
+        return {}
+    wanted = Constraints(
+        groups=tuple(share.group for share in open_shares),
+        same_subtree=(port.resource_request.same_subtree,),
+    )
+    root = case.trees.roots[case.server.node]
+    if found := writer.cloud.placement.candidates({}, wanted, in_tree=root):
+        return found[0].mappings
+    raise PortError(Code.CLAIM_REFUSED, f"{case.host} cannot give port {port.id} its guarantee.")

@@ -1,0 +1,242 @@
+"""Gather cases: the whole cloud's in bulk, or one server's with all that could excuse it."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from oslo_utils.uuidutils import is_uuid_like
+
+from flows import markers
+from flows.errors import Code, PortError
+from flows.facts import Allocation, Binding, Port, Resources, Segment
+from orchestrator.audit import ownership
+from orchestrator.audit.case import Case, Trees
+from orchestrator.clients.http import Query
+from orchestrator.clients.inventory import Inventory, read_each
+from orchestrator.rpc.client import Client
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Progress = Callable[[str, int, int | None], None]
+"""(what is being read, how many so far, of how many)"""
+
+
+class Reader:
+    """Call `survey` first. `ledger` gives the conductor's client, or None if there is no ledger."""
+
+    def __init__(
+        self,
+        cloud: Inventory,
+        ledger: Callable[[], Client | None] = lambda: None,
+        progress: Progress = lambda what, done, total: None,
+    ) -> None:
+        self.cloud, self._ledger, self._progress = cloud, ledger, progress
+        self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
+        self._subports: set[str] = set()
+        self._moved: dict[str, str | None] = {}  # For a consumer that is a migration, its server.
+
+    def survey(self) -> bool:
+        """Read the hosts and providers anew. False if the cloud has no Nova, nor a port of one."""
+        cloud = self.cloud
+        computes = cloud.servers.computes()
+        providers = cloud.providers.providers()
+        if computes is None:
+            if any(port.device_owner and ownership.server_of(port) for port in cloud.ports.ports()):
+                raise PortError(
+                    Code.UNAVAILABLE, "Neutron has ports of Nova's servers, but Nova is not there."
+                )
+            return False
+        self._trees = Trees(
+            providers=providers,
+            nodes=cloud.servers.nodes(),
+            traits=functools.cache(cloud.providers.traits),
+        )
+        self._subports = cloud.ports.subports() if cloud.network.supports("trunk") else set()
+        return True
+
+    def require_every_cell(self) -> None:
+        """Nova's lists leave out a cell that went down while they were read."""
+        if self.cloud.servers.computes() is None:
+            raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
+
+    def scan(self) -> Iterator[Case]:
+        """Every case. The lists are of different moments, so they can only raise suspicion."""
+        servers = {}
+        for server in self.cloud.servers.every():
+            servers[server.id] = server
+            self._progress("servers", len(servers), None)
+        self._progress("ports", 0, None)
+        ports = self._ports({})
+        segments = self._segments(port for each in ports.values() for port in each)
+        agents = self.cloud.ports.agents()
+        held = self._allocations(self._trees.providers)
+        attached = [port for key in servers for port in ports.get(key, ())]
+        inactive = dict(self._each("bindings", self._inactive, attached))
+        self.require_every_cell()
+        strangers = sorted(held.keys() - servers.keys())
+        typed = {
+            each.consumer: each
+            for each in self._each("consumers", self.cloud.placement.allocation, strangers)
+        }
+        for key in sorted({*servers, *ports, *held}):
+            known = servers.get(key)
+            yield Case(
+                id=key,
+                server=known,
+                ports=tuple(ports.get(key, ())),
+                inactive=inactive,
+                allocation=typed.get(key) or Allocation(consumer=key, providers=held.get(key, {})),
+                agents=agents.get(known.host) if known else None,
+                segments=segments,
+                trees=self._trees,
+            )
+
+    def on_host(self, host: str) -> set[str]:
+        """The servers that are on the host, or have a port bound or an allocation there."""
+        trees = self._trees
+        if host not in trees.nodes.values():
+            raise PortError(Code.INVALID_REQUEST, f"Nova has no compute host {host}.")
+        providers = [
+            key for key in trees.providers if trees.nodes.get(trees.node_of(key) or "") == host
+        ]
+        return {
+            *(server.id for server in self.cloud.servers.on(host)),
+            *self._ports({"binding:host_id": host}),
+            *self._allocations(providers),
+        }
+
+    def identify(self, name_or_id: str) -> str:
+        """An id need not be a server's any more, as long as something is left of it."""
+        if is_uuid_like(name_or_id):
+            key = markers.consumer(name_or_id)
+            if (
+                self.cloud.servers.get(key)
+                or self._ports_of(key)
+                or self.cloud.placement.allocation(key).providers
+            ):
+                return key
+        named = self.cloud.servers.named(name_or_id)
+        if len(named) > 1:
+            raise PortError(
+                Code.INVALID_REQUEST, f"{len(named)} servers are named {name_or_id}; give an id."
+            )
+        if not named:
+            raise PortError(Code.SERVER_NOT_FOUND, f"There is no trace of server {name_or_id}.")
+        return named[0].id
+
+    def cases(self, ids: Sequence[str]) -> list[Case]:
+        """Read anew, with the migrations, actions and ledger entries that bear on each."""
+        cases = list(self._each("suspects", self._case, ids))
+        self._find_migrations({case.id for case in cases if _unclaimed(case)})
+        cases = [self._with_proof(self._with_migration(case)) for case in cases]
+        self.require_every_cell()
+        return cases
+
+    def _case(self, key: str) -> Case:
+        cloud = self.cloud
+        server, activity = cloud.servers.get(key), cloud.servers.quiet_action(key)
+        migrations = tuple(cloud.servers.migrations(key)) if server else ()
+        ports, host = self._ports_of(key), server.host if server else ""
+        case = Case(
+            id=key,
+            server=server,
+            ports=tuple(ports),
+            inactive=dict(map(self._inactive, ports if server else ())),
+            allocation=cloud.placement.allocation(key),
+            agents=cloud.ports.agents(host).get(host) if host else None,
+            segments=self._segments(ports if server else ()),
+            trees=self._trees,
+            migrations=migrations,
+        )
+        floating = cloud.network.floating_ips([port.id for port in ports if case.unrouted(port)])
+        if server and cloud.servers.get(key) != server:
+            activity = "changing"
+        return replace(
+            case,
+            activity=activity or cloud.servers.quiet_action(key),
+            floating=frozenset(each.port_id for each in floating),
+        )
+
+    def _find_migrations(self, consumers: set[str]) -> None:
+        """Nova cannot look one up by id. It records one before it claims for it, so ask once."""
+        unknown = consumers - self._moved.keys()
+        for migration in self.cloud.servers.migrations() if unknown else ():
+            if migration.id in unknown:
+                self._moved[migration.id] = migration.server
+                unknown.remove(migration.id)
+                if not unknown:
+                    return
+        if unknown:
+            self.require_every_cell()
+            self._moved.update(dict.fromkeys(unknown))
+
+    def _with_migration(self, case: Case) -> Case:
+        """A migration's allocation is as busy as its server, and may be all that the server has."""
+        if not (_unclaimed(case) and (key := self._moved[case.id])):
+            return case
+        owner = self._case(key)
+        nodes = map(self._trees.node_of, owner.allocation.providers)
+        return replace(
+            case,
+            activity=owner.busy,
+            sole_claim=bool(owner.server and owner.host and owner.server.node not in nodes),
+        )
+
+    def _with_proof(self, case: Case) -> Case:
+        spare = case.duplicates if case.server else case.ports
+        ledger = self._ledger() if spare else None
+        return replace(case, unproven=ownership.unproven(ledger, case.id, spare))
+
+    def _ports(self, filters: Query) -> dict[str, list[Port]]:
+        """By server."""
+        found = defaultdict(list)
+        for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
+            if port.id not in self._subports and (server := ownership.server_of(port)):
+                found[server].append(port)
+        return found
+
+    def _ports_of(self, key: str) -> list[Port]:
+        attached = self._ports({"device_id": key}).get(key, [])
+        marked = self._ports({"description": markers.description(key)}).get(key, [])
+        return list({port.id: port for port in (*marked, *attached)}.values())
+
+    def _inactive(self, port: Port) -> tuple[str, list[Binding]]:
+        neutron = self.cloud.network
+        served = port.device_owner and neutron.supports("binding-extended")
+        found = neutron.bindings(port.id) if served else []
+        return port.id, [each for each in found if not each.active]
+
+    def _segments(self, ports: Iterable[Port]) -> dict[str, Segment]:
+        """By subnet."""
+        found = {}
+        ids = {port.network_id for port in ports}
+        for network in self.cloud.network.networks(ids, fresh=True).values():
+            segments = {segment.id: segment for segment in network.segments}
+            for subnet in network.subnets:
+                if subnet.segment_id in segments:
+                    found[subnet.id] = segments[subnet.segment_id]
+        return found
+
+    def _allocations(self, providers: Collection[str]) -> dict[str, dict[str, Resources]]:
+        """By consumer, what it holds on those of these providers that are Nova's."""
+        novas = [key for key in providers if self._trees.node_of(key)]
+        found: dict[str, dict[str, Resources]] = defaultdict(dict)
+        read = self._each("providers", self.cloud.providers.consumers, novas)
+        for provider, consumers in zip(novas, read, strict=True):
+            for consumer, held in consumers.items():
+                found[consumer][provider] = held
+        return found
+
+    def _each(self, what: str, read: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        for done, result in enumerate(read_each(read, items), start=1):
+            self._progress(what, done, len(items))
+            yield result
+
+
+def _unclaimed(case: Case) -> bool:
+    """Whether the consumer is Nova's and no server, so that it may be a migration."""
+    held = case.allocation
+    return case.server is None and bool(held.providers) and ownership.is_novas(held)

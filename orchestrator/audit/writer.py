@@ -1,0 +1,76 @@
+"""Every write that a repair can make, each logged before and after."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from flows import wiring
+from flows.errors import Code, PortError
+from flows.facts import Port, PortChange, Resources
+from orchestrator.audit.case import Case
+from orchestrator.clients.inventory import Inventory
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Writer:
+    cloud: Inventory
+    log: Callable[[str], None]
+
+    def update_port(self, port: Port, change: PortChange) -> Port:
+        self.log(f"before: {_describe(port)}")
+        # Neutron ignores If-Match on a PUT that only repeats the host.
+        change = replace(change, device_id=port.device_id)
+
+        def put() -> Port:
+            return self.cloud.network.update_port(port, change)
+
+        updated = put() if change.profile is None else _as_service("write binding:profile", put)
+        self.log(f"after: {_describe(updated)}")
+        return updated
+
+    def delete_port(self, port: Port) -> None:
+        self.log(f"before: {_describe(port)}")
+        self.cloud.network.delete_port(port)
+        self.log(f"after: port {port.id} is deleted")
+
+    def delete_binding(self, port: Port, host: str) -> None:
+        # This API has no If-Match, and deleting a binding that has become active breaks the port.
+        if not any(
+            each.host == host and not each.active for each in self.cloud.network.bindings(port.id)
+        ):
+            raise PortError(Code.CONCURRENT_UPDATE, f"The bindings of port {port.id} have changed.")
+        self.log(f"before: port {port.id} has an inactive binding on {host}")
+        _as_service("delete a binding", lambda: self.cloud.network.delete_binding(port.id, host))
+        self.log(f"after: port {port.id} has no binding on {host}")
+
+    def allocate(self, case: Case, providers: dict[str, Resources]) -> None:
+        """Replace the allocation, if it still has the generation that was read."""
+        self.log(f"before: {case.id} holds {case.trees.describe(case.allocation.providers)}")
+        self.cloud.placement.replace([replace(case.allocation, providers=providers)])
+        self.log(f"after: {case.id} holds {case.trees.describe(providers)}")
+
+
+def _as_service(what: str, write: Callable[[], T]) -> T:
+    try:
+        return write()
+    except PortError as error:
+        if error.code is not Code.CREDENTIALS_REFUSED:
+            raise
+        raise PortError(
+            error.code,
+            f"Neutron lets only the `service` role {what}; `admin` is not enough. "
+            "Repeat with an account that has both.",
+            error.detail,
+        ) from None
+
+
+def _describe(port: Port) -> str:
+    addresses = ",".join(each.ip_address for each in port.fixed_ips) or "none"
+    return (
+        f"port {port.id} network={port.network_id} mac={port.mac_address} addresses={addresses} "
+        f"host={port.host or 'none'} vif_type={port.vif_type} "
+        f"allocation={json.dumps(port.profile.get(wiring.ALLOCATION_KEY))}"
+    )

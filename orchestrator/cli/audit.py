@@ -1,0 +1,91 @@
+"""portctl audit"""
+
+import argparse
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.cli.checking import Checker, named
+from orchestrator.cli.exits import Exit, UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.audit.finding import Finding
+    from orchestrator.audit.reading import Reader
+    from orchestrator.audit.search import Report
+    from orchestrator.rpc.client import Client
+
+SUBJECT = ("id", "kind", "server", "port")
+SETTLE_SECONDS = 10.0
+LONGEST_SETTLE = 3600
+
+
+class Audit(Checker):
+    """Find where Nova, Neutron and Placement disagree. Writes nothing."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--host", help="only what is on, bound to or allocated on this host")
+        add("--server", help="only this server, by name or id")
+        add(
+            "--settle",
+            type=float,
+            default=SETTLE_SECONDS,
+            metavar="SECONDS",
+            help="how long a disagreement must last to count (default: %(default).0f)",
+        )
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        _, report = self.search(parsed_args)
+        if report.findings:
+            self.exit_code = Exit.FAILED
+        if busy := {finding.server for finding in report.passed_over}:
+            self.warn(f"Passed over, as building, moving or being deleted: {len(busy)}.")
+        return (*SUBJECT, "expected", "actual", "repair"), [
+            (*subject(each), each.expected, each.actual, each.repair) for each in report.findings
+        ]
+
+    def search(
+        self, args: argparse.Namespace, ids: Collection[str] | None = None
+    ) -> tuple["Reader", "Report"]:
+        from orchestrator.audit import search
+        from orchestrator.audit.reading import Reader
+
+        if not 0 <= args.settle <= LONGEST_SETTLE:
+            raise UsageError(f"--settle must be from 0 to {LONGEST_SETTLE} seconds.")
+
+        def settle() -> None:
+            self.show_status(f"Waiting {args.settle:g} s, to read the suspects again")
+            time.sleep(args.settle)
+
+        reader = Reader(self.inventory(), self._ledger, self.progress)
+        report = search.audit(reader, settle, host=args.host, server=args.server, ids=ids)
+        self.show_status("")
+        if not report.has_nova:
+            self.warn("This cloud has no Nova, so there is nothing to compare.")
+        return reader, report
+
+    def _ledger(self) -> "Client | None":
+        """The conductor's client, unless opening it would create a ledger."""
+        from sqlalchemy.engine import make_url
+        from sqlalchemy.exc import ArgumentError
+
+        from orchestrator.store.database import default_connection
+
+        if self.conf.has_transport:
+            return self.client()
+        try:
+            url = make_url(self.conf.database.connection or default_connection())
+        except (ArgumentError, ValueError):
+            return self.client()  # Which says what is wrong with it.
+        absent = url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file()
+        return None if absent else self.client()
+
+
+def subject(finding: "Finding") -> tuple[object, ...]:
+    return (
+        finding.id,
+        finding.kind.value,
+        named(finding.server, finding.server_name),
+        named(finding.port, finding.port_name),
+    )

@@ -1,0 +1,30 @@
+"""portctl check-segment"""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.cli.checking import Checker
+from orchestrator.cli.exits import Exit
+
+
+class CheckSegment(Checker):
+    """Check that a segment is ready: subnet, host mappings, aggregate, inventory and a bind."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("network", metavar="NETWORK", help="name or id")
+        add("segment", metavar="SEGMENT", help="name, id or physical network")
+        add("--probe", action="store_true", help="bind a port on each host, and delete it")
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from orchestrator.planning import readiness
+
+        checks = readiness.check(
+            self.inventory(), parsed_args.network, parsed_args.segment, bind=parsed_args.probe
+        )
+        if any(each.result is readiness.Result.FAIL for each in checks):
+            self.exit_code = Exit.FAILED
+        return ("check", "host", "result", "detail"), [
+            (each.name, each.host, each.result.value, each.detail) for each in checks
+        ]

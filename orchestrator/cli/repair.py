@@ -1,0 +1,59 @@
+"""portctl repair"""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.audit.finding import ID_LENGTH
+from orchestrator.cli.audit import SUBJECT, Audit, subject
+from orchestrator.cli.exits import Exit, UsageError
+
+
+class Repair(Audit):
+    """Plan the repair of what audit finds; with --apply, make it."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("ids", nargs="*", metavar="ID", help="findings, as audit shows them")
+        add("--all", action="store_true", help="every finding")
+        add("--apply", action="store_true", help="write; without it, only show the plan")
+        super().add_arguments(parser)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from orchestrator.audit import repairs
+        from orchestrator.audit.repairs import Outcome, Result
+
+        ids = _ids(parsed_args)
+        reader, report = self.search(parsed_args, ids or None)
+        if parsed_args.apply:
+            outcomes = repairs.apply(reader, report.findings, self.warn)
+            self.show_status("")
+        else:
+            outcomes = [repairs.plan(each) for each in report.findings]
+            if any(each.result is Result.PLANNED for each in outcomes):
+                self.warn("Nothing was changed. Repeat with --apply.")
+        unseen = ids - {each.id for each in report.findings}
+        for finding, state in report.passed_over.items():
+            if finding.id in unseen:
+                unseen.remove(finding.id)
+                outcomes.append(Outcome(finding, Result.SKIPPED, f"the server is busy: {state}"))
+        for each in sorted(unseen):
+            self.warn(f"There is no finding {each} now.")
+        if any(each.result is Result.UNKNOWN for each in outcomes):
+            self.exit_code = Exit.UNREACHABLE
+        elif unseen or any(each.remains for each in outcomes):
+            self.exit_code = Exit.FAILED
+        return (*SUBJECT, "repair", "result", "detail"), [
+            (*subject(each.finding), each.finding.action, each.result.value, each.detail)
+            for each in outcomes
+        ]
+
+
+def _ids(args: argparse.Namespace) -> set[str]:
+    if bool(args.ids) == args.all:
+        raise UsageError("Give the ids of findings, or --all.")
+    for each in args.ids:
+        if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", each):
+            raise UsageError(f"{each!r} is not the id of a finding; see `portctl audit`.")
+    return set(args.ids)

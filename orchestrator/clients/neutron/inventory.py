@@ -1,0 +1,97 @@
+"""What an operator reads from Neutron beyond the gateway: whole collections, never cached."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from flows.facts import Port, Segment
+from orchestrator.clients.http import Json, Query
+from orchestrator.clients.neutron import parse
+from orchestrator.clients.neutron.transport import NeutronTransport
+
+PAGE = "1000"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Agents:
+    """A host's layer 2 agents."""
+
+    mapped: frozenset[str] = frozenset()  # Physical networks, of the living and the dead.
+    live: frozenset[str] = frozenset()
+    switch_dead: bool = False
+    sriov_dead: bool = False
+
+    def dead_for(self, port: Port) -> bool:
+        return self.sriov_dead if port.needs_pci else self.switch_dead
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Addresses in a subnet's allocation pools."""
+
+    total: int
+    free: int
+
+
+class NeutronInventory:
+    def __init__(self, transport: NeutronTransport) -> None:
+        self._transport = transport
+
+    def ports(self, filters: Query | None = None) -> list[Port]:
+        return [parse.port(each) for each in self._list("/ports", parse.PORT_FIELDS, filters)]
+
+    def subports(self) -> set[str]:
+        """Needs the trunk extension."""
+        trunks = self._list("/trunks", ("id", "sub_ports"))
+        return {each["port_id"] for trunk in trunks for each in trunk["sub_ports"]}
+
+    def agents(self, host: str | None = None) -> dict[str, Agents]:
+        """By host. One with no layer 2 agent is left out."""
+        found: dict[str, Agents] = {}
+        fields = (*parse.AGENT_FIELDS, "alive")
+        for agent in self._transport.list("/agents", fields, {"host": host} if host else {}):
+            if (names := parse.mapped_networks(agent)) is None:
+                continue
+            known = found.get(agent["host"], Agents())
+            known = replace(known, mapped=known.mapped | names)
+            if agent["alive"]:
+                known = replace(known, live=known.live | names)
+            elif "device_mappings" in agent["configurations"]:
+                known = replace(known, sriov_dead=True)
+            else:
+                known = replace(known, switch_dead=True)
+            found[agent["host"]] = known
+        return found
+
+    def network_ids(self, name_or_id: str) -> list[str]:
+        found = self._list("/networks", ("id",), {"id": name_or_id})
+        return [
+            each["id"] for each in found or self._list("/networks", ("id",), {"name": name_or_id})
+        ]
+
+    def routed_network_ids(self) -> set[str]:
+        subnets = self._list("/subnets", ("id", "network_id", "segment_id"))
+        return {each["network_id"] for each in subnets if each.get("segment_id")}
+
+    def segments(self, network_id: str) -> list[Segment]:
+        """Also of a network that no subnet has made a routed one yet."""
+        found = self._list("/segments", parse.SEGMENT_FIELDS, {"network_id": network_id})
+        return [parse.segment(each) for each in found]
+
+    def usage(self, network_ids: Collection[str]) -> dict[str, Usage]:
+        """By subnet."""
+        found = self._transport.list(
+            "/network-ip-availabilities", filters={"network_id": list(network_ids)}
+        )
+        return {
+            subnet["subnet_id"]: Usage(_pool_size(subnet), parse.free_addresses(subnet))
+            for network in found
+            for subnet in network["subnet_ip_availability"]
+        }
+
+    def _list(self, path: str, fields: Sequence[str], filters: Query | None = None) -> list[Json]:
+        return self._transport.list(path, fields, {**(filters or {}), "limit": PAGE})
+
+
+def _pool_size(subnet: Json) -> int:
+    details = subnet.get("ip_availability_details")
+    return int(details["total_ips_in_allocation_pool"] if details else subnet["total_ips"])

@@ -1,0 +1,99 @@
+"""What an operator reads from Placement beyond the gateway: providers, and what they hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flows.errors import Code
+from flows.facts import Resources
+from orchestrator.clients.http import Json, path
+from orchestrator.clients.placement.transport import PlacementTransport
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Provider:
+    id: str
+    name: str
+    root: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Offer:
+    """What one provider has left."""
+
+    provider: str
+    free: Resources
+    traits: frozenset[str]
+
+
+class PlacementInventory:
+    def __init__(self, transport: PlacementTransport) -> None:
+        self._transport = transport
+
+    def providers(self, **query: str) -> dict[str, Provider]:
+        return {
+            each["uuid"]: Provider(
+                id=each["uuid"], name=each["name"], root=each["root_provider_uuid"]
+            )
+            for each in self._transport.providers(query)
+        }
+
+    def consumers(self, provider: str) -> dict[str, Resources]:
+        held = self._of(provider, "allocations") or {}
+        return {consumer: each["resources"] for consumer, each in held.items()}
+
+    def traits(self, provider: str) -> frozenset[str]:
+        return frozenset(self._of(provider, "traits") or ())
+
+    def totals(self, provider: str) -> Resources:
+        """Its inventory, with what is reserved."""
+        inventories = self._of(provider, "inventories") or {}
+        return {name: each["total"] for name, each in inventories.items()}
+
+    def offers(self, resources: Resources, traits: Sequence[str] = ()) -> dict[str, list[Offer]]:
+        """By the root of each host that has these resources: its tree, and what it shares."""
+        query = {"resources": ",".join(f"{name}:{amount}" for name, amount in resources.items())}
+        if traits:
+            query["required"] = ",".join(traits)
+        reply = self._transport.call("GET", "/allocation_candidates", query=query, expect=(400,))
+        if not reply.ok:
+            if "No such" in reply.words:  # No provider has that trait or resource class.
+                return {}
+            raise reply.error(Code.INVALID_REQUEST, f"Placement does not accept {resources}.")
+        summaries = reply["provider_summaries"]
+        offers = {key: _offer(key, summary) for key, summary in summaries.items()}
+        trees: dict[str, dict[str, Offer]] = {}
+        for key, summary in summaries.items():
+            trees.setdefault(summary["root_provider_uuid"], {})[key] = offers[key]
+        found: dict[str, dict[str, Offer]] = {}
+        for request in reply["allocation_requests"]:
+            _, root = min(
+                (
+                    "MISC_SHARES_VIA_AGGREGATE" in offers[key].traits,
+                    summaries[key]["root_provider_uuid"],
+                )
+                for key in request["allocations"]
+            )
+            found.setdefault(root, dict(trees[root])).update(
+                {key: offers[key] for key in request["allocations"]}
+            )
+        return {root: list(each.values()) for root, each in found.items()}
+
+    def _of(self, provider: str, part: str) -> Json | None:
+        """None if the provider is gone."""
+        reply = self._transport.call(
+            "GET", path("resource_providers", provider, part), expect=(404,)
+        )
+        if not (reply.ok or reply.kind):  # A proxy's 404 does not say that anything is gone.
+            raise reply.error(Code.UNAVAILABLE, "Placement could not be reached.")
+        return reply[part] if reply.ok else None
+
+
+def _offer(provider: str, summary: Json) -> Offer:
+    return Offer(
+        provider=provider,
+        free={
+            name: max(each["capacity"] - each["used"], 0)
+            for name, each in summary["resources"].items()
+        },
+        traits=frozenset(summary["traits"]),
+    )

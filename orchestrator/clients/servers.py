@@ -1,0 +1,246 @@
+"""Nova's servers, hosts and migrations, as an administrator reads them. Nothing is cached."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlsplit
+
+from flows.errors import Code, PortError
+from flows.facts import Resources
+from orchestrator.clients.http import Json, Query, Reply, addressable, path
+from orchestrator.clients.nova import NovaTransport
+
+PAGE = "1000"
+# Before 2.69 Nova leaves out a cell that is down, and says nothing.
+VERSION = {"OpenStack-API-Version": "compute 2.69"}
+WITH_PINNED_ZONE = {"OpenStack-API-Version": "compute 2.96"}
+
+ENDED = frozenset({"completed", "confirmed", "reverted", "done", "error", "failed", "cancelled"})
+QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
+"""These change ports and allocations while the server shows no task, or is gone."""
+LONGEST_ACTION = 600
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Flavor:
+    resources: Resources = field(default_factory=dict)
+    traits: tuple[str, ...] = ()  # A forbidden one starts with "!".
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Server:
+    id: str
+    name: str = ""
+    host: str = ""
+    node: str = ""  # The name of the host's root provider.
+    state: str = "active"  # Nova's vm_state.
+    task: str | None = None
+    launched: bool = True
+    updated: str = ""
+    macs: frozenset[str] = frozenset()  # Of the NICs that Nova reports an address for.
+    pinned_zone: str | None = None
+    traits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Compute:
+    host: str
+    zone: str
+    up: bool
+    enabled: bool
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Migration:
+    id: str
+    server: str
+    kind: str
+    status: str
+    source_node: str
+    target_host: str
+    idle_seconds: float = field(compare=False)
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+
+class Servers:
+    """Any method raises UNAVAILABLE if its answer shows that a cell is down."""
+
+    def __init__(self, transport: NovaTransport) -> None:
+        self._transport = transport
+
+    def computes(self) -> dict[str, Compute] | None:
+        """By host; None if the cloud has no Nova. Other lists skip a down cell; this one cannot."""
+        if self._transport.endpoint.url() is None:
+            return None
+        reply = self._get("/os-services", {"binary": "nova-compute"}, 404)
+        if not reply.ok:
+            return None
+        if lost := [each["host"] for each in reply["services"] if each["status"] == "UNKNOWN"]:
+            raise _cell_down(f"host {lost[0]}")
+        return {
+            each["host"]: Compute(
+                host=each["host"],
+                zone=each["zone"],
+                up=each["state"] == "up",
+                enabled=each["status"] == "enabled",
+            )
+            for each in reply["services"]
+        }
+
+    def nodes(self) -> dict[str, str]:
+        """The host of each root provider, by the provider's name."""
+        return {
+            each["hypervisor_hostname"]: each["service"]["host"]
+            for each in self._pages("/os-hypervisors/detail", "hypervisors", {})
+        }
+
+    def every(self) -> Iterator[Server]:
+        """All but the soft-deleted."""
+        return self._servers({})
+
+    def on(self, host: str) -> list[Server]:
+        reply = self._transport.call(
+            "GET", "/servers", query={"limit": "1"}, headers=WITH_PINNED_ZONE, expect=(406,)
+        )
+        found = self._servers({"host": host}, WITH_PINNED_ZONE if reply.ok else VERSION)
+        return [server for server in found if server.host == host]
+
+    def named(self, name: str) -> list[Server]:
+        # The filter is a regular expression, in the dialect of Nova's database.
+        found = self._servers({"name": "^" + re.sub(r"[^\w-]", ".", name)})
+        return [server for server in found if server.name == name]
+
+    def get(self, server_id: str) -> Server | None:
+        reply = self._get(path("servers", server_id), {}, 404)
+        return _server(reply["server"]) if _exists(reply) else None
+
+    def migrations(self, server_id: str | None = None) -> Iterator[Migration]:
+        """The newest first, a page at a time."""
+        query = {"instance_uuid": server_id} if server_id else {}
+        for each in self._pages("/os-migrations", "migrations", query):
+            yield Migration(
+                id=each["uuid"],
+                server=each["instance_uuid"],
+                kind=each["migration_type"],
+                status=each["status"],
+                source_node=each["source_node"] or "",
+                target_host=each["dest_compute"] or "",
+                idle_seconds=_age(each["updated_at"] or each["created_at"]),
+            )
+
+    def quiet_action(self, server_id: str) -> str | None:
+        """One of `QUIET_ACTIONS` that a compute is still working on."""
+        where = path("servers", server_id, "os-instance-actions")
+        listed = self._get(where, {"limit": "10"}, 404)
+        for action in listed["instanceActions"] if _exists(listed) else ():
+            if action["action"] in QUIET_ACTIONS and _age(action["start_time"]) < LONGEST_ACTION:
+                shown = self._get(where + path(action["request_id"]), {}, 404)
+                events = shown["instanceAction"].get("events", ()) if shown.ok else ()
+                if any(not event["finish_time"] for event in events):
+                    return str(action["action"])
+        return None
+
+    def flavor(self, name_or_id: str) -> Flavor | None:
+        if addressable(name_or_id):
+            reply = self._get(path("flavors", name_or_id), {}, 404)
+            if "flavor" in reply.body:
+                return _flavor(reply["flavor"])
+        listed = self._pages("/flavors/detail", "flavors", {"is_public": "None"})
+        return next((_flavor(each) for each in listed if each["name"] == name_or_id), None)
+
+    def _servers(self, filters: Query, version: Mapping[str, str] = VERSION) -> Iterator[Server]:
+        query = {"all_tenants": "1", **filters}
+        return map(_server, self._pages("/servers/detail", "servers", query, version))
+
+    def _get(self, where: str, query: Query, *expect: int) -> Reply:
+        return self._transport.call("GET", where, query=query, headers=VERSION, expect=expect)
+
+    def _pages(
+        self, where: str, key: str, filters: Query, version: Mapping[str, str] = VERSION
+    ) -> Iterator[Json]:
+        query, markers = {**filters, "limit": PAGE}, set()
+        while True:
+            reply = self._transport.call("GET", where, query=query, headers=version)
+            yield from reply[key]
+            links = {link["rel"]: link["href"] for link in reply.body.get(f"{key}_links", ())}
+            [marker] = parse_qs(urlsplit(links.get("next", "")).query).get("marker", [""])
+            if not marker:
+                return
+            if marker in markers:
+                raise PortError(Code.UNAVAILABLE, "Nova sent a list that does not end.", where)
+            markers.add(marker)
+            query["marker"] = marker
+
+
+def _cell_down(subject: str) -> PortError:
+    return PortError(Code.UNAVAILABLE, "A cell of Nova does not answer.", f"it has {subject}")
+
+
+def _exists(reply: Reply) -> bool:
+    """A proxy's 404 does not say that anything is gone."""
+    if not (reply.ok or "itemNotFound" in reply.body):
+        raise reply.error(Code.UNAVAILABLE, "Nova could not be reached.")
+    return reply.ok
+
+
+def _age(timestamp: str) -> float:
+    return time.time() - datetime.fromisoformat(timestamp).replace(tzinfo=UTC).timestamp()
+
+
+def _server(body: Json) -> Server:
+    if body["status"] == "UNKNOWN" and "OS-EXT-STS:vm_state" not in body:
+        raise _cell_down(f"server {body['id']}")
+    if "OS-EXT-SRV-ATTR:host" not in body:
+        raise PortError(Code.CREDENTIALS_REFUSED, "Nova does not show this account servers' hosts.")
+    return Server(
+        id=body["id"],
+        name=body["name"],
+        host=body["OS-EXT-SRV-ATTR:host"] or "",
+        node=body["OS-EXT-SRV-ATTR:hypervisor_hostname"] or "",
+        state=body["OS-EXT-STS:vm_state"],
+        task=body["OS-EXT-STS:task_state"],
+        launched=bool(body["OS-SRV-USG:launched_at"]),
+        updated=body["updated"],
+        macs=frozenset(
+            address["OS-EXT-IPS-MAC:mac_addr"].lower()
+            for addresses in body["addresses"].values()
+            for address in addresses
+        ),
+        # A release that does not say whether the user chose the zone is taken to mean yes.
+        pinned_zone=body.get("pinned_availability_zone", body["OS-EXT-AZ:availability_zone"]),
+        traits=_traits(body["flavor"].get("extra_specs", {})),
+    )
+
+
+def _traits(specs: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(
+        ("!" if value == "forbidden" else "") + key.removeprefix("trait:")
+        for key, value in sorted(specs.items())
+        if key.startswith("trait:")
+    )
+
+
+def _flavor(body: Json) -> Flavor:
+    specs = body.get("extra_specs", {})
+    swap_gb = -(-int(body["swap"] or 0) // 1024)
+    resources = {
+        "PCPU" if specs.get("hw:cpu_policy") == "dedicated" else "VCPU": body["vcpus"],
+        "MEMORY_MB": body["ram"],
+        "DISK_GB": body["disk"] + body["OS-FLV-EXT-DATA:ephemeral"] + swap_gb,
+    }
+    overrides = {
+        key.removeprefix("resources:"): int(value)
+        for key, value in specs.items()
+        if key.startswith("resources:") and value.isdecimal()
+    }
+    if "PCPU" in overrides:
+        resources.pop("VCPU", None)
+    return Flavor(
+        resources={name: amount for name, amount in (resources | overrides).items() if amount},
+        traits=_traits(specs),
+    )

@@ -1,0 +1,185 @@
+"""A worker's Prometheus metrics and health probe, and the HTTP server for both."""
+
+import contextlib
+import logging
+import socket
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from flows.errors import Action, Code, PortError
+from flows.model import NOVA, Stage
+from orchestrator.clients.cache import Cache
+from orchestrator.clients.inventory import Inventory
+from orchestrator.conductor.notifications import Notifications
+from orchestrator.conductor.worker import Worker
+from orchestrator.planning import addresses
+from orchestrator.store.rows import Operation
+
+LOG = logging.getLogger(__name__)
+
+PREFIX = "port_orchestrator_"
+BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+ADDRESS_SECONDS = 30
+"""Counting addresses is work for Neutron, however often we are scraped."""
+CLIENT_SECONDS = 10
+
+_HOST_FAILURES = {code.value for code in Code if code.action is Action.NEXT_HOST}
+
+
+class Metrics(Collector):
+    """A runner's observer. The gauges are read at each scrape."""
+
+    def __init__(self, worker: Worker, notifications: Notifications | None = None) -> None:
+        self._worker, self._notifications = worker, notifications
+        self._addresses: Cache[None, list[Metric]] = Cache(ADDRESS_SECONDS)
+        self._registry = registry = prometheus.CollectorRegistry()
+        self._operations = prometheus.Counter(
+            PREFIX + "operations", "Operations that ended.", ["kind", "result"], registry=registry
+        )
+        self._steps = prometheus.Histogram(
+            PREFIX + "step_seconds", "Time per step.", ["step"], buckets=BUCKETS, registry=registry
+        )
+        self._reschedules = prometheus.Counter(
+            PREFIX + "reschedules", "Hosts that were given up.", ["cause"], registry=registry
+        )
+        registry.register(self)
+
+    def started(self, operation: Operation) -> None:
+        """Only what has ended is counted."""
+
+    def ended(self, operation: Operation) -> None:
+        error = operation.outcome.error if operation.outcome else None
+        self._operations.labels(operation.kind, error.code if error else "ok").inc()
+        if operation.kind == "reschedule":
+            self._reschedules.labels("caller").inc()
+        for step in operation.steps:
+            if step.seconds:  # A task; the other steps are notes on what one did.
+                self._steps.labels(step.name).observe(step.seconds)
+                if step.host and step.result in _HOST_FAILURES:
+                    self._reschedules.labels(step.result).inc()
+
+    def text(self) -> bytes:
+        return prometheus.generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        sources = {"ledger": self._of_ledger, "neutron": self._of_neutron}
+        up = GaugeMetricFamily(PREFIX + "source_up", "Whether it answered.", labels=["source"])
+        for name, read in sources.items():
+            try:
+                yield from read()
+                up.add_metric([name], 1)
+            except PortError as error:
+                LOG.warning("Metrics lack what %s knows: %s %s", name, error.message, error.detail)
+                up.add_metric([name], 0)
+        yield up
+        if self._notifications:
+            yield CounterMetricFamily(
+                PREFIX + "notifications_dropped",
+                "Notifications that were not handed to the bus.",
+                self._notifications.dropped,
+            )
+
+    def _of_ledger(self) -> list[Metric]:
+        debts = self._worker.runner.ledger.debts()
+        status = self._worker.gate.status(NOVA)
+        stage = GaugeMetricFamily(
+            PREFIX + "stage", "1 for the stage of Nova's requests.", labels=["ports", "stage"]
+        )
+        now = {"plain": status.stage, "resource_request": status.resource_request_stage}
+        for ports, current in now.items():
+            for each in Stage:
+                stage.add_metric([ports, each.value], each is current)
+        return [GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts), stage]
+
+    def _of_neutron(self) -> list[Metric]:
+        return self._addresses.get(None, self._count_addresses) or []
+
+    def _count_addresses(self) -> list[Metric]:
+        if not (self._worker.cloud and self._worker.cloud.has_credentials):
+            return []
+        cloud = Inventory.of(self._worker.cloud)
+        networks = cloud.network.networks(cloud.ports.routed_network_ids())
+        usage = cloud.ports.usage(networks)
+        labels = ["network", "segment", "physical_network"]
+        free = GaugeMetricFamily(PREFIX + "free_addresses", "Unused in the pools.", labels=labels)
+        total = GaugeMetricFamily(PREFIX + "pool_addresses", "All in the pools.", labels=labels)
+        for network in networks.values():
+            counts = addresses.by_segment(network, usage)
+            for segment in network.segments:
+                if count := counts.get(segment.id):
+                    values = [network.id, segment.id, segment.physical_network or ""]
+                    free.add_metric(values, count.free)
+                    total.add_metric(values, count.total)
+        return [free, total]
+
+
+def health(worker: Worker) -> tuple[int, str]:
+    """Neutron is left out: restarting a worker would not bring it back."""
+    try:
+        worker.runner.journal.latest(server=None, running=False, limit=1)
+    except PortError:
+        return 503, "the ledger cannot be reached"
+    return 200, "ok"
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(
+        self, address: str, port: int, metrics: Metrics, probe: Callable[[], tuple[int, str]]
+    ) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self.metrics, self.probe = metrics, probe
+        super().__init__((address, port), _Handler)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        LOG.warning("A request for metrics or health failed.", exc_info=True)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = CLIENT_SECONDS
+
+    def do_GET(self) -> None:
+        where, kind = self.path.partition("?")[0], "text/plain; charset=utf-8"
+        if where == "/metrics":
+            status, body, kind = 200, self.server.metrics.text(), "text/plain; version=0.0.4"
+        else:
+            status, words = self.server.probe() if where == "/healthz" else (404, "not found")
+            body = f"{words}\n".encode()
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Probes come every few seconds, and would fill the log."""
+
+
+@contextlib.contextmanager
+def serving(worker: Worker, metrics: Metrics, address: str, port: int) -> Iterator[int]:
+    """Serve /metrics and /healthz while entered. Gives the port, which for 0 is any free one."""
+    try:
+        server = _Server(address, port, metrics, lambda: health(worker))
+    except OSError as error:
+        raise PortError(
+            Code.MISCONFIGURED,
+            f"[monitoring] cannot listen on {address} port {port}: {error.strerror}.",
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()

@@ -1,0 +1,162 @@
+"""Which servers can leave a host, to where, and what blocks the rest. Writes nothing."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from flows.errors import Code, PortError
+from flows.segments import Judge, Unfit
+from orchestrator.clients.inventory import Inventory
+from orchestrator.clients.placement.inventory import Offer
+from orchestrator.planning import guests, lookup, stock
+from orchestrator.planning.guests import Guest
+from orchestrator.planning.lookup import Host
+
+MOVABLE_STATES = ("active", "stopped", "paused")
+NAMED = 3  # Hosts in one piece of advice.
+
+Offers = Mapping[str, Sequence[Offer]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departure:
+    """`reason` is why the server must stay; or, if it can leave, why one more host cannot do."""
+
+    server: str
+    server_name: str
+    target: str | None = None  # Where the plan puts it, with room for the whole batch.
+    targets: tuple[str, ...] = ()  # Every host that could take it, were it the only one to move.
+    port: str | None = None
+    reason: str | None = None
+    fix: str | None = None
+
+
+@dataclass(frozen=True)
+class _Choice:
+    guest: Guest
+    hosts: list[Host]  # Those that its networks allow.
+    offers: Offers
+    row: Departure
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Fit:
+    room: float = 0  # How many such servers the host could take.
+    share: stock.Taken = field(default_factory=Counter)
+    lack: str = ""
+
+
+def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[Departure]:
+    hosts = lookup.hosts(cloud)
+    for name in (source, *without):
+        if name not in hosts:
+            raise PortError(Code.INVALID_REQUEST, f"There is no compute host {name}.")
+    others = [host for name, host in hosts.items() if name != source]
+    ask = functools.cache(lambda amounts, traits: cloud.providers.offers(dict(amounts), traits))
+
+    def offers(guest: Guest) -> Offers:
+        wanted = guest.resources or (guest.guarantees[0].resources if guest.guarantees else {})
+        return ask(tuple(sorted(wanted.items())), guest.server.traits) if wanted else {}
+
+    choices = [
+        _choice(guest, others, without, offers(guest)) for guest in guests.on(cloud, hosts[source])
+    ]
+    cloud.servers.computes()  # Raises if a cell went down, and the list of servers is short.
+    # Those with fewest hosts go first, then the largest. Spread them, unless packing moves more.
+    choices.sort(key=lambda each: (len(each.row.targets), -sum(each.guest.resources.values())))
+    rows = max(
+        (_place(choices, pick) for pick in (max, min)),
+        key=lambda rows: sum(row.target is not None for row in rows),
+    )
+    return sorted(rows, key=lambda row: (row.server_name, row.server))
+
+
+def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: Offers) -> _Choice:
+    server = guest.server
+    row = Departure(server=server.id, server_name=server.name)
+    if server.task or server.state not in MOVABLE_STATES:
+        fix = f"wait for, or end, the state {server.task or server.state}"
+        return _Choice(guest, [], offers, replace(row, reason="SERVER_BUSY", fix=fix))
+    judge = Judge(guest.needs, {})
+    zone = server.pinned_zone
+    in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
+    unfit = {host.name: _unfit(guest, judge, host) for host in in_zone}
+    wired = [host for host in in_zone if not unfit[host.name]]
+    remedies = {
+        host.name: f"allow {host.name}" if host.name in without else _remedy(guest, host)
+        for host in wired
+    }
+    up = [host for host in wired if not remedies[host.name]]
+    usable = [host for host in up if host.name not in guest.stale]
+    if stale := [host.name for host in up if host.name in guest.stale]:
+        fix = f"portctl repair --all --server {server.id} --apply, to allow {', '.join(stale)}"
+        row = replace(row, port=guest.stale[stale[0]], reason="STALE_BINDING", fix=fix)
+    elif not usable:
+        fixes = [each for each in remedies.values() if each]
+        cause = next(filter(None, unfit.values()), None)
+        if cause:
+            row = replace(row, port=cause.need.port_id, reason=cause.code.value)
+            fixes = fixes or [f"add a host to {_wire(cause)}"]
+        else:
+            row = replace(row, reason="NO_HOST")
+            fixes = fixes or [f"add a host to zone {zone}" if zone else "add a host"]
+        row = replace(row, fix=", or ".join(fixes[:NAMED]))
+    roomy = [host.name for host in usable if _fit(guest, host, offers, Counter()).room]
+    return _Choice(guest, usable, offers, replace(row, targets=tuple(roomy)))
+
+
+def _unfit(guest: Guest, judge: Judge, host: Host) -> Unfit | None:
+    verdict = judge.fit(host.agents.mapped) if host.agents else ()
+    if isinstance(verdict, Unfit):
+        return verdict
+    for need in guest.needs:
+        if not (need.network.routed or host.reaches(need.network)):
+            return Unfit(Code.SEGMENT_UNREACHABLE, need)
+    return None
+
+
+def _remedy(guest: Guest, host: Host) -> str | None:
+    if host.agents and host.agents.sriov_dead and any(port.needs_pci for port in guest.ports):
+        return host.remedy or f"start the SR-IOV agent on {host.name}"
+    return host.remedy
+
+
+def _wire(cause: Unfit) -> str:
+    network = cause.need.network
+    names = (each.physical_network for each in network.segments if each.id == cause.segment_id)
+    return next(names, network.physical_network) or network.label
+
+
+def _fit(guest: Guest, host: Host, offers: Offers, taken: stock.Taken) -> _Fit:
+    groups = [*stock.as_groups(guest.resources), *guest.guarantees]
+    if not groups:
+        return _Fit(room=math.inf)
+    lack = "the flavor"
+    for root in host.roots:
+        share = stock.take(groups, offers[root], taken) if root in offers else lack
+        if not isinstance(share, str):
+            return _Fit(room=stock.count(groups, offers[root], taken)[0], share=share)
+        lack = share
+    return _Fit(lack=lack)
+
+
+def _place(choices: Sequence[_Choice], pick: Callable[..., str]) -> list[Departure]:
+    taken: stock.Taken = Counter()
+    arrivals: Counter[str] = Counter()
+    rows = []
+    for choice in choices:
+        row = choice.row
+        fits = {host.name: _fit(choice.guest, host, choice.offers, taken) for host in choice.hosts}
+        if rank := {name: (fit.room, -arrivals[name]) for name, fit in fits.items() if fit.room}:
+            target = pick(rank, key=rank.get)
+            taken.update(fits[target].share)
+            arrivals[target] += 1
+            row = replace(row, target=target)
+        elif fits:
+            lacks = [f"{fit.lack} on {name}" for name, fit in fits.items()][:NAMED]
+            fix = f"make room for {', or '.join(lacks)}" + (f"; or {row.fix}" if row.fix else "")
+            row = replace(row, reason="NO_CAPACITY", fix=fix)
+        rows.append(row)
+    return rows

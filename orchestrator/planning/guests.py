@@ -1,0 +1,92 @@
+"""The servers on one host, Nova's and other callers', with what each needs from the next."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from flows import markers
+from flows.facts import Net, Port, RequestGroup, Resources
+from flows.segments import Need
+from orchestrator.clients.inventory import Inventory, read_each
+from orchestrator.clients.servers import Server
+from orchestrator.planning.guarantees import NETWORK_CLASSES, on_segment
+from orchestrator.planning.lookup import Host
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guest:
+    server: Server
+    ports: tuple[Port, ...]
+    needs: tuple[Need, ...]  # One for each port.
+    resources: Resources
+    guarantees: tuple[RequestGroup, ...]
+    stale: dict[str, str]  # By host, a port that has an inactive binding there.
+
+
+def on(cloud: Inventory, host: Host) -> list[Guest]:
+    servers = cloud.servers.on(host.name) if host.compute else []
+    others = {
+        port.device_id
+        for port in cloud.ports.ports({"binding:host_id": host.name})
+        if port.device_id and port.device_owner.startswith(markers.OWNER_PREFIX)
+    }
+    servers += [Server(id=each, host=host.name) for each in sorted(others)]
+    ports = defaultdict(list)
+    for port in cloud.ports.ports({"device_id": [server.id for server in servers]}):
+        if port.device_owner.startswith("compute:"):
+            ports[port.device_id].append(port)
+    networks = cloud.network.networks(
+        {port.network_id for each in ports.values() for port in each}, fresh=True
+    )
+    providers = cloud.providers.providers()
+    # An evacuated server holds a second share on the host that it came from.
+    elsewhere = {*cloud.servers.nodes()} if host.compute else set()
+    foreign = {
+        key
+        for key, each in providers.items()
+        if each.root not in host.roots and providers[each.root].name in elsewhere
+    }
+
+    def read(server: Server) -> Guest:
+        own = sorted(
+            (port for port in ports.get(server.id, ()) if port.network_id in networks),
+            key=lambda port: port.id,
+        )
+        resources: Counter[str] = Counter()
+        for key, held in cloud.placement.allocation(markers.consumer(server.id)).providers.items():
+            if key not in foreign:
+                resources.update(
+                    {name: n for name, n in held.items() if not name.startswith(NETWORK_CLASSES)}
+                )
+        return Guest(
+            server=server,
+            ports=tuple(own),
+            needs=tuple(_need(port, networks[port.network_id]) for port in own),
+            resources=dict(resources),
+            guarantees=tuple(
+                group for port in own for group in _groups(port, networks[port.network_id])
+            ),
+            stale={
+                binding.host: port.id
+                for port in own
+                for binding in cloud.network.bindings(port.id)
+                if not binding.active
+            },
+        )
+
+    return list(read_each(read, servers))
+
+
+def _need(port: Port, network: Net) -> Need:
+    return Need(
+        network=network,
+        segment_id=network.segment_of(port.fixed_ips),
+        pinned=True,
+        wants_address=False,
+        port_id=port.id,
+    )
+
+
+def _groups(port: Port, network: Net) -> list[RequestGroup]:
+    own = network.segment_of(port.fixed_ips)
+    segment = next((each for each in network.segments if each.id == own), None)
+    return [on_segment(group, segment) for group in port.resource_request.groups]

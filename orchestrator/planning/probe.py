@@ -1,0 +1,60 @@
+"""Prove that a host can bind on a segment, with a port that is deleted again."""
+
+import secrets
+from dataclasses import replace
+
+from flows import markers, wiring
+from flows.errors import Code, PortError
+from flows.facts import FixedIp, Net, NewPort, PortChange, Segment
+from flows.gateways import Network
+from flows.segments import Judge, Need, Unfit
+
+DESCRIPTION = "portctl check-segment --probe"
+
+
+def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
+    """What the port got. Raises why it could not be bound, or could not be deleted."""
+    alone = replace(network, segments=(segment,))
+    judge = Judge([Need(network=alone)], neutron.free_addresses([network.id]))
+    verdict = judge.fit(frozenset({segment.physical_network or ""}))
+    if isinstance(verdict, Unfit):
+        raise verdict
+    subnets = [key for spot in verdict if spot for key in spot.subnet_ids]
+    # A subnet that has service types serves only those owners.
+    owners = (each for net in network.subnets if net.id in subnets for each in net.service_types)
+    owner = next((each for each in owners if each.startswith("compute:")), None)
+    change = PortChange(
+        host=host,
+        device_owner=owner or markers.OWNER_PREFIX + "probe",
+        fixed_ips=tuple(FixedIp(subnet_id=each) for each in subnets) or None,
+    )
+    mac = "fa:16:3e:" + secrets.token_bytes(3).hex(":")
+    new = NewPort(
+        network_id=network.id,
+        project_id=network.project_id,
+        mac_address=mac,
+        description=DESCRIPTION,
+    )
+    try:
+        port = neutron.update_port(neutron.create_port(new), change)
+        wiring.verify(port, host)
+        return f"{port.vif_type}, {', '.join(each.ip_address for each in port.fixed_ips)}"
+    finally:
+        _remove(neutron, new)
+
+
+def _remove(neutron: Network, new: NewPort) -> None:
+    """By MAC, since the reply to the create may have been lost."""
+    for _ in range(3):
+        try:
+            port = neutron.port_with_mac(new.network_id, new.mac_address)
+            if port and port.description == DESCRIPTION:
+                neutron.delete_port(port)
+            return
+        except PortError as error:
+            cause = error
+    raise PortError(
+        Code.UNAVAILABLE,
+        f"The probe's port, with MAC {new.mac_address}, may be left on network {new.network_id}.",
+        cause.detail or cause.message,
+    )

@@ -1,0 +1,135 @@
+"""Whether a segment is ready for servers. Only the probe writes."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from flows.errors import Code, PortError
+from flows.facts import Net, Segment
+from orchestrator.clients.inventory import Inventory
+from orchestrator.planning import addresses, lookup, probe
+from orchestrator.planning.lookup import Host
+
+NOT_THE_SEGMENTS_FAULT = (Code.UNAVAILABLE, Code.CREDENTIALS_REFUSED, Code.OVER_QUOTA)
+
+
+class Result(StrEnum):
+    OK = "ok"
+    WARN = "warn"
+    FAIL = "FAIL"
+    SKIP = "skip"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: Result
+    detail: str
+    host: str | None = None
+
+
+def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -> list[Check]:
+    hosts = lookup.hosts(cloud).values()
+    net = lookup.network(cloud, network)
+    found = _segment(cloud, net, segment)
+    mapped = [host for host in hosts if found.physical_network in host.physical_networks]
+    usage = cloud.ports.usage([net.id])
+    ipv4 = [
+        (usage.get(subnet.id, addresses.EMPTY).total, subnet)
+        for subnet in net.subnets
+        if subnet.segment_id == found.id and subnet.ip_version == 4
+    ]
+    # Neutron counts the gateway too, and then reserves it.
+    pooled = sum(size + bool(subnet.gateway_ip) for size, subnet in ipv4 if size)
+    count = addresses.by_segment(net, usage).get(found.id, addresses.EMPTY)
+    if count is None:
+        subnet = Check("subnet", Result.OK, "SLAAC only")
+    elif count.free:
+        subnet = Check("subnet", Result.OK, f"{count.free} of {count.total} addresses free")
+    elif count.total:
+        subnet = Check("subnet", Result.FAIL, f"all {count.total} addresses are in use")
+    else:
+        subnet = Check("subnet", Result.FAIL, "no subnet with an allocation pool for servers")
+    checks = [subnet, _mapped(found, mapped)]
+    if pooled:
+        checks += [_aggregate(cloud, found, mapped, hosts), _inventory(cloud, found, pooled)]
+    else:
+        why = "Neutron tells Placement only of segments with IPv4 pools"
+        checks += [Check(name, Result.SKIP, why) for name in ("aggregate", "inventory")]
+    if not bind:
+        return [*checks, Check("bind", Result.SKIP, "give --probe to bind a port on each host")]
+    if subnet.result is Result.FAIL or not mapped:
+        return [*checks, Check("bind", Result.SKIP, "it needs a free address and a host")]
+    return [*checks, *_binds(cloud, net, found, mapped)]
+
+
+def _segment(cloud: Inventory, network: Net, wanted: str) -> Segment:
+    segments = cloud.ports.segments(network.id)
+    found = [each for each in segments if wanted in (each.id, each.name or None)] or [
+        each for each in segments if each.physical_network == wanted
+    ]
+    if len(found) != 1:
+        problem = f"{len(found)} segments {wanted}; give an id" if found else f"no segment {wanted}"
+        raise PortError(Code.INVALID_REQUEST, f"Network {network.label} has {problem}.")
+    return found[0]
+
+
+def _names(hosts: Sequence[Host]) -> str:
+    return ", ".join(host.name for host in hosts)
+
+
+def _mapped(segment: Segment, mapped: Sequence[Host]) -> Check:
+    name, wire = "hosts-mapped", segment.physical_network
+    if not mapped:
+        return Check(name, Result.FAIL, f"no compute host's agent maps {wire or 'the segment'}")
+    remedies = [
+        host.remedy or f"start the network agent on {host.name}"
+        for host in mapped
+        if host.remedy or not (host.agents and wire in host.agents.live)
+    ]
+    if not remedies:
+        return Check(name, Result.OK, _names(mapped))
+    up = len(mapped) - len(remedies)
+    detail = f"{up} of {len(mapped)} hosts on {wire} are up: {'; '.join(remedies)}"
+    return Check(name, Result.WARN if up else Result.FAIL, detail)
+
+
+def _aggregate(
+    cloud: Inventory, segment: Segment, mapped: Sequence[Host], hosts: Collection[Host]
+) -> Check:
+    aggregate = cloud.placement.segment_aggregate(segment.id, fresh=True)
+    if aggregate is None:
+        return Check("aggregate", Result.FAIL, "Placement has no aggregate for the segment")
+    roots = cloud.providers.providers(member_of=aggregate)
+    members = [host for host in hosts if any(root in roots for root in host.roots)]
+    problems = []
+    if missing := [host for host in mapped if host not in members]:
+        problems.append(f"lacks {_names(missing)}")
+    if extra := [host for host in members if host not in mapped]:
+        problems.append(f"has {_names(extra)}, where no agent maps {segment.physical_network}")
+    if problems or not members:
+        detail = " and ".join(problems) or "has no host"
+        return Check("aggregate", Result.FAIL, f"aggregate {aggregate} {detail}")
+    return Check("aggregate", Result.OK, _names(members))
+
+
+def _inventory(cloud: Inventory, segment: Segment, expected: int) -> Check:
+    total = cloud.providers.totals(segment.id).get("IPV4_ADDRESS")
+    if total is None:
+        return Check("inventory", Result.FAIL, "Placement has no IPV4_ADDRESS for the segment")
+    if total != expected:  # Nothing is allocated from it, so a wrong count stops no boot.
+        return Check("inventory", Result.WARN, f"IPV4_ADDRESS is {total}, not {expected}")
+    return Check("inventory", Result.OK, f"IPV4_ADDRESS is {total}")
+
+
+def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) -> Iterator[Check]:
+    for host in hosts:  # One at a time, so that one free address is enough.
+        try:
+            got = probe.bind(cloud.network, net, segment, host.name)
+        except PortError as error:
+            if error.code in NOT_THE_SEGMENTS_FAULT:
+                raise
+            detail = f"{error.code.value}: {error.detail or error.message}"
+            yield Check("bind", Result.FAIL, detail, host.name)
+        else:
+            yield Check("bind", Result.OK, got, host.name)

@@ -200,7 +200,18 @@ class LeaveHost(PortTask):
 
     def undo(self, failure: Fault) -> None:
         listed = self.listing.shortlist
-        if listed and listed.all_failed:
+        if listed and listed.all_failed and not self._others_are_full():
             debts.release(self.job, failure)
         else:
             leave_hostless(self.job, failure)
+
+    def _others_are_full(self) -> bool:
+        """Placement lists no host that is full, so ask Neutron whether there are more."""
+        job, record = self.job, self.job.record
+        if record.request.hosts or record.caller_schedules or job.nova_network:
+            return False
+        try:
+            hosts = job.briefly(job.network.physical_networks, None)
+        except PortError:
+            return True
+        return bool(hosts.keys() - set(record.failed_hosts))

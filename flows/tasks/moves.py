@@ -69,6 +69,7 @@ class OpenMove(PortTask):
             raise PortError(
                 Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
             )
+        self._check_id(record)
         guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
         if (
             kind is MoveKind.LIVE
@@ -81,6 +82,20 @@ class OpenMove(PortTask):
                 "request, and cannot be live-migrated without Neutron's "
                 "binding-extended API.",
             )
+
+    def _check_id(self, record: Record) -> None:
+        """The move's consumer is emptied at the end, so it must be nobody else's."""
+        job, move_id = self.job, self.request.move_id
+        if move_id == record.consumer:
+            raise PortError(Code.INVALID_REQUEST, f"Move {move_id} needs an id of its own.")
+        if move_id and not record.is_novas:
+            held = job.insist(job.placement.allocation, move_id).providers
+            # A caller that makes its own claims may have given the source's to the move already.
+            if held and not (record.placed and record.placed.claimed):
+                raise PortError(
+                    Code.SERVER_CONFLICT,
+                    f"Consumer {move_id} already holds resources in Placement.",
+                )
 
     def _resources(self, record: Record) -> Resources:
         """What the server was allocated with; failing that, what it holds on its host."""

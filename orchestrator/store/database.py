@@ -137,6 +137,8 @@ class Database:
 def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
     from oslo_db.sqlalchemy import enginefacade
 
+    if url.get_backend_name() in ("mysql", "mariadb"):
+        url = url.update_query_dict({"charset": "utf8mb4"})  # oslo.db's utf8 has no emoji.
     context = enginefacade.transaction_context()
     context.configure(
         connection=url.render_as_string(hide_password=False),

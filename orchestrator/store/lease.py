@@ -1,5 +1,6 @@
 """One worker's right to run one operation, and through it to write one server's record."""
 
+import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +16,8 @@ from orchestrator.store import documents, ledger
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.rows import Operation, Outcome
 from orchestrator.store.schema import operations
+
+LOG = logging.getLogger(__name__)
 
 LEASE_SECONDS = 6.0
 RENEW_SECONDS = 2.0
@@ -147,7 +150,11 @@ class Lease:
                 try:
                     self._once(write)
                     return
-                except PortError:
+                except PortError as error:
                     self._lost = self._pace.now() > self._until
+                    if self._lost:
+                        LOG.warning(
+                            "The ledger was not written: %s %s", error.message, error.detail
+                        )
                     self._pace.sleep(0.05 + self._pace.random() / 4)
         raise LeaseLost(self.operation.id)

@@ -1,5 +1,6 @@
 """The servers' records. Only an operation's lease may change one: see `lease.py`."""
 
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ _SERVER = sa.bindparam("server", type_=sa.String)
 _HOLD = sa.bindparam("hold", type_=sa.Double)
 _READ = sa.select(servers.c.id, servers.c.record, servers.c.hold_until)
 _READ_ONE = _READ.where(servers.c.id == _SERVER)
+_HAS_DEBTS = servers.c.debt_due.between(0, sys.float_info.max)  # IS NOT NULL would scan.
 _INSERT = servers.insert()
 _UPDATE = (
     servers.update()
@@ -163,7 +165,7 @@ class Ledger:
     ) -> dict[str, str]:
         """The servers with a lapsed hold or a debt that is due, and their callers."""
         columns = sa.select(servers.c.id, servers.c.caller).limit(limit)
-        owing = servers.c.debt_due.is_not(None) if every_debt else servers.c.debt_due <= now
+        owing = _HAS_DEBTS if every_debt else servers.c.debt_due <= now
         with self._database.transaction() as connection:
             rows = [
                 *connection.execute(
@@ -194,7 +196,7 @@ class Ledger:
         with self._database.transaction() as connection:
             return int(
                 connection.execute(
-                    sa.select(sa.func.sum(servers.c.owed)).where(servers.c.debt_due.is_not(None))
+                    sa.select(sa.func.sum(servers.c.owed)).where(_HAS_DEBTS)
                 ).scalar()
                 or 0
             )

@@ -23,7 +23,6 @@ LOG = log.getLogger(__name__)
 SKIPPED = "port_orchestrator_skipped"
 """In filter_properties: the hosts on which the ports could not be bound."""
 
-_BARE_METAL: dict[str, bool] = {}  # By compute node.
 
 
 class HandOver:
@@ -96,10 +95,8 @@ class HandOver:
 
     def _is_bare_metal(self) -> bool:
         node = self._build.selections[0].compute_node_uuid
-        if node not in _BARE_METAL:
-            kind = objects.ComputeNode.get_by_uuid(self._context.elevated(), node).hypervisor_type
-            _BARE_METAL[node] = kind == "ironic"
-        return _BARE_METAL[node]
+        kind = objects.ComputeNode.get_by_uuid(self._context.elevated(), node).hypervisor_type
+        return bool(kind == "ironic")
 
     def _bind_and_commit(self) -> None:
         context, instance, cast = self._context, self._instance, self._cast

@@ -1,0 +1,83 @@
+"""List the public surface from the code. `python doc/ext/surface.py` prints surface.txt."""
+
+import dataclasses
+import enum
+import importlib
+import inspect
+import textwrap
+
+from orchestrator import api, compute, conf
+from orchestrator.cli.commands import COMMANDS
+from orchestrator.cli.main import Portctl
+from orchestrator.clients.cloud import Cloud
+from orchestrator.clients.nova_network import Cells
+from orchestrator.conf import nova
+from orchestrator.rpc import endpoint
+from orchestrator.store import schema
+
+KEYSTONEAUTH_GROUPS = ("neutron", "placement", "nova", "identity")
+
+
+def commands():
+    """Each of portctl's commands: its name, summary and argument parser."""
+    app = Portctl()
+    for name, (target, summary) in COMMANDS.items():
+        module, _, attribute = target.partition(":")
+        command = getattr(importlib.import_module(f"orchestrator.cli.{module}"), attribute)
+        yield name, summary, command(app, None).get_parser(f"portctl {name}")
+
+
+def own_arguments(parser):
+    """Without the output options that cliff adds to every command."""
+    groups = [group for group in parser._action_groups if "formatter" not in group.title.lower()]
+    return [action for group in groups for action in group._group_actions if action.dest != "help"]
+
+
+def _parameters(function):
+    return [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+def lines():
+    """One for each thing that a program may rely on, with its arguments, fields or values."""
+    for name in api.__all__:
+        kind = getattr(api, name)
+        if kind is api.Client:
+            for method in vars(kind):
+                if not method.startswith("_") and inspect.isroutine(getattr(kind, method)):
+                    yield f"Client.{method}:", _parameters(getattr(kind, method))
+        elif issubclass(kind, enum.Enum):
+            yield f"{name}:", [each.value for each in kind]
+        elif dataclasses.is_dataclass(kind):
+            yield f"{name}:", [each.name for each in dataclasses.fields(kind)]
+        else:
+            yield f"{name}:", _parameters(kind)
+    for function in compute.finish, Cloud.from_conf, Cells.gateway, conf.register:
+        yield f"{function.__module__}.{function.__qualname__}:", _parameters(function)
+    yield "rpc:", list(endpoint.METHODS)
+    for group, options in [*conf.list_opts(), *nova.list_opts()]:
+        if group not in KEYSTONEAUTH_GROUPS:
+            yield f"options [{group}]:", [option.dest for option in options]
+    for name, parser in [("", Portctl().parser), *((each[0], each[2]) for each in commands())]:
+        yield (
+            f"portctl {name}".strip() + ":",
+            [
+                word
+                for action in own_arguments(parser)
+                for word in action.option_strings or [action.dest.upper()]
+            ],
+        )
+    yield "ledger formats:", [schema.REVISION]
+
+
+def text():
+    return "".join(
+        textwrap.fill(
+            " ".join([head, *names]), 96, subsequent_indent="    ", break_on_hyphens=False
+        )
+        + "\n"
+        for head, names in lines()
+    )
+
+
+if __name__ == "__main__":
+    print(text(), end="")

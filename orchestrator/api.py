@@ -1,0 +1,42 @@
+"""What a caller of the RPC API imports. Where each name is defined may change; this may not."""
+
+from flows.errors import Action, Code, Fault, PortError
+from flows.facts import (
+    FixedIp,
+    FloatingIp,
+    Net,
+    Port,
+    RequestGroup,
+    ResourceRequest,
+    Route,
+    Segment,
+    Subnet,
+)
+from flows.model import (
+    Candidate,
+    Constraints,
+    HandedPort,
+    HandOff,
+    MoveKind,
+    MoveRequest,
+    Nic,
+    Owed,
+    Request,
+    Rights,
+    Sighting,
+    Stage,
+    State,
+    Step,
+)
+from orchestrator.conductor.calls import DryRun, GateStatus, Holdback, Recovered
+from orchestrator.planning.rows import SegmentCapacity
+from orchestrator.rpc.client import Client
+from orchestrator.store.rows import Operation, Outcome, PortUse, Review
+
+__all__ = [
+    "Action", "Candidate", "Client", "Code", "Constraints", "DryRun", "Fault", "FixedIp",
+    "FloatingIp", "GateStatus", "HandOff", "HandedPort", "Holdback", "MoveKind", "MoveRequest",
+    "Net", "Nic", "Operation", "Outcome", "Owed", "Port", "PortError", "PortUse", "Recovered",
+    "Request", "RequestGroup", "ResourceRequest", "Review", "Rights", "Route", "Segment",
+    "SegmentCapacity", "Sighting", "Stage", "State", "Step", "Subnet",
+]  # fmt: skip

@@ -1,0 +1,240 @@
+"""Boots through the drop-ins. Needs the profile in use, with every compute upgraded."""
+
+import json
+import re
+import signal
+
+import pytest
+import tools
+from harness import BIND, CREATE, RACKS, addresses, cloud, eventually, fault_of, host_of, names
+
+COMPUTES_READ = r"^GET /v2.0/ports\?id="
+
+
+def made_by_nova(lab):
+    """Whether the last port was made on stock's path, which alone leaves the MAC to Neutron."""
+    return "mac_address" not in lab.calls(CREATE)[-1]["body"]
+
+
+@pytest.mark.parametrize("moment", ["plug", "bind"])
+def test_a_hypervisor_that_waits_for_its_ports_never_hangs(lab, moment):
+    """Also through a reschedule, and with Neutron's events answered without a 500."""
+    log = tools.Log("nova", "neutron", "neutron-rpc")
+    tools.switch(lab, "vif_plugged", f"{moment} 20")
+    tools.switch(lab, "record_guests")
+    lab.prefer("a1", "a2")
+    lab.fail("spawn", "a1")
+    nics = {"uuid": lab.shared("routed")["id"], "tag": "front"}, lab.port(lab.shared("overlay0"))
+    server = lab.boot(*nics)
+    guest = tools.guest(server)
+    assert lab.attempts(server) == ["a1", "a2"]
+    assert [vif["active"] for vif in guest["network_info"]] == [moment == "bind"] * 2
+    assert [device["tags"] for device in guest["devices"]] == [["front"]]
+    eventually(lambda: all(port["status"] == "ACTIVE" for port in lab.ports(server)))
+    statuses = re.findall(r"os-server-external-events.*?\(HTTP/1.1 (\d+)\)", log.text())
+    assert statuses and "500" not in statuses
+
+
+def test_hosts_that_cannot_bind_cost_no_attempt(lab):
+    """All three hosts of the first list have dead agents; then the only good build fails once."""
+    network = lab.shared("overlay0")
+    lab.prefer("a1", "a2", "b1", "b2")
+    lab.silence_agents("a1", "a2", "b1")
+    assert lab.attempts(lab.boot(network)) == ["b2"]
+    (cloud.ROOT / "faults/b1.agent").unlink()
+    eventually(lambda: all(agent["alive"] for agent in lab.find("agents", host="b1")))
+    lab.fail("spawn", "b1")
+    assert lab.attempts(lab.boot(network)) == ["b1", "b2"]
+
+
+def test_f12_when_hosts_run_out_the_ports_are_free_before_the_error(lab):
+    port = lab.port(lab.shared("overlay1"))
+    lab.fail("spawn", *RACKS)
+    server = lab.reach(lab.request(lab.shared("overlay0"), port), "ERROR")
+    assert lab.made_ports() == [] and lab.ports(server) == [] and server["addresses"] == {}
+    assert lab.find("ports", id=port["id"])[0]["binding:host_id"] == ""
+
+
+def test_a_port_deleted_after_the_hand_off_fails_the_build_by_name(lab):
+    lab.inject({"match": COMPUTES_READ, "delay_before": 2})
+    server = lab.request(lab.shared("overlay0"), lab.shared("overlay1"))
+    lab.await_fault()
+    victim = lab.ports(server)[0]["id"]
+    lab.admin("DELETE", "neutron", f"/ports/{victim}")
+    assert victim in fault_of(lab.reach(server, "ERROR"))
+    lab.assert_nothing_made()
+
+
+def test_a_server_deleted_during_its_bind_spares_the_users_port(lab):
+    port = lab.port(lab.shared("overlay1"))
+    lab.inject({"match": BIND, "delay_after": 3, "times": 2})
+    server = lab.request(lab.shared("overlay0"), port)
+    lab.await_fault()
+    lab.user("DELETE", "nova", f"/servers/{server['id']}")
+    lab.assert_nothing_made()
+    eventually(lambda: lab.find("ports", id=port["id"])[0]["device_id"] == "")
+
+
+def test_a_conductor_that_dies_while_binding_leaves_an_error_and_nothing_else(lab):
+    lab.inject({"match": BIND, "delay_after": 2})
+    server = lab.request(lab.shared("overlay0"), lab.port(lab.shared("overlay1")))
+    lab.await_fault()
+    lab.crash("conductor")
+    lab.heal()
+    assert "stopped answering" in fault_of(lab.reach(server, "ERROR"))
+    assert lab.made_ports() == []
+
+
+def test_a_build_that_no_compute_begins_ends_in_error(lab):
+    lab.prefer("a1")
+    tools.signal_service("a1", signal.SIGSTOP)
+    lab.faults.callback(tools.signal_service, "a1", signal.SIGCONT)
+    server = lab.request(lab.shared("overlay0"))
+    eventually(lambda: (tools.record(server) or {}).get("state") == "committed")
+    tools.sql(
+        "extra", "update servers set changed_at = changed_at - 999 where id = %s", server["id"]
+    )
+    tools.sql(
+        "nova_cell1", "update instances set updated_at = '2020-01-01' where uuid = %s", server["id"]
+    )
+    assert "No compute host began" in fault_of(lab.reach(server, "ERROR"))
+    lab.assert_nothing_made()
+    lab.delete_servers()
+
+
+def test_bare_metal_is_left_to_its_compute(lab):
+    statement = "update compute_nodes set hypervisor_type = %s where host = 'a1'"
+    lab.prefer("a1")
+    lab.faults.callback(tools.sql, "nova_cell1", statement, "fake")
+    lab.inject({"match": CREATE, "delay_after": 1})
+    server = lab.request(lab.shared("overlay0"))
+    lab.await_fault()
+    tools.sql("nova_cell1", statement, "ironic")
+    lab.active(server)
+    assert made_by_nova(lab) and tools.operations(server) == ["prepare", "abandon"]
+
+
+def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
+    log, network = tools.Log("conductor"), lab.shared("overlay0")
+    lab.prefer("a1", "a2")
+    lab.fail("spawn", "a1")
+    lab.inject({"match": COMPUTES_READ, "delay_before": 15})
+    early = lab.request(network)
+    lab.await_fault()
+    (port,) = lab.ports(early)
+    tools.stop_port_service(lab)
+    assert host_of(lab.active(early)) == "a2"
+    assert [each["id"] for each in lab.ports(early)] == [port["id"]]
+    lab.boot(network)
+    assert made_by_nova(lab)
+    assert "the compute will bind the ports" in log.text()
+    assert "the port service does not answer" in log.text()
+
+
+def test_a_prepare_that_times_out_falls_back_unless_an_address_was_chosen(lab):
+    network = lab.network()
+    lab.boot(network)
+    tools.signal_service("ports", signal.SIGSTOP)
+    lab.faults.callback(tools.signal_service, "ports", signal.SIGCONT)
+    plain = lab.request(network)
+    chosen = lab.request({"uuid": network["id"], "fixed_ip": "198.19.8.77"})
+    lab.active(plain)
+    assert "does not answer" in fault_of(lab.reach(chosen, "ERROR"))
+
+
+@pytest.mark.parametrize("stage", ["create", "compute"])
+def test_below_stage_bind_the_compute_does_the_rest(lab, stage):
+    """It notices a failed binding or a full rack, and the build goes on to the next host."""
+    lab.faults.callback(tools.cap_stage, "auto")
+    tools.cap_stage(stage)
+    lab.prefer("a1", "a2", "b1")
+    lab.fail("spawn", "a1", "a2")
+    server = lab.boot(lab.shared("routed"), lab.port(lab.shared("overlay0")))
+    assert lab.attempts(server) == ["a1", "a2", "b1"]
+    creates = lab.calls(CREATE + ".*" + lab.shared("routed")["id"])
+    assert len(creates) == (1 if stage == "create" else 3)
+    assert ("bind" in tools.operations(server)) == (stage == "create")
+    assert f'"{stage}"' in tools.portctl("upgrade", "check", "-f", "json", status=1)
+
+
+def test_each_server_of_a_multi_create_gets_its_own_bandwidth(lab):
+    network = lab.network("fabric", qos_policy_id=lab.min_bandwidth())
+    for server in lab.request(network, min_count=3, max_count=3, return_reservation_id=True):
+        lab.assert_bandwidth_held(lab.active(server))
+
+
+@pytest.mark.parametrize("versions", [(6,), (4, 6)], ids=["ipv6-only", "dual-stack"])
+def test_ipv6_segments_are_honoured(lab, versions):
+    lab.prefer("a1", "a2", "b1")
+    network = lab.routed(a=1, b=9, versions=versions)
+    assert host_of(lab.boot(network)) == "a1"
+    second = lab.boot(network)
+    assert lab.attempts(second) == ["b1"]
+    assert len(addresses(lab.ports(second)[0])) == len(versions)
+    lab.prefer("a1", "a2", "b2")
+    assert host_of(lab.move(second, "live")) == "b2"
+
+
+def test_f31_a_quota_that_runs_out_midway_is_named_and_leaves_no_port(lab):
+    path, network = f"/quotas/{lab.project}", lab.shared("overlay0")
+    used = len(lab.find("ports", project_id=lab.project))
+    lab.faults.callback(lab.admin, "DELETE", "neutron", path)
+    lab.admin("PUT", "neutron", path, {"quota": {"port": used + 2}})
+    lab.inject({"match": CREATE, "delay_before": 2, "times": 2})
+    server = lab.request(network, lab.shared("overlay1"))
+    lab.await_fault()
+    lab.port(network)
+    server = lab.reach(server, "ERROR")
+    assert "quota" in fault_of(server) and lab.attempts(server) == [] and not lab.made_ports()
+
+
+def test_a_network_that_no_host_can_bind_is_named_but_no_host_is(lab):
+    network = lab.network("rack-a")
+    lab.silence_agents("a1", "a2")
+    server = lab.reach(lab.request(network), "ERROR")
+    message = fault_of(server)
+    assert names(message, network) and not re.search(r"\b[ab][12]\b|rack-", message), message
+    assert lab.attempts(server) == [] and not lab.made_ports()
+
+
+def test_a_trunk_parent_boots_and_outlives_its_server(lab):
+    parent, child = (lab.port(lab.shared(f"overlay{index}")) for index in range(2))
+    trunk = lab.user.create(
+        "neutron",
+        "/trunks",
+        "trunk",
+        port_id=parent["id"],
+        sub_ports=[{"port_id": child["id"], "segmentation_type": "vlan", "segmentation_id": 7}],
+    )
+    lab.faults.callback(lab.admin, "DELETE", "neutron", f"/trunks/{trunk['id']}")
+    server = lab.boot(parent)
+    assert lab.ports(server)[0]["binding:host_id"] == host_of(server)
+    lab.delete_servers()
+    eventually(lambda: lab.find("ports", id=parent["id"])[0]["device_id"] == "")
+
+
+def test_f20_our_record_follows_attach_detach_and_an_emptied_cache(lab):
+    brought = lab.port(lab.shared("overlay1"))
+    server = lab.boot(lab.shared("overlay0"), brought)
+    path = f"/servers/{server['id']}/os-interface"
+
+    def listed():
+        shown = json.loads(tools.portctl("show", server["id"], "-f", "json"))
+        return [(port["id"], port["owned"]) for port in shown["ports"]]
+
+    first, _ = listed()
+    added = lab.user.create(
+        "nova", path, "interfaceAttachment", net_id=lab.shared("overlay2")["id"]
+    )
+    assert listed() == [first, (brought["id"], False), (added["port_id"], True)]
+    lab.user("DELETE", "nova", f"{path}/{first[0]}")
+    eventually(lambda: len(tools.record(server)["ports"]) == 2)
+    tools.sql(
+        "nova_cell1",
+        "update instance_info_caches set network_info = '[]' where instance_uuid = %s",
+        server["id"],
+    )
+    follows = tools.operations(server).count("follow")
+    eventually(lambda: tools.operations(server).count("follow") > follows)
+    assert listed() == [(brought["id"], False), (added["port_id"], True)]
+    lab.delete_servers()

@@ -1,0 +1,116 @@
+"""What scenarios need beyond the lab: our own commands, and a look behind the APIs."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pymysql
+from harness import cloud, eventually
+
+PROFILE = str(Path(__file__).resolve().parent.parent / "profile.json")
+CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
+
+
+def portctl(*words, status=0):
+    done = subprocess.run(
+        [cloud.BIN / "portctl", "--config-file", CONFIG, *words], capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def sql(database, statement, *values):
+    with (
+        closing(
+            pymysql.connect(
+                host="127.0.0.1",
+                port=cloud.PORT["mysql"],
+                user="root",
+                database=database,
+                autocommit=True,
+            )
+        ) as connection,
+        connection.cursor() as cursor,
+    ):
+        cursor.execute(statement, values)
+        return cursor.fetchall()
+
+
+def record(server):
+    """The server's row in the ledger, if it has one."""
+    rows = sql("extra", "select record from servers where id = %s", server["id"])
+    return json.loads(rows[0][0]) if rows else None
+
+
+def operations(server):
+    query = "select kind from operations where server_id = %s order by started_at"
+    return [kind for (kind,) in sql("extra", query, server["id"])]
+
+
+def info_cache(server):
+    query = "select network_info from instance_info_caches where instance_uuid = %s"
+    return json.loads(sql("nova_cell1", query, server["id"])[0][0])
+
+
+def guest(server):
+    return json.loads((cloud.ROOT / f"log/guests/{server['id']}.json").read_text())
+
+
+def switch(lab, name, text=""):
+    path = cloud.ROOT / "faults" / name
+    path.write_text(text)
+    lab.faults.callback(path.unlink, missing_ok=True)
+
+
+def signal_service(name, number):
+    os.kill(int((cloud.ROOT / f"pid/{name}").read_text()), number)
+
+
+def cap_stage(stage):
+    """As an operator does: edit the file and send SIGHUP."""
+    log = Log("ports")
+    CONFIG.write_text(
+        CONFIG.read_text().partition("[upgrade]")[0] + f"[upgrade]\nstage = {stage}\n"
+    )
+    signal_service("ports", signal.SIGHUP)
+    eventually(lambda: "reloaded" in log.text(), every=0.05)
+
+
+def stop_port_service(lab):
+    """Kill it, and wait until nova-conductor has noticed."""
+    log = Log("conductor")
+    lab.faults.callback(cloud.on_the_bus, "ports")
+    lab.faults.callback(cloud.start, "ports")
+    cloud.kill("ports")
+    eventually(lambda: "did not take a periodic call" in log.text())
+    time.sleep(0.1)
+
+
+class Log:
+    """What these services log from now on."""
+
+    def __init__(self, *names):
+        self._starts = {
+            path: path.stat().st_size for path in (cloud.ROOT / f"log/{name}.log" for name in names)
+        }
+
+    def text(self):
+        parts = []
+        for path, start in self._starts.items():
+            with open(path, errors="replace") as log:
+                log.seek(start)
+                parts.append(log.read())
+        return "".join(parts)
+
+    def notifications(self, server):
+        """Nova's, about this server, oldest first."""
+        found = [
+            json.loads(line[line.index("{") :])
+            for line in self.text().splitlines()
+            if "oslo.messaging.notification" in line and server["id"] in line
+        ]
+        return sorted(found, key=lambda each: each["timestamp"])

@@ -1,5 +1,6 @@
 """The writes that make Placement hold what a record says. Each function is one attempt."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -12,15 +13,18 @@ from flows.record import Debt, Record
 
 
 def _holding(record: Record, held: Allocation, providers: dict[str, Resources]) -> Allocation:
+    # What we write bears our type, even over a caller's claim: a debt that outlives the record
+    # has nothing else to know it by.
+    kind = held.consumer_type if record.is_novas else markers.CONSUMER_TYPE
     if held.generation is not None:
-        return replace(held, providers=providers)
+        return replace(held, providers=providers, consumer_type=kind)
     request = record.request
     return Allocation(
         consumer=held.consumer,
         providers=providers,
         project_id=request.project_id,
         user_id=request.user_id or request.project_id,
-        consumer_type=None if record.is_novas else markers.CONSUMER_TYPE,
+        consumer_type=kind,
     )
 
 
@@ -48,12 +52,13 @@ def claim(job: Job, *, assume_none: bool) -> None:
 def settle(job: Job, debt: Debt) -> None:
     record = job.record
     aim = record.move.target if record.move and record.move.target else record.placed
-    if (aim and aim.claimed) or (record.is_novas and record.live):
+    if record.is_novas and record.live:
         return  # The caller's to keep right.
+    callers = record.claims if aim and aim.claimed else {}
     # A watch looks only for a late write of ours, not for what others have changed since.
     anyones = record.caller_schedules and (record.is_novas or not debt.paid)
     changes = []
-    for consumer in debt.consumers:
+    for consumer in (each for each in debt.consumers if each not in callers):
         held, wanted = job.placement.allocation(consumer), record.claims.get(consumer, {})
         right = held.providers.keys() == wanted.keys() if debt.paid else held.providers == wanted
         if not right and (anyones or _ours(held)):
@@ -108,3 +113,20 @@ def minus(placed: Candidate, port: Port) -> Candidate:
             ]
         ),
     )
+
+
+def without(placed: Candidate, lost: Iterable[Port], kept: Iterable[Port]) -> Candidate:
+    """As `minus`, but never below what the others need: a repair may have come first."""
+    less = functools.reduce(minus, lost, placed)
+    needed = _summed(
+        (placed.mappings[group.id], group.resources, 1)
+        for port in kept
+        for group in port.resource_request.groups
+        if group.id in placed.mappings
+    )
+    allocations = {provider: dict(held) for provider, held in less.allocations.items()}
+    for provider, held in placed.allocations.items():
+        for name in held.keys() & needed.get(provider, {}).keys():
+            left = allocations.setdefault(provider, {})
+            left[name] = max(left.get(name, 0), min(held[name], needed[provider][name]))
+    return replace(less, allocations=allocations)

@@ -1,5 +1,6 @@
 """Turn the ports' segments and resource requests into what a scheduler must ask Placement."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ from flows.facts import Net, RequestGroup, ResourceRequest
 from flows.job import Job
 from flows.model import Constraints
 from flows.record import PortRecord
-from flows.segments import Judge, Need, Unfit
+from flows.segments import Judge, Need, Unfit, pools
 
 PHYSNET_TRAIT = "CUSTOM_PHYSNET_"
 MAX_AGGREGATES = 100  # More would take a query past the 8 KB that web servers accept.
+MAX_NOTED = 100
 
 
 def gather(job: Job, *, aggregates: bool) -> Constraints:
@@ -27,12 +29,41 @@ def gather(job: Job, *, aggregates: bool) -> Constraints:
         )
     ]
     routed = [segment_ids for segment_ids in allowed if segment_ids is not None]
+    if aggregates:
+        _note_ruled_out(job, needs, allowed)
     return Constraints(
         member_of=_member_of(job, routed) if aggregates else (),
         groups=tuple(group for request in requests for group in request.groups),
         same_subtree=tuple(request.same_subtree for request in requests if request.same_subtree),
         reason=_reason(needs, requests),
     )
+
+
+def _note_ruled_out(job: Job, needs: Sequence[Need], allowed: Sequence[set[str] | None]) -> None:
+    """No host of these segments will be a candidate, so no later step could say why."""
+    causes: dict[tuple[str, str], Unfit] = {}
+    for need, segment_ids in zip(needs, allowed, strict=True):
+        network = need.network
+        if need.flexible:
+            served = pools(network)
+            for each in (each.id for each in network.segments):
+                if each not in (segment_ids or ()):
+                    code = Code.SEGMENT_EXHAUSTED if each in served else Code.SEGMENT_UNREACHABLE
+                    causes[network.id, each] = Unfit(code, need, each)
+        elif need.segment_id and len(network.segments) > 1:
+            causes[network.id, need.segment_id] = Unfit(Code.SEGMENT_PINNED, need, need.segment_id)
+    for (network_id, segment_id), cause in itertools.islice(causes.items(), MAX_NOTED):
+        job.note(
+            "rule-out",
+            result=cause.code.value,
+            network=network_id,
+            segment=segment_id,
+            detail=(
+                "every other segment: the address is routed only on this one"
+                if cause.code is Code.SEGMENT_PINNED
+                else cause.message
+            ),
+        )
 
 
 def for_another_scheduler(job: Job) -> Constraints:

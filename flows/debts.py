@@ -77,6 +77,8 @@ def _pay(job: Job, debt: Debt) -> PortRecord | None:
     elif debt.port is None:
         claims.settle(job, debt)
     elif entry := record.entry(debt.key):
+        if entry.owned and entry.seen and debt.watch_until:
+            wiring.delete_unseen(job, entry)
         # Once Nova has taken over, only its own word moves a port: see `follow`.
         if entry.seen and not (record.is_novas and record.state is State.COMMITTED):
             return wiring.restore(job, entry)

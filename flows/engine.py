@@ -1,10 +1,12 @@
 """Run one graph for one job."""
 
 from collections.abc import Callable
+from typing import Any, Self
 
-from taskflow import engines
+from taskflow.engines.action_engine.engine import SerialActionEngine
 from taskflow.exceptions import WrappedFailure
 from taskflow.flow import Flow
+from taskflow.persistence.models import FlowDetail
 
 from flows import debts
 from flows.errors import Code, LeaseLost, PortError
@@ -13,6 +15,26 @@ from flows.tasks.base import failed
 
 GRAPH_VERSION = 1
 """Raise this when the record of an operation in flight would mean something else to its graph."""
+
+
+class _NoBackend:
+    """The ledger is our memory, so TaskFlow need not copy each change of state to its own."""
+
+    def get_connection(self) -> Self:
+        return self
+
+    def update_flow_details(self, details: Any, ignore_missing: bool = False) -> Any:
+        return details
+
+    update_atom_details = update_flow_details
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+def execute(flow: Flow) -> None:
+    details = FlowDetail(flow.name, uuid=flow.name)
+    SerialActionEngine(flow, details, _NoBackend(), {"gather_statistics": False}).run()
 
 
 def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
@@ -24,7 +46,7 @@ def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
         if found and job.continuing and found.failure and job.renews_hold:
             debts.pay(job)
             raise PortError.from_fault(found.failure)
-        engines.load(build(job), engine="serial", gather_statistics=False).run()
+        execute(build(job))
     except LeaseLost:
         raise
     except Exception as raised:

@@ -13,7 +13,7 @@ _NAMESPACE = uuid.UUID("0b5f3c0e-6c1d-4a53-9d0c-7f6f1b2e8a41")
 
 
 def description(server: str) -> str:
-    """Marks a port that we created, from then until it has a device_id."""
+    """Marks a port that we created, until the conductor gives it a device_id."""
     return DESCRIPTION_PREFIX + server
 
 

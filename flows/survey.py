@@ -103,13 +103,14 @@ def still_ours(job: Job, entry: PortRecord, port: Port | None) -> Port:
 def observed(job: Job, entry: PortRecord, port: Port) -> PortRecord:
     """The entry with a newer reading. An address that we did not put there is the user's choice."""
     before = entry.port
-    chosen = (
-        bool(port.fixed_ips)
-        and set(port.fixed_ips) != set(before.fixed_ips)
-        and port.host == before.host
+    changed = bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
+    # Each write of ours that gives an address sets device_id too.
+    ours = port.device_id == job.server and (
+        port.host != before.host
+        or job.doubt
+        or any(debt.key == entry.key for debt in job.record.debts)
     )
-    ours = job.doubt or any(debt.key == entry.key for debt in job.record.debts)
-    return replace(entry, seen=port, pinned=entry.pinned or (chosen and not ours))
+    return replace(entry, seen=port, pinned=entry.pinned or (changed and not ours))
 
 
 def with_floating_ips(job: Job, entries: Sequence[PortRecord]) -> list[PortRecord]:

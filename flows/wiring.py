@@ -12,6 +12,7 @@ from flows.record import PortRecord
 from flows.segments import Spot
 
 ALLOCATION_KEY = "allocation"
+NOWHERE = "no-host.invalid"
 PCI_KEYS = frozenset(
     {
         "pci_slot",
@@ -27,6 +28,34 @@ PCI_KEYS = frozenset(
 
 def read(job: Job, entry: PortRecord) -> Port | None:
     return job.network.ports([entry.port.id]).get(entry.port.id)
+
+
+def put(
+    job: Job, entry: PortRecord, port: Port, change: PortChange, *, as_user: bool = False
+) -> Port:
+    """One PUT. If Neutron calls the port missing because its binding is, that is mended.
+
+    The bindings API takes no If-Match, so a late delete can remove a binding that has since become
+    the active one. Only a new binding, even one that fails, makes such a port writable again.
+    """
+    try:
+        return job.write(job.network.update_port, port, change, as_user=as_user)
+    except PortError as error:
+        if error.code is not Code.PORT_NOT_FOUND:
+            raise
+        found = job.network.ports([port.id]).get(port.id)
+        if found is None:
+            raise
+    if found.device_id == job.server and not found.host:
+        drop_inactive_bindings(job, found)
+        profile = profile_for(entry.port, None)  # The user's keys went with the binding.
+        try:
+            job.write(job.network.create_binding, found, change.host or NOWHERE, profile)
+        except PortError as refusal:
+            if refusal.code is not Code.BINDING_FAILED:
+                raise
+        job.note("mend-binding", port=port.id)
+    raise PortError(Code.CONCURRENT_UPDATE, f"Port {port.id} had lost its binding.")
 
 
 def can_bind(port: Port, target: Candidate) -> bool:
@@ -66,13 +95,15 @@ def give(
     """The one PUT that gives the port to the server and, if `bind`, binds it on the target."""
     port, network = entry.port, job.networks[entry.network_id]
     hostname = job.record.request.hostname
+    # No ledger lists a port that a compute has made, so it keeps the marker.
+    marked = port.description == markers.description(job.server)
     profile = profile_for(port, target)
     change = PortChange(
         device_id=job.server,
         device_owner=markers.device_owner(job.caller, target.zone if target else None),
         host=target.host if target and bind else "",
         profile=profile if profile != port.profile else None,
-        description="" if port.description == markers.description(job.server) else None,
+        description="" if marked and not job.on_compute else None,
         dns_name=hostname if port.dns_name is not None and not network.dns_domain else None,
     )
     if spot is None:
@@ -149,11 +180,7 @@ def restore(job: Job, entry: PortRecord) -> PortRecord:
         host = target.host
     profile = profile_for(port, target)
     if (port.host, port.profile) != (host, profile) or (host and not port.bound):
-        port = job.write(
-            job.network.update_port,
-            port,
-            PortChange(device_id=job.server, host=host, profile=profile),
-        )
+        port = put(job, entry, port, PortChange(device_id=job.server, host=host, profile=profile))
         job.note("bind" if host else "unbind", port=port.id, host=host or None)
         if host:
             verify(port, host)
@@ -174,14 +201,23 @@ def _activate(job: Job, port: Port, host: str) -> bool:
 
 def delete(job: Job, entry: PortRecord, *, by_mac: bool) -> None:
     """Delete a port that we created, unless somebody has taken it since."""
-    marker = markers.description(job.server)
     port = read(job, entry) if entry.seen else None
     if port and (port.device_id == job.server or not (port.device_id or entry.port.device_id)):
         _delete(job, port)
     elif not port and (by_mac or not entry.seen):
-        port = job.network.port_with_mac(entry.network_id, entry.mac_address)
-        if port and port.description == marker and port.device_id in ("", job.server):
-            _delete(job, port)
+        delete_unseen(job, entry)
+
+
+def delete_unseen(job: Job, entry: PortRecord) -> None:
+    """Delete what an unanswered create has made: the port, or its twin once the port has gone."""
+    port = job.network.port_with_mac(entry.network_id, entry.mac_address)
+    if (
+        port
+        and not (entry.seen and entry.seen.id == port.id)
+        and port.description == markers.description(job.server)
+        and port.device_id in ("", job.server)
+    ):
+        _delete(job, port)
 
 
 def _delete(job: Job, port: Port) -> None:
@@ -202,12 +238,7 @@ def hand_back(job: Job, entry: PortRecord) -> None:
     )
     if port.dns_name and not entry.named:
         if network.dns_domain:
-            job.write(
-                job.network.update_port,
-                port,
-                PortChange(device_id=job.server, dns_name=""),
-                as_user=True,
-            )
+            put(job, entry, port, PortChange(device_id=job.server, dns_name=""), as_user=True)
             port = read(job, entry)
             if port is None or port.device_id != job.server:
                 return
@@ -221,5 +252,5 @@ def hand_back(job: Job, entry: PortRecord) -> None:
         and not job.network.floating_ips([port.id])
     ):
         change = _without_addresses(change, port, network)
-    job.write(job.network.update_port, port, change)
+    put(job, entry, port, change)
     job.note("hand-back", port=port.id, network=port.network_id)

@@ -8,7 +8,7 @@ from flows.job import Job
 from flows.model import Candidate, HandOff, Stage
 from flows.shortlist import Shortlist
 from flows.tasks import binding
-from flows.tasks.base import PortTask, raise_worst
+from flows.tasks.base import PortTask
 
 
 class TakeHandOff(PortTask):
@@ -78,8 +78,4 @@ class BindHere(PortTask):
         if not left:
             return
         spots = Shortlist(job, lambda _: [target]).next().spots
-        outcomes = job.each(lambda entry: binding.bind(job, entry, target, spots[entry.key]), left)
-        raise_worst(outcomes)
-        job.keep(
-            job.record.with_ports(*(each for each in outcomes if not isinstance(each, PortError)))
-        )
+        binding.bind_all(job, left, target, spots)

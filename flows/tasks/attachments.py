@@ -24,13 +24,14 @@ def _at_rest(job: Job) -> Record:
 
 def _remove(job: Job, entry: PortRecord, failure: Fault | None = None) -> None:
     record = job.record
-    placed = record.placed
+    placed, alternates = record.placed, record.alternates
     if placed and entry.seen:
         placed = claims.minus(placed, entry.seen)
+        alternates = tuple(claims.minus(each, entry.seen) for each in alternates)
     ports = tuple(each for each in record.ports if each.key != entry.key)
     debts.undo(
         job,
-        replace(record, ports=ports, placed=placed, failure=failure),
+        replace(record, ports=ports, placed=placed, alternates=alternates, failure=failure),
         (entry,),
         (record.consumer,) if placed != record.placed else (),
     )
@@ -84,7 +85,7 @@ class BindNic(PortTask):
         job.save(replace(job.record, placed=placed).with_ports(entry))
         if placed and entry.port.resource_request.groups:
             binding.claim(job)
-        job.keep(job.record.with_ports(binding.bind(job, entry, placed, spot)))
+        binding.bind_all(job, [entry], placed, {entry.key: spot})
 
     def _with_its_resources(self, entry: PortRecord, placed: Candidate) -> Candidate:
         job = self.job

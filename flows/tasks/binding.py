@@ -1,5 +1,6 @@
 """One attempt on one host: claim it, then bind the ports there."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from flows import claims, debts, segments, survey, wiring
@@ -78,21 +79,39 @@ class BindPorts(PortTask):
 
     def run(self, choice: Choice) -> None:
         job = self.job
-        entries = job.ports
-        survey.networks_of(job, entries)
-        outcomes = job.each(
-            lambda entry: bind(job, entry, choice.candidate, choice.spots[entry.key]), entries
-        )
-        record = job.record.with_ports(*(each for each in outcomes if isinstance(each, PortRecord)))
-        job.keep(record)
-        raise_worst(outcomes)
+        survey.networks_of(job, job.ports)
+        bind_all(job, job.ports, choice.candidate, choice.spots)
+        record = job.record
         if record.move:
             job.keep(replace(record, move=replace(record.move, bound=True)))
         elif record.state is State.PREPARED:
             job.keep(replace(record, state=State.BOUND))
 
 
-def bind(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None) -> PortRecord:
+class _Chosen(PortError):
+    """The user has just given the port an address, which must be in the ledger before a bind."""
+
+    def __init__(self, entry: PortRecord) -> None:
+        super().__init__(Code.SEGMENT_PINNED, "")
+        self.entry = entry
+
+
+def bind_all(
+    job: Job,
+    entries: Sequence[PortRecord],
+    target: Candidate | None,
+    spots: Mapping[str, Spot | None],
+) -> None:
+    """In parallel. The record keeps those that were bound, even if another fails."""
+    while entries:
+        outcomes = job.each(lambda entry: _bind(job, entry, target, spots[entry.key]), entries)
+        entries = [each.entry for each in outcomes if isinstance(each, _Chosen)]
+        bound = (each for each in outcomes if isinstance(each, PortRecord))
+        (job.save if entries else job.keep)(job.record.with_ports(*bound, *entries))
+        raise_worst(each for each in outcomes if not isinstance(each, _Chosen))
+
+
+def _bind(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | None) -> PortRecord:
     network = job.networks[entry.network_id]
     host, segment = (target.host if target else None), (spot.segment_id if spot else None)
     try:
@@ -103,6 +122,8 @@ def bind(job: Job, entry: PortRecord, target: Candidate | None, spot: Spot | Non
             first = iter([True])
             entry = job.insist(lambda: _give(job, entry, target, spot, read=not next(first, False)))
             entry = job.insist(_name, job, entry)
+    except _Chosen:
+        raise
     except PortError as error:
         job.note(
             "bind",
@@ -140,7 +161,9 @@ def _give(
 ) -> PortRecord:
     record = job.record
     if read:
-        entry = _reread(job, entry)
+        pinned, entry = entry.pinned, _reread(job, entry)
+        if entry.pinned and not pinned:
+            raise _Chosen(entry)
     port = entry.port
     binds = (
         target is not None
@@ -148,12 +171,14 @@ def _give(
         and (record.stage is Stage.BIND or record.move is not None or job.only_added)
     )
     change = wiring.give(job, entry, target, spot, bind=binds)
+    if port.fixed_ips and change.fixed_ips is not None and job.network.floating_ips([port.id]):
+        raise PortError(Code.SEGMENT_PINNED, "")  # It has come since the host was chosen.
     if not (read and wiring.applied(port, change)):
-        if port.host and port.host != change.host:
+        if port.host != change.host:
             # A PUT to a host that has an inactive binding stalls Neutron for minutes.
             wiring.drop_inactive_bindings(job, port)
         try:
-            port = job.write(job.network.update_port, port, change)
+            port = wiring.put(job, entry, port, change)
         except PortError as error:
             if error.code is Code.PORT_NOT_FOUND:
                 survey.still_ours(job, entry, None)
@@ -174,7 +199,7 @@ def _name(job: Job, entry: PortRecord) -> PortRecord:
         return entry
     entry = _reread(job, entry)
     change = PortChange(device_id=job.server, dns_name=hostname)
-    return replace(entry, seen=job.write(job.network.update_port, entry.port, change, as_user=True))
+    return replace(entry, seen=wiring.put(job, entry, entry.port, change, as_user=True))
 
 
 def _stand_by(job: Job, entry: PortRecord, target: Candidate) -> None:
@@ -185,5 +210,6 @@ def _stand_by(job: Job, entry: PortRecord, target: Candidate) -> None:
             f"Port {port.id} is SR-IOV, and a live migration needs its PCI address on the target.",
         )
     if job.network.supports("binding-extended"):
+        port = _reread(job, entry).port  # The bindings API takes no If-Match.
         wiring.drop_inactive_bindings(job, port)
         job.write(job.network.create_binding, port, target.host, wiring.profile_for(port, target))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows import debts, markers, wiring
+from flows import claims, debts, markers, wiring
 from flows.errors import Code, PortError
 from flows.facts import Port
 from flows.job import Job
@@ -66,7 +66,7 @@ def take_in(
                 network_id=port.network_id,
                 mac_address=port.mac_address,
                 seen=port,
-                owned=owned.get(port.id, False),
+                owned=owned.get(port.id, port.description == markers.description(job.server)),
                 pinned=bool(port.fixed_ips),
                 touched=True,
             )
@@ -89,8 +89,20 @@ def committed_record(job: Job, sighting: Sighting | None = None) -> Record:
         placed = Candidate(host=sighting.host, claimed=True) if sighting.host else None
     if placed and not (record.move and record.move.target):
         placed = _as_it_stands(job, placed)
-    job.keep(replace(record, placed=placed, failure=None))
+    job.keep(_freeing_lost_ports(job, replace(record, placed=placed, failure=None)))
     return job.record
+
+
+def _freeing_lost_ports(job: Job, record: Record) -> Record:
+    """The record is about to forget ports that Neutron no longer lists, and what they hold."""
+    placed = record.placed
+    if not (job.found and placed) or placed.claimed or record.is_novas or record.move:
+        return record
+    lost = [entry.port for entry in job.found.ports if entry.seen and not record.entry(entry.key)]
+    less = claims.without(placed, lost, [entry.port for entry in record.ports])
+    if less == placed:
+        return record
+    return replace(record, placed=less).owing(job.pace.now(), consumers=(record.consumer,))
 
 
 def _as_it_stands(job: Job, placed: Candidate) -> Candidate:

@@ -37,7 +37,7 @@ class Server:
     node: str = ""  # The name of the host's root provider.
     state: str = "active"  # Nova's vm_state.
     task: str | None = None
-    launched: bool = True
+    launched_at: str = ""  # To the second, in UTC; empty if it never ran.
     updated: str = ""
     macs: frozenset[str] = frozenset()  # Of the NICs that Nova reports an address for.
     pinned_zone: str | None = None
@@ -145,6 +145,12 @@ class Servers:
                     return str(action["action"])
         return None
 
+    def has_attached(self, server_id: str) -> bool:
+        """Whether Nova was ever asked to attach a NIC to it."""
+        where = path("servers", server_id, "os-instance-actions")
+        actions = self._pages(where, "instanceActions", {})
+        return any(each["action"] == "attach_interface" for each in actions)
+
     def flavor(self, name_or_id: str) -> Flavor | None:
         if addressable(name_or_id):
             reply = self._get(path("flavors", name_or_id), {}, 404)
@@ -167,7 +173,8 @@ class Servers:
         while True:
             reply = self._transport.call("GET", where, query=query, headers=version)
             yield from reply[key]
-            links = {link["rel"]: link["href"] for link in reply.body.get(f"{key}_links", ())}
+            listed = reply.body.get(f"{key}_links") or reply.body.get("links", ())
+            links = {link["rel"]: link["href"] for link in listed}
             [marker] = parse_qs(urlsplit(links.get("next", "")).query).get("marker", [""])
             if not marker:
                 return
@@ -204,7 +211,7 @@ def _server(body: Json) -> Server:
         node=body["OS-EXT-SRV-ATTR:hypervisor_hostname"] or "",
         state=body["OS-EXT-STS:vm_state"],
         task=body["OS-EXT-STS:task_state"],
-        launched=bool(body["OS-SRV-USG:launched_at"]),
+        launched_at=(body["OS-SRV-USG:launched_at"] or "").partition(".")[0],
         updated=body["updated"],
         macs=frozenset(
             address["OS-EXT-IPS-MAC:mac_addr"].lower()

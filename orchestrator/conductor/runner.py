@@ -109,6 +109,11 @@ class Runner:
         while True:
             late = self.pace.now() > call.deadline
             if not (late or seen) and (lease := self.journal.begin(self._operation(call, context))):
+                if self.pace.now() > call.deadline:
+                    # We stalled: another worker may have refused the call, and its caller moved on.
+                    with contextlib.suppress(LeaseLost):
+                        lease.finish(Outcome(), erase=True)
+                    continue
                 if outcome := self.run(lease, context):
                     return outcome
                 raise InProgress(call.server, key)

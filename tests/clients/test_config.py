@@ -95,7 +95,7 @@ def test_a_cloud_of_clouds_yaml_serves_every_service(mock, configured, tmp_path,
         Cloud.from_conf(configured(""), "other")
 
     path.write_text(f"clouds: [password: {PASSWORD}\n  x: '")
-    with pytest.raises(PortError, match="No readable clouds.yaml") as caught:
+    with pytest.raises(PortError, match="is not valid YAML") as caught:
         Cloud.from_conf(configured(""), "mine")
     assert PASSWORD not in repr(caught.value.fault)
 

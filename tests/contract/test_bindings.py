@@ -2,6 +2,7 @@
 
 import pytest
 
+from flows import wiring
 from flows.errors import Code
 from flows.facts import Binding, PortChange
 from tests.contract.helpers import put, refusal
@@ -88,6 +89,13 @@ def test_deleting_the_active_binding_breaks_the_port_until_another_is_made(world
     assert refusal(put, world, port, host="a1") is Code.PORT_NOT_FOUND
     assert network.create_binding(port, "a2", {}).active
     assert put(world, port, host="a1").bound
+
+
+def test_even_a_binding_that_fails_mends_a_broken_port(world, network, port):
+    network.delete_binding(port.id, "a1")
+    assert refusal(network.create_binding, port, wiring.NOWHERE, {}) is Code.BINDING_FAILED
+    assert put(world, port, host="", device_id="").device_id == ""
+    assert put(world, port, host="a2").bound
 
 
 def test_a_port_that_is_gone_has_no_bindings(world, network, port):

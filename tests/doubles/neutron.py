@@ -405,7 +405,7 @@ class Neutron:
         if host == row.port.host or host in row.inactive:
             raise _error(Code.CONCURRENT_UPDATE, f"port {port.id}")
         vif_type = self._bind(row.port, row.port.fixed_ips, host, profile)
-        if vif_type == "binding_failed":
+        if vif_type == "binding_failed" and not row.broken:
             raise _error(Code.BINDING_FAILED, f"port {port.id}")
         # A port with no host still has an active binding, to nowhere.
         binding = Binding(
@@ -413,6 +413,8 @@ class Neutron:
         )
         if row.broken:
             self._activate(row, binding)
+            if vif_type == "binding_failed":
+                raise _error(Code.BINDING_FAILED, f"port {port.id}")
         else:
             row.inactive[host] = binding
             row.port = replace(row.port, revision=row.port.revision + 1)

@@ -117,7 +117,10 @@ class Neutron(Topology):
         if reply.status == 500 and reply.kind != "PortBindingError" and not self.ports([port.id]):
             raise refusals.gone(reply, port.id)  # Neutron trips over a missing port.
         _require_bound(reply, port.id)
-        return parse.binding(reply["binding"])
+        made = parse.binding(reply["binding"])
+        if made.vif_type in ("unbound", "binding_failed"):  # An active one stays, and gives a 201.
+            raise reply.error(Code.BINDING_FAILED, f"Port {port.id} could not be bound.")
+        return made
 
     def activate_binding(self, port_id: str, host: str) -> None:
         reply = self.transport.call(

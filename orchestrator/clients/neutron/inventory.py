@@ -11,6 +11,11 @@ from orchestrator.clients.neutron.transport import NeutronTransport
 PAGE = "1000"
 
 
+@dataclass(frozen=True, kw_only=True)
+class DatedPort(Port):
+    created_at: str  # To the second, in UTC.
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Agents:
     """A host's layer 2 agents."""
@@ -36,8 +41,11 @@ class NeutronInventory:
     def __init__(self, transport: NeutronTransport) -> None:
         self._transport = transport
 
-    def ports(self, filters: Query | None = None) -> list[Port]:
-        return [parse.port(each) for each in self._list("/ports", parse.PORT_FIELDS, filters)]
+    def ports(self, filters: Query | None = None) -> list[DatedPort]:
+        return [
+            DatedPort(**vars(parse.port(each)), created_at=each.get("created_at", "").rstrip("Z"))
+            for each in self._list("/ports", (*parse.PORT_FIELDS, "created_at"), filters)
+        ]
 
     def subports(self) -> set[str]:
         """Needs the trunk extension."""

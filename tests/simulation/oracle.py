@@ -1,0 +1,264 @@
+"""The invariants. Only the check that the ledger drains looks at the ledger."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from flows import markers
+from flows.facts import FixedIp, Port, Resources
+from flows.model import HandOff
+from orchestrator.store import schema
+from tests.doubles import Call
+
+if TYPE_CHECKING:
+    from tests.simulation.episode import Episode
+
+STRANGER = "somebody-else"
+USERS_PROFILE = {"users": "own"}
+
+
+class Violation(AssertionError):
+    """`rule` is the invariant, the same words each time that it is broken."""
+
+    def __init__(self, rule: str, evidence: object) -> None:
+        super().__init__(f"{rule}: {evidence}")
+        self.rule = rule
+
+
+def require(holds: object, rule: str, evidence: object) -> None:
+    if not holds:
+        raise Violation(rule, evidence)
+
+
+@dataclass
+class Guest:
+    """A committed server, as its caller has been told of it."""
+
+    host: str | None
+    resources: Resources
+    ports: dict[str, Port]
+    loose: set[str] = field(default_factory=set)  # Ports that the caller has asked to change.
+
+
+class Oracle:
+    def __init__(self, episode: "Episode") -> None:
+        self._episode, self._world, self._state = episode, episode.world, episode.world.state
+        self.guests: dict[str, Guest] = {}
+        self.lost: set[str] = set()  # Ports that a user has deleted or taken.
+        self._users: set[str] = set()
+        self._chosen: dict[str, set[FixedIp]] = {}
+        self._delayed: set[str] = set()  # Servers that a late write may have disturbed.
+
+    # What people do.
+
+    def users_port(self, port: Port) -> None:
+        self._users.add(port.id)
+        self.choose(port.id, port.fixed_ips)
+
+    def choose(self, port_id: str, addresses: tuple[FixedIp, ...]) -> None:
+        self._chosen.setdefault(port_id, set()).update(addresses)
+
+    def lose(self, port_id: str) -> None:
+        self.lost.add(port_id)
+
+    def expect_delays(self, server: str) -> None:
+        self._delayed.add(server)
+
+    # After each write of the engine's.
+
+    def witness(self, call: Call, *, late: bool) -> Any:
+        if late:
+            self.expect_delays(call.request_id)
+        subject = call.args[0]
+        if call.method == "create_port":
+            port = call.run()
+            if subject.fixed_ips:
+                self.choose(port.id, port.fixed_ips)
+            return port
+        if call.method == "replace":
+            return call.run()
+        port_id = subject if isinstance(subject, str) else subject.id
+        before = self._world.port(port_id)
+        try:
+            return call.run()
+        finally:
+            try:
+                self._judge_write(call, before, self._world.port(port_id))
+            except Violation as violation:  # The engine would take it for a defect of its own.
+                self._episode.scheduler.fail(violation)
+
+    def _judge_write(self, call: Call, before: Port | None, after: Port | None) -> None:
+        server, harm = call.request_id, self._state.harm
+        # The bindings API takes no condition, so there a late write can only be put right after.
+        require(
+            not harm or (call.method == "delete_binding" and server in self._delayed),
+            "no call harms Neutron",
+            harm,
+        )
+        harm.clear()
+        if before is None or after is before:
+            return
+        if call.method in ("update_port", "delete_port"):
+            require(before.device_id in ("", server), "another's port is left alone", before)
+        require(after or before.id not in self._users, "a user's port is never deleted", before)
+        require(
+            after is None or self._chosen.get(before.id, set()) <= set(after.fixed_ips),
+            "a chosen address stays",
+            (before, after),
+        )
+        guest = self.guests.get(server)
+        if guest and before.id in guest.ports and before.id not in guest.loose:
+            require(
+                after
+                and (after.fixed_ips, after.device_id) == (before.fixed_ips, server)
+                or before.id in self.lost
+                or not before.fixed_ips
+                and after,
+                "a guest keeps its ports and addresses",
+                (before, after),
+            )
+
+    # After each reply.
+
+    def told(self, reply: HandOff, resources: Resources, ports: set[str] | None = None) -> None:
+        """The caller now has this server. `ports` are those that it should have had."""
+        server = reply.server
+        guest = self.guests[server] = Guest(
+            reply.host, resources, {each.port.id: each.port for each in reply.ports}
+        )
+        if ports is not None:
+            require(
+                ports - self.lost <= guest.ports.keys() <= ports,
+                "a server keeps its ports",
+                (server, ports, guest.ports.keys()),
+            )
+        held = Counter(
+            thing
+            for each in self.guests.values()
+            for port in each.ports.values()
+            if port.id not in self.lost and port.id not in each.loose
+            for thing in (port.id, *port.fixed_ips)
+        )
+        require(
+            max(held.values(), default=1) == 1,
+            "no port or address is given twice",
+            held.most_common(1),
+        )
+        if not reply.debts and server not in self._delayed and not self._episode.any_frozen():
+            self._judge_guest(server, guest, settled=False)
+
+    def _judge_guest(self, server: str, guest: Guest, *, settled: bool) -> None:
+        state, needed = self._state, Counter()
+        for port_id, told in guest.ports.items():
+            if port_id in self.lost:
+                continue
+            require(port_id in state.ports, "a committed server has its ports", (server, told))
+            row = state.ports[port_id]
+            port, host = row.port, guest.host
+            require(
+                (port.device_id, port.host, port.bound, row.inactive, row.broken)
+                == (server, host or "", bool(host), {}, False),
+                "a committed server is bound on its host alone",
+                (server, host, row),
+            )
+            require(
+                port.fixed_ips == told.fixed_ips,
+                "a server has the addresses it was told",
+                (told, port),
+            )
+            mapped = port.profile.get("allocation", {})
+            if host is None:
+                require(not mapped, "a port with no host names no provider", port)
+                continue
+            addresses = state.networks[port.network_id].addresses
+            reached = {None, *addresses.segments_on(state.hosts[host].physnets)}
+            require(
+                all(
+                    addresses.pools[each.subnet_id].subnet.segment_id in reached
+                    for each in port.fixed_ips
+                )
+                and (port.fixed_ips or port.ip_allocation == "none"),
+                "a server's addresses are routed to its host",
+                (host, port),
+            )
+            for group in port.resource_request.groups:
+                require(group.id in mapped, "a binding names its providers", port)
+                needed.update(
+                    {(mapped[group.id], name): amount for name, amount in group.resources.items()}
+                )
+        if guest.host:
+            root = state.hosts[guest.host].providers[0].id
+            needed.update({(root, name): amount for name, amount in guest.resources.items()})
+        providers = self._world.allocation(markers.consumer(server)).providers
+        held = Counter(
+            {
+                (provider, name): amount
+                for provider, amounts in providers.items()
+                for name, amount in amounts.items()
+            }
+        )
+        # The bandwidth of a port that its user has deleted is for the audit to give back.
+        spare = self._episode.lost_a_port(server) and all(
+            name.startswith("NET_") for _, name in held - needed
+        )
+        require(
+            all(state.providers[each].host == guest.host for each in providers)
+            and held >= needed
+            and (held == needed or spare),
+            "a committed server is claimed on its host alone",
+            (server, guest.host, settled, self._named(held), self._named(needed)),
+        )
+
+    def _named(self, amounts: Counter) -> dict[str, int]:
+        return {
+            f"{self._world.provider_name(provider)} {name}": amount
+            for (provider, name), amount in amounts.items()
+        }
+
+    # At rest.
+
+    def judge_rest(self) -> None:
+        state = self._state
+        for server, guest in self.guests.items():
+            self._judge_guest(server, guest, settled=True)
+        in_use = self.lost.union(*(guest.ports for guest in self.guests.values()))
+        for port_id, row in state.ports.items():
+            port = row.port
+            if port_id not in in_use:
+                require(port_id in self._users, "no port is leaked", port)
+                require(
+                    (
+                        port.device_id,
+                        port.device_owner,
+                        port.host,
+                        port.dns_name,
+                        port.profile,
+                        row.inactive,
+                        row.broken,
+                    )
+                    == ("", "", "", "", USERS_PROFILE, {}, False),
+                    "a user's port is handed back as it came",
+                    row,
+                )
+        require(
+            self._users - self.lost <= state.ports.keys(),
+            "a user's port is never deleted",
+            self._users - state.ports.keys(),
+        )
+        consumers = {markers.consumer(server) for server in self.guests}
+        for consumer, allocation in state.allocations.items():
+            require(consumer in consumers, "no allocation is leaked", allocation)
+        with self._episode.database.transaction() as connection:
+            rows = connection.execute(sa.select(schema.servers)).all()
+            reserved = connection.execute(sa.select(schema.reservations)).all()
+        require(
+            {row.id for row in rows} == self.guests.keys()
+            and all(row.state == "committed" and row.hold_until is None for row in rows),
+            "the ledger holds the committed servers and no others",
+            ([(row.id, row.state, row.hold_until) for row in rows], list(self.guests)),
+        )
+        require(
+            all(row.port_id in self.lost for row in reserved), "no port stays reserved", reserved
+        )

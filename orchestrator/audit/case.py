@@ -7,7 +7,7 @@ from typing import Any
 
 from flows.facts import Allocation, Binding, Port, Resources, Segment
 from orchestrator.audit.finding import Finding, Kind
-from orchestrator.clients.neutron.inventory import Agents
+from orchestrator.clients.neutron.inventory import Agents, DatedPort
 from orchestrator.clients.placement.inventory import Provider
 from orchestrator.clients.servers import Migration, Server
 
@@ -54,7 +54,7 @@ def amounts(resources: Resources) -> str:
 class Case:
     id: str
     server: Server | None  # None if Nova has no such server.
-    ports: tuple[Port, ...]
+    ports: tuple[DatedPort, ...]
     inactive: Mapping[str, list[Binding]]  # Inactive bindings, by port.
     allocation: Allocation
     agents: Agents | None  # Of the server's host.
@@ -64,6 +64,7 @@ class Case:
     # The rest is read only for a suspect.
     migrations: tuple[Migration, ...] = ()  # The newest first.
     activity: str | None = None  # Work in progress that the server's state does not show.
+    has_attached: bool = False  # Nova has been asked to add a NIC at some time.
     floating: frozenset[str] = frozenset()  # Ports with a floating IP.
     unproven: Mapping[str, str] | None = None  # By spare port, why not to delete it; "" if we may.
     sole_claim: bool = False  # An ended migration holds what its server runs on.
@@ -85,21 +86,28 @@ class Case:
     def host(self) -> str:
         """Where the guest is, and so where its ports and resources belong; "" if nowhere."""
         server = self.server
-        return server.host if server and server.launched and server.state not in DORMANT else ""
+        return server.host if server and server.launched_at and server.state not in DORMANT else ""
 
     @cached_property
     def duplicates(self) -> tuple[Port, ...]:
-        """Ports that Nova does not use, on a network where it uses another."""
-        macs = self.server.macs if self.server and self.host else frozenset()
-        served = {port.network_id for port in self.ports if port.mac_address.lower() in macs}
+        """Ports that the guest does not have, on a network where it has another."""
+        if not (self.server and self.host):
+            return ()
+        had = [port for port in self.ports if self._is_plugged(port, self.server)]
+        served = {port.network_id for port in had}
         return tuple(
             port
             for port in self.ports
             if port.device_id
             and port.network_id in served
-            and port.mac_address.lower() not in macs
-            and (port.fixed_ips or port.ip_allocation == "deferred")
+            and port not in had
+            and (port.fixed_ips or port.ip_allocation == "deferred")  # Else Nova lists no MAC.
         )
+
+    def _is_plugged(self, port: DatedPort, server: Server) -> bool:
+        # Nova comes to list any port that has the server's id, also one that it never plugged.
+        late = port.created_at > server.launched_at and port.status != "ACTIVE"
+        return port.mac_address.lower() in server.macs and (self.has_attached or not late)
 
     @cached_property
     def nics(self) -> tuple[Port, ...]:

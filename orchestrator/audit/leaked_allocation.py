@@ -26,7 +26,7 @@ def find(case: Case) -> Iterator[Finding]:
 def _leaked(case: Case) -> dict[str, Resources]:
     server, held = case.server, case.allocation.providers
     nodes = {provider: case.trees.node_of(provider) for provider in held}
-    if server is None or (server.state == "error" and not (server.host or server.launched)):
+    if server is None or (server.state == "error" and not (server.host or server.launched_at)):
         return held if ownership.is_novas(case.allocation) and any(nodes.values()) else {}
     if not case.host or server.node not in case.trees.roots:
         return {}

@@ -15,6 +15,7 @@ from orchestrator.audit import ownership
 from orchestrator.audit.case import Case, Trees
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
+from orchestrator.clients.neutron.inventory import DatedPort
 from orchestrator.rpc.client import Client
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Reader:
         self.cloud, self._ledger, self._progress = cloud, ledger, progress
         self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
         self._subports: set[str] = set()
+        self._has_bindings = False
         self._moved: dict[str, str | None] = {}  # For a consumer that is a migration, its server.
 
     def survey(self) -> bool:
@@ -55,6 +57,7 @@ class Reader:
             traits=functools.cache(cloud.providers.traits),
         )
         self._subports = cloud.ports.subports() if cloud.network.supports("trunk") else set()
+        self._has_bindings = cloud.network.supports("binding-extended")
         return True
 
     def require_every_cell(self) -> None:
@@ -129,7 +132,7 @@ class Reader:
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
         """Read anew, with the migrations, actions and ledger entries that bear on each."""
-        cases = list(self._each("suspects", self._case, ids))
+        cases = self._with_addresses(list(self._each("suspects", self._case, ids)))
         self._find_migrations({case.id for case in cases if _unclaimed(case)})
         cases = [self._with_proof(self._with_migration(case)) for case in cases]
         self.require_every_cell()
@@ -147,18 +150,24 @@ class Reader:
             inactive=dict(map(self._inactive, ports if server else ())),
             allocation=cloud.placement.allocation(key),
             agents=cloud.ports.agents(host).get(host) if host else None,
-            segments=self._segments(ports if server else ()),
+            segments={},
             trees=self._trees,
             migrations=migrations,
         )
-        floating = cloud.network.floating_ips([port.id for port in ports if case.unrouted(port)])
         if server and cloud.servers.get(key) != server:
             activity = "changing"
         return replace(
             case,
             activity=activity or cloud.servers.quiet_action(key),
-            floating=frozenset(each.port_id for each in floating),
+            has_attached=bool(case.duplicates) and cloud.servers.has_attached(key),
         )
+
+    def _with_addresses(self, cases: list[Case]) -> list[Case]:
+        segments = self._segments(port for case in cases if case.host for port in case.ports)
+        cases = [replace(case, segments=segments) for case in cases]
+        unrouted = [port.id for case in cases for port in case.nics if case.unrouted(port)]
+        floating = frozenset(each.port_id for each in self.cloud.network.floating_ips(unrouted))
+        return [replace(case, floating=floating) for case in cases]
 
     def _find_migrations(self, consumers: set[str]) -> None:
         """Nova cannot look one up by id. It records one before it claims for it, so ask once."""
@@ -190,7 +199,7 @@ class Reader:
         ledger = self._ledger() if spare else None
         return replace(case, unproven=ownership.unproven(ledger, case.id, spare))
 
-    def _ports(self, filters: Query) -> dict[str, list[Port]]:
+    def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
         """By server."""
         found = defaultdict(list)
         for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
@@ -198,15 +207,14 @@ class Reader:
                 found[server].append(port)
         return found
 
-    def _ports_of(self, key: str) -> list[Port]:
+    def _ports_of(self, key: str) -> list[DatedPort]:
         attached = self._ports({"device_id": key}).get(key, [])
         marked = self._ports({"description": markers.description(key)}).get(key, [])
         return list({port.id: port for port in (*marked, *attached)}.values())
 
     def _inactive(self, port: Port) -> tuple[str, list[Binding]]:
-        neutron = self.cloud.network
-        served = port.device_owner and neutron.supports("binding-extended")
-        found = neutron.bindings(port.id) if served else []
+        served = port.device_owner and self._has_bindings
+        found = self.cloud.network.bindings(port.id) if served else []
         return port.id, [each for each in found if not each.active]
 
     def _segments(self, ports: Iterable[Port]) -> dict[str, Segment]:

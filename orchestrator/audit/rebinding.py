@@ -35,6 +35,8 @@ def bind(case: Case, port: Port, writer: Writer, addresses: PortChange | None = 
         return
     mappings = shares.match(case).mappings(port)
     profile = wiring.profile_for(port, Candidate(host=case.host, mappings=mappings))
+    if not mappings:  # Neutron cannot bind while the key names a provider of another host.
+        profile.pop(wiring.ALLOCATION_KEY, None)
     if port.id in mappings:  # A Neutron without request groups takes the bare provider.
         profile[wiring.ALLOCATION_KEY] = mappings[port.id]
     change = replace(

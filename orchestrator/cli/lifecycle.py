@@ -9,6 +9,8 @@ from orchestrator.cli import arguments, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.operating import Operating
 
+VERDICTS = ("rule-out", "would-bind")
+
 
 class Allocate(Operating):
     """Get a server its ports, pick a host that can serve them, bind and commit.
@@ -55,7 +57,7 @@ class Allocate(Operating):
                 "alternates": landed.alternates if landed else (),
                 "error": outcome.code,
                 "message": outcome.refusal,
-                "steps": views.steps([each for each in outcome.steps if each.host]),
+                "steps": views.steps([each for each in outcome.steps if each.name in VERDICTS]),
             }
         )
 

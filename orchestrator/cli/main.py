@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import importlib.metadata
+import io
 import logging
 import os
 import sys
@@ -177,9 +178,13 @@ class Portctl(app.App):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.
     status = Portctl().run(list(sys.argv[1:] if argv is None else argv))
     try:
         sys.stdout.flush()
     except OSError:  # Python would try again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if status == Exit.INTERRUPTED:
+        os._exit(status)  # Do not wait for calls in flight: the ledger has them, as after a crash.
     return int(status)

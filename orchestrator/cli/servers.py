@@ -22,7 +22,7 @@ class Show(base.ShowOne):
 class List(base.Lister):
     """List every caller's servers, as the ledger has them. This asks no other service."""
 
-    columns = ("server", "host", "state", "stage", "project_id", "caller", "ports", "move", "debts")
+    columns = views.SERVER_FIELDS
     table_columns = ("server", "host", "state", "caller", "ports", "move", "debts")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:

@@ -34,13 +34,11 @@ def for_format(value: Any, name: str) -> Any:
     """What to give cliff's formatter of that name."""
     if name == "table":
         return _for_table(value)
-    if isinstance(value, FormattableColumn):
-        value = value.machine_readable()
-    if name in EXACT_FORMATS:
-        return json.loads(json.dumps(value))  # Tuples and enums would break the YAML dumper.
-    if isinstance(value, int | float):
+    # Down to plain data at every depth: tuples and enums would break the YAML dumper.
+    value = json.loads(json.dumps(value, default=lambda cell: cell.machine_readable()))
+    if name in EXACT_FORMATS or isinstance(value, int | float):
         return value
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, list | dict):
         value = json.dumps(value)
     text = "" if value is None else printable(value)
     if name == "csv" and text.lstrip().startswith(FORMULA_SIGNS):

@@ -63,13 +63,15 @@ class Check(base.ShowOne):
         )
 
     def _status(self) -> GateStatus:
-        if self.conf.has_transport or self.os_cloud or self.conf.has_credentials:
+        conf = self.conf
+        needless = conf.has_transport or conf.conductor.backend != "neutron"
+        if needless or conf.has_credentials or self.os_cloud:
             return self.client().gate(NOVA)
         # With no credentials portctl starts no conductor, but port-conductor would run.
-        with contextlib.closing(Database.from_conf(self.conf)) as database:
+        with contextlib.closing(Database.from_conf(conf)) as database:
             database.ensure_current()
             gate = Gate(
-                self.conf, Reports(database), RealPace(), has_credentials=False, nova_hosts=tuple
+                conf, Reports(database), RealPace(), has_credentials=False, nova_hosts=tuple
             )
             return gate.status(NOVA)
 

@@ -11,6 +11,19 @@ from orchestrator.store.rows import Operation
 
 Fields = dict[str, Any]
 
+SERVER_FIELDS = (
+    "server",
+    "host",
+    "state",
+    "stage",
+    "project_id",
+    "caller",
+    "ports",
+    "resources",
+    "move",
+    "debts",
+)
+
 
 def one(fields: Fields) -> tuple[Sequence[str], Iterable[Any]]:
     """What a `ShowOne` returns."""

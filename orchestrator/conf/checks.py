@@ -69,10 +69,12 @@ def _names(listing: Listing) -> Iterator[tuple[Name, cfg.Opt]]:
 
 
 def _check_value(setting: Setting, option: cfg.Opt) -> None:
-    if not setting.value or "$" in setting.value:  # Unset, or known only once it is substituted.
+    if "$" in setting.value:  # It is known only once it is substituted.
         return
     try:
-        option.type(setting.value)
+        value = option.type(setting.value)
+        if value is None and option.default is not None and setting.section == "conductor":
+            raise ValueError("give a value, or remove the line")
     except ValueError as error:
         where = f"{setting.path}: [{setting.section}] {setting.name}"
         # A line without its = joins the value above it, and may be a password.
@@ -107,7 +109,7 @@ def _warning(setting: Setting, known: Iterable[Name]) -> str:
         near = [f"[{each}]" for each in difflib.get_close_matches(setting.section, sections, 1)]
     else:
         what = f"option [{setting.section}] {setting.name}"
-        elsewhere = [section for section, names in sections.items() if setting.name in names]
+        elsewhere = sorted(section for section, names in sections.items() if setting.name in names)
         near = [f"[{section}] {setting.name}" for section in elsewhere]
         if len(near) != 1:
             near = difflib.get_close_matches(setting.name, sections[setting.section], 1) or near

@@ -7,57 +7,91 @@ from flows.model import Stage
 
 CONDUCTOR: list[cfg.Opt] = [
     cfg.StrOpt(
-        "backend", default="neutron",
-        choices=[("neutron", "Neutron ports."),
-                 ("nova-network", "Deprecated. Addresses from nova-network, with no ports.")],
-        help="The network service of this cloud."),
+        "backend",
+        default="neutron",
+        choices=[
+            ("neutron", "Neutron ports."),
+            ("nova-network", "Deprecated. Addresses from nova-network, with no ports."),
+        ],
+        help="The network service of this cloud.",
+    ),
     cfg.IntOpt(
-        "max_operations", default=32, min=1,
-        help="Operations that one worker runs at once. Further calls get OVERLOADED."),
+        "max_operations",
+        default=32,
+        min=1,
+        help="Operations that one worker runs at once. Further calls get OVERLOADED.",
+    ),
     cfg.IntOpt(
-        "max_parallel_ports", default=4, min=1,
-        help="Ports of one server that are written at once."),
+        "max_parallel_ports", default=4, min=1, help="Ports of one server that are written at once."
+    ),
     cfg.IntOpt(
-        "max_attempts", default=10, min=1,
+        "max_attempts",
+        default=10,
+        min=1,
         help="Hosts on which one operation may fail to claim or bind before it gives up, when "
-             "the caller has named none."),
+        "the caller has named none.",
+    ),
     cfg.IntOpt(
-        "hold_seconds", default=30, min=5,
-        help="How long uncommitted work outlives its caller's last word."),
+        "hold_seconds",
+        default=30,
+        min=5,
+        help="How long uncommitted work outlives its caller's last word.",
+    ),
     cfg.IntOpt(
-        "watch_seconds", default=3600, min=0,
-        help="After a take-over or a lost reply, how long to keep looking for a late write."),
+        "watch_seconds",
+        default=3600,
+        min=0,
+        help="After a take-over or a lost reply, how long to keep looking for a late write.",
+    ),
     cfg.IntOpt(
-        "cache_seconds", default=10, min=0,
+        "cache_seconds",
+        default=10,
+        min=0,
         help="How long a network's subnets and segments, and a host's physical networks, are "
-             "reused. Free addresses and sharing are never cached."),
+        "reused. Free addresses and sharing are never cached.",
+    ),
     cfg.StrOpt(
-        "base_mac", default="fa:16:3e", regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,3}$",
-        help="The first three or four octets of the MACs that we choose. Match Neutron's."),
+        "base_mac",
+        default="fa:16:3e",
+        regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,3}$",
+        help="The first three or four octets of the MACs that we choose. Match Neutron's.",
+    ),
 ]
 
 SCHEDULER: list[cfg.Opt] = [
     cfg.BoolOpt(
-        "query_placement_for_routed_network_aggregates", default=False,
+        "query_placement_for_routed_network_aggregates",
+        default=False,
         help="When we pick the host, ask Placement only for hosts in the aggregates of usable "
-             "segments. Either way each candidate is checked before its bind."),
+        "segments. Either way each candidate is checked before its bind.",
+    ),
 ]
 
 UPGRADE: list[cfg.Opt] = [
     cfg.StrOpt(
-        "stage", default="auto", mutable=True,
-        choices=[("auto", "The highest that the computes and the RPC pins allow."),
-                 (Stage.COMPUTE.value, "Computes create and bind ports."),
-                 (Stage.CREATE.value, "At most: the conductor creates, computes bind."),
-                 (Stage.BIND.value, "At most: the conductor creates and binds.")],
-        help="A cap on the upgrade stage. SIGHUP reads it again."),
+        "stage",
+        default="auto",
+        mutable=True,
+        choices=[
+            ("auto", "The highest that the computes and the RPC pins allow."),
+            (Stage.COMPUTE.value, "Computes create and bind ports."),
+            (Stage.CREATE.value, "At most: the conductor creates, computes bind."),
+            (Stage.BIND.value, "At most: the conductor creates and binds."),
+        ],
+        help="A cap on the upgrade stage. SIGHUP reads it again.",
+    ),
     cfg.StrOpt(
-        "rpc_pin", mutable=True, regex=r"^[0-2]$",
-        help="The highest hand-off version to send to computes: 0, 1 or 2."),
+        "rpc_pin",
+        mutable=True,
+        regex=r"^[0-2]$",
+        help="The highest hand-off version to send to computes: 0, 1 or 2.",
+    ),
     cfg.BoolOpt(
-        "require_credentials", default=False,
+        "require_credentials",
+        default=False,
         help="Refuse to start without Neutron credentials. Otherwise the conductor warns once "
-             "and leaves all work to the computes."),
+        "and leaves all work to the computes.",
+    ),
 ]
 
 MONITORING: list[cfg.Opt] = [
@@ -67,8 +101,12 @@ MONITORING: list[cfg.Opt] = [
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [("conductor", CONDUCTOR), ("scheduler", SCHEDULER), ("upgrade", UPGRADE),
-            ("monitoring", MONITORING)]
+    return [
+        ("conductor", CONDUCTOR),
+        ("scheduler", SCHEDULER),
+        ("upgrade", UPGRADE),
+        ("monitoring", MONITORING),
+    ]
 
 
 def register(conf: cfg.ConfigOpts) -> None:

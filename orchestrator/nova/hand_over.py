@@ -24,7 +24,6 @@ SKIPPED = "port_orchestrator_skipped"
 """In filter_properties: the hosts on which the ports could not be bound."""
 
 
-
 class HandOver:
     """`cast` holds the arguments of build_and_run_instance, which this rewrites."""
 

@@ -137,7 +137,9 @@ def _fit(guest: Guest, host: Host, offers: Offers, taken: stock.Taken) -> _Fit:
     for root in host.roots:
         share = stock.take(groups, offers[root], taken) if root in offers else lack
         if not isinstance(share, str):
-            return _Fit(room=stock.count(groups, offers[root], taken)[0], share=share)
+            free = {offer.provider: offer.free for offer in offers[root]}
+            room = min((free[key][name] - taken[key, name]) / n for (key, name), n in share.items())
+            return _Fit(room=room, share=share)
         lack = share
     return _Fit(lack=lack)
 

@@ -60,7 +60,7 @@ def _conductor(cloud: Sandbox) -> Iterator[Client]:
 class Story:
     def __init__(self, cloud: Sandbox, client: Client, say: Say) -> None:
         self._cloud, self._client, self._say = cloud, client, say
-        self._network = seed.routed_network(cloud, "two-racks", RACKS)
+        self._network = seed.routed_network(cloud, "two-racks", RACKS, project_id=cloud.project_id)
         self._racks = {ids[0]: rack for rack, ids in self._network.subnets.items()}
         self._providers = {host: cloud.providers(name=host)[0]["uuid"] for host in HOSTS}
         self._others: set[str] = set()

@@ -1,0 +1,294 @@
+"""The HTTP reads that the inventories make, answered from the doubles' state.
+
+The real clients do the paging, batching and parsing. Each call passes through the tap, with the
+method "GET" and the arguments (path, query).
+"""
+
+import bisect
+import re
+from collections import defaultdict
+from types import SimpleNamespace
+
+from flows.model import Constraints
+from orchestrator.clients.http import MAX_QUERY, Reply, encode
+from orchestrator.clients.neutron import NeutronTransport
+from orchestrator.clients.nova import NovaTransport
+from orchestrator.clients.placement import PlacementTransport
+from tests.doubles import Call
+from tests.doubles.placement import Placement
+
+NOT_FOUND = 404, {"itemNotFound": {}}
+
+
+def page(key, ids, query, render, most):
+    """`ids` is sorted."""
+    limit = min(int(query.get("limit", [most])[0]), most)
+    start = bisect.bisect_right(ids, query["marker"][0]) if "marker" in query else 0
+    chosen = ids[start : start + limit]
+    body = {key: [render(each) for each in chosen]}
+    if len(chosen) == limit:
+        link = f"http://elsewhere.invalid/?limit={limit}&marker={chosen[-1]}"
+        body[f"{key}_links"] = [{"rel": "next", "href": link}]
+    return 200, body
+
+
+def port_ids(estate):
+    return sorted(estate.state.ports)
+
+
+def ports_by_description(estate):
+    index = defaultdict(list)
+    for key in port_ids(estate):
+        index[estate.state.ports[key].port.description].append(key)
+    return index
+
+
+def consumers_by_provider(estate):
+    index = defaultdict(dict)
+    for consumer, allocation in estate.state.allocations.items():
+        for provider, held in allocation.providers.items():
+            index[provider][consumer] = {"resources": held}
+    return index
+
+
+def listed_servers(estate):
+    """As Nova does, leave out the soft-deleted and those of a down cell."""
+    return sorted(
+        key
+        for key, server in estate.servers.items()
+        if server.host not in estate.lost_cell and server.state != "soft-delete"
+    )
+
+
+class Answering:
+    def __init__(self, estate):
+        self.estate, self.state = estate, estate.state
+        self.endpoint = SimpleNamespace(url=lambda: "http://doubles.invalid")
+
+    def call(self, method, path, *, query=None, headers=None, expect=()):
+        assert method == "GET"
+        assert len(encode(query or {})) <= MAX_QUERY + 100, "a proxy would refuse this URI"
+        lists = {k: [v] if isinstance(v, str) else list(v) for k, v in (query or {}).items()}
+        call = Call(self.service, method, (path, lists), {}, None, self._answer)
+        status, body = self.estate.dispatch(call)
+        reply = Reply(self.service, f"GET {path}", status, body, "NotFound" * (status == 404))
+        if reply.ok or status in expect:
+            return reply
+        raise reply.refusal()
+
+    def _answer(self, path, query):
+        name, *parts = path.strip("/").split("/")
+        with self.state.lock:
+            return getattr(self, "get_" + name.replace("-", "_"))(query, *parts)
+
+
+class NeutronApi(Answering, NeutronTransport):
+    def get_ports(self, query):
+        ports = self.state.ports
+        if "device_id" in query:
+            by_device = self.state.by_device
+            ids = sorted(key for each in query["device_id"] for key in by_device.get(each, ()))
+        elif "description" in query:
+            ids = self.estate.index(ports_by_description).get(query["description"][0], ())
+        elif "binding:host_id" in query:
+            ids = sorted(key for key in ports if ports[key].port.host in query["binding:host_id"])
+        else:
+            ids = self.estate.index(port_ids)
+        return page("ports", ids, query, self._port, self.estate.page_size)
+
+    def _port(self, key):
+        port = self.state.ports[key].port
+        plain = ("id", "network_id", "project_id", "mac_address", "name", "description", "status")
+        more = ("ip_allocation", "device_id", "device_owner", "dns_name")
+        bound = ("vif_type", "vif_details", "vnic_type", "profile")
+        return {
+            **{name: getattr(port, name) for name in plain + more},
+            **{f"binding:{name}": getattr(port, name) for name in bound},
+            "binding:host_id": port.host,
+            "created_at": "2020-01-02T00:00:00Z"
+            if key in self.estate.late
+            else "2020-01-01T00:00:00Z",
+            "revision_number": port.revision,
+            "fixed_ips": [dict(vars(each)) for each in port.fixed_ips],
+            "resource_request": {
+                "request_groups": [dict(vars(each)) for each in port.resource_request.groups],
+                "same_subtree": port.resource_request.same_subtree,
+            },
+        }
+
+    def get_trunks(self, query):
+        subports = [{"port_id": each} for each in self.estate.subports]
+        return 200, {"trunks": [{"id": "trunk", "sub_ports": subports}]}
+
+    def get_agents(self, query):
+        return 200, {
+            "agents": [
+                {
+                    "host": host.name,
+                    "alive": host.alive,
+                    "configurations": {"bridge_mappings": dict.fromkeys(host.physnets)},
+                }
+                for host in map(self.state.hosts.get, query.get("host", self.state.hosts))
+                if host
+            ]
+        }
+
+    def get_networks(self, query):
+        [(field, values)] = [each for each in query.items() if each[0] in ("id", "name")]
+        nets = (row.net for row in self.state.networks.values())
+        return 200, {"networks": [{"id": net.id} for net in nets if getattr(net, field) in values]}
+
+    def get_subnets(self, query):
+        return 200, {
+            "subnets": [
+                {"network_id": key, "segment_id": subnet.segment_id}
+                for key, row in self.state.networks.items()
+                for subnet in row.net.subnets
+            ]
+        }
+
+    def get_segments(self, query):
+        segments = self.state.networks[query["network_id"][0]].net.segments
+        return 200, {"segments": [vars(each) for each in segments]}
+
+    def get_network_ip_availabilities(self, query):
+        def subnets(key):
+            for subnet, pool in self.state.networks[key].addresses.pools.items():
+                total = self.estate.pool_sizes[subnet]
+                yield {
+                    "subnet_id": subnet,
+                    "ip_availability_details": {
+                        "total_ips_in_allocation_pool": total,
+                        "used_ips_in_allocation_pool": total - pool.free,
+                    },
+                }
+
+        found = [{"subnet_ip_availability": list(subnets(key))} for key in query["network_id"]]
+        return 200, {"network_ip_availabilities": found}
+
+
+class PlacementApi(Answering, PlacementTransport):
+    def get_resource_providers(self, query, key=None, part=None):
+        state = self.state
+        if part == "inventories":
+            total = self.estate.segment_totals.get(key)
+            return (200, {part: {"IPV4_ADDRESS": {"total": total}}}) if total else NOT_FOUND
+        if part == "traits":
+            return 200, {part: list(state.providers[key].traits)}
+        if part == "allocations":
+            return 200, {part: self.estate.index(consumers_by_provider).get(key, {})}
+        providers = state.providers.values()
+        if "member_of" in query:
+            hosts = state.hosts_on.get(state.aggregates[query["member_of"][0]], {}).values()
+            providers = [h.providers[0] for h in hosts if h.name not in self.estate.unaggregated]
+        listed = [
+            {"uuid": each.id, "name": each.name, "root_provider_uuid": self._root_of(each)}
+            for each in providers
+        ]
+        return 200, {"resource_providers": listed}
+
+    def _root_of(self, provider):
+        return self.state.hosts[provider.host].providers[0].id
+
+    def get_allocation_candidates(self, query):
+        asked = {name: int(n) for name, n in re.findall(r"(\w+):(\d+)", query["resources"][0])}
+        required = query["required"][0].split(",") if "required" in query else ()
+        found = [
+            each
+            for each in Placement(self.state).candidates(asked, Constraints())
+            if self.state.hosts[each.host].providers[0].traits.issuperset(required)
+        ]
+        return 200, {
+            "allocation_requests": [{"allocations": each.allocations} for each in found],
+            "provider_summaries": {
+                provider.id: {
+                    "root_provider_uuid": self._root_of(provider),
+                    "traits": list(provider.traits),
+                    "resources": {
+                        name: {"capacity": total, "used": provider.used[name]}
+                        for name, total in provider.totals.items()
+                    },
+                }
+                for each in found
+                for provider in self.state.hosts[each.host].providers
+            },
+        }
+
+
+class NovaApi(Answering, NovaTransport):
+    def get_os_services(self, query):
+        estate = self.estate
+        if not estate.has_nova:
+            return 404, {}
+        return 200, {
+            "services": [
+                {"host": host, "status": "UNKNOWN"}
+                if host in estate.lost_cell
+                else {
+                    "host": host,
+                    "zone": estate.zones.get(host, "nova"),
+                    "state": "down" if host in estate.down else "up",
+                    "status": "disabled" if host in estate.disabled else "enabled",
+                }
+                for host in self.state.hosts
+            ]
+        }
+
+    def get_os_hypervisors(self, query, _detail):
+        def render(host):
+            return {"hypervisor_hostname": host, "service": {"host": host}}
+
+        return page("hypervisors", sorted(self.state.hosts), query, render, self.estate.page_size)
+
+    def get_servers(self, query, key="detail", actions=None, request=None):
+        estate = self.estate
+        if actions:
+            return self._actions(key, request)
+        if key != "detail":
+            return (200, {"server": self._server(key)}) if key in estate.servers else NOT_FOUND
+        ids = estate.index(listed_servers)
+        if "host" in query:
+            ids = [key for key in ids if estate.servers[key].host in query["host"]]
+        if "name" in query:
+            ids = [key for key in ids if re.search(query["name"][0], estate.servers[key].name)]
+        return page("servers", ids, query, self._server, estate.page_size)
+
+    def _server(self, key):
+        server = self.estate.servers[key]
+        if server.host in self.estate.lost_cell:
+            return {"id": key, "status": "UNKNOWN"}
+        return {
+            "id": key,
+            "name": server.name,
+            "status": server.state.upper(),
+            "updated": server.updated,
+            "addresses": {"net": [{"OS-EXT-IPS-MAC:mac_addr": mac} for mac in server.macs]},
+            "flavor": {"extra_specs": {f"trait:{each}": "required" for each in server.traits}},
+            "pinned_availability_zone": server.pinned_zone,
+            "OS-EXT-AZ:availability_zone": "nova",
+            "OS-EXT-SRV-ATTR:host": server.host or None,
+            "OS-EXT-SRV-ATTR:hypervisor_hostname": server.host or None,
+            "OS-EXT-STS:vm_state": server.state,
+            "OS-EXT-STS:task_state": server.task,
+            "OS-SRV-USG:launched_at": server.launched_at or None,
+        }
+
+    def _actions(self, key, request):
+        action = self.estate.unfinished.get(key)
+        if request:
+            return 200, {"instanceAction": {"events": [{"finish_time": None}]}}
+        return 200, {"instanceActions": [action] if action else []}
+
+    def get_os_migrations(self, query):
+        found = [
+            each
+            for each in reversed(self.estate.migrations)
+            if each["instance_uuid"] in query.get("instance_uuid", [each["instance_uuid"]])
+        ]
+        return 200, {"migrations": found}
+
+    def get_flavors(self, query, key):
+        flavors = self.estate.flavors
+        if key == "detail":
+            return 200, {"flavors": list(flavors.values())}
+        return (200, {"flavor": flavors[key]}) if key in flavors else NOT_FOUND

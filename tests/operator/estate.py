@@ -1,0 +1,156 @@
+"""The doubles with Nova's servers on them. It stands in for `Cloud`, inventories included."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from flows import claims, wiring
+from flows.model import Candidate, Constraints
+from orchestrator.clients.servers import Server
+from orchestrator.planning.guarantees import on_segment
+from tests.doubles import World
+from tests.doubles.neutron import Neutron
+from tests.doubles.placement import Placement
+from tests.doubles.world import HOSTS, Nova
+from tests.operator.apis import NeutronApi, NovaApi, PlacementApi
+
+SMALL = {"VCPU": 1, "MEMORY_MB": 512}
+BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
+
+
+def ago(seconds):
+    return (datetime.now(UTC) - timedelta(seconds=seconds)).replace(tzinfo=None).isoformat()
+
+
+class Estate(World):
+    def __init__(self, hosts=HOSTS, page_size=3):
+        super().__init__(hosts=hosts)
+        self.page_size, self.project = page_size, self.add_project()
+        self.has_nova = True
+        self.servers, self.migrations, self.unfinished, self.flavors = {}, [], {}, {}
+        self.down, self.disabled, self.lost_cell, self.zones = set(), set(), set(), {}
+        self.subports, self.unaggregated = set(), set()
+        self.late = set()  # Ports that were created after every server's launch.
+        self.pool_sizes, self.segment_totals = {}, {}
+        self._indexes = None
+
+    # As `Cloud`.
+
+    def _view(self, service, gateway, api, request_id):
+        gateway.transport = api(self)
+        return self.tapped(service, gateway, request_id)
+
+    def network(self, request_id=None, user_token=None):
+        return self._view("network", Neutron(self.state, user_token), NeutronApi, request_id)
+
+    def placement(self, request_id=None):
+        return self._view("placement", Placement(self.state), PlacementApi, request_id)
+
+    def nova(self, request_id=None):
+        return self._view("nova", Nova(self.state), NovaApi, request_id)
+
+    def index(self, build):
+        if self._indexes is None:
+            return build(self)
+        if build not in self._indexes:
+            self._indexes[build] = build(self)
+        return self._indexes[build]
+
+    def freeze(self):
+        """Promise that nothing will change, so that indexes are kept, as a database's are."""
+        self._indexes = {}
+
+    # What an operator, and Nova, would do.
+
+    def _add_network(self, *args, **fields):
+        net = super()._add_network(*args, **fields)
+        for key, pool in self.state.networks[net.id].addresses.pools.items():
+            self.pool_sizes[key] = pool.free
+            if pool.subnet.segment_id and pool.subnet.ip_version == 4:
+                self.segment_totals[pool.subnet.segment_id] = pool.free + 1
+        return net
+
+    def plain(self, **fields):
+        return self.add_network(self.project, "10.0.0.0/16", **fields)
+
+    def routed(self, a=("10.1.0.0/24",), b=("10.2.0.0/24",), **fields):
+        return self.add_routed_network(self.project, {"rack-a": a, "rack-b": b}, **fields)
+
+    def guaranteed(self, kbps=1000):
+        return self.plain(physnet="fabric", qos_policy_id=self.add_policy(kbps))
+
+    def provider(self, host, device=""):
+        return next(p.id for p in self.state.hosts[host].providers if p.name.endswith(device))
+
+    def boot(self, host, *networks, resources=SMALL, **fields):
+        """A healthy server. Gives its id, and then each port's."""
+        key = self.state.new_id()
+        ports = [self.add_port(self.project, network) for network in networks]
+        racks = self.state.hosts[host].physnets
+        groups = tuple(
+            on_segment(group, next((s for s in net.segments if s.physical_network in racks), None))
+            for port, net in zip(ports, networks, strict=True)
+            for group in port.resource_request.groups
+        )
+        wanted = Constraints(groups=groups)
+        [placed] = self._placement.candidates(resources, wanted, in_tree=self.provider(host))
+        self.hold(key, placed.allocations)
+        for port in ports:
+            profile = wiring.profile_for(port, placed)
+            self.edit_port(
+                port.id, device_id=key, device_owner="compute:nova", host=host, profile=profile
+            )
+        macs = frozenset(port.mac_address for port in ports)
+        usual = {"name": key[:8], "launched_at": "2020-01-01T00:00:05.000000"}
+        self.servers[key] = Server(id=key, host=host, macs=macs, **usual | fields)
+        return key, *(port.id for port in ports)
+
+    def become(self, server, **fields):
+        self.servers[server] = replace(self.servers[server], **fields)
+
+    def hold(self, consumer, providers, consumer_type=None):
+        """Set the consumer's whole allocation."""
+        held = replace(
+            self.allocation(consumer),
+            providers=providers,
+            project_id=self.project,
+            user_id=self.project,
+            consumer_type=consumer_type,
+        )
+        self._placement.replace([held])
+
+    def hold_more(self, consumer, providers):
+        held = Candidate(host="", allocations=self.allocation(consumer).providers)
+        self.hold(
+            consumer, claims.plus(held, Candidate(host="", allocations=providers)).allocations
+        )
+
+    def add_binding(self, port, host):
+        self._neutron.create_binding(self.port(port), host, {})
+
+    def add_migration(self, server, kind, status, source="a1", target="a2", idle=0):
+        self.migrations.append(
+            {
+                "uuid": (key := self.state.new_id()),
+                "instance_uuid": server,
+                "migration_type": kind,
+                "status": status,
+                "source_node": source,
+                "dest_compute": target,
+                "updated_at": ago(idle),
+            }
+        )
+        return key
+
+    def begin_action(self, server, action, age=0):
+        self.unfinished[server] = {"action": action, "request_id": "req-1", "start_time": ago(age)}
+
+    def add_flavor(self, name, vcpus=1, ram=512, **extra_specs):
+        self.flavors[f"id-{name}"] = {
+            "name": name,
+            "vcpus": vcpus,
+            "ram": ram,
+            "disk": 0,
+            "swap": "",
+            "OS-FLV-EXT-DATA:ephemeral": 0,
+            "extra_specs": extra_specs,
+        }

@@ -1,0 +1,69 @@
+import pytest
+
+from tests.doubles import Sub, slaac
+
+
+@pytest.fixture
+def check(estate, portctl):
+    """The checks that are not ok, with their results."""
+
+    def run(network, rack, *more):
+        ran = portctl("check-segment", network.id, rack, *more)
+        assert ran.status == ("FAIL" in ran.column("result"))
+        assert estate.ports(estate.project) == []
+        return {
+            row["host"] or row["check"]: row["result"] for row in ran.rows if row["result"] != "ok"
+        }
+
+    return run
+
+
+def test_a_ready_rack_with_one_address_is_probed_on_each_host(estate, check):
+    network = estate.routed(b=[Sub("10.2.0.0/24", size=1)])
+    assert (check(network, "rack-b"), estate.writes) == ({"bind": "skip"}, [])
+    assert check(network, network.segments[1].id, "--probe") == {}
+    assert [call.args[1].host for call in estate.calls if call.method == "update_port"] == [
+        "b1",
+        "b2",
+    ]
+
+
+def test_a_segment_with_no_subnet(estate, check):
+    assert check(estate.routed(b=[]), "rack-b", "--probe")["subnet"] == "FAIL"
+
+
+def test_a_segment_with_no_hosts(estate, check):
+    network = estate.add_routed_network(estate.project, {"rack-c": ["10.3.0.0/24"]})
+    assert check(network, "rack-c") == {"hosts-mapped": "FAIL", "aggregate": "FAIL", "bind": "skip"}
+
+
+def test_a_host_outside_the_aggregate_and_no_inventory(estate, check, portctl):
+    network = estate.routed()
+    estate.unaggregated.add("a2")
+    estate.segment_totals.clear()
+    assert check(network, "rack-a", "--probe") == {"aggregate": "FAIL", "inventory": "FAIL"}
+    assert "lacks a2" in portctl("check-segment", network.id, "rack-a").out
+
+
+def test_a_dead_agent_fails_its_probe(estate, check):
+    estate.kill_agent("a1")
+    assert check(estate.routed(), "rack-a", "--probe") == {"hosts-mapped": "warn", "a1": "FAIL"}
+
+
+@pytest.mark.parametrize("subnet", [slaac("fd02::/64"), "fd02::/64"], ids=["slaac", "pool"])
+def test_an_ipv6_segment_needs_nothing_in_placement(estate, check, subnet):
+    found = check(estate.routed(b=[subnet]), "rack-b", "--probe")
+    assert found == {"aggregate": "skip", "inventory": "skip"}
+
+
+def test_a_probe_whose_reply_is_lost_leaves_no_port(estate, portctl):
+    estate.lose_reply("create_port")
+    ran = portctl("check-segment", estate.routed().id, "rack-a", "--probe")
+    assert (ran.status, estate.ports(estate.project)) == (3, [])
+
+
+def test_a_probe_that_cannot_be_deleted_is_named(estate, portctl):
+    estate.refuse("delete_port", times=10)
+    ran = portctl("check-segment", estate.routed().id, "rack-a", "--probe")
+    [left] = estate.ports(estate.project)
+    assert ran.status == 3 and left.mac_address in ran.err

@@ -1,0 +1,102 @@
+"""What the five commands share: arguments, exit codes and output."""
+
+import threading
+
+import pytest
+
+from flows.errors import Code
+from orchestrator.clients.inventory import CHUNK, PARALLEL_READS, read_each
+
+COMMANDS = [
+    ["audit"],
+    ["repair", "--all"],
+    ["capacity"],
+    ["drain-plan", "a1"],
+    ["check-segment", "net", "rack-a"],
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_a_refused_account_is_exit_3(estate, portctl, command):
+    estate.refuse("GET", Code.CREDENTIALS_REFUSED)
+    ran = portctl(*command)
+    assert (ran.status, ran.out) == (3, "")
+    assert "Could not check" in ran.err
+
+
+def test_no_credentials_is_exit_3(portctl):
+    assert portctl("audit").status == 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "repair",
+        "repair f1",
+        "repair 0123456789 --all",
+        "audit --host c9",
+        "audit --server nobody",
+        "audit --server twin",
+        "audit --server 99999999-9999-4999-8999-999999999999",
+        "audit --settle nan",
+        "capacity nowhere",
+        "capacity twin",
+        "capacity --flavor vast",
+        "capacity --min-free -1",
+        "drain-plan c9",
+        "drain-plan a1 --without c9",
+        "check-segment net rack-z",
+    ],
+)
+def test_bad_arguments_are_exit_2(estate, portctl, command):
+    estate.routed(name="net")
+    for _ in "12":
+        estate.boot("a1", estate.plain(name="twin"), name="twin")
+    ran = portctl(*command.split())
+    assert (ran.status, ran.out) == (2, "")
+
+
+def test_an_audit_can_be_narrowed(estate, portctl):
+    network = estate.plain()
+    (web, first), (db, second) = (estate.boot(h, network, name=f"({h}") for h in ("a1", "a2"))
+    estate.edit_port(first, host="b1")
+    estate.edit_port(second, host="b2")
+    portctl("audit", "--server", "(a1").only(server=web)
+    portctl("audit", "--server", db.upper()).only(server=db)
+    portctl("audit", "--host", "a1").only(server=web)
+    portctl("audit", "--host", "b2").only(server=db)
+    assert portctl("audit", "--host", "b2", "--server", web).rows == []
+
+
+def test_a_table_has_names_beside_ids_and_keeps_hostile_ones_text(estate, portctl):
+    server, port = estate.boot("a1", estate.plain(), name="\x1b[2Jweb")
+    estate.edit_port(port, host="=cmd()", name="eth0\r")
+    table = portctl("audit", format="table").out
+    assert server in table and r"\x1b[2Jweb" in table and r"eth0\r" in table
+    assert table.replace("\n", "").isprintable()
+    assert '"\'=cmd()"' in portctl("audit", format="csv").out
+    row = portctl("audit").only(server=server, actual="=cmd()")
+    assert list(row) == ["id", "kind", "server", "port", "expected", "actual", "repair"]
+
+
+def test_progress_shows_on_a_terminal_only_and_is_wiped(estate, portctl):
+    estate.boot("a1", estate.plain())
+    shown = portctl("audit", terminal=True).err
+    assert "Reading bindings: 1 of 1" in shown and shown.endswith(" \r")
+    assert portctl("audit").err == ""
+
+
+def test_reads_overlap_up_to_the_bound_and_stop_at_an_error():
+    together, threads, read = threading.Barrier(PARALLEL_READS, timeout=60), set(), []
+
+    def meet(item):
+        threads.add(threading.current_thread())
+        together.wait()
+        return item
+
+    items = range(PARALLEL_READS * 4)
+    assert list(read_each(meet, items)) == list(items)
+    assert len(threads) == PARALLEL_READS
+    with pytest.raises(ZeroDivisionError):
+        list(read_each(lambda item: read.append(1 / item), range(10 * CHUNK)))
+    assert len(read) < CHUNK

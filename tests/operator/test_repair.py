@@ -1,0 +1,163 @@
+"""Repair is safe first: it reads again, skips what is busy, and deletes only what is ours."""
+
+import math
+
+import pytest
+
+from flows.errors import Code
+from flows.model import Candidate, Nic, Request
+from orchestrator.audit import repairs, search
+from orchestrator.audit.reading import Reader
+from orchestrator.audit.repairs import Result
+from orchestrator.clients.inventory import Inventory
+from tests.operator.estate import BANDWIDTH, SMALL
+
+
+@pytest.fixture
+def between(estate):
+    """Audit, let something happen, and then repair what was found."""
+
+    def run(happen):
+        reader = Reader(Inventory.of(estate))
+        findings = search.audit(reader, lambda: None).findings
+        happen()
+        return [each.result for each in repairs.apply(reader, findings, lambda line: None)]
+
+    return run
+
+
+@pytest.fixture
+def stale(estate):
+    server, port = estate.boot("a1", estate.plain())
+    estate.add_binding(port, "a2")
+    return server, port
+
+
+def prepare(estate, conductor, *nics):
+    request = Request(server=estate.state.new_id(), project_id=estate.project, nics=nics)
+    return request.server, conductor.prepare(request).ports[0].port.id
+
+
+def build(estate, conductor, nic):
+    server, port = prepare(estate, conductor, nic)
+    conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
+    conductor.commit(server)
+    return server, port
+
+
+def release_in_vain(estate, conductor, server):
+    estate.refuse("write", Code.REJECTED, math.inf)
+    assert conductor.release(server).debts
+    estate.heal()
+    estate.calls.clear()
+
+
+def test_f24_only_the_orphan_is_deleted(estate, conductor, portctl):
+    network = estate.plain()
+    vip = estate.add_port(estate.project, network, name="vip").id
+    _, in_flight = prepare(estate, conductor, Nic(network_id=network.id))
+    server, orphan = build(estate, conductor, Nic(network_id=network.id))
+    release_in_vain(estate, conductor, server)
+    done = portctl("repair", "--all", "--apply")
+    done.only(kind="ORPHAN_PORT", port=orphan, result="repaired")
+    assert {port.id for port in estate.ports(estate.project)} == {vip, in_flight}
+    assert done.status == 0
+
+
+def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, conductor, portctl):
+    server, port = prepare(estate, conductor, Nic(network_id=estate.plain().id))
+    release_in_vain(estate, conductor, server)
+    portctl("repair", "--all", "--apply").only(port=port, result="repaired")
+    assert estate.port(port) is None
+
+
+@pytest.mark.parametrize("why", ["still has the server", "does not show that we made it"])
+def test_a_port_is_kept_without_proof(estate, conductor, portctl, why):
+    network = estate.plain()
+    if "still" in why:
+        _, port = build(estate, conductor, Nic(network_id=network.id))
+    else:
+        brought = Nic(port_id=estate.add_port(estate.project, network).id)
+        server, port = build(estate, conductor, brought)
+        release_in_vain(estate, conductor, server)
+    assert why in portctl("repair", "--all", "--apply").only(result="manual")["detail"]
+    assert estate.port(port)
+
+
+def test_a_port_of_ours_that_another_server_had_since_is_kept(estate, conductor, portctl):
+    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+    release_in_vain(estate, conductor, server)
+    estate.edit_port(port, device_id=estate.state.new_id())
+    portctl("repair", "--all", "--apply").only(port=port, result="manual")
+    assert estate.writes == []
+
+
+def test_a_server_that_began_to_move_is_skipped(estate, between, stale):
+    assert between(lambda: estate.become(stale[0], task="migrating")) == [Result.SKIPPED]
+    assert estate.writes == []
+
+
+def test_a_busy_servers_finding_is_named_as_skipped(estate, portctl, stale):
+    key = portctl("audit").only()["id"]
+    estate.become(stale[0], task="migrating")
+    done = portctl("repair", key, "--apply")
+    done.only(id=key, result="skipped", detail="the server is busy: migrating")
+    assert (done.status, estate.writes) == (1, [])
+
+
+def test_what_has_healed_is_left_alone(estate, between, stale):
+    assert between(lambda: estate.state.ports[stale[1]].inactive.clear()) == [Result.GONE]
+    assert estate.writes == []
+
+
+def test_a_binding_that_became_active_at_the_last_moment_is_kept(estate, between, stale):
+    def activate(_call):
+        estate.network().activate_binding(stale[1], "a2")
+
+    between(lambda: estate.after("bindings", activate))
+    assert estate.count("delete_binding") == 0
+
+
+def test_a_claim_made_since_the_reading_is_not_released(estate, between):
+    [server] = estate.boot("a1")
+    bridge = estate.provider("a1", "br-fabric")
+
+    def claim(_call=None):
+        estate.hold_more(server, {bridge: {BANDWIDTH: 1000}})
+
+    claim()
+    assert between(lambda: estate.before("replace", claim)) == [Result.SKIPPED]
+    assert estate.allocation(server).providers[bridge] == {BANDWIDTH: 2000}
+
+
+def test_a_bind_that_fails_inside_a_200_is_a_failure(estate, between):
+    _, port = estate.boot("a1", estate.plain())
+    estate.edit_port(port, host="b1")
+    results = between(lambda: estate.before("update_port", lambda _: estate.kill_agent("a1")))
+    assert results == [Result.FAILED]
+
+
+def test_a_refusal_names_the_role_and_the_other_repairs_go_on(estate, portctl, stale):
+    estate.hold_more(stale[0], {estate.provider("b1"): SMALL})
+    estate.refuse("delete_binding", Code.CREDENTIALS_REFUSED)
+    done = portctl("repair", "--all", "--apply")
+    assert (done.status, done.column("result")) == (1, ["failed", "repaired"])
+    assert "only the `service` role" in done.rows[0]["detail"]
+
+
+def test_an_outage_stops_the_repairs(estate, portctl, stale):
+    estate.hold_more(stale[0], {estate.provider("b1"): SMALL})
+    estate.refuse("delete_binding")
+    done = portctl("repair", "--all", "--apply")
+    assert (done.status, done.column("result")) == (3, ["unknown", "skipped"])
+    assert estate.count("replace") == 0
+
+
+def test_only_the_named_finding_is_repaired(estate, portctl, stale):
+    estate.add_binding(stale[1], "b1")
+    first, second = portctl("audit").column("id")
+    assert portctl("repair", first, "--apply").status == 0
+    portctl("audit").only(id=second)
+    again = portctl("repair", first, "--apply")
+    assert (again.status, again.rows) == (1, [])
+    assert f"no finding {first}" in again.err

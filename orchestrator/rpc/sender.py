@@ -16,11 +16,15 @@ class Sender:
         )
         # By default a send waits for the broker for ever; the client repeats within its deadline.
         self._client = oslo_messaging.get_rpc_client(transport, target, retry=0)
+        self._reached = False
 
     def __call__(
         self, method: str, context: Mapping[str, Any], arguments: Mapping[str, Any], seconds: float
     ) -> Mapping[str, Any]:
         try:
+            if not self._reached:  # A first call ignores `retry` while it opens its reply queue.
+                self._client.cast({}, "ping")
+                self._reached = True
             reply: Mapping[str, Any] = self._client.prepare(timeout=seconds).call(
                 dict(context), method, **arguments
             )

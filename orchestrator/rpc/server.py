@@ -24,4 +24,4 @@ def get_server(
         **{each: method(each) for each in METHODS},
     )
     target = oslo_messaging.Target(exchange=wire.EXCHANGE, topic=wire.TOPIC, server=name)
-    return oslo_messaging.get_rpc_server(transport, target, [exposed], executor="threading")
+    return oslo_messaging.get_rpc_server(transport, target, [exposed])

@@ -9,7 +9,7 @@ from flows.facts import Allocation, Binding, Port, Resources, Segment
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.clients.neutron.inventory import Agents, DatedPort
 from orchestrator.clients.placement.inventory import Provider
-from orchestrator.clients.servers import Migration, Server
+from orchestrator.clients.servers import Claim, Migration, Server
 
 AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "error"})
 DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
@@ -60,6 +60,7 @@ class Case:
     agents: Agents | None  # Of the server's host.
     segments: Mapping[str, Segment]  # By subnet.
     trees: Trees
+    foreign: bool = False  # The id is the device of another caller's port.
 
     # The rest is read only for a suspect.
     migrations: tuple[Migration, ...] = ()  # The newest first.
@@ -67,6 +68,7 @@ class Case:
     has_attached: bool = False  # Nova has been asked to add a NIC at some time.
     floating: frozenset[str] = frozenset()  # Ports with a floating IP.
     unproven: Mapping[str, str] | None = None  # By spare port, why not to delete it; "" if we may.
+    claim: Claim | None = None  # What a server that holds nothing should hold, if that is known.
     sole_claim: bool = False  # An ended migration holds what its server runs on.
 
     @property

@@ -1,10 +1,11 @@
 """MISSING_ALLOCATION: a port's guarantee, or a whole server, has no allocation behind it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from flows import claims
 from flows.errors import Code, PortError
-from flows.facts import Port
+from flows.facts import Port, Resources
 from flows.model import Candidate, Constraints
 from orchestrator.audit import shares
 from orchestrator.audit.case import Case, amounts
@@ -16,14 +17,15 @@ from orchestrator.audit.writer import Writer
 def find(case: Case) -> Iterator[Finding]:
     if not (case.server and case.host and case.server.node in case.trees.roots):
         return
-    if not shares.at_home(case):
-        force = " --force" if case.allocation.providers else ""
+    if not shares.housed(case):
+        # What it holds elsewhere may mean that the guest is there, and that Nova is wrong.
+        plain = case.claim and case.allocation.providers == shares.at_home(case)
         yield case.finding(
             Kind.MISSING_ALLOCATION,
             expected=f"an allocation on {case.server.node}",
             actual=case.trees.describe(case.allocation.providers),
             action="claim",
-            manual=f"nova-manage placement heal_allocations{force} --instance {case.id}",
+            manual="" if plain else _heal(case),
         )
         return
     matched = shares.match(case)
@@ -44,6 +46,11 @@ def find(case: Case) -> Iterator[Finding]:
             )
 
 
+def _heal(case: Case) -> str:
+    force = " --force" if case.allocation.providers else ""
+    return f"nova-manage placement heal_allocations{force} --instance {case.id}"
+
+
 def _known(case: Case, share: Share) -> str | None:
     """The provider that the port is known to use."""
     for provider in (share.named, share.provider):
@@ -58,7 +65,25 @@ def _known(case: Case, share: Share) -> str | None:
 
 
 def repair(finding: Finding, case: Case, writer: Writer) -> None:
-    port = case.port(finding.port)
+    if finding.port:
+        _claim_guarantee(case, case.port(finding.port), writer)
+    else:
+        _claim_flavor(case, writer)
+
+
+def _claim_flavor(case: Case, writer: Writer) -> None:
+    assert case.server and case.claim
+    cloud, claim, root = writer.cloud, case.claim, case.trees.roots[case.server.node]
+    if "PCPU" in cloud.providers.totals(root):  # Its image may have asked for those.
+        raise PortError(Code.CLAIM_REFUSED, f"{case.host} has dedicated CPUs; run {_heal(case)}")
+    found = cloud.placement.candidates(claim.resources, Constraints(), in_tree=root)
+    if not found:
+        raise PortError(Code.CLAIM_REFUSED, f"{case.host} lacks {amounts(claim.resources)}.")
+    owned = replace(case.allocation, project_id=claim.project_id, user_id=claim.user_id)
+    writer.allocate(replace(case, allocation=owned), _plus(owned.providers, found[0].allocations))
+
+
+def _claim_guarantee(case: Case, port: Port, writer: Writer) -> None:
     lacking = [share for share in shares.match(case).of(port) if not share.met]
     chosen = _choose(case, port, [share for share in lacking if not _known(case, share)], writer)
     held = case.allocation.providers
@@ -66,11 +91,13 @@ def repair(finding: Finding, case: Case, writer: Writer) -> None:
         if share.provider and share.held:
             held = shares.without(held, {share.provider: share.held})
         whole = {_known(case, share) or chosen[share.group.id]: share.group.resources}
-        held = claims.plus(
-            Candidate(host=case.host, allocations=held),
-            Candidate(host=case.host, allocations=whole),
-        ).allocations
+        held = _plus(held, whole)
     writer.allocate(case, held)
+
+
+def _plus(held: dict[str, Resources], more: dict[str, Resources]) -> dict[str, Resources]:
+    first, second = (Candidate(host="", allocations=each) for each in (held, more))
+    return claims.plus(first, second).allocations
 
 
 def _choose(case: Case, port: Port, open_shares: list[Share], writer: Writer) -> dict[str, str]:

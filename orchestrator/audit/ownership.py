@@ -1,13 +1,15 @@
 """Which ports and allocations are Nova's, and which ports the ledger proves that we made."""
 
+import uuid
 from collections.abc import Sequence
 
 from oslo_utils.uuidutils import is_uuid_like
 
 from flows import markers
 from flows.errors import Code, PortError
-from flows.facts import Allocation, Port
-from flows.model import State
+from flows.facts import Port
+from flows.model import NOVA, State
+from orchestrator.audit.case import Case
 from orchestrator.rpc.client import Client
 
 OTHER_OWNERS = (markers.OWNER_PREFIX, "compute:kuryr", "compute:zun")
@@ -25,29 +27,36 @@ def server_of(port: Port) -> str | None:
     return server if is_uuid_like(server) and server == markers.consumer(server) else None
 
 
-def is_novas(allocation: Allocation) -> bool:
-    return allocation.consumer_type in NOVAS_CONSUMER_TYPES
+def is_novas(case: Case) -> bool:
+    """Of the allocation. A caller that claims for itself may leave out the type, as Nova does."""
+    if case.allocation.consumer_type not in NOVAS_CONSUMER_TYPES:
+        return False
+    # Nova's ids are random; `markers.consumer` hashes the name of another caller's server.
+    return case.server is not None or not (case.foreign or uuid.UUID(case.id).version == 5)
 
 
-def unproven(ledger: Client | None, server: str, ports: Sequence[Port]) -> dict[str, str]:
+def unproven(ledger: Client | None, case: Case, ports: Sequence[Port]) -> dict[str, str]:
     """For each of the server's ports, why it is not ours to delete; "" if it is."""
     if ledger is None or not ports:
         return {port.id: "there is no ledger to say who made it" for port in ports}
     last_use = {use.port_id: use for use in ledger.port_uses([port.id for port in ports])}
-    made = {key for key, use in last_use.items() if use.made_by_us and use.server == server}
-    held = "the ledger still has the server" if made and _in_use(ledger, server) else ""
+    made = {key for key, use in last_use.items() if use.made_by_us and use.server == case.id}
+    held = "the ledger still has the server" if made and _in_use(ledger, case) else ""
     return {
         port.id: held if port.id in made else "the ledger does not show that we made it"
         for port in ports
     }
 
 
-def _in_use(ledger: Client, server: str) -> bool:
-    if ledger.list_operations(server, running=True):
+def _in_use(ledger: Client, case: Case) -> bool:
+    if ledger.list_operations(case.id, running=True):
         return True
     try:
-        return ledger.show(server).state is not State.RELEASED
+        record = ledger.show(case.id)
     except PortError as error:
         if error.code is not Code.SERVER_NOT_FOUND:
             raise
-    return False
+        return False
+    # After the commit Nova is the truth, whether or not a sweep runs to tell the ledger.
+    deleted = case.server is None and (record.caller, record.state) == (NOVA, State.COMMITTED)
+    return not (deleted or record.state is State.RELEASED)

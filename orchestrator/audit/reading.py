@@ -11,7 +11,7 @@ from oslo_utils.uuidutils import is_uuid_like
 from flows import markers
 from flows.errors import Code, PortError
 from flows.facts import Allocation, Binding, Port, Resources, Segment
-from orchestrator.audit import ownership
+from orchestrator.audit import ownership, shares
 from orchestrator.audit.case import Case, Trees
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
@@ -38,6 +38,7 @@ class Reader:
         self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
         self._subports: set[str] = set()
         self._has_bindings = False
+        self._foreign: set[str] = set()  # Devices of other callers' ports.
         self._moved: dict[str, str | None] = {}  # For a consumer that is a migration, its server.
 
     def survey(self) -> bool:
@@ -95,6 +96,7 @@ class Reader:
                 agents=agents.get(known.host) if known else None,
                 segments=segments,
                 trees=self._trees,
+                foreign=key in self._foreign,
             )
 
     def on_host(self, host: str) -> set[str]:
@@ -111,9 +113,9 @@ class Reader:
             *self._allocations(providers),
         }
 
-    def identify(self, name_or_id: str) -> str:
-        """An id need not be a server's any more, as long as something is left of it."""
-        if is_uuid_like(name_or_id):
+    def identify(self, name_or_id: str) -> str | None:
+        """An id need not be a server's any more. None if nothing is left of it either."""
+        if is_id := is_uuid_like(name_or_id):
             key = markers.consumer(name_or_id)
             if (
                 self.cloud.servers.get(key)
@@ -126,9 +128,9 @@ class Reader:
             raise PortError(
                 Code.INVALID_REQUEST, f"{len(named)} servers are named {name_or_id}; give an id."
             )
-        if not named:
-            raise PortError(Code.SERVER_NOT_FOUND, f"There is no trace of server {name_or_id}.")
-        return named[0].id
+        if not (named or is_id):
+            raise PortError(Code.SERVER_NOT_FOUND, f"No server is named {name_or_id}.")
+        return named[0].id if named else None
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
         """Read anew, with the migrations, actions and ledger entries that bear on each."""
@@ -152,8 +154,11 @@ class Reader:
             agents=cloud.ports.agents(host).get(host) if host else None,
             segments={},
             trees=self._trees,
+            foreign=key in self._foreign,
             migrations=migrations,
         )
+        if case.host and not shares.housed(case):
+            case = replace(case, claim=cloud.servers.claim(key))
         if server and cloud.servers.get(key) != server:
             activity = "changing"
         return replace(
@@ -197,14 +202,18 @@ class Reader:
     def _with_proof(self, case: Case) -> Case:
         spare = case.duplicates if case.server else case.ports
         ledger = self._ledger() if spare else None
-        return replace(case, unproven=ownership.unproven(ledger, case.id, spare))
+        return replace(case, unproven=ownership.unproven(ledger, case, spare))
 
     def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
         """By server."""
         found = defaultdict(list)
         for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
-            if port.id not in self._subports and (server := ownership.server_of(port)):
+            if port.id in self._subports:
+                continue
+            if server := ownership.server_of(port):
                 found[server].append(port)
+            elif port.device_id:
+                self._foreign.add(port.device_id)
         return found
 
     def _ports_of(self, key: str) -> list[DatedPort]:
@@ -246,5 +255,4 @@ class Reader:
 
 def _unclaimed(case: Case) -> bool:
     """Whether the consumer is Nova's and no server, so that it may be a migration."""
-    held = case.allocation
-    return case.server is None and bool(held.providers) and ownership.is_novas(held)
+    return case.server is None and bool(case.allocation.providers) and ownership.is_novas(case)

@@ -1,7 +1,8 @@
 """Apply a finding's repair: read, write once, and read again until it is gone."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from flows.errors import Code, PortError
@@ -11,8 +12,6 @@ from orchestrator.audit.reading import Reader
 from orchestrator.audit.writer import Writer
 
 MAX_WRITES = 4
-SEQUELS = {Kind.MISSING_ALLOCATION: Kind.WRONG_ALLOCATION_KEY}
-"""A repair that leaves a finding of the second kind on its port goes on to repair that."""
 
 
 class Result(StrEnum):
@@ -60,16 +59,20 @@ def apply(reader: Reader, findings: list[Finding], log: Callable[[str], None]) -
 
 def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Outcome:
     writer = Writer(reader.cloud, lambda line: log(f"{finding.id} {finding.kind} {line}"))
-    sequel = replace(finding, kind=SEQUELS.get(finding.kind, finding.kind)).id
+    attempts: Counter[str] = Counter()
     wrote = False
-    for attempt in range(MAX_WRITES + 1):
+    while True:
         [case] = reader.cases([finding.server])
         if case.busy and not wrote:
             return Outcome(finding, Result.SKIPPED, f"the server is busy: {case.busy}")
-        wanted = {finding.id, sequel} if wrote else {finding.id}
-        now = next((each for each in kinds.findings(case) if each.id in wanted), None)
-        if now is None:
+        left = [
+            each
+            for each in kinds.findings(case)
+            if each.id == finding.id or (wrote and _follows(each, finding))
+        ]
+        if not left:
             return Outcome(finding, Result.REPAIRED if wrote else Result.GONE)
+        now = min(left, key=lambda each: bool(each.manual))
         if case.busy:
             return Outcome(finding, Result.SKIPPED, f"the server has become busy: {case.busy}")
         if now.manual:
@@ -80,12 +83,21 @@ def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Out
             finding.actual,
         ):
             return Outcome(finding, Result.SKIPPED, f"it has changed to {now.actual}; audit again")
-        if attempt == MAX_WRITES:
-            break
+        if attempts[now.id] == MAX_WRITES:
+            return Outcome(finding, Result.FAILED, f"still so after {MAX_WRITES} attempts")
+        attempts[now.id] += 1
         try:
             kinds.MODULES[now.kind].repair(now, case, writer)
             wrote = True
         except PortError as error:
             if error.code is not Code.CONCURRENT_UPDATE:
                 raise
-    return Outcome(finding, Result.FAILED, f"still so after {MAX_WRITES} attempts")
+
+
+def _follows(sequel: Finding, first: Finding) -> bool:
+    """A claim is not done until the ports that it concerns hold their share, and name it."""
+    return (
+        first.kind is Kind.MISSING_ALLOCATION
+        and sequel.kind in (Kind.MISSING_ALLOCATION, Kind.WRONG_ALLOCATION_KEY)
+        and first.port in (None, sequel.port)
+    )

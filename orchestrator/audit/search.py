@@ -13,7 +13,7 @@ from orchestrator.audit.reading import Reader
 class Report:
     findings: list[Finding] = field(default_factory=list)
     passed_over: dict[Finding, str] = field(default_factory=dict)  # With what its server is doing.
-    has_nova: bool = True
+    remark: str = ""  # Why there was nothing to compare.
 
 
 def audit(
@@ -28,9 +28,9 @@ def audit(
 
     `settle` waits between the readings: Nova clears up after it has called a task complete.
     """
-    report = Report(has_nova=reader.survey())
-    if not report.has_nova:
-        return report
+    if not reader.survey():
+        return Report(remark="This cloud has no Nova, so there is nothing to compare.")
+    report = Report()
 
     def judge(cases: Iterable[Case]) -> list[Finding]:
         found = []
@@ -45,7 +45,10 @@ def audit(
         return found
 
     if server is not None:
-        suspects = {reader.identify(server)}
+        key = reader.identify(server)
+        suspects = {key} if key else set()
+        if not key:
+            report.remark = f"Nova has no server {server}, and nothing is left of one."
         if host is not None:
             suspects &= reader.on_host(host)
     elif host is not None:

@@ -47,6 +47,12 @@ def at_home(case: Case) -> dict[str, Resources]:
     }
 
 
+def housed(case: Case) -> bool:
+    """Whether the guest itself, and not just its ports, has an allocation on its host."""
+    classes = (name for held in at_home(case).values() for name in held)
+    return not all(name.startswith(NETWORK_CLASSES) for name in classes)
+
+
 def match(case: Case) -> Shares:
     left = {
         provider: {name: n for name, n in held.items() if name.startswith(NETWORK_CLASSES)}

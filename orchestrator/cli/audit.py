@@ -61,8 +61,8 @@ class Audit(Checker):
         reader = Reader(self.inventory(), self._ledger, self.progress)
         report = search.audit(reader, settle, host=args.host, server=args.server, ids=ids)
         self.show_status("")
-        if not report.has_nova:
-            self.warn("This cloud has no Nova, so there is nothing to compare.")
+        if report.remark:
+            self.warn(report.remark)
         return reader, report
 
     def _ledger(self) -> "Client | None":

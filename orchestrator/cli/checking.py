@@ -1,6 +1,7 @@
 """What the commands share that examine a cloud: 0 is clean, 1 a finding, 3 no conclusion."""
 
 import argparse
+import logging
 import math
 import time
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.clients.inventory import Inventory
+
+LOG = logging.getLogger(__name__)
 
 BAD_ARGUMENT = (
     Code.INVALID_REQUEST,
@@ -32,6 +35,12 @@ class Checker(base.Lister):
             if error.code in BAD_ARGUMENT:
                 raise UsageError(error.message) from error
             self.warn(f"Could not check. {exits.describe(error)}")
+            return Exit.UNREACHABLE
+        except (UsageError, BrokenPipeError):
+            raise
+        except Exception as error:  # Elsewhere that is exit 1, which here would mean a finding.
+            LOG.debug("The check broke off.", exc_info=True)
+            self.warn(f"Could not check. INTERNAL: {type(error).__name__}. Run again with --debug.")
             return Exit.UNREACHABLE
         finally:
             self.show_status("")

@@ -42,7 +42,7 @@ class Repair(Audit):
             self.warn(f"There is no finding {each} now.")
         if any(each.result is Result.UNKNOWN for each in outcomes):
             self.exit_code = Exit.UNREACHABLE
-        elif unseen or any(each.remains for each in outcomes):
+        elif any(each.remains for each in outcomes):
             self.exit_code = Exit.FAILED
         return (*SUBJECT, "repair", "result", "detail"), [
             (*subject(each.finding), each.finding.action, each.result.value, each.detail)

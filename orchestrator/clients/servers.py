@@ -21,6 +21,11 @@ ENDED = frozenset({"completed", "confirmed", "reverted", "done", "error", "faile
 QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
 """These change ports and allocations while the server shows no task, or is gone."""
 LONGEST_ACTION = 600
+BEYOND_THE_FLAVOR = re.compile(
+    r"resources[^:]|pci_passthrough:|accel:"
+    r"|hw:(cpu_policy|emulator_threads_policy|mem_encryption|pmem)"
+)
+"""With one of these extra specs, what Nova claims depends on devices or on the host."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -42,6 +47,15 @@ class Server:
     macs: frozenset[str] = frozenset()  # Of the NICs that Nova reports an address for.
     pinned_zone: str | None = None
     traits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Claim:
+    """What Nova claims for a server, apart from its ports."""
+
+    resources: Resources
+    project_id: str
+    user_id: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -118,6 +132,21 @@ class Servers:
     def get(self, server_id: str) -> Server | None:
         reply = self._get(path("servers", server_id), {}, 404)
         return _server(reply["server"]) if _exists(reply) else None
+
+    def claim(self, server_id: str) -> Claim | None:
+        """None if the server is gone, or if its flavor alone does not say."""
+        reply = self._get(path("servers", server_id), {}, 404)
+        if not _exists(reply):
+            return None
+        body = reply["server"]
+        flavor = body["flavor"]
+        if any(map(BEYOND_THE_FLAVOR.match, flavor.get("extra_specs", {}))):
+            return None
+        root = {} if body["image"] else {"disk": 0}  # It boots from a volume.
+        size = _flavor(flavor | root | {"OS-FLV-EXT-DATA:ephemeral": flavor["ephemeral"]})
+        return Claim(
+            resources=size.resources, project_id=body["tenant_id"], user_id=body["user_id"]
+        )
 
     def migrations(self, server_id: str | None = None) -> Iterator[Migration]:
         """The newest first, a page at a time."""

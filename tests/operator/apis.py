@@ -263,7 +263,12 @@ class NovaApi(Answering, NovaTransport):
             "status": server.state.upper(),
             "updated": server.updated,
             "addresses": {"net": [{"OS-EXT-IPS-MAC:mac_addr": mac} for mac in server.macs]},
-            "flavor": {"extra_specs": {f"trait:{each}": "required" for each in server.traits}},
+            "tenant_id": self.estate.project,
+            "user_id": "user",
+            "image": "" if key in self.estate.on_volumes else {"id": "image"},
+            "flavor": {"vcpus": 1, "ram": 512, "disk": 0, "ephemeral": 0, "swap": 0}
+            | {"extra_specs": {f"trait:{each}": "required" for each in server.traits}}
+            | self.estate.sizes.get(key, {}),
             "pinned_availability_zone": server.pinned_zone,
             "OS-EXT-AZ:availability_zone": "nova",
             "OS-EXT-SRV-ATTR:host": server.host or None,

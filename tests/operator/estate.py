@@ -29,6 +29,7 @@ class Estate(World):
         self.servers, self.migrations, self.unfinished, self.flavors = {}, [], {}, {}
         self.down, self.disabled, self.lost_cell, self.zones = set(), set(), set(), {}
         self.subports, self.unaggregated = set(), set()
+        self.sizes, self.on_volumes = {}, set()  # By server, where its flavor is not SMALL.
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}
         self._indexes = None

@@ -24,6 +24,22 @@ def test_a_refused_account_is_exit_3(estate, portctl, command):
     assert "Could not check" in ran.err
 
 
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_a_reply_that_makes_no_sense_is_exit_3_and_no_finding(estate, portctl, command):
+    estate.on("GET", lambda _: (200, {"services": [{}]}))
+    ran = portctl(*command)
+    assert (ran.status, ran.out) == (3, "")
+
+
+def test_a_deleted_server_is_clean_once_it_is_repaired(estate, portctl):
+    [server] = estate.boot("a1")
+    del estate.servers[server]
+    portctl("repair", "--all", "--apply", "--server", server).only(result="repaired")
+    ran = portctl("audit", "--server", server)
+    assert (ran.status, ran.rows) == (0, [])
+    assert "nothing is left" in ran.err
+
+
 def test_no_credentials_is_exit_3(portctl):
     assert portctl("audit").status == 3
 
@@ -37,7 +53,6 @@ def test_no_credentials_is_exit_3(portctl):
         "audit --host c9",
         "audit --server nobody",
         "audit --server twin",
-        "audit --server 99999999-9999-4999-8999-999999999999",
         "audit --settle nan",
         "capacity nowhere",
         "capacity twin",

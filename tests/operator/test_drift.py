@@ -3,6 +3,7 @@
 import pytest
 
 from flows.facts import FixedIp
+from orchestrator.clients.placement.inventory import PlacementInventory
 from tests.doubles import Sub, slaac
 from tests.operator.estate import BANDWIDTH, SMALL
 
@@ -254,10 +255,52 @@ def test_a_guarantee_on_the_wrong_bridge_is_moved_in_one_write(estate, mend):
     assert estate.allocation(server).providers == whole
 
 
-def test_a_server_with_no_allocation_is_left_to_nova(estate, refuse):
+def test_a_server_with_no_allocation_gets_its_flavor_and_its_guarantees(estate, mend):
+    server, first, *_ = estate.boot("a1", *[estate.guaranteed(1000)] * 5)
+    whole, profile = estate.allocation(server).providers, estate.port(first).profile
+    estate.hold(server, {})
+    estate.edit_port(first, profile={})
+    assert mend("MISSING_ALLOCATION", port=None) == [*["replace"] * 6, "update_port"]
+    held = estate.allocation(server)
+    assert (held.providers, held.project_id, held.user_id) == (whole, estate.project, "user")
+    assert estate.port(first).profile == profile
+
+
+def test_a_server_that_holds_only_bandwidth_gets_its_flavor_but_no_root_disk(estate, mend):
+    server, _ = estate.boot("a1", estate.guaranteed(1000))
+    whole = estate.allocation(server).providers
+    estate.sizes[server] = {"disk": 40}
+    estate.on_volumes.add(server)
+    estate.hold(server, {estate.provider("a1", "br-fabric"): {BANDWIDTH: 1000}})
+    assert mend("MISSING_ALLOCATION", port=None) == ["replace"]
+    assert estate.allocation(server).providers == whole
+
+
+@pytest.mark.parametrize("spec", ["pci_passthrough:alias", "resources1:VGPU", "hw:cpu_policy"])
+def test_a_claim_that_the_flavor_does_not_settle_is_left_to_nova(estate, refuse, spec):
     [server] = estate.boot("a1")
+    estate.sizes[server] = {"extra_specs": {spec: "1"}}
     estate.hold(server, {})
     assert refuse("MISSING_ALLOCATION").endswith(f"heal_allocations --instance {server}")
+
+
+@pytest.mark.parametrize("why", ["lacks", "dedicated"])
+def test_a_host_that_is_full_or_pins_cpus_is_not_claimed(estate, portctl, monkeypatch, why):
+    [server] = estate.boot("a1")
+    estate.hold(server, {})
+    if why == "lacks":
+        estate.boot("a1", resources={"VCPU": 64})
+    else:
+        monkeypatch.setattr(PlacementInventory, "totals", lambda *_: {"PCPU": 8})
+    assert why in portctl("repair", "--all", "--apply").only(result="failed")["detail"]
+    assert estate.writes == []
+
+
+def test_an_offloaded_server_holds_nothing(estate, mend):
+    [server] = estate.boot("a1")
+    estate.become(server, host="", state="shelved_offloaded")
+    mend("LEAKED_ALLOCATION", server=server)
+    assert estate.allocation(server).providers == {}
 
 
 @pytest.mark.parametrize("key", [None, 7, {"group": ["nonsense"]}])

@@ -64,6 +64,12 @@ def test_f24_only_the_orphan_is_deleted(estate, conductor, portctl):
     assert done.status == 0
 
 
+def test_an_orphan_is_deleted_though_no_sweep_has_told_the_ledger(estate, conductor, portctl):
+    _, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+    portctl("repair", "--all", "--apply").only(port=port, result="repaired")
+    assert estate.port(port) is None
+
+
 def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, conductor, portctl):
     server, port = prepare(estate, conductor, Nic(network_id=estate.plain().id))
     release_in_vain(estate, conductor, server)
@@ -75,7 +81,8 @@ def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, conducto
 def test_a_port_is_kept_without_proof(estate, conductor, portctl, why):
     network = estate.plain()
     if "still" in why:
-        _, port = build(estate, conductor, Nic(network_id=network.id))
+        server, port = prepare(estate, conductor, Nic(network_id=network.id))
+        conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
     else:
         brought = Nic(port_id=estate.add_port(estate.project, network).id)
         server, port = build(estate, conductor, brought)
@@ -159,5 +166,5 @@ def test_only_the_named_finding_is_repaired(estate, portctl, stale):
     assert portctl("repair", first, "--apply").status == 0
     portctl("audit").only(id=second)
     again = portctl("repair", first, "--apply")
-    assert (again.status, again.rows) == (1, [])
+    assert (again.status, again.rows) == (0, [])
     assert f"no finding {first}" in again.err

@@ -40,7 +40,7 @@ def test_a_healthy_cloud_takes_no_second_look_and_makes_no_ledger(estate, silent
         {"task": "deleting"},
         {"state": "resized"},
         {"state": "shelved"},
-        {"state": "shelved_offloaded", "host": ""},
+        {"task": "unshelving", "state": "shelved_offloaded", "host": ""},
         {"state": "soft-delete"},
     ],
     ids=lambda fields: next(iter(fields.values())),
@@ -91,6 +91,17 @@ def test_what_is_not_novas(estate, silent):
     estate.hold(GONE, {estate.provider("b1"): SMALL}, markers.CONSUMER_TYPE)
     estate.hold(estate.state.new_id(), {estate.provider("b1"): SMALL}, "CONTAINER")
     silent()
+
+
+@pytest.mark.parametrize(
+    "server, owner", [(GONE, "compute:kuryr"), ("pod", markers.OWNER_PREFIX + "k8s")]
+)
+def test_another_callers_own_claim_has_no_type(estate, silent, portctl, server, owner):
+    estate.add_port(estate.project, estate.plain(), device_id=server, device_owner=owner, host="b1")
+    estate.hold(consumer := markers.consumer(server), {estate.provider("b1"): SMALL})
+    silent()
+    for narrow in (["--host", "b1"], ["--server", consumer]):
+        assert portctl("repair", "--all", "--apply", *narrow).rows == []
 
 
 def test_bare_metal_is_bound_to_its_node(estate, silent):

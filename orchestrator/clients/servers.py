@@ -59,6 +59,16 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Group:
+    """A server group whose policy the scheduler must obey."""
+
+    id: str
+    policy: str
+    members: tuple[str, ...]
+    most_per_host: int  # For anti-affinity.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Compute:
     host: str
     zone: str
@@ -147,6 +157,28 @@ class Servers:
         return Claim(
             resources=size.resources, project_id=body["tenant_id"], user_id=body["user_id"]
         )
+
+    def groups(self) -> list[Group]:
+        """This list has no links, and Nova may cap a page below what was asked for."""
+        found: dict[str, Json] = {}
+        while True:
+            query = {"all_projects": "True", "limit": PAGE, "offset": str(len(found))}
+            page = {
+                each["id"]: each for each in self._get("/os-server-groups", query)["server_groups"]
+            }
+            if page.keys() <= found.keys():
+                break
+            found |= page
+        return [
+            Group(
+                id=each["id"],
+                policy=each["policy"],
+                members=tuple(each["members"]),
+                most_per_host=int(each["rules"].get("max_server_per_host", 1)),
+            )
+            for each in found.values()
+            if each["policy"] in ("affinity", "anti-affinity")
+        ]
 
     def migrations(self, server_id: str | None = None) -> Iterator[Migration]:
         """The newest first, a page at a time."""

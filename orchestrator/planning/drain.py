@@ -10,6 +10,7 @@ from flows.errors import Code, PortError
 from flows.segments import Judge, Unfit
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.placement.inventory import Offer
+from orchestrator.clients.servers import Group
 from orchestrator.planning import guests, lookup, stock
 from orchestrator.planning.guests import Guest
 from orchestrator.planning.lookup import Host
@@ -103,7 +104,8 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
             row = replace(row, reason="NO_HOST")
             fixes = fixes or [f"add a host to zone {zone}" if zone else "add a host"]
         row = replace(row, fix=", or ".join(fixes[:NAMED]))
-    roomy = [host.name for host in usable if _fit(guest, host, offers, Counter()).room]
+    allowed = [host for host in usable if guest.may_join(host.name)]
+    roomy = [host.name for host in allowed if _fit(guest, host, offers, Counter()).room]
     return _Choice(guest, usable, offers, replace(row, targets=tuple(roomy)))
 
 
@@ -147,18 +149,27 @@ def _fit(guest: Guest, host: Host, offers: Offers, taken: stock.Taken) -> _Fit:
 def _place(choices: Sequence[_Choice], pick: Callable[..., str]) -> list[Departure]:
     taken: stock.Taken = Counter()
     arrivals: Counter[str] = Counter()
+    joined: Counter[tuple[str, Group | None]] = Counter()
     rows = []
     for choice in choices:
-        row = choice.row
-        fits = {host.name: _fit(choice.guest, host, choice.offers, taken) for host in choice.hosts}
+        row, guest = choice.row, choice.guest
+        fits = {
+            host.name: _fit(guest, host, choice.offers, taken)
+            for host in choice.hosts
+            if guest.may_join(host.name, joined[host.name, guest.group])
+        }
         if rank := {name: (fit.room, -arrivals[name]) for name, fit in fits.items() if fit.room}:
             target = pick(rank, key=rank.get)
             taken.update(fits[target].share)
             arrivals[target] += 1
+            joined[target, guest.group] += 1
             row = replace(row, target=target)
         elif fits:
             lacks = [f"{fit.lack} on {name}" for name, fit in fits.items()][:NAMED]
             fix = f"make room for {', or '.join(lacks)}" + (f"; or {row.fix}" if row.fix else "")
             row = replace(row, reason="NO_CAPACITY", fix=fix)
+        elif choice.hosts and guest.group:
+            fix = f"the {guest.group.policy} of server group {guest.group.id} allows no other host"
+            row = replace(row, reason="SERVER_GROUP", fix=fix + (f"; {row.fix}" if row.fix else ""))
         rows.append(row)
     return rows

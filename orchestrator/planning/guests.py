@@ -7,7 +7,7 @@ from flows import markers
 from flows.facts import Net, Port, RequestGroup, Resources
 from flows.segments import Need
 from orchestrator.clients.inventory import Inventory, read_each
-from orchestrator.clients.servers import Server
+from orchestrator.clients.servers import Group, Server
 from orchestrator.planning.guarantees import NETWORK_CLASSES, on_segment
 from orchestrator.planning.lookup import Host
 
@@ -20,10 +20,25 @@ class Guest:
     resources: Resources
     guarantees: tuple[RequestGroup, ...]
     stale: dict[str, str]  # By host, a port that has an inactive binding there.
+    group: Group | None
+    peers: Counter[str]  # By host, the group's other members.
+
+    def may_join(self, host: str, arrived: int = 0) -> bool:
+        """Whether its group allows that host, once so many other members have moved there."""
+        if self.group is None:
+            return True
+        if self.group.policy == "affinity":
+            return not self.peers or host in self.peers
+        return self.peers[host] + arrived < self.group.most_per_host
 
 
 def on(cloud: Inventory, host: Host) -> list[Guest]:
     servers = cloud.servers.on(host.name) if host.compute else []
+    groups = {
+        key: each for each in (cloud.servers.groups() if servers else ()) for key in each.members
+    }
+    members = {key for each in servers if each.id in groups for key in groups[each.id].members}
+    placed = {each.id: each.host for each in read_each(cloud.servers.get, members) if each}
     others = {
         port.device_id
         for port in cloud.ports.ports({"binding:host_id": host.name})
@@ -57,13 +72,15 @@ def on(cloud: Inventory, host: Host) -> list[Guest]:
                 resources.update(
                     {name: n for name, n in held.items() if not name.startswith(NETWORK_CLASSES)}
                 )
+        group = groups.get(server.id)
+        peers = [key for key in group.members if key != server.id] if group else []
         return Guest(
             server=server,
             ports=tuple(own),
             needs=tuple(_need(port, networks[port.network_id]) for port in own),
             resources=dict(resources),
             guarantees=tuple(
-                group for port in own for group in _groups(port, networks[port.network_id])
+                each for port in own for each in _groups(port, networks[port.network_id])
             ),
             stale={
                 binding.host: port.id
@@ -71,6 +88,8 @@ def on(cloud: Inventory, host: Host) -> list[Guest]:
                 for binding in cloud.network.bindings(port.id)
                 if not binding.active
             },
+            group=group,
+            peers=Counter(placed[key] for key in peers if placed.get(key)),
         )
 
     return list(read_each(read, servers))

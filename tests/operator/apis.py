@@ -284,6 +284,10 @@ class NovaApi(Answering, NovaTransport):
             return 200, {"instanceAction": {"events": [{"finish_time": None}]}}
         return 200, {"instanceActions": [action] if action else []}
 
+    def get_os_server_groups(self, query):
+        start = int(query["offset"][0])
+        return 200, {"server_groups": self.estate.server_groups[start:][: self.estate.page_size]}
+
     def get_os_migrations(self, query):
         found = [
             each

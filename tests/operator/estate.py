@@ -30,6 +30,7 @@ class Estate(World):
         self.down, self.disabled, self.lost_cell, self.zones = set(), set(), set(), {}
         self.subports, self.unaggregated = set(), set()
         self.sizes, self.on_volumes = {}, set()  # By server, where its flavor is not SMALL.
+        self.server_groups = []
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}
         self._indexes = None
@@ -141,6 +142,10 @@ class Estate(World):
             }
         )
         return key
+
+    def add_server_group(self, policy, members, **rules):
+        group = {"id": self.state.new_id(), "policy": policy, "members": members, "rules": rules}
+        self.server_groups.append(group)
 
     def begin_action(self, server, action, age=0):
         self.unfinished[server] = {"action": action, "request_id": "req-1", "start_time": ago(age)}

@@ -1,3 +1,5 @@
+import pytest
+
 from flows import markers
 from flows.model import Nic, Request
 from orchestrator.rpc.client import Client
@@ -71,6 +73,26 @@ def test_a_pinned_zone_and_a_busy_server(estate, portctl):
     estate.boot("a1", name="2", state="resized")
     ran = portctl("drain-plan", "a1")
     assert (ran.column("targets"), ran.column("reason")) == ([["b2"], []], [None, "SERVER_BUSY"])
+
+
+@pytest.mark.parametrize(
+    "policy, rules, hosts, targets",
+    [
+        ("anti-affinity", {}, "a1 a2 b1", ["b2"]),
+        ("anti-affinity", {}, "a1 a2 b1 b2", [None]),
+        ("anti-affinity", {"max_server_per_host": 2}, "a1 a1 a2 a2 b1 b1 b2", ["b2", None]),
+        ("affinity", {}, "a1 a1", [None, None]),
+        ("affinity", {}, "a1 b1", ["b1"]),
+        ("soft-anti-affinity", {}, "a1 a2 b1 b2", ["a2"]),
+    ],
+)
+def test_server_groups_hold_for_the_whole_batch(estate, portctl, policy, rules, hosts, targets):
+    for _ in range(estate.page_size):
+        estate.add_server_group("affinity", [])
+    estate.add_server_group(policy, [estate.boot(host)[0] for host in hosts.split()], **rules)
+    ran = portctl("drain-plan", "a1")
+    assert sorted(ran.column("target"), key=lambda host: host is None) == targets
+    assert ran.column("reason").count("SERVER_GROUP") == targets.count(None)
 
 
 def test_other_callers_servers_must_leave_too(estate, portctl, conductor):

@@ -11,7 +11,7 @@ import warnings
 
 from benchmarks.engine.measure import Options
 
-SECTIONS = ("sandbox", "cpu", "growth", "scans", "throughput", "startup")
+SECTIONS = ("sandbox", "cpu", "growth", "scans", "memory", "throughput", "startup")
 
 
 def main() -> int:

@@ -68,18 +68,15 @@ class Boot:
         """Nova buries the servers in cell0 if this raises, so by then their ports must be free."""
         try:
             first = self._prepare()
-            if first is None:
-                return select(spec)
-            host_lists = schedule_within(select, spec, first.constraints)
+            host_lists = schedule_within(select, spec, first.constraints) if first else select(spec)
         except Exception:
             for build in self.builds.values():
                 self.abandon(build)
             raise
+        asked = first.constraints.groups if first else ()
         for build, selections in zip(self.builds.values(), host_lists, strict=True):
             groups = build.prepared.constraints.groups if build.prepared else ()
-            names = {
-                old.id: new.id for old, new in zip(first.constraints.groups, groups, strict=False)
-            }
+            names = {old.id: new.id for old, new in zip(asked, groups, strict=False)}
             selections[:] = [translate.rekeyed(each, names) for each in selections]
             build.selections = list(selections)
         return host_lists

@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from nova import exception
-from nova.compute import manager, task_states
+from nova.compute import task_states
 from nova.network import model
 from oslo_concurrency import lockutils
 from oslo_log import log
 
-from flows.constraints import PHYSNET_TRAIT
 from flows.errors import Action, Code, PortError
 from flows.facts import Port
 from flows.model import HAND_OFF_VERSION, Candidate, HandOff, Stage
 from orchestrator import compute
 from orchestrator.clients.cloud import Cloud
 from orchestrator.nova import translate, vifs
-from orchestrator.nova.link import CONF, OPTIONS, Link
+from orchestrator.nova.aftercare import AftercareManager
+from orchestrator.nova.link import CONF, OPTIONS
 from orchestrator.rpc import wire
 
 LOG = log.getLogger(__name__)
@@ -26,10 +26,9 @@ LOG = log.getLogger(__name__)
 _ANOTHER_HOST_MAY_DO = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED}
 
 
-class ComputeManager(manager.ComputeManager):
+class ComputeManager(AftercareManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._link = Link()
         self._hand_offs: dict[str, HandOff] = {}
 
     @functools.cached_property
@@ -170,56 +169,3 @@ class ComputeManager(manager.ComputeManager):
             vifs.add_rows(context, instance, done)
             instance.system_metadata["network_allocated"] = "True"
         return info
-
-    def _deallocate_network(
-        self, context: Any, instance: Any, requested_networks: Any = None
-    ) -> None:
-        """What Neutron will not free now becomes a debt, and the delete goes on."""
-        try:
-            super()._deallocate_network(context, instance, requested_networks)
-        except Exception as refused:
-            if instance.task_state != task_states.DELETING:
-                raise
-            try:
-                self._link.client(context).release(instance.uuid, translate.sighting(instance))
-            except PortError:
-                raise refused from None
-            LOG.warning("The port service will free its ports: %s", refused, instance=instance)
-            vifs.clear(context, instance)
-
-    def _attach_interface(self, context: Any, instance: Any, *args: Any) -> Any:
-        vif = super()._attach_interface(context, instance, *args)
-        self._tell_of_ports(context, instance)
-        return vif
-
-    def _detach_interface(self, context: Any, instance: Any, *args: Any) -> None:
-        super()._detach_interface(context, instance, *args)
-        self._tell_of_ports(context, instance)
-
-    def _tell_of_ports(self, context: Any, instance: Any) -> None:
-        try:
-            self._link.client(context, timeout=2).follow(
-                instance.uuid, translate.sighting(instance)
-            )
-        except PortError as error:
-            LOG.info(
-                "The sweep will bring its record up to date: %s", error.message, instance=instance
-            )
-
-    def _fill_provider_mapping_based_on_allocs(
-        self, context: Any, allocations: Any, request_spec: Any
-    ) -> Any:
-        """A revert must find the source's providers, though Neutron names another rack's trait."""
-        if request_spec and request_spec.maps_requested_resources:
-            present = {
-                trait
-                for provider in allocations
-                for trait in self.reportclient.get_provider_traits(context, provider).traits
-            }
-            for group in request_spec.requested_resources:
-                group.required_traits = {
-                    trait
-                    for trait in group.required_traits
-                    if trait in present or not trait.startswith(PHYSNET_TRAIT)
-                }
-        return super()._fill_provider_mapping_based_on_allocs(context, allocations, request_spec)

@@ -119,7 +119,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         **kwargs: Any,
     ) -> None:
         scope: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        if _has_device_profile(request_specs[0], requested_networks):
+        if translate.has_device_profile(request_specs[0], requested_networks):
             LOG.info("Taking stock Nova's path, as the request has a device profile.")
         elif held_back := [name for name, does in self._holdbacks(context).items() if does]:
             LOG.info("Taking stock Nova's path, because of %s.", " and ".join(held_back))
@@ -247,12 +247,6 @@ class ComputeTaskManager(manager.ComputeTaskManager):
             )
             raise
         super()._allocate_for_evacuate_dest_host(context, instance, host, request_spec)
-
-
-def _has_device_profile(spec: Any, networks: Any) -> bool:
-    return bool(spec.flavor.extra_specs.get("accel:device_profile")) or any(
-        "device_profile" in each and each.device_profile for each in networks or ()
-    )
 
 
 class ConductorManager(manager.ConductorManager):

@@ -47,6 +47,12 @@ def _nic(asked: Any) -> Nic:
     )
 
 
+def has_device_profile(spec: Any, networks: Any) -> bool:
+    return bool(spec.flavor.extra_specs.get("accel:device_profile")) or any(
+        "device_profile" in each and each.device_profile for each in networks or ()
+    )
+
+
 def no_networks(hand_off: HandOff) -> Any:
     """Tells the compute to create nothing. The tag keeps its check that it can tag devices."""
     tags = (each.tag for each in hand_off.ports)

@@ -11,11 +11,6 @@ from harness import BIND, CREATE, RACKS, addresses, cloud, eventually, fault_of,
 COMPUTES_READ = r"^GET /v2.0/ports\?id="
 
 
-def made_by_nova(lab):
-    """Whether the last port was made on stock's path, which alone leaves the MAC to Neutron."""
-    return "mac_address" not in lab.calls(CREATE)[-1]["body"]
-
-
 @pytest.mark.parametrize("moment", ["plug", "bind"])
 def test_a_hypervisor_that_waits_for_its_ports_never_hangs(lab, moment):
     """Also through a reschedule, and with Neutron's events answered without a 500."""
@@ -111,7 +106,7 @@ def test_bare_metal_is_left_to_its_compute(lab):
     lab.await_fault()
     tools.sql("nova_cell1", statement, "ironic")
     lab.active(server)
-    assert made_by_nova(lab) and tools.operations(server) == ["prepare", "abandon"]
+    assert tools.made_by_nova(lab) and tools.operations(server) == ["prepare", "abandon"]
 
 
 def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
@@ -126,7 +121,7 @@ def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
     assert host_of(lab.active(early)) == "a2"
     assert [each["id"] for each in lab.ports(early)] == [port["id"]]
     lab.boot(network)
-    assert made_by_nova(lab)
+    assert tools.made_by_nova(lab)
     assert "the compute will bind the ports" in log.text()
     assert "the port service does not answer" in log.text()
 
@@ -182,7 +177,7 @@ def test_f31_a_quota_that_runs_out_midway_is_named_and_leaves_no_port(lab):
     lab.admin("PUT", "neutron", path, {"quota": {"port": used + 2}})
     lab.inject({"match": CREATE, "delay_before": 2, "times": 2})
     server = lab.request(network, lab.shared("overlay1"))
-    lab.await_fault()
+    eventually(lambda: lab.fired() == [2], every=0.05)
     lab.port(network)
     server = lab.reach(server, "ERROR")
     assert "quota" in fault_of(server) and lab.attempts(server) == [] and not lab.made_ports()

@@ -1,5 +1,7 @@
 """Moves with resource requests. Needs the profile in use, with every compute upgraded."""
 
+import signal
+
 import pytest
 import tools
 from harness import BIND, RACKS, addresses, eventually, fault_of, host_of, seed
@@ -150,9 +152,18 @@ def test_a_target_that_is_too_old_is_skipped_and_such_a_source_refused(lab):
     stuck, port = boot(lab)
     lab.prefer("a1", "a2", "b1")
     free, _ = boot(lab)
+    # nova-api refuses while any compute is this old, so a2 must turn out to be so afterwards.
+    tools.signal_service("ports", signal.SIGSTOP)
+    lab.faults.callback(tools.signal_service, "ports", signal.SIGCONT)
+    lab.act(free, "migrate")
+    lab.act(stuck, "os-migrateLive", LIVE)
     tools.sql("nova_cell1", statement, 58)
-    assert host_of(lab.move(free, "cold")) == "b1"
-    assert lab.migrate(stuck, "os-migrateLive", LIVE)["status"] == "error"
+    tools.signal_service("ports", signal.SIGCONT)
+    assert host_of(lab.reach(free, "VERIFY_RESIZE")) == "b1"
+    eventually(lambda: [each["status"] for each in lab.migrations(stuck)] == ["error"])
+    tools.sql("nova_cell1", statement, current)
+    lab.act(free, "confirmResize")
+    lab.active(free)
     assert port["id"] in refusal(lab, stuck) and "service version 59" in refusal(lab, stuck)
 
 

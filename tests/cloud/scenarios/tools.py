@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pymysql
-from harness import cloud, eventually
+from harness import CREATE, cloud, eventually
 
 PROFILE = str(Path(__file__).resolve().parent.parent / "profile.json")
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
@@ -49,6 +49,11 @@ def record(server):
 def operations(server):
     query = "select kind from operations where server_id = %s order by started_at"
     return [kind for (kind,) in sql("extra", query, server["id"])]
+
+
+def made_by_nova(lab):
+    """Whether the last port was made on stock's path, which alone leaves the MAC to Neutron."""
+    return "mac_address" not in lab.calls(CREATE)[-1]["body"]
 
 
 def info_cache(server):

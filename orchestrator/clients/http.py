@@ -87,6 +87,10 @@ class Reply:
 
     def refusal(self) -> PortError:
         """For a failure that means nothing special to the caller."""
+        if self.status == 501:
+            return self.error(Code.UNSUPPORTED, f"{self.service} does not implement a request.")
+        if self.status == 406:
+            return self.error(Code.UNSUPPORTED, f"{self.service} lacks the API version in use.")
         if self.status >= 500 or self.status in (408, 429):
             return self.error(Code.UNAVAILABLE, f"{self.service} is unavailable.")
         if self.status in (401, 403):
@@ -199,9 +203,16 @@ class Transport:
             time.monotonic() - started,
         )
         reply = self._read(f"{method} {path}", response)
+        if reply.status == 404 and self._foreign(reply):
+            # A proxy with no route, whose 404 does not say that anything is gone.
+            raise reply.error(Code.UNAVAILABLE, f"{self.service} could not be reached.")
         if reply.ok or reply.status in expect:
             return reply
         raise reply.refusal()
+
+    def _foreign(self, reply: Reply) -> bool:
+        """Whether this error is known to be from something other than the service."""
+        return False
 
     def _root(self) -> str:
         url = self.endpoint.url()

@@ -1,12 +1,15 @@
 """Keystone."""
 
 from orchestrator.clients.cache import Cache
-from orchestrator.clients.http import Transport, addressable, path
+from orchestrator.clients.http import Reply, Transport, addressable, path
 
 
 class IdentityTransport(Transport):
     service = "Keystone"
     version_path = "/v3"
+
+    def _foreign(self, reply: Reply) -> bool:
+        return not isinstance(reply.body.get("error"), dict)
 
 
 class Identity:

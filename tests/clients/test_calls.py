@@ -8,8 +8,10 @@ from dataclasses import replace
 import pytest
 
 from flows.errors import Code, PortError
-from flows.facts import Allocation, NewPort, Port, PortChange
+from flows.facts import Allocation, Net, NewPort, Port, PortChange
 from orchestrator.clients.cloud import Cloud
+from orchestrator.clients.neutron.inventory import NeutronInventory
+from orchestrator.clients.placement.inventory import PlacementInventory
 from tests.clients.mock import PASSWORD
 from tests.contract.helpers import refusal
 
@@ -27,7 +29,7 @@ def port_body(port_id):
     }
 
 
-def test_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
+def test_f32_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
     def page(seen):
         ids = seen.query["id"]
         rest = ids[ids.index(seen.query["marker"][0]) + 1 :] if "marker" in seen.query else ids
@@ -60,6 +62,7 @@ def test_a_list_that_pages_in_a_circle_ends(mock, cloud):
         ((500, {"NeutronError": {"type": "Oops", "message": "on host h1"}}), Code.UNAVAILABLE),
         ((503, b"<html>h1 is busy</html>"), Code.UNAVAILABLE),
         ((429, {}), Code.UNAVAILABLE),
+        ((501, {"NotImplementedError": {"type": "NotImplementedError"}}), Code.UNSUPPORTED),
         (None, Code.UNAVAILABLE),
         ((201, b"\xff not JSON"), Code.UNAVAILABLE),
         ((403, {}), Code.CREDENTIALS_REFUSED),
@@ -81,9 +84,46 @@ def test_a_service_that_never_answers_times_out(mock, configured, account):
     assert refusal(cloud.network().create_port, NEW) is Code.UNAVAILABLE
 
 
-def test_a_proxys_404_does_not_count_as_a_delete(mock, cloud):
-    mock.routes["/ports/p"] = 404, b"<html>Not Found</html>"
-    assert refusal(cloud.network().delete_port, PORT) is Code.UNAVAILABLE
+@pytest.mark.parametrize("body", [b"<html>Not Found</html>", {"message": "no route"}])
+def test_a_proxys_404_is_an_outage_and_never_means_gone(mock, cloud, body):
+    mock.routes[""] = 404, body
+    network, placement = cloud.network(), cloud.placement()
+    for call, *args in (
+        (network.ports_of, "vm"),
+        (network.create_port, NEW),
+        (network.update_port, PORT, PortChange(host="h1")),
+        (network.delete_port, PORT),
+        (network.bindings, "p"),
+        (network.activate_binding, "p", "h1"),
+        (network.delete_binding, "p", "h1"),
+        (network.check_auto_allocation, "t"),
+        (network.expected_request, Net(id="n", qos_policy_id="q")),
+        (placement.segment_aggregate, "s"),
+        (placement.allocation, "vm"),
+        (PlacementInventory(placement.transport).consumers, "rp"),
+        (cloud.identity().project_exists, "t"),
+    ):
+        assert refusal(call, *args) is Code.UNAVAILABLE, call
+
+
+@pytest.mark.parametrize("kind", ["PortInUseAsTrunkParent", "PortInUseAsSubPort"])
+def test_a_trunk_is_named_as_what_blocks_a_delete(mock, cloud, kind):
+    mock.routes["/ports/p"] = 409, {"NeutronError": {"type": kind}}
+    with pytest.raises(PortError, match="a trunk uses it"):
+        cloud.network().delete_port(PORT)
+
+
+def test_ovns_agents_are_on_every_page_and_its_helpers_are_no_switch(mock, cloud):
+    settings = {"bridge-mappings": "rack:br-a"}
+    agents = [
+        {"id": kind, "agent_type": kind, "host": "h1", "alive": alive, "configurations": settings}
+        for kind, alive in {"OVN Controller agent": True, "OVN Metadata agent": False}.items()
+    ]
+    links = [{"rel": "next", "href": "/?marker=OVN+Metadata+agent"}]
+    mock.routes["/agents"] = 200, {"agents": agents, "agents_links": links}
+    assert cloud.network().physical_networks(None) == {"h1": {"rack"}}
+    [found] = NeutronInventory(cloud.network().transport).agents().values()
+    assert (found.live, found.switch_dead) == ({"rack"}, False)
 
 
 def test_an_expired_token_is_renewed_once(mock, cloud):
@@ -107,6 +147,7 @@ def test_a_refused_login_is_told_from_an_outage(mock, cloud, status, code):
 
 def test_views_send_their_own_request_id_over_one_connection_and_token(mock, cloud):
     mock.routes |= {"/ports": (200, {"ports": []}), "/traits": (200, {"traits": []})}
+    mock.routes["/projects/t"] = 200, {"project": {}}
     cloud.network("req-1").ports_of("vm")
     cloud.placement("req-2").physnet_traits()
     cloud.identity("req-3").project_exists("t")
@@ -190,7 +231,11 @@ def test_ovn_hosts_are_mapped_and_hosts_with_no_switch_left_out(mock, cloud):
 
 
 def test_a_project_is_remembered_once_found_or_forbidden_but_not_once_missed(mock, cloud):
-    mock.routes |= {"/projects/found": (200, {"project": {}}), "/projects/hidden": (403, {})}
+    mock.routes |= {
+        "/projects/found": (200, {"project": {}}),
+        "/projects/hidden": (403, {}),
+        "/projects/no": (404, {"error": {"code": 404}}),
+    }
     for _ in range(2):
         assert [cloud.identity().project_exists(each) for each in ("found", "hidden", "no")] == [
             True,

@@ -96,13 +96,12 @@ class Neutron(Topology):
         if reply.status == 412:
             raise refusals.changed(reply, port.id)
         if reply.status == 409:
-            cause = "a trunk uses it" if "Trunk" in reply.kind else "it is in use"
+            trunk = reply.kind in ("PortInUseAsTrunkParent", "PortInUseAsSubPort")
+            cause = "a trunk uses it" if trunk else "it is in use"
             raise reply.error(Code.PORT_BLOCKED, f"Port {port.id} cannot be deleted: {cause}.")
-        _require_neutrons(reply)
 
     def bindings(self, port_id: str) -> list[Binding]:
         reply = self.transport.call("GET", path("ports", port_id, "bindings"), expect=(400, 404))
-        _require_neutrons(reply)
         return [
             parse.binding(each) for each in (reply["bindings"] if reply.ok else ()) if each["host"]
         ]
@@ -137,17 +136,10 @@ class Neutron(Topology):
         )
         if reply.status == 400:
             _require_bound(reply, port_id)
-        _require_neutrons(reply)
 
 
 def _if_match(port: Port) -> dict[str, str]:
     return {"If-Match": f"revision_number={port.revision}"}
-
-
-def _require_neutrons(reply: Reply) -> None:
-    """A proxy's 404 does not say that anything is gone."""
-    if not (reply.ok or reply.kind):
-        raise reply.error(Code.UNAVAILABLE, "Neutron could not be reached.")
 
 
 def _require_bound(reply: Reply, port_id: str) -> None:

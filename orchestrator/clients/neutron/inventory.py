@@ -9,6 +9,8 @@ from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 
 PAGE = "1000"
+OVN_HELPERS = ("OVN Metadata agent", "OVN Neutron agent")
+"""They report their chassis's mappings, but no binding depends on them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +57,10 @@ class NeutronInventory:
     def agents(self, host: str | None = None) -> dict[str, Agents]:
         """By host. One with no layer 2 agent is left out."""
         found: dict[str, Agents] = {}
-        fields = (*parse.AGENT_FIELDS, "alive")
+        fields = (*parse.AGENT_FIELDS, "alive", "agent_type")
         for agent in self._transport.list("/agents", fields, {"host": host} if host else {}):
-            if (names := parse.mapped_networks(agent)) is None:
+            names = parse.mapped_networks(agent)
+            if names is None or agent.get("agent_type") in OVN_HELPERS:
                 continue
             known = found.get(agent["host"], Agents())
             known = replace(known, mapped=known.mapped | names)

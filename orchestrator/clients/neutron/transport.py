@@ -4,14 +4,18 @@ Its `v2_0.Client` is not used: that one drops the type of an error, treats an em
 filter, and logs a deprecation warning.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import requests
 from neutronclient.client import SessionClient
 
 from flows.errors import Code, PortError
-from orchestrator.clients.http import MAX_QUERY, Json, Query, Transport, encode, plausible
+from orchestrator.clients.http import MAX_QUERY, Json, Query, Reply, Transport, encode, plausible
+
+MAX_RESTARTS = 5
+"""How often one list may come back to the same marker."""
 
 
 class NeutronTransport(Transport):
@@ -37,25 +41,55 @@ class NeutronTransport(Transport):
         key = key or path.rpartition("/")[2].replace("-", "_")
         return [item for batch in _batches(query, fields) for item in self._pages(path, key, batch)]
 
-    def _pages(self, path: str, key: str, query: Query) -> Iterator[Json]:
-        markers: set[str] = set()
-        while True:
-            reply = self.call("GET", path, query=query)
-            yield from reply[key]
-            links = {link["rel"]: link["href"] for link in reply.body.get(f"{key}_links", ())}
-            # Only the place is taken from the link: behind a proxy its host can be wrong.
-            following = parse_qs(urlsplit(links.get("next", "")).query)
-            if "marker" not in following:
-                return
-            if following["marker"][0] in markers:
+    def _pages(self, path: str, key: str, query: Query) -> Collection[Json]:
+        reply = self.call("GET", path, query=query, expect=(404,))
+        if reply.kind == "HTTPNotFound":
+            raise reply.error(Code.UNSUPPORTED, f"Neutron lacks the API extension for {path}.")
+        if not reply.ok:
+            raise reply.refusal()
+        if not (place := _following(reply, key)):
+            return list(reply[key])
+        found = _by_id(reply[key])
+        asked: Counter[str] = Counter()
+        while place:
+            marker = place["marker"]
+            asked[marker] += 1
+            if asked[marker] > MAX_RESTARTS:
                 raise PortError(Code.UNAVAILABLE, "Neutron sent a list that does not end.", path)
-            markers.add(following["marker"][0])
-            query = {**query, "marker": following["marker"], "limit": following.get("limit", [])}
+            reply = self.call("GET", path, query={**query, **place}, expect=(404,))
+            if not reply.ok:
+                # The marker has been deleted: go on from the item before it.
+                found.pop(marker, None)
+                place = {**place, "marker": next(reversed(found), "")}
+                continue
+            # Other collections answer a deleted marker with their first page.
+            found |= _by_id(reply[key])
+            place = _following(reply, key)
+            if reply[key] and place.get("marker") == marker:
+                break  # OVN puts all of its agents on every page.
+        return found.values()
+
+    def _foreign(self, reply: Reply) -> bool:
+        return not reply.kind
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
         client = SessionClient(self.endpoint.adapter.session)
         response: requests.Response = client.request(url, method, **options)[0]
         return response
+
+
+def _following(reply: Reply, key: str) -> dict[str, str]:
+    """Only the place is taken from the link: behind a proxy its host can be wrong."""
+    for link in reply.body.get(f"{key}_links", ()):
+        if link["rel"] == "next":
+            query = dict(parse_qsl(urlsplit(link["href"]).query))
+            if "marker" in query:
+                return {name: query[name] for name in ("marker", "limit") if name in query}
+    return {}
+
+
+def _by_id(items: list[Json]) -> dict[str, Json]:
+    return {each.get("id") or each["network_id"]: each for each in items}  # IP availabilities.
 
 
 def _values(value: str | Collection[str]) -> list[str]:

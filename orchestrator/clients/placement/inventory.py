@@ -83,8 +83,6 @@ class PlacementInventory:
         reply = self._transport.call(
             "GET", path("resource_providers", provider, part), expect=(404,)
         )
-        if not (reply.ok or reply.kind):  # A proxy's 404 does not say that anything is gone.
-            raise reply.error(Code.UNAVAILABLE, "Placement could not be reached.")
         return reply[part] if reply.ok else None
 
 

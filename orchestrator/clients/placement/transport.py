@@ -1,6 +1,6 @@
 """Calls to Placement."""
 
-from orchestrator.clients.http import Json, Query, Transport
+from orchestrator.clients.http import Json, Query, Reply, Transport
 
 UNTYPED = {"OpenStack-API-Version": "placement 1.37"}
 """The last version in which a consumer can be written without giving it a type."""
@@ -12,6 +12,9 @@ class PlacementTransport(Transport):
 
     def providers(self, query: Query | None = None) -> list[Json]:
         return list(self.call("GET", "/resource_providers", query=query)["resource_providers"])
+
+    def _foreign(self, reply: Reply) -> bool:
+        return not reply.kind
 
     def _explain(self, body: Json) -> tuple[str, str]:
         errors = body.get("errors")

@@ -82,6 +82,18 @@ def test_f17_a_failed_attach_frees_the_users_port_and_deletes_a_created_one(rig,
 
 
 @both
+def test_f17_an_attach_that_the_hypervisor_refuses_is_undone_by_its_detach(rig, server):
+    net = rig.guaranteed()
+    mine = rig.port(net)
+    for wanted in (mine, net):
+        [added] = set(ids(rig.client.attach(server.server, nic(wanted)))) - set(ids(server))
+        assert rig.client.detach(server.server, added).debts == ()
+    assert {port.id for port in rig.ports()} == {*ids(server), mine.id}
+    rig.assert_free(mine)
+    assert rig.held(server.server) == {"b1": VCPU}
+
+
+@both
 def test_f18_a_late_detach_leaves_the_port_with_its_next_server(rig):
     mine = rig.port(rig.plain())
     first, second = rig.boot(mine, hosts=("a1",)), rig.boot(mode="none", hosts=("b1",))

@@ -40,6 +40,7 @@ def test_f30_a_members_routed_port_gets_bandwidth_on_the_segment_where_it_lands(
     for host in ("a1", "b1"):
         server = client.allocate(rig.request(net, hosts=("a1", "b1"), resources=VCPU))
         rig.assert_on(server, host)
+        assert rig.held(server.server) == {host: VCPU | {BANDWIDTH: 1000}}
         assert "fabric" not in devices(rig, server.ports[0].port)[0]
 
 

@@ -172,6 +172,7 @@ def test_f14_a_stale_inactive_binding_is_no_obstacle(rig, kind):
     rig.assert_on(move(rig, server, kind, "a2"), "a2")
 
 
+@both
 @from_a_host
 def test_f8_a_target_that_cannot_bind_gives_way_to_the_next_with_its_own_providers(
     rig, server, kind

@@ -108,6 +108,7 @@ def test_auto_is_a_conflict_until_neutron_can_allocate_a_network(rig):
     assert addresses(server.ports[0].port)[0].startswith("192.168.")
 
 
+@both
 def test_f5_racing_auto_boots_land_on_the_one_surviving_network(rig):
     rig.world.enable_auto_allocation()
     rivals = []
@@ -120,10 +121,11 @@ def test_f5_racing_auto_boots_land_on_the_one_surviving_network(rig):
     servers = [rig.boot(mode="auto"), *rivals, rig.boot(mode="auto")]
     assert len(servers) == 3
     assert {each.ports[0].port.network_id for each in servers} == {
-        rig.world.state.auto_networks[rig.project]
+        rig.world.network().auto_allocate(rig.project)
     }
 
 
+@both
 def test_f4_several_servers_cannot_share_a_port_or_an_address(rig):
     net = rig.world.add_network(rig.project, "10.0.0.0/24")
     mine = rig.port(net)
@@ -181,6 +183,7 @@ def test_f2_a_full_network_is_named_and_the_other_port_is_deleted(rig):
     request = rig.request(rig.plain(), full)
     with refused(Code.NO_FREE_ADDRESS, "crowded", full.id):
         rig.client.allocate(request)
+    assert rig.world.count("delete_port") == 1
     with refused(Code.ADDRESS_IN_USE, "10.9.0.2"):
         rig.boot(Nic(network_id=full.id, fixed_ips=("10.9.0.2",)))
     rig.assert_gone(request.server, last)

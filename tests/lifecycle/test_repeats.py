@@ -109,11 +109,12 @@ def test_f3_of_two_claimants_one_wins_and_the_loser_leaves_the_port_alone(rig):
     assert rig.world.count("update_port") == 1
 
 
+@both
 def test_f3_a_port_stays_reserved_from_prepare_until_release(rig):
     mine = rig.port(rig.plain())
     first = rig.client.prepare(rig.request(mine))
     with refused(Code.PORT_IN_USE, mine.id):
-        rig.boot(mine)
+        rig.client_of(rig.new_worker()).allocate(rig.request(mine))
     assert mine.id in rig.client.dry_run(rig.request(mine)).refusal
     rig.client.release(first.server)
     assert rig.boot(mine).ports
@@ -138,6 +139,17 @@ def test_f31_the_loser_of_a_quota_race_keeps_no_port_and_tries_no_host(rig):
         rig.client.allocate(request)
     assert [port.device_id for port in rig.ports()] == [rivals[0].server] * 2
     assert (rig.world.count("update_port"), rig.world.count("replace")) == (2, 0)
+
+
+@both
+def test_f31_two_workers_that_create_at_once_have_one_winner(rig):
+    net = rig.plain()
+    rig.world.set_quota(rig.project, 3)
+    rig.world.before("create_port", meeting(4), times=4)
+    [winner], [error] = race(rig, [rig.request(net, net, resources=VCPU) for _ in range(2)])
+    assert error.code is Code.OVER_QUOTA
+    assert [port.device_id for port in rig.ports()] == [winner.server] * 2
+    assert (rig.world.count("delete_port"), rig.world.count("update_port")) == (1, 2)
 
 
 @pytest.mark.parametrize("routed", [False, True])

@@ -46,6 +46,7 @@ def test_f11_across_segments_the_port_trades_all_its_addresses(rig, a, b):
     rig.assert_on(moved, "b1")
 
 
+@both
 def test_f11_an_address_that_the_user_chose_is_never_dropped(rig):
     chosen = Nic(network_id=rig.routed().id, fixed_ips=("10.1.0.9",))
     server = rig.boot(chosen, hosts=("a1", "b1", "a2"))
@@ -116,6 +117,7 @@ def test_f12_when_every_host_fails_a_boot_leaves_only_the_users_port(rig):
     assert rig.world.port(mine.id).fixed_ips == ()
 
 
+@both
 @pytest.mark.parametrize("hosts", [("a1", "a2", "b1", "b2"), ()], ids=["named", "any"])
 def test_f12_the_reschedule_after_the_last_host_releases_the_server(rig, hosts):
     mine = rig.port(rig.plain())

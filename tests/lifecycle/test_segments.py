@@ -39,8 +39,10 @@ def test_f6_a_full_segment_is_never_tried_and_a_full_network_is_named(rig, aggre
     assert rig.world.count("create_port") == 1
 
 
+@both
 def test_f6_a_named_host_on_a_full_segment_is_passed_over(rig, aggregates):
-    net = rig.routed(a=[Sub("10.1.0.0/24", size=0)])
+    net = rig.routed(a=ONE_IN_A)
+    rig.port(net, fixed_ips=in_subnet(net, 0))
     assert rig.boot(net, hosts=("a1", "b1")).host == "b1"
     assert tried(rig) == ["b1"]
     with refused(Code.NO_FREE_ADDRESS, net.id):
@@ -132,6 +134,7 @@ def test_f8_binding_failed_inside_a_200_fails_the_host(rig):
     assert addresses(rig.ports()[0])[0].startswith("10.2.")
 
 
+@both
 def test_f9_a_deferred_port_that_is_bound_with_no_address_fails_the_host(rig):
     rig.world.on("update_port", lambda call: replace(call.run(), fixed_ips=()), when=binds_on("a1"))
     rig.assert_on(rig.boot(rig.routed(), hosts=("a1", "a2")), "a2")
@@ -144,6 +147,7 @@ def test_f9_a_port_that_wants_no_address_binds_without_one(rig):
     assert rig.ports()[0].fixed_ips == ()
 
 
+@both
 def test_f7_finding_no_host_ten_times_over_leaves_nothing(rig):
     net = rig.plain()
     mine = rig.port(net)
@@ -151,6 +155,7 @@ def test_f7_finding_no_host_ten_times_over_leaves_nothing(rig):
     for _ in range(10):
         with refused(Code.NO_VALID_HOST):
             rig.client.allocate(request)
+    assert rig.world.count("create_port") == 10
     rig.assert_gone(request.server, mine)
     assert rig.boot(mine).ports[0].port.id == mine.id
 

@@ -1,4 +1,4 @@
-"""Run `test_lifecycle.py` against the real nova-network, on a RabbitMQ of its own.
+"""Run `test_lifecycle.py` against Nova 20's nova-network, on a RabbitMQ of its own.
 
     micromamba create -y -p PREFIX -c conda-forge python=3.7 pip
     PREFIX/bin/python -m pip install -r tests/legacy/requirements.txt
@@ -9,6 +9,7 @@ rabbitmq-server.
 """
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -16,8 +17,10 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -36,17 +39,32 @@ network_manager = nova.network.manager.FlatManager
 fake_network = true
 force_dhcp_release = false
 firewall_driver = nova.virt.firewall.NoopFirewallDriver
-[cells]
-enable = true
 [conductor]
 workers = 1
 [database]
 connection = sqlite:///{root}/nova.sqlite
 [api_database]
 connection = sqlite:///{root}/api.sqlite
+[placement]
+auth_type = none
+endpoint = {placement}
+endpoint_override = {placement}
 [oslo_concurrency]
 lock_path = {root}
 """
+
+
+class Versions(BaseHTTPRequestHandler):
+    """nova-conductor asks for Placement's versions as it starts, and for nothing more here."""
+
+    def do_GET(self) -> None:
+        version = {"id": "v1.0", "status": "CURRENT", "links": [{"rel": "self", "href": ""}]}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"versions": [version]}).encode())
+
+    def log_message(self, *args: object) -> None:
+        """Keep the tests' output clean."""
 
 
 def free_ports(count: int) -> list[int]:
@@ -65,7 +83,13 @@ class RealCell:
         self._root, self._stack = root, stack
         amqp, erlang, epmd = free_ports(3)
         self.url = f"rabbit://guest:guest@127.0.0.1:{amqp}/"
-        (root / "nova.conf").write_text(NOVA_CONF.format(root=root, url=self.url))
+        versions = stack.enter_context(HTTPServer(("127.0.0.1", 0), Versions))
+        threading.Thread(target=versions.serve_forever, daemon=True).start()
+        stack.callback(versions.shutdown)
+        placement = f"http://127.0.0.1:{versions.server_port}"
+        (root / "nova.conf").write_text(
+            NOVA_CONF.format(root=root, url=self.url, placement=placement)
+        )
         (root / "rabbitmq.conf").write_text(
             f"listeners.tcp.1 = 127.0.0.1:{amqp}\ndistribution.listener.interface = 127.0.0.1\n"
         )
@@ -89,13 +113,18 @@ class RealCell:
             if self._start(prefix / "bin/nova-manage", *conf, database, "sync").wait():
                 raise RuntimeError(f"nova-manage {database} sync failed")
         self._wait_for_port(amqp)
-        self._start(prefix / "bin/nova-conductor", *conf)
-        self._start(prefix / "bin/nova-network", *conf)
+        launcher = Path(__file__).with_name("launcher.py").resolve()
+        services = [
+            self._start(prefix / "bin/nova-conductor", *conf),
+            self._start(prefix / "bin/python", "-I", launcher, *conf, name="nova-network"),
+        ]
         transport = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), self.url)
         stack.callback(transport.cleanup)
         target = oslo_messaging.Target(exchange=self.exchange, topic="network")
         self._client = oslo_messaging.get_rpc_client(transport, target, timeout=5)
         for _ in range(30):
+            if any(each.poll() is not None for each in services):
+                raise RuntimeError("a service of Nova's has exited")
             with contextlib.suppress(oslo_messaging.MessagingException):
                 self._call("validate_networks", networks=None)
                 self._client = self._client.prepare(timeout=60)
@@ -103,8 +132,8 @@ class RealCell:
             time.sleep(1)
         raise TimeoutError("nova-network does not answer")
 
-    def _start(self, *command: object) -> subprocess.Popen:
-        with (self._root / f"{Path(str(command[0])).name}.log").open("ab") as log:
+    def _start(self, *command: object, name: str = "") -> subprocess.Popen:
+        with (self._root / f"{name or Path(str(command[0])).name}.log").open("ab") as log:
             process = subprocess.Popen(
                 [str(word) for word in command],
                 cwd=self._root,
@@ -161,6 +190,10 @@ class RealCell:
         )
         self._sql("INSERT INTO instance_info_caches (instance_uuid, deleted) VALUES (?, 0)", server)
 
+    @property
+    def used(self) -> bool:
+        return bool(self._sql("SELECT 1 FROM virtual_interfaces"))
+
     def addresses(self, server: str) -> list[str]:
         rows = self._sql("SELECT address FROM fixed_ips WHERE instance_uuid = ?", server)
         return sorted(address for (address,) in rows)
@@ -174,6 +207,8 @@ def main(prefix: str, *pytest_arguments: str) -> int:
             cell = RealCell(Path(prefix).resolve(), root, stack)
             tests = str(Path(__file__).with_name("test_lifecycle.py"))
             status = pytest.main([tests, *pytest_arguments], plugins=[cell])
+            if not (status or cell.used):
+                raise RuntimeError("the tests never reached the real service")
         finally:
             for log in sorted(root.glob("nova-*.log")) if status else ():
                 print(f"--- {log.name}\n{log.read_text(errors='replace')[-4000:]}")

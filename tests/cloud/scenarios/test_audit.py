@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -136,8 +137,8 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
         return lab.port(lab.shared("fabric"), qos_policy_id=lab.min_bandwidth())
 
     deleted = port()
-    servers = boot_all(lab, [port(), deleted], [port()], [port()], [port()])
-    leaking, lacking, misnamed, healthy = servers
+    servers = boot_all(lab, [port(), deleted], *([port()] for _ in range(4)))
+    leaking, lacking, bare, misnamed, healthy = servers
     before = lab.allocations()
 
     lab.remove("neutron", f"/ports/{deleted['id']}")
@@ -148,6 +149,7 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
     for server in (lacking, misnamed):
         edit(lab.ports(server)[0], binding__profile={})
     set_allocation(lab, GONE, compute)
+    lab.remove("placement", f"/allocations/{bare['id']}")
 
     servers.append({"id": GONE})
     found = about(portctl("audit", "--settle", "1", status=1), *servers)
@@ -155,24 +157,28 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
         ("LEAKED_ALLOCATION", leaking["id"]),
         ("LEAKED_ALLOCATION", GONE),
         ("MISSING_ALLOCATION", lacking["id"]),
+        ("MISSING_ALLOCATION", bare["id"]),
         ("WRONG_ALLOCATION_KEY", misnamed["id"]),
     }
     portctl("repair", *ids(found), "--apply", "--settle", "0", account="service", status=0)
 
     after = lab.allocations()
     assert GONE not in after
-    for server in (lacking, misnamed, healthy):
+    for server in (lacking, bare, misnamed, healthy):
         assert after[server["id"]] == before[server["id"]]
     assert after[leaking["id"]] == {
         key: {BANDWIDTH: 1_000_000} if BANDWIDTH in held else held
         for key, held in before[leaking["id"]].items()
     }
-    for server in (leaking, lacking, misnamed, healthy):
+    for server in (leaking, lacking, bare, misnamed, healthy):
         lab.assert_bandwidth_held(server)
+    assert lab.admin("GET", "placement", f"/allocations/{bare['id']}")["project_id"] == lab.project
+    assert portctl("audit", "--server", GONE, status=0).rows == []
     assert about(portctl("audit", "--settle", "0", status=None), *servers) == []
 
 
-def test_f24_only_the_orphan_is_deleted(lab, portctl):
+@pytest.mark.parametrize("released", [False, True])
+def test_f24_only_the_orphan_is_deleted(lab, portctl, released):
     overlay = lab.shared("overlay0")
     vip, building = lab.port(overlay), {"id": GONE.replace("9", "7")}
     conf = Configuration("portctl", [])
@@ -188,9 +194,11 @@ def test_f24_only_the_orphan_is_deleted(lab, portctl):
         )
         client.bind(GONE, [Candidate(host="a1", claimed=True, zone="nova")])
         client.commit(GONE)
-        lab.inject({"match": f"^DELETE /v2.0/ports/{orphan.id}", "action": "refuse", "times": -1})
-        assert client.release(GONE).debts
-        lab.heal()
+        if released:
+            delete = f"^DELETE /v2.0/ports/{orphan.id}"
+            lab.inject({"match": delete, "action": "refuse", "times": -1})
+            assert client.release(GONE).debts
+            lab.heal()
 
         found = about(portctl("audit", "--settle", "0", status=1), building, {"id": GONE})
         assert [(row["port"], row["repair"]) for row in found] == [(orphan.id, "delete-port")]
@@ -245,6 +253,11 @@ def test_capacity_drain_plan_and_check_segment(lab, portctl):
         [2, 5, 0, 5, 5, "addresses"],
     ]
 
+    dry_run = ["allocate", "new", "--project", lab.project, "--nic", f"net-id={network['id']}"]
+    sent = len(lab.calls("^(POST|PUT|DELETE) "))
+    assert portctl(*dry_run, "--host", "b2", "--dry-run", status=0).rows["host"] == "b2"
+    assert len(lab.calls("^(POST|PUT|DELETE) ")) == sent
+
     plan = {row["server"]: row for row in portctl("drain-plan", "a1", status=None).rows}
     assert plan[pinned["id"]]["targets"] == ["a2"]
     assert plan[free["id"]]["targets"] == ["a2", "b1", "b2"]
@@ -265,3 +278,24 @@ def test_capacity_drain_plan_and_check_segment(lab, portctl):
     assert len(lab.find("ports", network_id=network["id"])) == 2
 
     assert portctl("audit", account="demo", status=3).rows == []
+
+
+def test_a_drain_plan_keeps_an_anti_affinity_group_apart(lab, portctl):
+    fields = {"name": lab.name, "policy": "anti-affinity"}
+    group = lab.user.create("nova", "/os-server-groups", "server_group", **fields)
+    lab.undo.callback(lab.remove, "nova", f"/os-server-groups/{group['id']}")
+    wanted = {"name": lab.name, "imageRef": lab.image, "flavorRef": "small", "networks": "none"}
+    body = {"server": wanted, "os:scheduler_hints": {"group": group["id"]}}
+
+    def boot():
+        server = lab.user("POST", "nova", "/servers", body)["server"]
+        lab.nics[server["id"]] = Counter()
+        return lab.active(server)
+
+    leaving, peer = boot(), boot()
+    free = sorted(RACKS.keys() - {host_of(leaving), host_of(peer)})
+    (row,) = about(portctl("drain-plan", host_of(leaving), status=None), leaving)
+    assert row["targets"] == free
+    without = [f"--without={host}" for host in free]
+    (row,) = about(portctl("drain-plan", host_of(leaving), *without, status=1), leaving)
+    assert row["reason"] == "SERVER_GROUP"

@@ -96,7 +96,11 @@ def add_server(parser: argparse.ArgumentParser) -> None:
 
 def add_hosts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--host", action="append", default=[], help="try only these, in order; may be repeated"
+        "--host",
+        action="extend",
+        type=lambda text: [each.strip() for each in text.split(",")],
+        default=[],
+        help="try only these, in order; may be repeated, or joined by commas",
     )
 
 

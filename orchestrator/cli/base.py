@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,14 @@ class Command(command.Command):
     def warn(self, line: str) -> None:
         """Print a remark on standard error."""
         print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
+
+    def quote(self, *words: str) -> str:
+        """Another command, as it must be typed to reach the same ledger and cloud."""
+        options = self.app.options
+        same = [word for each in options.config_file for word in ("--config-file", each)]
+        same += [word for each in options.config_dir for word in ("--config-dir", each)]
+        same += ["--os-cloud", options.os_cloud] if options.os_cloud else []
+        return f"`{shlex.join(['portctl', *words, *same])}`"
 
     @functools.cached_property
     def conf(self) -> "Configuration":

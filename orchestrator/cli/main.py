@@ -163,6 +163,8 @@ class Portctl(app.App):
                 return name
         if family := self._family(words[0]):
             raise UsageError(f"Name one of these commands: {', '.join(family)}.")
+        if words[0].startswith("-"):
+            raise UsageError(f"{words[0]!r} is not an option that can come before the command.")
         near = difflib.get_close_matches(words[0], COMMANDS, n=1)
         hint = f" Did you mean {near[0]}?" if near else ""
         raise UsageError(f"{words[0]!r} is not a command.{hint}")

@@ -25,17 +25,18 @@ class Operating(base.ShowOne):
             hand_off = self.operate(parsed_args)
         except PortError as error:
             if error.code in ABOUT_HOSTS or error.code.action is Action.NEXT_HOST:
-                error.add_note(f"`portctl explain {server}` gives the cause for each host.")
+                error.add_note(f"{self.quote('explain', server)} gives the cause for each host.")
             elif error.code in (Code.IN_PROGRESS, Code.DEADLINE_EXCEEDED):
-                error.add_note(f"`portctl history --server {server}` shows how far it got.")
+                error.add_note(f"{self.quote('history', '--server', server)} shows how far it got.")
+            elif error.code is Code.PROJECT_NOT_FOUND:
+                error.add_note("--project takes an id, not a name.")
             raise
         except KeyboardInterrupt as interrupt:
-            interrupt.add_note(
-                f"If the operation had begun, `portctl operation list --server {server}` shows it."
-            )
+            listing = self.quote("operation", "list", "--server", server)
+            interrupt.add_note(f"If the operation had begun, {listing} shows it.")
             raise
         for owed in hand_off.debts:
             self.warn(f"Still owed: {views.debt(owed)}")
         if hand_off.debts:
-            self.warn("A running conductor keeps trying; `portctl recover` tries now.")
+            self.warn(f"A running conductor keeps trying; {self.quote('recover')} tries now.")
         return views.one(views.server(hand_off))

@@ -120,3 +120,7 @@ def test_a_closed_pipe_is_not_worth_a_word():
     os.close(writer)
     result = finish(process)
     assert (result.code, result.err) == (141, "")
+
+
+def test_a_commands_option_is_not_taken_for_a_command(portctl):
+    portctl("-f", "json", "list").refused(2, "'-f' is not an option that can come before")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 
 import pytest
 
@@ -158,3 +159,19 @@ def test_a_silent_neutron_is_exit_3(cloud, routed, allocate):
 def test_a_bad_value_is_named_before_any_write(portctl, cloud, project, words, code, named):
     portctl("allocate", "web", "--project", project, *words).refused(code, named)
     assert cloud.writes == []
+
+
+def test_hosts_may_be_joined_by_commas(portctl, routed, allocate):
+    assert allocate("web", routed, "--host", "b2, a1", "--host", "b1").json["host"] == "b2"
+    assert portctl("reschedule", "web", "-f", "json").json["host"] == "a1"
+
+
+def test_the_command_in_a_hint_works_as_it_is_printed(portctl, routed, allocate):
+    hint = allocate("web", routed, "--host", "nowhere").err.split("`")[1]
+    explained = portctl.bare(*shlex.split(hint)[1:])
+    assert explained.code == 0 and "nowhere" in explained.out
+
+
+def test_a_project_must_be_named_by_id(portctl, cloud):
+    result = portctl("allocate", "web", "--project", "demo", "--nic", "none")
+    result.refused(1, "PROJECT_NOT_FOUND", "takes an id")

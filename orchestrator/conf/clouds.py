@@ -46,7 +46,16 @@ def _parse(path: str) -> dict[str, Any]:
         raise PortError(
             Code.MISCONFIGURED, f"{path} must hold `clouds:`, with each cloud indented under it."
         )
-    return dict(found)
+    return _filled(found)
+
+
+def _filled(node: dict[str, Any]) -> dict[str, Any]:
+    """A key with nothing after it is not set. The SDK would take None for its value."""
+    return {
+        key: _filled(each) if isinstance(each, dict) else each
+        for key, each in node.items()
+        if each is not None
+    }
 
 
 def _spaced(line: str) -> str:

@@ -13,6 +13,8 @@ from orchestrator.conf import saved
 _B = f"[{saved.BLANKS}]*"
 _SECTION = re.compile(rf"\[{_B}(.*?){_B}\]{_B}([#;].*)?")
 _ASSIGNMENT = re.compile(rf"([\w.-]+){_B}(=|:(?!//)){_B}(.*)")
+_COMMENT = re.compile(r"\s#|(^|\s)[#;]\s")
+_QUOTED = re.compile("\".*\"|'.*'|\u201c.*\u201d")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Setting:
 def _tidy(text: str) -> Iterator[str]:
     """To oslo.config an indented line continues the value above, even if it is an option."""
     previous = ""
-    for raw in text.split("\n"):
+    for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip(saved.BLANKS)
         indented = not raw.startswith(line[:1])
         if section := _SECTION.fullmatch(line):
@@ -36,10 +38,24 @@ def _tidy(text: str) -> Iterator[str]:
         elif line.startswith(("#", ";")):
             yield line
         elif (option := _ASSIGNMENT.fullmatch(line)) and not (indented and previous.endswith(",")):
-            yield f"{option[1].lower()}={option[3]}"
+            yield _assignment(number, option[1].lower(), option[3])
         else:
             yield f" {line}" if indented else line
         previous = line
+
+
+def _assignment(number: int, name: str, value: str) -> str:
+    if value == "<None>":  # How the sample spells an option that is not set.
+        return ""
+    # oslo.config would take it for part of the value: of a password, or of the ledger's path.
+    if _COMMENT.search(value) and not _QUOTED.fullmatch(value):
+        raise iniparser.ParseError(
+            f"a comment cannot follow {name}. Give it a line of its own, or, if it is part of "
+            "the value, put the value in quotes",
+            number,
+            "",
+        )
+    return f"{name}={value}"
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ _MARKS = {
 }
 _CURLY_QUOTED = re.compile("[\u201c\u201e](.*)[\u201d\u201c]|\u2018(.*)\u2019")
 _UUID = re.compile(r"[0-9a-f]{8}-?([0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
+_KEYWORD_OPTIONS = ("auth_type", "backend", "interface", "stage", "valid_interfaces")
 
 
 def read(path: str) -> str:
@@ -50,7 +51,10 @@ def _encoding(data: bytes) -> str:
 
 
 def value(name: str, text: str) -> str:
-    """Without a word processor's quotes; and an id in lower case, as Keystone compares it."""
+    """Without a word processor's quotes; and a keyword or an id in lower case."""
     if quoted := _CURLY_QUOTED.fullmatch(text):
         text = quoted[1] or quoted[2] or ""
-    return text.lower() if name.endswith("_id") and _UUID.fullmatch(text) else text
+    # Keystone's first domain has the name Default, and the id default.
+    is_id = name.endswith("_id") and _UUID.fullmatch(text)
+    is_default = name.endswith("domain_id") and text.lower() == "default"
+    return text.lower() if is_id or is_default or name in _KEYWORD_OPTIONS else text

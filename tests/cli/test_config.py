@@ -3,6 +3,7 @@
 import pytest
 
 from flows.errors import PortError
+from orchestrator.clients import sessions
 from orchestrator.conf.clouds import Clouds
 from orchestrator.conf.loading import Configuration
 
@@ -46,6 +47,7 @@ SAVED_INI = SAVED | {
     "indented": lambda text: text.replace("\n", "\n  ").encode(),
     "one-indented": lambda text: text.replace("username", "\tusername").encode(),
     "sections": lambda text: text.replace("[n", "[ N").replace("DEFAULT]", "default] #").encode(),
+    "keyword-case": lambda text: text.replace("= password", "= Password").encode(),
     "names": lambda text: text.replace("max_attempts =", "MAX_ATTEMPTS:").encode(),
 }
 
@@ -90,6 +92,38 @@ def test_clouds_yaml_reads_the_same_however_it_was_saved(clouds, save):
     }
 
 
+def test_the_domain_id_default_and_keywords_may_have_capitals(clouds):
+    auth = "{user_domain_id: Default, project_domain_name: Default, username: Default}"
+    clouds.write_text(f"clouds:\n  mine:\n    interface: Public\n    auth: {auth}\n")
+    assert Clouds().cloud_config["clouds"]["mine"] == {
+        "interface": "public",
+        "auth": {
+            "user_domain_id": "default",
+            "project_domain_name": "Default",
+            "username": "Default",
+        },
+    }
+
+
+def test_a_key_with_no_value_is_not_set(clouds):
+    clouds.write_text(YAML.replace(" one", "") + "      auth_url: http://127.0.0.1/v3\n")
+    assert sessions.from_clouds_yaml("mine")["neutron"].region_name is None
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("a#b;c", "a#b;c"),
+        ("#a", "#a"),
+        ('"a # b"', "a # b"),
+        ("'a ; b'", "a ; b"),
+        ("<None>", None),
+    ],
+)
+def test_what_is_no_comment_is_the_value(load, written, read):
+    assert load(f"[neutron]\nregion_name = {written}\n").neutron.region_name == read
+
+
 def test_a_list_may_still_run_over_lines(load):
     conf = load("[DEFAULT]\ndefault_log_levels = a=WARN,\n  b=INFO\n")
     assert conf.warnings == []
@@ -102,6 +136,10 @@ def test_a_list_may_still_run_over_lines(load):
         (f"password = {SECRET}\n", "Section must be started"),
         ("[neutron\n", "line 1: Invalid section"),
         (f"[neutron]\n\npassword = {SECRET}é\n".encode("latin-1"), "line 3: this is not UTF-8"),
+        (f"[neutron]\npassword = {SECRET}  # new\n", "line 2: a comment cannot follow password"),
+        (f'[neutron]\npassword = "{SECRET}" ; new\n', "line 2: a comment cannot follow"),
+        ("[neutron]\n\nregion_name = # none\n", "line 3: a comment cannot follow"),
+        ("[database]\nconnection = sqlite://\t#mine\n", "a comment cannot follow connection"),
         ("[conductor]\nmax_attempts = many\n", "[conductor] max_attempts cannot be 'many'"),
         ("[conductor]\nmax_attempts = 0\n", "[conductor] max_attempts cannot be '0'"),
         (f"[conductor]\nmax_attempts = 1\n  {SECRET}\n", "[conductor] max_attempts"),

@@ -103,6 +103,10 @@ class Release(Operating):
         hand_off = self.client().release(args.server)
         if hand_off.debts:
             self.exit_code = Exit.FAILED
-        elif not hand_off.request.project_id:
+        elif not (hand_off.request.project_id or self._has_history(hand_off.server)):
             self.warn(f"Nothing is known of server {hand_off.server}, so nothing was released.")
         return hand_off
+
+    def _has_history(self, server: str) -> bool:
+        """A released server's record is gone, but its operations are not."""
+        return any(each.kind != "release" for each in self.client().list_operations(server))

@@ -1,7 +1,6 @@
 """Turn the ports' segments and resource requests into what a scheduler must ask Placement."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,8 +11,8 @@ from flows.job import Job
 from flows.model import Constraints
 from flows.record import PortRecord
 from flows.segments import Judge, Need, Unfit, pools
+from flows.traits import PHYSNET_TRAIT, physnet_trait
 
-PHYSNET_TRAIT = "CUSTOM_PHYSNET_"
 MAX_AGGREGATES = 100  # More would take a query past the 8 KB that web servers accept.
 MAX_NOTED = 100
 
@@ -136,10 +135,7 @@ def _resource_request(
         request = ResourceRequest()
     if segment_ids is None or not request.groups:
         return request
-    traits = {
-        PHYSNET_TRAIT + re.sub("[^0-9A-Za-z]+", "_", name).upper()
-        for name in _physical_networks(network, segment_ids)
-    }
+    traits = {physnet_trait(name) for name in _physical_networks(network, segment_ids)}
     return replace(request, groups=tuple(_on(job, group, traits) for group in request.groups))
 
 

@@ -58,7 +58,6 @@ class Net:
     id: str
     name: str = ""
     project_id: str = ""
-    shared: bool = False
     external: bool = False
     port_security_enabled: bool = True
     dns_domain: str = ""

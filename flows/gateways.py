@@ -120,7 +120,7 @@ class Placement(Protocol):
         """The aggregate that holds the segment's hosts; an IPv6-only segment has none."""
 
     def physnet_traits(self) -> set[str]:
-        """Every trait that starts with CUSTOM_PHYSNET_."""
+        """Every trait that names a physical network, or the tunnels."""
 
     def candidates(
         self,

@@ -1,9 +1,10 @@
 """Between the ledger's record and the hand-off that callers get."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from flows.facts import Net
+from flows.gateways import Network
 from flows.model import Constraints, HandedPort, HandOff, Owed
 from flows.record import PortRecord, Record
 
@@ -62,6 +63,32 @@ def _trimmed(network: Net, subnet_ids: set[str]) -> Net:
         network,
         segments=(),
         subnets=tuple(subnet for subnet in network.subnets if subnet.id in subnet_ids),
+    )
+
+
+def refreshed(network: Network, known: HandOff, port_ids: Collection[str]) -> HandOff | None:
+    """With only these ports, as they are now. None if that takes more than `known` has."""
+    entries = [each for each in known.ports if each.port.id in port_ids]
+    if len(entries) < len(port_ids):
+        return None
+    found = network.ports(port_ids)
+    subnets = {subnet.id for each in known.networks for subnet in each.subnets}
+    if len(found) < len(entries) or any(
+        port.device_id != known.server or not {ip.subnet_id for ip in port.fixed_ips} <= subnets
+        for port in found.values()
+    ):
+        return None
+    floating = network.floating_ips(port_ids)
+    return replace(
+        known,
+        ports=tuple(
+            replace(
+                each,
+                port=found[each.port.id],
+                floating_ips=tuple(ip for ip in floating if ip.port_id == each.port.id),
+            )
+            for each in entries
+        ),
     )
 
 

@@ -99,7 +99,7 @@ class Shortlist:
             return Choice(candidate, spots, tuple(itertools.islice(self._queue, MAX_ALTERNATES)))
         raise constraints.refusal(
             list(self._causes.values()),
-            self._job.constraints.reason or "no host that is left has room for the server",
+            "no host that is left has room for the server" + _guarantees(self._job.constraints),
         )
 
     def _read_more(self) -> bool:
@@ -168,8 +168,12 @@ def named_hosts(
             shortlist.rule_out(host, shortlist.unfit(host) or lacks_resources(wanted))
 
 
+def _guarantees(wanted: Constraints) -> str:
+    return f", and {wanted.reason}" if wanted.groups else ""
+
+
 def lacks_resources(wanted: Constraints) -> PortError:
-    reason = f", and {wanted.reason}" if wanted.groups else ""
+    reason = _guarantees(wanted)
     return PortError(Code.CLAIM_REFUSED, f"the resources that the server needs are taken{reason}")
 
 

@@ -127,7 +127,7 @@ class SandboxWorld(Builder):
     def _made(self, network_id: str, specs: Sequence[str | Sub]) -> Net:
         """With its subnets in the order given, as on the doubles."""
         net = self.cloud.network().networks([network_id], fresh=True)[network_id]
-        if net.shared:
+        if self.cloud.network().shared_with("network", "*", [net.id]):
             self._public.append(net.id)
         order = [sub(each).cidr for each in specs]
         subnets = sorted(net.subnets, key=lambda each: order.index(each.cidr))

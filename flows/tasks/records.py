@@ -28,7 +28,9 @@ def repeats(job: Job, request: Request) -> bool:
             f"Server {job.server} already exists with other "
             "NICs, project or security groups; release it first.",
         )
-    return True
+    # A caller may start the hold at stage `compute`, which makes nothing, and ask for more later.
+    only_announced = stored.max_stage is Stage.COMPUTE and not (record.placed or record.ports)
+    return not (only_announced and request.max_stage is not Stage.COMPUTE and record.held)
 
 
 def live_record(job: Job) -> Record:

@@ -32,6 +32,9 @@ class Cache(Generic[K, V]):
 
         return self.get_many([key], load_one, fresh=fresh).get(key)
 
+    def put(self, key: K, value: V) -> None:
+        self.get(key, lambda: value, fresh=True)
+
     def get_many(
         self, keys: Iterable[K], load: Callable[[list[K]], Mapping[K, V]], *, fresh: bool = False
     ) -> dict[K, V]:

@@ -1,11 +1,14 @@
 """Nova's API, which a cloud need not have."""
 
 from orchestrator.clients.cache import Cache
-from orchestrator.clients.http import Transport, addressable, path
+from orchestrator.clients.http import Reply, Transport, addressable, path
 
 
 class NovaTransport(Transport):
     service = "Nova"
+
+    def _foreign(self, reply: Reply) -> bool:
+        return "itemNotFound" not in reply.body
 
 
 class Nova:
@@ -28,11 +31,7 @@ class Nova:
     def _read_computes(self) -> frozenset[str]:
         if not self.present():
             return frozenset()
-        reply = self.transport.call(
-            "GET", "/os-services", query={"binary": "nova-compute"}, expect=(404,)
-        )
+        reply = self.transport.call("GET", "/os-services", query={"binary": "nova-compute"})
         return frozenset(
-            service["host"]
-            for service in (reply["services"] if reply.ok else ())
-            if service["state"] == "up"
+            service["host"] for service in reply["services"] if service["state"] == "up"
         )

@@ -26,7 +26,7 @@ from orchestrator.store.rows import Operation, Outcome
 LOG = logging.getLogger(__name__)
 
 JOIN_SECONDS = 2.0  # How long a call waits for another's operation before it is told to repeat.
-POLL_SECONDS = 0.05
+FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
 DAMAGE_PAUSE = 900.0
 
@@ -105,7 +105,7 @@ class Runner:
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
         key, arguments = call.key, documents.dump(call.arguments)
-        patience, seen = self.pace.now() + JOIN_SECONDS, False
+        patience, pause, seen = self.pace.now() + JOIN_SECONDS, FIRST_POLL, False
         while True:
             late = self.pace.now() > call.deadline
             if not (late or seen) and (lease := self.journal.begin(self._operation(call, context))):
@@ -142,7 +142,8 @@ class Runner:
                 continue
             if self.pace.now() > patience:
                 raise InProgress(call.server, key)
-            self.pace.sleep(POLL_SECONDS)
+            self.pace.sleep(pause)
+            pause = min(1.5 * pause, LONGEST_POLL)
 
     def _replace_dead_worker(self, other: Operation, same: Call | None, context: Context) -> bool:
         """With no service running, as for `portctl` alone, nobody else would."""

@@ -19,6 +19,14 @@ OPTIONS: list[cfg.Opt] = [
         help="Seconds to wait for a bind or a commit. After that the boot fails.",
     ),
     cfg.IntOpt(
+        "max_concurrent_boots",
+        default=3,
+        min=0,
+        help="Boot requests that one conductor process prepares, schedules and binds at once. "
+        "Others wait in order, for 40 seconds at most, and one that takes over 8 seconds no "
+        "longer counts. 0 is no limit.",
+    ),
+    cfg.IntOpt(
         "max_scheduling_rounds",
         default=5,
         min=1,

@@ -1,7 +1,7 @@
 """A boot before it has a host: prepare the ports, then ask the scheduler within their limits."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nova import exception
@@ -63,6 +63,18 @@ class Boot:
     def __init__(self, link: Link, holds: Holds, context: Any, builds: Sequence[Build]) -> None:
         self._link, self._holds, self._context = link, holds, context
         self.builds = {build.server: build for build in builds}
+
+    def announce(self) -> None:
+        """Start the holds, with no port yet, so that this conductor's death would be noticed."""
+        for build in self.builds.values():
+            if build.request and self._link.answering():
+                build.open = True
+                try:
+                    self._link.client(self._context).prepare(
+                        replace(build.request, max_stage=Stage.COMPUTE)
+                    )
+                except PortError:
+                    return  # The real `prepare` will meet the same, and knows what to do.
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         """Nova buries the servers in cell0 if this raises, so by then their ports must be free."""

@@ -11,10 +11,12 @@ from nova.network import model
 from oslo_concurrency import lockutils
 from oslo_log import log
 
+from flows import hand_off
 from flows.errors import Action, Code, PortError
 from flows.facts import Port
 from flows.model import HAND_OFF_VERSION, Candidate, HandOff, Stage
 from orchestrator import compute
+from orchestrator.clients.cache import Cache
 from orchestrator.clients.cloud import Cloud
 from orchestrator.nova import translate, vifs
 from orchestrator.nova.aftercare import AftercareManager
@@ -23,6 +25,7 @@ from orchestrator.rpc import wire
 
 LOG = log.getLogger(__name__)
 
+RECENT_SECONDS = 10.0  # For so long a hand-off's networks and subnets are trusted.
 _ANOTHER_HOST_MAY_DO = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED}
 
 
@@ -30,6 +33,7 @@ class ComputeManager(AftercareManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._hand_offs: dict[str, HandOff] = {}
+        self._recent: Cache[str, HandOff] = Cache(RECENT_SECONDS, size=200)
 
     @functools.cached_property
     def _cloud(self) -> Cloud:
@@ -68,6 +72,7 @@ class ComputeManager(AftercareManager):
         # Taken out, so that a stock conductor cannot pass it on to the next host.
         if given := filter_properties.pop(translate.MARK, None):
             self._hand_offs[instance.uuid] = wire.decode(given, HandOff, "hand-off")
+            self._recent.put(instance.uuid, self._hand_offs[instance.uuid])
         try:
             super()._build_and_run_instance(
                 context,
@@ -161,6 +166,7 @@ class ComputeManager(AftercareManager):
             raise exception.BuildAbortException(
                 instance_uuid=instance.uuid, reason=error.message
             ) from error
+        self._recent.put(instance.uuid, done)
         info = vifs.network_info(context, done)
         if info.json() != instance.get_network_info().json():
             with lockutils.lock(f"refresh_cache-{instance.uuid}"):
@@ -169,3 +175,27 @@ class ComputeManager(AftercareManager):
             vifs.add_rows(context, instance, done)
             instance.system_metadata["network_allocated"] = "True"
         return info
+
+    def external_instance_event(self, context: Any, instances: Any, events: Any) -> None:
+        """Each bind comes back as a `network-changed`, on which Nova would spend seven calls."""
+        changes = [each for each in events if each.name == "network-changed"]
+        super().external_instance_event(
+            context, instances, [each for each in events if each not in changes]
+        )
+        for instance in instances:
+            own = [each for each in changes if each.instance_uuid == instance.uuid]
+            if own and not self._refresh(context, instance, {each.tag for each in own}):
+                super().external_instance_event(context, instances, own)
+
+    def _refresh(self, context: Any, instance: Any, port_ids: set[str]) -> bool:
+        """Whether two calls and a recent hand-off were enough to bring these VIFs up to date."""
+        known = self._recent.get(instance.uuid, lambda: None)
+        with (
+            contextlib.suppress(PortError, exception.NotFound),
+            lockutils.lock(f"refresh_cache-{instance.uuid}"),
+        ):
+            if known and (
+                now := hand_off.refreshed(self._cloud.network(context.global_id), known, port_ids)
+            ):
+                return vifs.update(context, instance, now)
+        return False

@@ -20,6 +20,7 @@ from orchestrator.nova import hand_over, holds, sweep, translate, versions
 from orchestrator.nova.boot import Boot, Build
 from orchestrator.nova.link import CONF, OPTIONS, Link
 from orchestrator.nova.moves import Move
+from orchestrator.nova.turns import Turns
 
 LOG = log.getLogger(__name__)
 
@@ -88,13 +89,20 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def __init__(self, link: Link, held: holds.Holds) -> None:
         super().__init__()
         self._link, self._holds = link, held
+        self._turns = Turns(OPTIONS.max_concurrent_boots)
         self.scheduler, self.query_client = self.query_client, _Scheduler()  # type: ignore[has-type]
         self.compute_rpcapi = _Computes(self, link)
 
     @contextlib.contextmanager
     def _booting(self, context: Any, builds: list[Build]) -> Iterator[None]:
         boot = Boot(self._link, self._holds, context, builds)
-        with self._holds.holding(list(boot.builds)), contextlib.closing(boot), _CURRENT.doing(boot):
+        new = builds[0].request is not None  # A reschedule has had its turn.
+        with (
+            self._holds.holding(list(boot.builds)),
+            contextlib.closing(boot),
+            self._turns.taking(boot.announce) if new else contextlib.nullcontext(),
+            _CURRENT.doing(boot),
+        ):
             yield
 
     def _holdbacks(self, context: Any) -> dict[str, bool]:

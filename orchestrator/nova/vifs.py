@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nova import objects
+from nova.compute import utils as compute_utils
 from nova.network import constants, model, neutron
 
 from flows.model import HandOff
@@ -95,6 +96,21 @@ def network_info(context: Any, hand_off: HandOff) -> Any:
 def cache(context: Any, instance: Any, info: Any) -> None:
     """Raises InstanceNotFound if the server has been deleted."""
     neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
+
+
+def update(context: Any, instance: Any, hand_off: HandOff) -> bool:
+    """Replace these ports' VIFs in the cache as it now stands. False if it lacks one of them."""
+    compute_utils.refresh_info_cache_for_instance(context, instance)
+    old, new = (
+        instance.get_network_info(),
+        {vif["id"]: vif for vif in network_info(context, hand_off)},
+    )
+    if not new.keys() <= {vif["id"] for vif in old}:
+        return False
+    info = model.NetworkInfo(new.get(vif["id"], vif) for vif in old)
+    if info.json() != old.json():
+        cache(context, instance, info)
+    return True
 
 
 def add_rows(context: Any, instance: Any, hand_off: HandOff) -> None:

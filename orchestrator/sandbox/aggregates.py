@@ -53,6 +53,14 @@ def _make_app(placement: Adapter) -> flask.Flask:
     def find(number: int) -> Json:
         return aggregates.get(number) or flask.abort(404)
 
+    @app.errorhandler(404)
+    def missing(_error: object) -> tuple[Json, int]:
+        return {"itemNotFound": {"code": 404, "message": "Not found."}}, 404
+
+    @app.get("/os-services")
+    def services() -> Json:
+        return {"services": []}
+
     @app.get("/os-aggregates")
     def index() -> Json:
         return {"aggregates": list(aggregates.values())}

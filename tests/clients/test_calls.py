@@ -89,6 +89,8 @@ def test_a_proxys_404_is_an_outage_and_never_means_gone(mock, cloud, body):
     mock.routes[""] = 404, body
     network, placement = cloud.network(), cloud.placement()
     for call, *args in (
+        (cloud.nova().has, "vm"),
+        (cloud.nova().compute_hosts,),
         (network.ports_of, "vm"),
         (network.create_port, NEW),
         (network.update_port, PORT, PortChange(host="h1")),

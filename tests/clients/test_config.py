@@ -89,8 +89,8 @@ def test_a_cloud_of_clouds_yaml_serves_every_service(mock, configured, tmp_path,
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(path))
     cloud = Cloud.from_conf(configured(""), "mine")
     assert (cloud.has_credentials, mock.logins) == (True, 0)
-    mock.routes["/traits"] = 200, {"traits": ["T"]}
-    assert cloud.placement().physnet_traits() == {"T"}
+    mock.routes["/traits"] = 200, {"traits": ["CUSTOM_GPU", "CUSTOM_NETWORK_TUNNEL_PROVIDER"]}
+    assert cloud.placement().physnet_traits() == {"CUSTOM_NETWORK_TUNNEL_PROVIDER"}
     with pytest.raises(PortError, match="a cloud named 'other'"):
         Cloud.from_conf(configured(""), "other")
 

@@ -89,7 +89,6 @@ def test_a_project_can_use_its_own_networks_and_those_shared_with_it(world, netw
     assert network.shared_with("network", project, ids) == {public.id, lent.id}
     assert ids & network.shared_with("network", other) == {public.id}
     found = network.networks(ids)
-    assert {each for each in ids if found[each].shared} == {public.id}
     assert {each for each in ids if found[each].external} == {private.id}
 
 
@@ -97,7 +96,7 @@ def test_a_network_shared_with_the_service_alone_is_not_public(real):
     net = real.add_network(real.add_project())
     real.share("network", net.id, real.sandbox.session.get_project_id())
     assert real.sandbox.neutron.get(f"/networks/{net.id}").json()["network"]["shared"]
-    assert not real.network().networks([net.id], fresh=True)[net.id].shared
+    assert not real.network().shared_with("network", real.add_project(), [net.id])
 
 
 def test_a_subnet_names_its_dhcp_server(real):

@@ -206,13 +206,14 @@ class World(Builder):
             )
             for segment, spec in specs
         )
+        shared = fields.pop("shared", False)
         net = Net(
             id=state.new_id(), project_id=project, subnets=subnets, segments=segments, **fields
         )
         addresses = Addresses(net, [spec.size for _, spec in specs], state.chance)
         state.networks[net.id] = NetworkRow(net, addresses, admin_state_up)
         state.networks_of[project].append(net.id)
-        if net.shared:
+        if shared:
             self.share("network", net.id, "*")
         return net
 
@@ -230,9 +231,6 @@ class World(Builder):
     @atomic
     def share(self, kind: str, object_id: str, project: str) -> None:
         self.state.grants[kind, project].add(object_id)
-        if (kind, project) == ("network", "*"):
-            row = self.state.networks[object_id]
-            row.net = replace(row.net, shared=True)
 
     def set_quota(self, project: str, ports: int) -> None:
         self.state.quotas[project] = ports

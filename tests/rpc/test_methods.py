@@ -100,7 +100,10 @@ def test_a_request_id_that_is_unfit_for_a_header_is_replaced(bus):
     assert uuid.UUID(used.removeprefix("req-"))
 
 
-def test_the_users_token_is_used_but_never_stored_or_logged(bus, caplog):
+def test_the_users_token_is_used_but_never_stored_or_logged(bus, caplog, monkeypatch):
+    # One of oslo.messaging 18.4's debug lines has a broken format, on which pytest would raise.
+    driver = logging.getLogger("oslo_messaging._drivers.amqpdriver")
+    monkeypatch.setattr(driver, "filters", [lambda record: "%(log_msg) " not in record.msg])
     for name in ("", "oslo.messaging", "oslo_messaging", "taskflow", "sqlalchemy.engine"):
         caplog.set_level(logging.DEBUG, name)
     token = bus.world.add_token(bus.project)

@@ -1,6 +1,5 @@
 """Between Neutron's JSON and the facts of `flows`. Each `*_FIELDS` is what a parser reads."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from flows.facts import (
@@ -17,6 +16,7 @@ from flows.facts import (
     Segment,
     Subnet,
 )
+from flows.traits import TUNNEL_TRAIT, physnet_trait
 from orchestrator.clients.http import Json
 
 PORT_FIELDS = (
@@ -45,7 +45,6 @@ NETWORK_FIELDS = (
     "id",
     "name",
     "project_id",
-    "shared",
     "router:external",
     "port_security_enabled",
     "dns_domain",
@@ -128,11 +127,7 @@ def resource_request(port_id: str, body: Json) -> ResourceRequest:
 def policy_request(rules: list[Json], physical_network: str | None) -> ResourceRequest:
     """What Neutron makes of a QoS policy's rules for a normal port."""
     normal = "CUSTOM_VNIC_TYPE_NORMAL"
-    reach = (
-        "CUSTOM_PHYSNET_" + re.sub("[^0-9A-Za-z]+", "_", physical_network).upper()
-        if physical_network
-        else "CUSTOM_NETWORK_TUNNEL_PROVIDER"
-    )
+    reach = physnet_trait(physical_network) if physical_network else TUNNEL_TRAIT
     bandwidth = {
         _BANDWIDTH[rule["direction"]]: rule["min_kbps"]
         for rule in rules
@@ -179,15 +174,12 @@ def segment(body: Json) -> Segment:
     )
 
 
-def network(
-    body: Json, subnets: Iterable[Subnet], segments: Iterable[Segment], *, shared: bool
-) -> Net:
+def network(body: Json, subnets: Iterable[Subnet], segments: Iterable[Segment]) -> Net:
     physical = (each.get("provider:physical_network") for each in body.get("segments") or [body])
     return Net(
         id=body["id"],
         name=body.get("name") or "",
         project_id=body["project_id"],
-        shared=shared,
         external=bool(body.get("router:external")),
         port_security_enabled=body.get("port_security_enabled") is not False,
         dns_domain=body.get("dns_domain") or "",

@@ -51,9 +51,7 @@ class Topology:
         )
         routed = [each["network_id"] for each in subnets if each.get("segment_id")]
         served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
-        # `shared` is also true of a network that is shared with our own project and no other.
-        shared = [each["id"] for each in networks if each.get("shared")]
-        segments, dhcp_ports, grants = together(
+        segments, dhcp_ports = together(
             partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
             partial(
                 listed,
@@ -61,17 +59,14 @@ class Topology:
                 ("id", "fixed_ips", "device_owner", "device_id"),
                 {"network_id": served, "device_owner": ("network:dhcp", "network:distributed")},
             ),
-            partial(self._grants, "network", ["*"], shared),
         )
         servers = _dhcp_servers(dhcp_ports)
-        public = {grant["object_id"] for grant in grants}
         subnets_of, segments_of = _by_network(subnets), _by_network(segments)
         return {
             body["id"]: parse.network(
                 body,
                 (parse.subnet(each, servers) for each in subnets_of[body["id"]]),
                 map(parse.segment, segments_of[body["id"]]),
-                shared=body["id"] in public,
             )
             for body in networks
         }

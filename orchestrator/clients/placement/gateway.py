@@ -7,6 +7,7 @@ from dataclasses import replace
 from flows.errors import Code, PortError
 from flows.facts import Allocation, Resources
 from flows.model import Candidate, Constraints
+from flows.traits import PHYSNET_TRAIT, TUNNEL_TRAIT
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import MAX_QUERY, Json, encode, path, plausible
 from orchestrator.clients.placement import candidates
@@ -49,8 +50,12 @@ class Placement:
         return self._caches.aggregates.get(segment_id, read, fresh=fresh)
 
     def physnet_traits(self) -> set[str]:
-        query = {"name": "startswith:CUSTOM_PHYSNET_"}
-        return set(self.transport.call("GET", "/traits", query=query)["traits"])
+        found = self.transport.call("GET", "/traits", query={"name": "startswith:CUSTOM_"})
+        return {
+            each
+            for each in found["traits"]
+            if each.startswith(PHYSNET_TRAIT) or each == TUNNEL_TRAIT
+        }
 
     def candidates(
         self,

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 import tools
-from harness import BIND, RACKS, addresses, eventually, fault_of, host_of, seed
+from harness import BIND, RACKS, addresses, cloud, eventually, fault_of, host_of, seed
 
 import pci
 
@@ -147,6 +147,7 @@ def test_f13_a_named_host_in_another_rack_is_refused_with_the_port(lab, force):
 def test_a_target_that_is_too_old_is_skipped_and_such_a_source_refused(lab):
     statement = "update services set version = %s where host = 'a2' and `binary` = 'nova-compute'"
     ((current,),) = tools.sql("nova_cell1", "select max(version) from services")
+    lab.faults.callback(cloud.restart, "a2")  # It stops reporting once it has seen that version.
     lab.faults.callback(tools.sql, "nova_cell1", statement, current)
     lab.prefer("a2", "a1")
     stuck, port = boot(lab)

@@ -166,7 +166,8 @@ def restore(job: Job, entry: PortRecord) -> PortRecord:
     if port is None or port.device_id != job.server:
         return entry
     target, standby = record.active, record.standby
-    if target and port.host != target.host and _activate(job, port, target.host):
+    # Neutron cannot activate a binding of a port that has lost its active one: see `put`.
+    if target and port.host not in ("", target.host) and _activate(job, port, target.host):
         port = survey.still_ours(job, entry, read(job, entry))
     drop_inactive_bindings(job, port, but=standby.host if standby else None)
     host = ""

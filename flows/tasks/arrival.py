@@ -30,6 +30,8 @@ class TakeHandOff(PortTask):
             if port.device_id != job.server or port.host not in (entry.port.host, self.given.host):
                 raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been detached or rebound.")
             entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips)))
+        # The user may have given one a floating IP while the server had no host to tell.
+        brought = survey.with_floating_ips(job, [entry for entry in entries if not entry.owned])
         job.networks.update(
             {
                 network.id: network
@@ -44,7 +46,8 @@ class TakeHandOff(PortTask):
         )
         job.keep(
             replace(
-                record.with_ports(*entries), request=replace(record.request, max_stage=Stage.BIND)
+                record.with_ports(*entries, *brought),
+                request=replace(record.request, max_stage=Stage.BIND),
             )
         )
 

@@ -14,7 +14,10 @@ from flows.tasks.base import PortTask, raise_worst
 
 def adopt(job: Job, sighting: Sighting | None) -> bool:
     """Start a record for a server that we never saw, if Neutron has ports of it."""
-    ports = job.insist(job.network.ports_of, job.server)
+    leaving = _leaving(job.found) if job.found else set()
+    ports = [
+        each for each in job.insist(job.network.ports_of, job.server) if each.id not in leaving
+    ]
     if not ports:
         return False
     _check_caller(job, ports)
@@ -32,6 +35,12 @@ def adopt(job: Job, sighting: Sighting | None) -> bool:
     )
     take_in(job, ports, sighting)
     return True
+
+
+def _leaving(record: Record) -> set[str]:
+    """Ports that still name the server only because their clean-up is owed."""
+    owed = (debt.port.seen for debt in record.debts if debt.port and not debt.paid)
+    return {port.id for port in owed if port} - {each.seen.id for each in record.ports if each.seen}
 
 
 def _check_caller(job: Job, ports: Sequence[Port]) -> None:
@@ -53,9 +62,7 @@ def take_in(
     record = job.record
     owned = sighting.ports if sighting else {}
     known = {entry.port.id: entry for entry in record.ports if entry.seen}
-    leaving = {
-        debt.port.seen.id for debt in record.debts if debt.port and debt.port.seen and not debt.paid
-    } - known.keys()
+    leaving = _leaving(record)
     entries = {} if forget_others else dict(known)
     order = {port_id: index for index, port_id in enumerate(dict.fromkeys([*known, *owned]))}
     for port in sorted(ports, key=lambda port: order.get(port.id, len(order))):
@@ -130,6 +137,32 @@ def _as_it_stands(job: Job, placed: Candidate) -> Candidate:
     )
 
 
+def _without_unsighted(job: Job, record: Record, sighting: Sighting) -> Record:
+    """A port that Nova is still attaching waits for the sighting that says whose it is."""
+    known = {entry.key for entry in job.found.ports} if job.found else set()
+    return replace(
+        record,
+        ports=tuple(
+            entry for entry in record.ports if entry.key in known or entry.port.id in sighting.ports
+        ),
+    )
+
+
+def _with_claimed_providers(job: Job, record: Record) -> Candidate | None:
+    """After a move that broke off before its ports were rebound, only Placement knows them."""
+    placed = record.placed
+    groups = [group for entry in record.ports for group in entry.port.resource_request.groups]
+    if not placed or all(group.id in placed.mappings for group in groups):
+        return placed
+    held = job.insist(job.placement.allocation, record.consumer).providers
+    mappings = dict(placed.mappings)
+    for group in groups:
+        fitting = [key for key, each in held.items() if group.resources.keys() <= each.keys()]
+        if len(fitting) == 1:  # Otherwise audit finds the missing key, and can tell them apart.
+            mappings.setdefault(group.id, fitting[0])
+    return replace(placed, mappings=mappings)
+
+
 class Follow(PortTask):
     """Take the caller's word on the server's host and ports, and end the move that it names.
 
@@ -146,10 +179,15 @@ class Follow(PortTask):
         if move and move.id != sighting.move_id:
             return  # Another move has begun since the caller looked.
         record = committed_record(job, sighting)
+        if record.is_novas:
+            record = _without_unsighted(job, record, sighting)
+            job.keep(record)
         if move is None:
             return
-        job.keep(replace(record, move=None))
-        outcomes = job.each(lambda entry: job.briefly(wiring.restore, job, entry), record.ports)
+        job.keep(replace(record, move=None, placed=_with_claimed_providers(job, record)))
+        # Ironic binds to its node, which is not the host that Nova names.
+        ours = [entry for entry in record.ports if entry.port.vnic_type != "baremetal"]
+        outcomes = job.each(lambda entry: job.briefly(wiring.restore, job, entry), ours)
         # A dead source cannot bind, but the port is back there all the same.
         errors = [
             each

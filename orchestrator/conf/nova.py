@@ -23,8 +23,8 @@ OPTIONS: list[cfg.Opt] = [
         default=3,
         min=0,
         help="Boot requests that one conductor process prepares, schedules and binds at once. "
-        "Others wait in order, for 40 seconds at most, and one that takes over 8 seconds no "
-        "longer counts. 0 is no limit.",
+        "Up to 24 others wait in order, for 40 seconds at most, and one that takes over 8 "
+        "seconds no longer counts. 0 is no limit.",
     ),
     cfg.IntOpt(
         "max_scheduling_rounds",

@@ -1,23 +1,21 @@
 """A boot before it has a host: prepare the ports, then ask the scheduler within their limits."""
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nova import exception
 from oslo_log import log
 
 from flows.errors import Code, PortError
-from flows.model import Constraints, HandOff, Request, Stage
-from orchestrator.nova import translate
+from flows.model import HandOff, Request, Stage
+from orchestrator.nova import failing, translate
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.link import OPTIONS, Link
+from orchestrator.nova.scheduling import Select, schedule_within
 from orchestrator.pace import RealPace
 
 LOG = log.getLogger(__name__)
-
-Select = Callable[[Any], list[list[Any]]]
-"""Asks Nova's scheduler with this request spec; gives each server's winner and alternates."""
 
 # Not the user's fault, or a rule that Neutron's policy may waive: stock's path gets its own try.
 _LEFT_TO_NOVA = {
@@ -32,6 +30,10 @@ _LEFT_TO_NOVA = {
 }
 
 
+def _left_to_nova(error: PortError | None) -> bool:
+    return error is not None and (error.retryable or error.code in _LEFT_TO_NOVA)
+
+
 @dataclass
 class Build:
     """One server, from the conductor's getting it to the cast that sends it to a compute."""
@@ -42,19 +44,6 @@ class Build:
     error: PortError | None = None
     selections: list[Any] = field(default_factory=list)
     open: bool = False  # The service may hold something for it that nobody has settled.
-
-
-def schedule_within(
-    select: Select, spec: Any, constraints: Constraints, skip: Collection[str] = ()
-) -> list[list[Any]]:
-    try:
-        return select(translate.constrained(spec, constraints, skip))
-    except exception.NoValidHost as error:
-        if not constraints.reason:
-            raise
-        raise exception.NoValidHost(
-            message=f"No valid host was found: {constraints.reason}."
-        ) from error
 
 
 class Boot:
@@ -102,7 +91,7 @@ class Boot:
         RealPace().map(self._prepare_one, builds)
         ready = [build.prepared for build in builds if build.prepared]
         for build in builds:
-            if (error := build.error) and (error.retryable or error.code in _LEFT_TO_NOVA):
+            if (error := build.error) and _left_to_nova(error):
                 # A port that is still being made would take the very address that Nova asks for.
                 late = error.retryable or error.code is Code.DEADLINE_EXCEEDED
                 if late and build.request and any(nic.fixed_ips for nic in build.request.nics):
@@ -124,14 +113,30 @@ class Boot:
         return ready[0]
 
     def _prepare_one(self, build: Build) -> None:
-        if build.request:
-            build.open = True
+        if not build.request or any(_left_to_nova(each.error) for each in self.builds.values()):
+            return
+        client = self._link.client(self._context, OPTIONS.prepare_timeout)
+        build.open = True
+        try:
             try:
-                build.prepared = self._link.client(self._context, OPTIONS.prepare_timeout).prepare(
-                    build.request
-                )
+                build.prepared = client.prepare(build.request)
             except PortError as error:
-                build.error = error
+                if error.code is not Code.PORT_IN_USE or not self._evict_deleted(build.request):
+                    raise
+                build.prepared = client.prepare(build.request)
+        except PortError as error:
+            build.error = error
+
+    def _evict_deleted(self, request: Request) -> bool:
+        """A server that is deleted in scheduling holds its ports until the scheduler answers."""
+        client = self._link.client(self._context)
+        uses = client.port_uses([nic.port_id for nic in request.nics if nic.port_id])
+        latest = {use.port_id: use.server for use in uses if use.server != request.server}
+        deleted = [server for server in set(latest.values()) if failing.is_deleted(server)]
+        for server in deleted:
+            with contextlib.suppress(PortError):  # It may be another caller's.
+                client.release(server)
+        return bool(deleted)
 
     def _leave_to_nova(self, reason: str) -> None:
         LOG.warning("Taking stock Nova's path for %s: %s", ", ".join(self.builds), reason)

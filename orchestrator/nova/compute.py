@@ -29,6 +29,12 @@ RECENT_SECONDS = 10.0  # For so long a hand-off's networks and subnets are trust
 _ANOTHER_HOST_MAY_DO = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED}
 
 
+def _left_to_rebind(instance: Any) -> bool:
+    """Whether this is a reschedule that found the port service down."""
+    metadata = instance.system_metadata
+    return translate.MARK in metadata and metadata.get("network_allocated") == "True"
+
+
 class ComputeManager(AftercareManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -106,6 +112,12 @@ class ComputeManager(AftercareManager):
             and given.stage is Stage.COMPUTE
             and any(each.pci_request_id for each in requested_networks or ())
         )
+        if given is None and resource_provider_mapping and _left_to_rebind(instance):
+            # Nova's own way with ports that exist forgets their providers.
+            self.network_api.setup_instance_network_on_host(
+                context, instance, self.host, provider_mappings=resource_provider_mapping
+            )
+            return self.network_api.get_instance_nw_info(context, instance)
         if given is None or pci:
             return super()._build_networks_for_instance(
                 context,

@@ -9,6 +9,7 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception
 from nova.compute import rpcapi as compute_rpcapi
+from nova.compute import task_states
 from nova.compute import utils as compute_utils
 from nova.conductor import manager
 from nova.scheduler.client import query
@@ -16,13 +17,15 @@ from oslo_log import log
 
 from flows.errors import PortError
 from flows.model import HAND_OFF_VERSION, MoveKind
-from orchestrator.nova import hand_over, holds, sweep, translate, versions
+from orchestrator.nova import failing, hand_over, holds, scheduling, sweep, translate, versions
 from orchestrator.nova.boot import Boot, Build
 from orchestrator.nova.link import CONF, OPTIONS, Link
 from orchestrator.nova.moves import Move
 from orchestrator.nova.turns import Turns
 
 LOG = log.getLogger(__name__)
+
+_BEGINS_A_BUILD = [task_states.SCHEDULING, None], (task_states.SCHEDULING, None)
 
 
 class _Current(threading.local):
@@ -182,7 +185,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         if not skipped or retry["num_attempts"] >= CONF.scheduler.max_attempts:
             return []
         try:
-            found = hand_over.more_hosts(
+            found = scheduling.more_hosts(
                 self,
                 self._link.client(context),
                 context,
@@ -200,7 +203,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
 
     def _cleanup_when_reschedule_fails(self, context: Any, instance: Any, *args: Any) -> None:
         if translate.MARK in instance.system_metadata:  # Nova's own clean-up is off for `none`.
-            hand_over.give_up(self, self._link, context, instance)
+            failing.give_up(self, self._link, context, instance)
         super()._cleanup_when_reschedule_fails(context, instance, *args)
 
     @contextlib.contextmanager
@@ -278,10 +281,23 @@ class ConductorManager(manager.ConductorManager):
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._link.every(holds.TICK_SECONDS, self._holds.tick)
+        self._link.every(holds.RENEW_SECONDS, self._holds.renew)
+        self._link.every(holds.ABANDON_SECONDS, self._holds.abandon_unwanted)
         self._link.every(OPTIONS.report_interval, self._report)
         if CONF.api_database.connection:
             self._link.every(sweep.SECONDS, sweep.Sweep(self.compute_task_mgr, self._link).run)
+
+    def object_action(
+        self, context: Any, objinst: Any, objmethod: str, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        """A compute begins a build even on a server in ERROR, whose ports may have gone by then."""
+        if (
+            kwargs.get("expected_task_state") in _BEGINS_A_BUILD
+            and "system_metadata" in objinst
+            and translate.MARK in objinst.system_metadata
+        ):
+            kwargs = {**kwargs, "expected_task_state": [task_states.SCHEDULING]}
+        return super().object_action(context, objinst, objmethod, args, kwargs)
 
     def _report(self) -> None:
         """Tell the gate, and so `portctl upgrade check`, of settings that only we can see."""
@@ -296,5 +312,5 @@ class ConductorManager(manager.ConductorManager):
     def graceful_shutdown(self, timeout: float) -> None:
         super().graceful_shutdown(timeout)
         with contextlib.suppress(PortError):
-            self._holds.tick()
+            self._holds.abandon_unwanted()
         self._link.stop()

@@ -1,20 +1,15 @@
 """A boot at the moment that Nova casts it to a compute: bind, tell Nova's records, commit."""
 
-import contextlib
-import functools
-from dataclasses import replace
 from typing import Any
 
 from nova import exception, objects
-from nova.compute import utils as compute_utils
-from nova.compute import vm_states
 from nova.scheduler import utils as scheduler_utils
 from oslo_log import log
 
 from flows.errors import Code, PortError
 from flows.model import HandOff, Stage
-from orchestrator.nova import translate, vifs
-from orchestrator.nova.boot import Boot, Build, schedule_within
+from orchestrator.nova import failing, scheduling, translate, vifs
+from orchestrator.nova.boot import Boot, Build
 from orchestrator.nova.link import CONF, OPTIONS, Link
 from orchestrator.rpc import wire
 
@@ -49,7 +44,7 @@ class HandOver:
             return True
         except (exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
             LOG.info("Deleted during its build.", instance=self._instance)
-            give_up(self._tasks, self._link, self._context, self._instance)
+            failing.give_up(self._tasks, self._link, self._context, self._instance)
         except Exception as error:
             LOG.warning(
                 "Its ports could not be bound: %s",
@@ -57,8 +52,8 @@ class HandOver:
                 instance=self._instance,
                 exc_info=not isinstance(error, PortError | exception.NovaException),
             )
-            give_up(self._tasks, self._link, self._context, self._instance)
-            fail(
+            failing.give_up(self._tasks, self._link, self._context, self._instance)
+            failing.fail(
                 self._tasks,
                 self._context,
                 self._instance,
@@ -107,7 +102,7 @@ class HandOver:
         instance.system_metadata.update(
             {"network_allocated": "True", translate.MARK: bound.stage.value}
         )
-        translate.steer_virtual_functions(
+        vifs.steer_virtual_functions(
             context,
             self._tasks.report_client,
             instance,
@@ -158,7 +153,7 @@ class HandOver:
         if not retry and CONF.scheduler.max_attempts > 1:
             return []  # The host was forced.
         tried = [host for host, _node in retry["hosts"]] if retry else []
-        return more_hosts(
+        return scheduling.more_hosts(
             self._tasks,
             self._client,
             self._context,
@@ -181,90 +176,3 @@ class HandOver:
             host_list=alternates,
         )
         self._instance.availability_zone = selection.availability_zone
-
-
-def more_hosts(
-    tasks: Any,
-    client: Any,
-    context: Any,
-    instance: Any,
-    spec: Any,
-    skip: list[str],
-    *,
-    stored_spec: bool,
-) -> list[Any]:
-    """Ask the scheduler again, within the server's cell. It claims the first host that it gives.
-
-    The spec that a compute sends back has lost fields, so `stored_spec` reads the first one. A
-    cell's own conductor can reach neither that nor the scheduler.
-    """
-    if not CONF.api_database.connection:
-        return []
-    mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
-    wanted = (
-        objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
-        if stored_spec
-        else spec.obj_clone()
-    )
-    if stored_spec:
-        wanted.requested_resources = (
-            spec.requested_resources if "requested_resources" in spec else []
-        )
-    if "requested_destination" not in wanted or not wanted.requested_destination:
-        wanted.requested_destination = objects.Destination()
-    wanted.requested_destination.cell = mapping.cell_mapping
-    wanted.num_instances = 1
-    scheduler_utils.setup_instance_group(context, wanted)
-    tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
-    select = functools.partial(
-        tasks.scheduler.select_destinations,
-        context,
-        instance_uuids=[instance.uuid],
-        return_objects=True,
-        return_alternates=True,
-    )
-    try:
-        constraints = client.prepare(client.show(instance.uuid).request).constraints
-        return schedule_within(select, wanted, replace(constraints, reason=""), skip)[0]
-    except exception.NoValidHost:
-        return []
-
-
-def give_up(tasks: Any, link: Link, context: Any, instance: Any) -> None:
-    """Free all that a server holds which will never run. The sweep repeats what fails here."""
-    try:
-        link.client(context).release(instance.uuid)
-    except PortError as error:
-        LOG.warning("Its ports will be released later: %s", error.message, instance=instance)
-    else:
-        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
-            vifs.clear(context, instance)
-    try:
-        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
-    except Exception as error:
-        LOG.warning("Its claim will be dropped later: %s", error, instance=instance)
-
-
-def fail(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
-    """Put the server in ERROR, with the fault, event and notification of a failed schedule."""
-    with (
-        contextlib.suppress(
-            exception.InstanceNotFound, exception.InstanceActionNotFound, type(error)
-        ),
-        compute_utils.EventReporter(
-            context,
-            "conductor_schedule_and_build_instances",
-            CONF.host,
-            instance.uuid,
-            graceful_exit=True,
-        ),
-    ):
-        tasks._set_vm_state_and_notify(
-            context,
-            instance.uuid,
-            "build_instances",
-            {"vm_state": vm_states.ERROR, "task_state": None},
-            error,
-            spec,
-        )
-        raise error

@@ -5,10 +5,11 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from flows.errors import PortError
 from orchestrator.nova.link import Link
 
-TICK_SECONDS = 1.0
-RENEW_TICKS = 5
+RENEW_SECONDS = 5.0
+ABANDON_SECONDS = 1.0
 
 
 class Holds:
@@ -17,7 +18,6 @@ class Holds:
         self._lock = threading.Lock()
         self._held: Counter[str] = Counter()  # A reschedule can overtake the end of its boot.
         self._unwanted: set[str] = set()
-        self._ticks = 0
 
     @contextlib.contextmanager
     def holding(self, servers: Sequence[str]) -> Iterator[None]:
@@ -34,14 +34,20 @@ class Holds:
         with self._lock:
             self._unwanted.add(server)
 
-    def tick(self) -> None:
-        self._ticks += 1
+    def renew(self) -> None:
         with self._lock:
-            unwanted, servers = sorted(self._unwanted), sorted({*self._held, *self._unwanted})
-        client = self._link.client()
-        if servers and self._ticks % RENEW_TICKS == 0:
-            client.renew(servers)
-        for server in unwanted[:20]:
-            client.abandon(server)
+            servers = sorted({*self._held, *self._unwanted})
+        if servers:
+            self._link.client().renew(servers)
+
+    def abandon_unwanted(self) -> None:
+        with self._lock:
+            unwanted = list(self._unwanted)
+        for server in unwanted:
+            try:
+                self._link.client().abandon(server)
+            except PortError as error:
+                if error.retryable:
+                    raise
             with self._lock:
                 self._unwanted.discard(server)

@@ -9,9 +9,9 @@ from oslo_log import log
 
 from flows.errors import Code, PortError
 from flows.model import HandOff, MoveKind, MoveRequest
-from orchestrator.nova import translate, versions
-from orchestrator.nova.boot import Select, schedule_within
+from orchestrator.nova import translate, versions, vifs
 from orchestrator.nova.link import OPTIONS, Link
+from orchestrator.nova.scheduling import Select, schedule_within
 
 LOG = log.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Move:
     def head_for(self, mappings: dict[str, str]) -> None:
         """Nova has claimed a host, with these providers for the request groups."""
         if prepared := self._prepare(None):
-            translate.steer_virtual_functions(
+            vifs.steer_virtual_functions(
                 self._context, self._tasks.report_client, self._instance, prepared, mappings
             )
 

@@ -12,7 +12,7 @@ from oslo_utils import timeutils
 
 from flows.errors import Code, Fault, PortError
 from flows.model import HandOff, State
-from orchestrator.nova import hand_over, translate
+from orchestrator.nova import failing, translate
 from orchestrator.nova.link import OPTIONS, Link
 from orchestrator.store.rows import Review
 
@@ -41,6 +41,7 @@ class Sweep:
     def __init__(self, tasks: Any, link: Link) -> None:
         self._tasks, self._link = tasks, link
         self._since = timeutils.utcnow()
+        self._unfinished: list[str] = []
 
     def run(self) -> None:
         now = timeutils.utcnow()
@@ -52,8 +53,9 @@ class Sweep:
             [],
             MAX_ENDED,
         )
-        reviews = self._link.client().review([each.uuid for each in ended][:MAX_ENDED])
-        self._since = now
+        named = [*self._unfinished, *(each.uuid for each in ended)]
+        reviews = self._link.client().review(named[:MAX_ENDED])
+        self._since, self._unfinished = now, []
         if not reviews:
             return
         found, complete = _instances(
@@ -66,7 +68,8 @@ class Sweep:
             if complete or (instance and not instance.deleted):  # Silence never means "gone".
                 try:
                     self._review(review, instance)
-                except (PortError, exception.NovaException) as error:
+                except Exception as error:  # Placement's and the databases' own errors too.
+                    self._unfinished.append(review.hand_off.server)
                     LOG.warning(
                         "Server %s will be looked at again: %s", review.hand_off.server, error
                     )
@@ -78,11 +81,11 @@ class Sweep:
             if review.lapsed and ours.state is State.RELEASED:
                 self._end_lapsed(ours, instance)
         elif instance is None or instance.deleted:
-            if instance or _unmapped(ours.server):
+            if instance or failing.is_deleted(ours.server):
                 self._free(ours.server)
         elif instance.vm_state == vm_states.ERROR and not (instance.host or instance.launched_at):
             if instance.task_state is None:
-                hand_over.give_up(self._tasks, self._link, instance._context, instance)
+                failing.give_up(self._tasks, self._link, instance._context, instance)
         elif _waiting(instance):
             limit = OPTIONS.build_start_timeout
             if review.idle_seconds > limit and timeutils.is_older_than(
@@ -151,15 +154,9 @@ class Sweep:
             return
         LOG.warning("Put in ERROR: %s", error.message, instance=instance)
         context = instance._context
-        self._tasks._set_vm_state_and_notify(
-            context,
-            instance.uuid,
-            "build_instances",
-            {"vm_state": vm_states.ERROR, "task_state": None},
-            translate.nova_error(error),
-            objects.RequestSpec.get_by_instance_uuid(context, instance.uuid),
-        )
-        hand_over.give_up(self._tasks, self._link, context, instance)
+        spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
+        failing.set_error(self._tasks, context, instance, spec, translate.nova_error(error))
+        failing.give_up(self._tasks, self._link, context, instance)
 
 
 def _instances(
@@ -175,17 +172,6 @@ def _instances(
     )
     answers = [each for each in results.values() if not nova_context.is_cell_failure_sentinel(each)]
     return [instance for each in answers for instance in each], len(answers) == len(results)
-
-
-def _unmapped(server: str) -> bool:
-    try:
-        return bool(
-            objects.InstanceMapping.get_by_instance_uuid(
-                nova_context.get_admin_context(), server
-            ).queued_for_delete
-        )
-    except exception.InstanceMappingNotFound:
-        return True
 
 
 def _map(context: Any, instance: Any) -> None:
@@ -204,6 +190,7 @@ def _at_rest(instance: Any) -> bool:
     return instance.task_state is None and instance.vm_state not in (
         vm_states.BUILDING,
         vm_states.RESIZED,
+        vm_states.DELETED,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from nova import exception, objects
-from nova.compute import utils as compute_utils
+from nova.compute import vm_states
 from nova.policies import servers as policies
 from oslo_serialization import jsonutils
 
@@ -128,31 +128,10 @@ def candidate(selection: Any, *, claimed: bool = False) -> Candidate:
     )
 
 
-def steer_virtual_functions(
-    context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
-) -> None:
-    """Have each SR-IOV port's function come from the device whose bandwidth was claimed.
-
-    Nova does so only where the mapping is keyed by port id, which request groups no longer are.
-    """
-    by_port = {
-        each.port.id: [mappings[group.id]]
-        for each in hand_off.ports
-        if each.port.needs_pci
-        for group in each.port.resource_request.groups
-        if group.id in mappings and any(name.startswith("NET_BW") for name in group.resources)
-    }
-    if by_port and instance.pci_requests:
-        compute_utils.update_pci_request_with_placement_allocations(
-            context, report_client, instance.pci_requests.requests, by_port
-        )
-        instance.pci_requests = instance.pci_requests  # Marks it as changed.
-        instance.save()
-
-
 def sighting(instance: Any, move_id: str | None = None) -> Sighting:
     return Sighting(
-        host=instance.host,
+        # An offload saves the state before it clears the host.
+        host=None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host,
         move_id=move_id,
         ports={vif["id"]: not vif.get("preserve_on_delete") for vif in instance.get_network_info()},
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 TURN_SECONDS = 8.0
 LONGEST_WAIT = 40.0
+LONGEST_LINE = 24  # Each that waits holds one of the 64 threads that also serve the computes.
 LOOK_SECONDS = 0.5
 
 
@@ -27,6 +28,7 @@ class Turns:
         try:
             with self._changed:
                 self._line.append(me)
+                self._changed.notify_all()
                 admitted = self._admit(me, give_up)
             if not admitted:
                 before_waiting()
@@ -41,9 +43,9 @@ class Turns:
                 self._changed.notify_all()
 
     def _admit(self, me: object, give_up: float) -> bool:
-        now = self._clock()
-        ahead = self._line.index(me) + sum(end > now for end in self._ends.values())
-        if self._limit and ahead >= self._limit and now < give_up:
+        now, place = self._clock(), self._line.index(me)
+        full = 0 < self._limit <= place + sum(end > now for end in self._ends.values())
+        if full and now < give_up and len(self._line) - place <= LONGEST_LINE:
             return False
         self._line.remove(me)
         self._ends[me] = now + TURN_SECONDS

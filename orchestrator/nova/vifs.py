@@ -1,6 +1,6 @@
-"""Nova's records of a server's ports: its info cache and its VirtualInterface rows."""
+"""Nova's records of a server's ports: its info cache, VirtualInterface rows and PCI requests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -128,3 +128,25 @@ def add_rows(context: Any, instance: Any, hand_off: HandOff) -> None:
 def clear(context: Any, instance: Any) -> None:
     objects.VirtualInterface.delete_by_instance_uuid(context, instance.uuid)
     cache(context, instance, model.NetworkInfo([]))
+
+
+def steer_virtual_functions(
+    context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
+) -> None:
+    """Have each SR-IOV port's function come from the device whose bandwidth was claimed.
+
+    Nova does so only where the mapping is keyed by port id, which request groups no longer are.
+    """
+    by_port = {
+        each.port.id: [mappings[group.id]]
+        for each in hand_off.ports
+        if each.port.needs_pci
+        for group in each.port.resource_request.groups
+        if group.id in mappings and any(name.startswith("NET_BW") for name in group.resources)
+    }
+    if by_port and instance.pci_requests:
+        compute_utils.update_pci_request_with_placement_allocations(
+            context, report_client, instance.pci_requests.requests, by_port
+        )
+        instance.pci_requests = instance.pci_requests  # Marks it as changed.
+        instance.save()

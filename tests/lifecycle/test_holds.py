@@ -1,11 +1,12 @@
 """Uncommitted work expires, and work in progress can be cancelled."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from flows.errors import Code
-from flows.model import NOVA, State
+from flows.model import NOVA, Stage, State
 from tests.lifecycle.rig import VCPU, both, eventually, refused
 
 
@@ -109,3 +110,17 @@ def test_f22_a_create_that_arrives_after_the_release_is_swept(rig):
     assert len(rig.ports()) == 1
     rig.wait(10)
     rig.assert_gone(server)
+
+
+@pytest.mark.parametrize("lapses", [False, True])
+def test_a_hold_can_begin_before_any_port_is_made(rig, lapses):
+    request = rig.request(rig.plain())
+    early = replace(request, max_stage=Stage.COMPUTE)
+    assert rig.client.prepare(early).ports == () and rig.ports() == []
+    if lapses:
+        rig.wait(31)
+        rig.wait(5)
+        assert [each.hand_off.failure.code for each in rig.client.review()] == [Code.HOLD_EXPIRED]
+    prepared = rig.client.prepare(request)
+    assert (prepared.stage, len(prepared.ports)) == (Stage.BIND, 1)
+    assert rig.client.prepare(early).ports == prepared.ports  # A late copy changes nothing.

@@ -70,6 +70,20 @@ def test_a_server_deleted_during_its_bind_spares_the_users_port(lab):
     eventually(lambda: lab.find("ports", id=port["id"])[0]["device_id"] == "")
 
 
+def test_f22_the_port_of_a_server_deleted_before_scheduling_can_be_booted_at_once(lab):
+    port = lab.port(lab.shared("overlay1"))
+    lab.faults.callback(tools.signal_service, "scheduler", signal.SIGCONT)
+    tools.signal_service("scheduler", signal.SIGSTOP)
+    first = lab.request(lab.shared("overlay0"), port)
+    eventually(lambda: tools.operations(first) == ["prepare"] and bool(lab.made_ports()))
+    lab.user("DELETE", "nova", f"/servers/{first['id']}")
+    second = lab.request(port)
+    eventually(lambda: bool((tools.record(second) or {}).get("ports")))
+    lab.heal()
+    assert [each["id"] for each in lab.ports(lab.active(second))] == [port["id"]]
+    lab.assert_nothing_made()
+
+
 def test_a_conductor_that_dies_while_binding_leaves_an_error_and_nothing_else(lab):
     lab.inject({"match": BIND, "delay_after": 2})
     server = lab.request(lab.shared("overlay0"), lab.port(lab.shared("overlay1")))
@@ -80,7 +94,7 @@ def test_a_conductor_that_dies_while_binding_leaves_an_error_and_nothing_else(la
     assert lab.made_ports() == []
 
 
-def test_a_build_that_no_compute_begins_ends_in_error(lab):
+def test_a_build_that_no_compute_begins_ends_in_error_and_stays_so(lab):
     lab.prefer("a1")
     tools.signal_service("a1", signal.SIGSTOP)
     lab.faults.callback(tools.signal_service, "a1", signal.SIGCONT)
@@ -94,7 +108,10 @@ def test_a_build_that_no_compute_begins_ends_in_error(lab):
     )
     assert "No compute host began" in fault_of(lab.reach(server, "ERROR"))
     lab.assert_nothing_made()
-    lab.delete_servers()
+    lab.heal()
+    eventually(lambda: any(e["host"] == "a1" and e["result"] for e in lab.events(server, "create")))
+    assert lab.show(server)["status"] == "ERROR"
+    assert "No compute host began" in fault_of(lab.show(server)) and not host_of(lab.show(server))
 
 
 def test_bare_metal_is_left_to_its_compute(lab):
@@ -114,12 +131,13 @@ def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
     lab.inject({"match": COMPUTES_READ, "delay_before": 15})
-    early = lab.request(network)
+    early = lab.request(lab.port(lab.shared("fabric"), qos_policy_id=lab.min_bandwidth()))
     lab.await_fault()
     (port,) = lab.ports(early)
     tools.stop_port_service(lab)
     assert host_of(lab.active(early)) == "a2"
     assert [each["id"] for each in lab.ports(early)] == [port["id"]]
+    lab.assert_bandwidth_held(lab.show(early))
     lab.boot(network)
     assert tools.made_by_nova(lab)
     assert "the compute will bind the ports" in log.text()
@@ -233,3 +251,38 @@ def test_f20_our_record_follows_attach_detach_and_an_emptied_cache(lab):
     eventually(lambda: tools.operations(server).count("follow") > follows)
     assert listed() == [(brought["id"], False), (added["port_id"], True)]
     lab.delete_servers()
+
+
+def test_a_conductor_that_dies_in_a_burst_strands_none_of_those_that_wait(lab):
+    lab.inject({"match": CREATE, "delay_before": 6, "times": -1})
+    network = lab.shared("overlay0")
+    servers = [lab.request(network) for _ in range(5)]
+    eventually(lambda: all(map(tools.record, servers)), every=0.05)
+    assert not tools.record(servers[-1])["ports"]
+    lab.crash("conductor")
+    lab.heal()
+    assert all("stopped answering" in fault_of(lab.reach(each, "ERROR")) for each in servers)
+    lab.assert_nothing_made()
+
+
+def test_a_change_just_after_the_boot_reaches_novas_cache(lab):
+    """An address on a subnet of the hand-off takes two reads; one on a new subnet, Nova's own."""
+    network = lab.network()
+    server = lab.boot(network)
+    (port,) = lab.ports(server)
+
+    def change(address):
+        lab.admin(
+            "PUT",
+            "neutron",
+            f"/ports/{port['id']}",
+            {"port": {"fixed_ips": [{"ip_address": address}]}},
+        )
+        eventually(lambda: address in json.dumps(tools.info_cache(server)))
+
+    dhcp_reads = r"^GET /v2.0/ports\?network_id=[^&]*&device_owner=network%3Adhcp "
+    change("198.19.8.201" if addresses(port) == ["198.19.8.200"] else "198.19.8.200")
+    assert not lab.calls(dhcp_reads)
+    lab._subnet(network, "198.19.9.0/24")
+    change("198.19.9.9")
+    assert lab.calls(dhcp_reads)

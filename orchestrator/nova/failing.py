@@ -1,0 +1,72 @@
+"""The end of a server that will never run."""
+
+import contextlib
+from typing import Any
+
+from nova import context as nova_context
+from nova import exception, objects
+from nova.compute import utils as compute_utils
+from nova.compute import vm_states
+from oslo_log import log
+
+from flows.errors import PortError
+from orchestrator.nova import vifs
+from orchestrator.nova.link import CONF, Link
+
+LOG = log.getLogger(__name__)
+
+
+def is_deleted(server: str) -> bool:
+    """By the API's database, which also knows of a server that has no cell yet."""
+    try:
+        return bool(
+            objects.InstanceMapping.get_by_instance_uuid(
+                nova_context.get_admin_context(), server
+            ).queued_for_delete
+        )
+    except exception.InstanceMappingNotFound:
+        return True
+
+
+def give_up(tasks: Any, link: Link, context: Any, instance: Any) -> None:
+    """Free all that a server holds which will never run. The sweep repeats what fails here."""
+    try:
+        link.client(context).release(instance.uuid)
+    except PortError as error:
+        LOG.warning("Its ports will be released later: %s", error.message, instance=instance)
+    else:
+        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            vifs.clear(context, instance)
+    try:
+        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    except Exception as error:
+        LOG.warning("Its claim will be dropped later: %s", error, instance=instance)
+
+
+def fail(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
+    """Put the server in ERROR, with the fault, event and notification of a failed schedule."""
+    with (
+        contextlib.suppress(
+            exception.InstanceNotFound, exception.InstanceActionNotFound, type(error)
+        ),
+        compute_utils.EventReporter(
+            context,
+            "conductor_schedule_and_build_instances",
+            CONF.host,
+            instance.uuid,
+            graceful_exit=True,
+        ),
+    ):
+        set_error(tasks, context, instance, spec, error)
+        raise error
+
+
+def set_error(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
+    tasks._set_vm_state_and_notify(
+        context,
+        instance.uuid,
+        "build_instances",
+        {"vm_state": vm_states.ERROR, "task_state": None},
+        error,
+        spec,
+    )

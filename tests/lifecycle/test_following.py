@@ -1,0 +1,87 @@
+"""Nova attaches, detaches and moves by itself, and the ledger follows its word."""
+
+import uuid
+
+import pytest
+
+from flows.errors import Code
+from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting
+from orchestrator import compute
+from tests.lifecycle.rig import nic, refused
+
+ON_A1 = Candidate(host="a1", claimed=True)
+
+
+@pytest.fixture
+def nova(rig):
+    return rig.caller(NOVA)
+
+
+def build(nova, prepared, candidate=ON_A1):
+    bound = nova.bind(prepared.server, [candidate])
+    nova.commit(prepared.server)
+    return bound
+
+
+def move_by_itself(nova, server, port_id, to):
+    move = nova.prepare_move(server, MoveRequest(), Sighting(host="a1", ports={port_id: True}))
+    nova.follow(server, Sighting(host=to, move_id=move.move_id, ports={port_id: True}))
+
+
+def test_a_floating_ip_that_came_during_scheduling_reaches_the_compute(rig, nova):
+    port = rig.port(rig.plain())
+    prepared = nova.prepare(rig.request(port))
+    rig.world.add_floating_ip(port)
+    bound = build(nova, prepared)
+    done = compute.finish_with(
+        rig.world.network(), rig.world.placement(), rig.clock, bound, bound.placed, 60
+    )
+    assert [each.port_id for each in done.ports[0].floating_ips] == [port.id]
+
+
+def test_a_port_seen_while_nova_attaches_it_still_goes_with_the_server(rig, nova):
+    net = rig.plain()
+    bound = build(nova, nova.prepare(rig.request(net)))
+    ports = {bound.ports[0].port.id: True}
+    added = rig.port(net, device_id=bound.server, device_owner="compute:nova", host="a1")
+    nova.follow(bound.server, Sighting(host="a1", ports=ports))
+    nova.follow(bound.server, Sighting(host="a1", ports=ports | {added.id: True}))
+    nova.release(bound.server)
+    assert rig.ports() == []
+
+
+def test_a_bare_metal_port_stays_on_its_node(rig, nova):
+    server, port = str(uuid.uuid4()), rig.port(rig.plain(), vnic_type="baremetal")
+    rig.world.edit_port(port.id, device_id=server, device_owner="compute:nova", host="b1")
+    move_by_itself(nova, server, port.id, to="a1")
+    assert rig.world.port(port.id).host == "b1"
+
+
+def test_a_move_that_broke_off_before_its_rebind_gets_the_targets_providers(rig, nova):
+    prepared = nova.prepare(rig.request(rig.guaranteed()))
+    first, second = (rig.candidate(host, prepared.constraints) for host in ("a1", "a2"))
+    port = build(nova, prepared, rig.claim(prepared.server, first)).ports[0].port
+    rig.claim(prepared.server, second)
+    move_by_itself(nova, prepared.server, port.id, to="a2")
+    now = rig.world.port(port.id)
+    assert (now.host, now.profile["allocation"]) == ("a2", second.mappings)
+
+
+def test_a_port_whose_delete_is_owed_does_not_bring_its_server_back(rig):
+    net = rig.plain()
+    server = rig.boot(net)
+    rig.world.add_trunk(server.ports[0].port)
+    assert rig.client.release(server.server).debts
+    with refused(Code.SERVER_NOT_FOUND):
+        rig.client.attach(server.server, nic(net))
+    with refused(Code.SERVER_NOT_FOUND):
+        rig.client.move(server.server, MoveRequest(kind=MoveKind.LIVE))
+
+
+def test_a_cut_over_mends_a_port_whose_active_binding_was_deleted(rig):
+    server = rig.boot(rig.plain(), hosts=("a1",))
+    rig.client.move(server.server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)), finish=False)
+    rig.world.network().delete_binding(server.ports[0].port.id, "a1")
+    rig.world.state.harm.clear()
+    assert rig.client.finish_move(server.server).debts == ()
+    assert rig.world.port(server.ports[0].port.id).host == "a2"

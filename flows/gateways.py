@@ -48,6 +48,9 @@ class Network(Protocol):
     ) -> set[str]:
         """Which of `ids`, or of all, RBAC shares with the project or with everyone."""
 
+    def ports_left(self, project_id: str) -> int | None:
+        """How many more the project's quota allows; None if there is no limit that we can read."""
+
     def check_auto_allocation(self, project_id: str) -> None:
         """The dry run. Raises NO_AUTO_NETWORK, also if Neutron lacks the extension."""
 

@@ -37,6 +37,9 @@ class ResolveNics(PortTask):
                 and set_stage(job, resource_request=True) is Stage.COMPUTE
             ):
                 entries = []
+        new = [job.networks[entry.network_id] for entry in entries if entry.owned]
+        if len(new) > (0 if self.dry_run else 1) and not job.record.is_novas:  # nova-api has.
+            rights.check_quota(job, request, new)
         survey.usable(job, entries)  # Refuses a full network before anything is written.
         record = replace(job.record, ports=tuple(entries))
         if entries:

@@ -8,7 +8,7 @@ from flows.facts import NewPort, Port
 from flows.job import Job
 from flows.model import Stage
 from flows.record import PortRecord
-from flows.tasks import nics
+from flows.tasks import nics, rights
 from flows.tasks.base import PortTask, raise_worst
 
 # What a repeated create can meet because of the first one. Quota is checked before the MAC.
@@ -24,7 +24,8 @@ class CreatePorts(PortTask):
     def run(self) -> None:
         job = self.job
         survey.networks_of(job, job.ports)
-        while missing := [entry for entry in job.ports if not entry.seen]:
+        at_once = len(job.ports)
+        while missing := [entry for entry in job.ports if not entry.seen][:at_once]:
             outcomes = job.each(lambda entry: job.insist(_create, job, entry), missing)
             pairs = list(zip(missing, outcomes, strict=True))
             job.keep(
@@ -32,7 +33,10 @@ class CreatePorts(PortTask):
                     *(replace(entry, seen=port) for entry, port in pairs if isinstance(port, Port))
                 )
             )
-            raise_worst(outcomes)
+            # Neutron counts a create in flight twice, so ports that fit can refuse each other.
+            crowded = [each for each in outcomes if len(missing) > 1 and _over_quota(each)]
+            at_once = 1 if crowded else at_once
+            raise_worst(each for each in outcomes if each not in crowded)
             if collided := [entry for entry, port in pairs if port is None]:
                 self._choose_other_macs(collided)
             if any(entry.asked for entry in missing):
@@ -56,6 +60,10 @@ class CreatePorts(PortTask):
             and nics.set_stage(job, resource_request=True) is Stage.COMPUTE
         ):
             debts.undo(job, replace(job.record, ports=()), job.record.ports)
+
+
+def _over_quota(outcome: object) -> bool:
+    return isinstance(outcome, PortError) and outcome.code is Code.OVER_QUOTA
 
 
 def _create(job: Job, entry: PortRecord) -> Port | None:
@@ -93,12 +101,13 @@ def _create(job: Job, entry: PortRecord) -> Port | None:
 
 
 def _in_our_words(job: Job, entry: PortRecord, error: PortError) -> PortError:
+    detail = error.detail or error.message
+    if error.code is Code.OVER_QUOTA:
+        return rights.over_quota(job.record.request, job.networks[entry.network_id], detail)
     network = job.networks[entry.network_id].label
     addresses = " or ".join(ip.ip_address for ip in entry.asked if ip.ip_address)
     message = {
-        Code.OVER_QUOTA: f"The port quota of project {job.record.request.project_id} allows no "
-        f"port on network {network}.",
         Code.ADDRESS_IN_USE: f"Address {addresses} is already in use on network {network}.",
         Code.NO_FREE_ADDRESS: f"Network {network} has no free IP address.",
     }[error.code]
-    return PortError(error.code, message, error.detail or error.message)
+    return PortError(error.code, message, detail)

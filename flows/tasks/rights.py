@@ -67,6 +67,22 @@ def check_networks(job: Job, request: Request, wanted: Sequence[tuple[Nic, Net]]
             )
 
 
+def check_quota(job: Job, request: Request, networks: Sequence[Net]) -> None:
+    """For one new port on each. Neutron's own check lets simultaneous creates overshoot."""
+    left = job.insist(job.network.ports_left, request.project_id)
+    if left is not None and left < len(networks):
+        raise over_quota(request, networks[left])
+
+
+def over_quota(request: Request, network: Net, detail: str = "") -> PortError:
+    return PortError(
+        Code.OVER_QUOTA,
+        f"The port quota of project {request.project_id} allows no port on network "
+        f"{network.label}.",
+        detail,
+    )
+
+
 def security_groups(job: Job, request: Request, networks: Collection[Net]) -> tuple[str, ...]:
     """Their ids. `default` alone is left to Neutron, which adds it where it can apply."""
     names = () if request.security_groups == ("default",) else request.security_groups

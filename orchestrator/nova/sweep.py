@@ -137,6 +137,8 @@ class Sweep:
 
     def _bury(self, context: Any, unplaced: Any, error: PortError) -> None:
         spec = objects.RequestSpec.get_by_instance_uuid(context, unplaced.instance_uuid)
+        for mapping in unplaced.block_device_mappings:  # Stored ones come back without it.
+            mapping._context = context
         self._tasks._bury_in_cell0(
             context,
             spec,

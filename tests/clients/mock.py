@@ -68,8 +68,9 @@ class Mock(ThreadingHTTPServer):
                 }
             }
         self.seen.append(seen)
+        missing = 404, {"itemNotFound": {}} if seen.path.startswith("/compute") else {}
         route = next(
-            (route for end, route in self.routes.items() if seen.path.endswith(end)), (404, {})
+            (each for end, each in self.routes.items() if seen.path.endswith(end)), missing
         )
         return route(seen) if callable(route) else route
 

@@ -59,6 +59,11 @@ class Neutron:
         return sorted(own | self.shared_with("network", project_id))
 
     @atomic
+    def ports_left(self, project_id: str) -> int | None:
+        limit = self.state.quotas.get(project_id, -1)
+        return None if limit < 0 else max(0, limit - len(self.state.by_project[project_id]))
+
+    @atomic
     def shared_with(
         self, kind: str, project_id: str, ids: Collection[str] | None = None
     ) -> set[str]:

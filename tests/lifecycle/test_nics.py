@@ -218,3 +218,18 @@ def test_a_dry_run_names_the_host_or_the_refusal_and_writes_nothing(rig):
     assert rig.client.dry_run(rig.request(net, hosts=("a1", "b1"))).hand_off.host == "b1"
     assert net.id in rig.client.dry_run(rig.request(net, hosts=("a1",))).refusal
     assert (rig.world.writes, rig.client.list_operations()) == ([], [])
+
+
+@both
+def test_more_nics_than_the_quota_allows_are_refused_before_any_write(rig):
+    fits, extra = rig.plain(), rig.plain()
+    rig.world.set_quota(rig.project, 2)
+    with refused(Code.OVER_QUOTA, extra.id):
+        rig.boot(fits, fits, extra)
+    assert rig.world.writes == []
+    assert len(rig.boot(fits, extra).ports) == 2
+
+
+def test_ports_that_fit_the_quota_are_made_though_they_crowd_each_other_out(rig):
+    rig.world.refuse("create_port", Code.OVER_QUOTA, times=2)
+    assert len(rig.boot(*[rig.plain()] * 3).ports) == len(rig.ports()) == 3

@@ -52,7 +52,7 @@ def test_without_credentials_it_warns_once_and_falls_back(lab, conductor):
     eventually(lambda: "[neutron] auth_type of nova-conductor" in holdbacks())
 
 
-def test_without_credentials_a_strict_conductor_does_not_start(tmp_path):
+def test_without_credentials_a_strict_conductor_does_not_start(lab, tmp_path):
     strict = tmp_path / "strict.conf"
     strict.write_text("[neutron]\nauth_type =\n[port_orchestrator]\nrequire_credentials = true\n")
     done = subprocess.run(
@@ -86,7 +86,7 @@ def test_an_untested_release_of_nova_runs_as_stock(lab, conductor, tmp_path):
     assert "this is Nova 99.0.0" in log.text()
 
 
-def test_a_device_profile_is_left_to_nova():
+def test_a_device_profile_is_left_to_nova(lab):
     """nova-api lets no such request through without Cyborg, so this asks the drop-in alone."""
     check = """
 from nova.cmd import conductor

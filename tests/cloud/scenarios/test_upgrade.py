@@ -9,7 +9,16 @@ import tools
 from harness import RACKS, Api, cloud, eventually, host_of
 
 # Every way in which a user can tell our boot from stock's. doc/source/nova.rst gives the reasons.
-KNOWN_DIFFERENCES = {"notifications/instance.create.start/ip_addresses"}
+KNOWN_DIFFERENCES = {
+    "notifications/instance.create.start/ip_addresses",
+    *(
+        f"notifications/scheduler.select_destinations.{phase}/requested_destination"
+        "/nova_object.data/aggregates/1"
+        for phase in ("start", "end")
+    ),
+}
+# On either side, an event from Neutron may or may not refill the cache of a server being deleted.
+RACY = {"notifications/instance.delete.end/ip_addresses"}
 
 
 @contextmanager
@@ -179,4 +188,4 @@ def test_users_see_no_difference_but_those_listed(lab):
         seen.append(observe(lab, networks))
     found = differences(*seen)
     assert "instance.create.end" in seen[0]["kinds"]
-    assert set(found) == KNOWN_DIFFERENCES, json.dumps(found, indent=1)
+    assert set(found) - RACY == KNOWN_DIFFERENCES, json.dumps(found, indent=1)

@@ -49,11 +49,12 @@ def claim(job: Job, *, assume_none: bool) -> None:
         job.write(job.placement.replace, changes)
 
 
-def settle(job: Job, debt: Debt) -> None:
+def settle(job: Job, debt: Debt) -> Candidate | None:
+    """Returns the server's place if its claim has become ours."""
     record = job.record
     aim = record.move.target if record.move and record.move.target else record.placed
     if record.is_novas and record.live:
-        return  # The caller's to keep right.
+        return None  # The caller's to keep right.
     callers = record.claims if aim and aim.claimed else {}
     # A watch looks only for a late write of ours, not for what others have changed since.
     anyones = record.caller_schedules and (record.is_novas or not debt.paid)
@@ -66,6 +67,18 @@ def settle(job: Job, debt: Debt) -> None:
     if changes:
         job.write(job.placement.replace, changes)
         job.note("settle-claim", host=aim.host if aim else None)
+    return _mend(job, aim) if aim and callers and debt.watch_until and not record.move else None
+
+
+def _mend(job: Job, placed: Candidate) -> Candidate | None:
+    """An emptied consumer's generation starts afresh, so a late write can hit a caller's claim."""
+    held = job.placement.allocation(job.record.consumer)
+    if not (placed.allocations and _ours(held)):
+        return None
+    if held.providers != placed.allocations:
+        job.write(job.placement.replace, [_holding(job.record, held, placed.allocations)])
+        job.note("settle-claim", host=placed.host)
+    return replace(placed, claimed=False)
 
 
 def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]:

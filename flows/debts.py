@@ -5,7 +5,7 @@ from dataclasses import replace
 from flows import allotments, claims, wiring
 from flows.errors import Code, Fault, PortError
 from flows.job import Job
-from flows.model import State
+from flows.model import Candidate, State
 from flows.record import Debt, PortRecord, Record
 
 SOONEST = 2.0
@@ -67,15 +67,16 @@ def pay(job: Job, *, everything: bool = False) -> None:
         if debts[debt.key].watch_until <= now and not isinstance(outcome, PortError):
             del debts[debt.key]
     restored = (outcome for outcome in outcomes if isinstance(outcome, PortRecord))
-    job.keep(replace(job.record.with_ports(*restored), debts=tuple(debts.values())))
+    placed = next((each for each in outcomes if isinstance(each, Candidate)), job.record.placed)
+    job.keep(replace(job.record.with_ports(*restored), placed=placed, debts=tuple(debts.values())))
 
 
-def _pay(job: Job, debt: Debt) -> PortRecord | None:
+def _pay(job: Job, debt: Debt) -> PortRecord | Candidate | None:
     record = job.record
     if debt.host:
         allotments.settle(job, debt.host, watching=debt.paid)
     elif debt.port is None:
-        claims.settle(job, debt)
+        return claims.settle(job, debt)
     elif entry := record.entry(debt.key):
         if entry.owned and entry.seen and debt.watch_until:
             wiring.delete_unseen(job, entry)

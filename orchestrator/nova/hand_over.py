@@ -86,9 +86,17 @@ class HandOver:
             instance=self._instance,
         )
         self._instance.system_metadata["network_allocated"] = "True"
+        translate.name_providers(self._cast["request_spec"], self._winner())
+
+    def _winner(self) -> Any:
+        return next(
+            each
+            for each in self._build.selections
+            if (each.service_host, each.nodename) == (self._cast["host"], self._cast["node"])
+        )
 
     def _is_bare_metal(self) -> bool:
-        node = self._build.selections[0].compute_node_uuid
+        node = self._winner().compute_node_uuid
         kind = objects.ComputeNode.get_by_uuid(self._context.elevated(), node).hypervisor_type
         return bool(kind == "ironic")
 
@@ -116,11 +124,7 @@ class HandOver:
 
     def _bind(self) -> HandOff:
         cast, skipped = self._cast, self._cast["filter_properties"].get(SKIPPED, [])
-        winner = next(
-            each
-            for each in self._build.selections
-            if (each.service_host, each.nodename) == (cast["host"], cast["node"])
-        )
+        winner = self._winner()
         selections = [winner, *(cast["host_list"] or ())]
         for rounds_left in reversed(range(OPTIONS.max_scheduling_rounds)):
             try:

@@ -128,6 +128,17 @@ def candidate(selection: Any, *, claimed: bool = False) -> Candidate:
     )
 
 
+def name_providers(spec: Any, selection: Any) -> None:
+    """Tell a compute the providers of the groups that only the scheduler's copy of the spec had."""
+    groups = list(spec.requested_resources) if spec.maps_requested_resources else []
+    known = {group.requester_id for group in groups}
+    for name, provider in candidate(selection).mappings.items():
+        if name not in known:
+            groups.append(objects.RequestGroup(requester_id=name, provider_uuids=[provider]))
+            groups[-1].obj_set_defaults()
+    spec.requested_resources = groups
+
+
 def sighting(instance: Any, move_id: str | None = None) -> Sighting:
     return Sighting(
         # An offload saves the state before it clears the host.

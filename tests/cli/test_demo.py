@@ -1,12 +1,22 @@
 """portctl demo, which starts a sandbox of its own."""
 
+import re
 import signal
+import textwrap
+from pathlib import Path
 
 import pytest
 
 from tests.cli.harness import finish, start, wait_for
 
 pytestmark = pytest.mark.sandbox
+
+README = Path(__file__).parents[2] / "README.rst"
+
+
+def alike(text):
+    """Without what differs from run to run: ids, MACs and the host parts of addresses."""
+    return re.sub(r"\b[0-9a-f]{8}\b|fa:16:3e[:0-9a-f]{9}|\.\d+(?= in rack)", "", text)
 
 
 @pytest.fixture
@@ -24,7 +34,9 @@ def test_the_demo_tells_its_story_and_leaves_nothing(scratch, tmp_path, monkeypa
     assert (result.code, result.err) == (0, "")
     steps = [line.split()[1] for line in result.out.splitlines() if line[:1].isdigit()]
     assert steps == ["prepare:", "bind:", "commit:", "allocate:", "reschedule:", "release:"]
-    assert "in rack-b, bound on b1" in result.out
+    shown = README.read_text().partition(".. code-block:: text\n\n")[2].partition("\n\nBeside")[0]
+    steps = alike(textwrap.dedent(shown)).split("\n\n")
+    assert len(steps) == 4 and all(step in alike(result.out) for step in steps)
     assert list(scratch.iterdir()) == [] and not (tmp_path / "mine.sqlite").exists()
 
 

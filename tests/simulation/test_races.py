@@ -168,3 +168,16 @@ def test_a_release_that_stalled_past_its_deadline_spares_the_next_server_of_that
     assert episode.fleet.call(call, None).code is Code.DEADLINE_EXCEEDED
     it.boot()
     episode.scheduler.wait(stalled)
+
+
+@scripted
+def test_a_late_claim_of_an_earlier_server_does_not_displace_the_callers(it):
+    late = it.world.hold_back("replace")
+    it.oracle.expect_delays(it.life.server)
+    it.boot()
+    it.life.release()
+    it.send("prepare", request=it.request())
+    it.send("bind", candidates=(it.life.claim(it.on("b1")),))
+    it.oracle.told(it.send("commit"), CPU)
+    it.world.placement().replace([replace(it.world.allocation(it.life.consumer), providers={})])
+    late[0].run()

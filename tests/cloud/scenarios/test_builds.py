@@ -131,7 +131,7 @@ def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
     lab.inject({"match": COMPUTES_READ, "delay_before": 15})
-    early = lab.request(lab.port(lab.shared("fabric"), qos_policy_id=lab.min_bandwidth()))
+    early = lab.request(lab.network("fabric", qos_policy_id=lab.min_bandwidth()))
     lab.await_fault()
     (port,) = lab.ports(early)
     tools.stop_port_service(lab)

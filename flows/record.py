@@ -24,6 +24,7 @@ class PortRecord:
     pinned: bool = False  # Its address is not ours to drop.
     named: bool = False  # Its dns_name is not ours to clear.
     touched: bool = False  # A write that gives it to the server may have been sent.
+    bare: bool = False  # It began an unshelve with no address, so a failed one leaves it none.
     added_by: str = ""  # The operation.
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()

@@ -180,12 +180,26 @@ def restore(job: Job, entry: PortRecord) -> PortRecord:
     ):
         host = target.host
     profile = profile_for(port, target)
-    if (port.host, port.profile) != (host, profile) or (host and not port.bound):
-        port = put(job, entry, port, PortChange(device_id=job.server, host=host, profile=profile))
+    change = PortChange(device_id=job.server, host=host, profile=profile)
+    if strip := (entry.bare and target is None and _is_ours_to_strip(job, entry, port)):
+        network = survey.networks_of(job, [replace(entry, seen=port)])[port.network_id]
+        change = _without_addresses(change, port, network)
+    if strip or (port.host, port.profile) != (host, profile) or (host and not port.bound):
+        port = put(job, entry, port, change)
         job.note("bind" if host else "unbind", port=port.id, host=host or None)
         if host:
             verify(port, host)
-    return replace(entry, seen=port)
+    return replace(entry, seen=port, bare=entry.bare and record.move is not None)
+
+
+def _is_ours_to_strip(job: Job, entry: PortRecord, port: Port) -> bool:
+    """An address that only our bind gave it would tie the port to a rack that nobody chose."""
+    return bool(
+        port.fixed_ips
+        and port.ip_allocation == "deferred"
+        and not entry.pinned
+        and not job.network.floating_ips([port.id])
+    )
 
 
 def _activate(job: Job, port: Port, host: str) -> bool:
@@ -245,13 +259,7 @@ def hand_back(job: Job, entry: PortRecord) -> None:
                 return
         else:
             change = replace(change, dns_name="")
-    # An address that only our bind gave it would tie the port to a rack that nobody chose.
-    if (
-        port.fixed_ips
-        and port.ip_allocation == "deferred"
-        and not entry.pinned
-        and not job.network.floating_ips([port.id])
-    ):
+    if _is_ours_to_strip(job, entry, port):
         change = _without_addresses(change, port, network)
     put(job, entry, port, change)
     job.note("hand-back", port=port.id, network=port.network_id)

@@ -26,6 +26,8 @@ class ClaimHost(PortTask):
     def run(self, choice: Choice) -> None:
         job, candidate = self.job, choice.candidate
         _check_mappings(job, candidate)
+        if candidate.allocations and (job.record.move or job.record).failed_hosts:
+            candidate = replace(candidate, claimed=False)  # An earlier attempt has replaced it.
         first = not (job.record.placed or job.record.failed_hosts or job.continuing)
         held = debts.our_consumers(job.record)
         job.save(

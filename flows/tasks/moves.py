@@ -47,6 +47,10 @@ class OpenMove(PortTask):
         job.keep(
             replace(
                 record,
+                ports=tuple(
+                    replace(entry, bare=source is None and not entry.port.fixed_ips)
+                    for entry in record.ports
+                ),
                 alternates=(),
                 move=Move(
                     id=request.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)),
@@ -183,6 +187,7 @@ class CutOver(PortTask):
             replace(
                 record,
                 placed=move.target,
+                ports=tuple(replace(entry, bare=False) for entry in record.ports),
                 move=None,
                 failed_hosts=(),
                 alternates=(),

@@ -30,7 +30,7 @@ class CreatePorts(PortTask):
             pairs = list(zip(missing, outcomes, strict=True))
             job.keep(
                 job.record.with_ports(
-                    *(replace(entry, seen=port) for entry, port in pairs if isinstance(port, Port))
+                    *(_made(entry, port) for entry, port in pairs if isinstance(port, Port))
                 )
             )
             # Neutron counts a create in flight twice, so ports that fit can refuse each other.
@@ -62,6 +62,12 @@ class CreatePorts(PortTask):
             debts.undo(job, replace(job.record, ports=()), job.record.ports)
 
 
+def _made(entry: PortRecord, port: Port) -> PortRecord:
+    """One that was found by its MAC may have been given an address by its user since."""
+    chosen = port.ip_allocation == "deferred" and bool(port.fixed_ips) and not port.host
+    return replace(entry, seen=port, pinned=entry.pinned or chosen)
+
+
 def _over_quota(outcome: object) -> bool:
     return isinstance(outcome, PortError) and outcome.code is Code.OVER_QUOTA
 
@@ -90,7 +96,7 @@ def _create(job: Job, entry: PortRecord) -> Port | None:
             if error.code is Code.MAC_IN_USE:
                 return None
             raise _in_our_words(job, entry, error) from error
-        port = found
+        port = survey.still_ours(job, replace(entry, seen=found), found)
     job.note(
         "create",
         port=port.id,

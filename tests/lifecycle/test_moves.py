@@ -8,7 +8,7 @@ import pytest
 from flows.errors import Code
 from flows.model import Candidate, MoveKind, MoveRequest
 from tests.doubles import slaac, unavailable
-from tests.lifecycle.rig import BANDWIDTH, VCPU, binds_on, both, refused
+from tests.lifecycle.rig import BANDWIDTH, VCPU, binds_on, both, nic, refused
 
 COLD, LIVE, EVACUATE, SHELVE, UNSHELVE = MoveKind
 WITH_BANDWIDTH = VCPU | {BANDWIDTH: 2000}
@@ -357,3 +357,13 @@ def test_a_port_taken_during_a_move_is_left_to_its_new_owner(rig, server, kind):
         move(rig, server, kind, "b1")
     assert [rig.bindings(port) for port in rig.ports()] == [{"a1": True}] * 2
     assert list(rig.held(server.server)) == ["a1"]
+
+
+@both
+def test_an_unshelve_that_fails_on_a_host_ties_no_port_to_its_rack(rig):
+    server = rig.boot(rig.plain()).server
+    rig.client.move(server, MoveRequest(kind=MoveKind.SHELVE))
+    rig.client.attach(server, nic(rig.routed()))
+    rig.world.kill_agent("a1")
+    moved = rig.client.move(server, MoveRequest(kind=MoveKind.UNSHELVE, hosts=("a1", "b1")))
+    rig.assert_on(moved, "b1")

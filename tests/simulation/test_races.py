@@ -11,6 +11,7 @@ from orchestrator.conductor.calls import Call, Context
 from tests.simulation.callers import CALLER, Life
 from tests.simulation.episode import Episode
 from tests.simulation.oracle import USERS_PROFILE
+from tests.simulation.scene import STRANGER
 
 CPU = {"VCPU": 1}
 
@@ -181,3 +182,44 @@ def test_a_late_claim_of_an_earlier_server_does_not_displace_the_callers(it):
     it.oracle.told(it.send("commit"), CPU)
     it.world.placement().replace([replace(it.world.allocation(it.life.consumer), providers={})])
     late[0].run()
+
+
+def _lose_the_creates_reply_and(it: Script, meddle):
+    def hook(call):
+        meddle(call.run())
+        raise PortError(Code.UNAVAILABLE, "No reply.")
+
+    it.world.on("create_port", hook)
+    return it.world.add_routed_network(
+        it.project, {"rack-a": ["10.1.0.0/24"], "rack-b": ["10.2.0.0/24"]}
+    )
+
+
+@scripted
+def test_a_port_that_was_taken_before_we_found_it_by_its_mac_is_left_alone(it):
+    def take(port):
+        it.world.edit_port(port.id, device_id=STRANGER)
+        it.oracle.lose(port.id)
+
+    net = _lose_the_creates_reply_and(it, take)
+    assert it.send("allocate", request=it.request(Nic(network_id=net.id))) is None
+
+
+@scripted
+def test_an_address_chosen_before_we_found_the_port_by_its_mac_stays(it):
+    def choose(port):
+        port = it.world.edit_port(port.id, fixed_ips=(FixedIp(subnet_id=net.subnets[1].id),))
+        it.oracle.choose(port.id, port.fixed_ips)
+
+    net = _lose_the_creates_reply_and(it, choose)
+    reply = it.send("allocate", request=it.request(Nic(network_id=net.id), hosts=("a1", "b1")))
+    assert reply.host == "b1"
+    it.oracle.told(reply, CPU)
+
+
+@scripted
+def test_the_callers_claim_is_made_again_if_another_attempt_came_first(it):
+    it.send("prepare", request=it.request())
+    it.world.kill_agent("a1")
+    assert it.send("bind", candidates=(it.on("a1"), it.life.claim(it.on("a2")))).host == "a2"
+    it.oracle.told(it.send("commit"), CPU)

@@ -114,7 +114,8 @@ class Oracle:
                 after
                 and (after.fixed_ips, after.device_id) == (before.fixed_ips, server)
                 or before.id in self.lost
-                or not before.fixed_ips
+                # A shelved guest has no claim to an address that it was never told of.
+                or not (before.fixed_ips and (guest.host or guest.ports[before.id].fixed_ips))
                 and after,
                 "a guest keeps its ports and addresses",
                 (before, after),
@@ -124,10 +125,11 @@ class Oracle:
 
     def told(self, reply: HandOff, resources: Resources, ports: set[str] | None = None) -> None:
         """The caller now has this server. `ports` are those that it should have had."""
-        server = reply.server
-        guest = self.guests[server] = Guest(
-            reply.host, resources, {each.port.id: each.port for each in reply.ports}
-        )
+        server, shown = reply.server, {each.port.id: each.port for each in reply.ports}
+        if reply.debts and (old := self.guests.get(server)) and not (old.host or reply.host):
+            # The undoing of an unshelve is still owed, so its ports are to be as they were.
+            shown = {key: old.ports.get(key, port) for key, port in shown.items()}
+        guest = self.guests[server] = Guest(reply.host, resources, shown)
         if ports is not None:
             require(
                 ports - self.lost <= guest.ports.keys() <= ports,

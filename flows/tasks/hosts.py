@@ -100,7 +100,8 @@ class NameHost(PortTask):
                 port=entry.seen.id if entry.seen else None,
                 segment=spot.segment_id if spot else None,
             )
-        job.keep(replace(job.record, placed=choice.candidate, alternates=choice.alternates))
+        usable = tuple(each for each in choice.alternates if not shortlist.unfit(each.host))
+        job.keep(replace(job.record, placed=choice.candidate, alternates=usable))
 
 
 class NextHost(retry.Retry):

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from flows.errors import Code
 from flows.model import HandOff, Request
 from orchestrator.cli import arguments, views
 from orchestrator.cli.exits import Exit
@@ -48,7 +49,8 @@ class Allocate(Operating):
         landed = outcome.hand_off
         if landed is None:
             self.warn(f"{outcome.code}: {outcome.refusal}")
-            self.exit_code = Exit.FAILED
+            unchecked = outcome.code in (Code.CREDENTIALS_REFUSED, Code.MISCONFIGURED)
+            self.exit_code = Exit.UNREACHABLE if unchecked else Exit.FAILED
         return views.one(
             {
                 "server": landed.server if landed else request.server,

@@ -220,7 +220,8 @@ class Transport:
             raise PortError(
                 Code.MISCONFIGURED,
                 f"The catalog has no {self.endpoint.adapter.service_type} endpoint: check "
-                f"[{self.endpoint.group}] region_name, valid_interfaces and endpoint_override.",
+                f"[{self.endpoint.group}] region_name, valid_interfaces and endpoint_override, "
+                "or the region and interface in clouds.yaml.",
             )
         return url.removesuffix(self.version_path) + self.version_path
 

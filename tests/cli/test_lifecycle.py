@@ -132,6 +132,8 @@ def test_a_dry_run_writes_nothing_and_gives_the_cause(portctl, cloud, routed, al
     assert (result.code, plan["host"], plan["error"]) == (1, None, "NO_FREE_ADDRESS")
     assert "NO_FREE_ADDRESS" in result.err and "tight" in result.err
     assert cloud.writes == []
+    cloud.refuse("networks", Code.CREDENTIALS_REFUSED, times=2)
+    assert allocate("web", routed, "--dry-run").code == 3
     portctl("history", "--server", "web").refused(1, "SERVER_NOT_FOUND")
 
 

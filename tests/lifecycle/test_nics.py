@@ -216,6 +216,9 @@ def test_a_dry_run_names_the_host_or_the_refusal_and_writes_nothing(rig):
     net = rig.routed(a=[Sub("10.1.0.0/24", size=0)])
     rig.world.refuse("write", Code.REJECTED, times=math.inf)
     assert rig.client.dry_run(rig.request(net, hosts=("a1", "b1"))).hand_off.host == "b1"
+    assert rig.client.dry_run(rig.request(net, hosts=("b1", "a1", "b2"))).hand_off.alternates == (
+        "b2",
+    )
     assert net.id in rig.client.dry_run(rig.request(net, hosts=("a1",))).refusal
     assert (rig.world.writes, rig.client.list_operations()) == ([], [])
 

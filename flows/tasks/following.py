@@ -132,6 +132,8 @@ def _as_it_stands(job: Job, placed: Candidate) -> Candidate:
             f"The allocation of server {job.server} is still being "
             "put right; try again when Placement answers.",
         )
+    if placed.allocations and any(debt.consumers and debt.watch_until for debt in record.debts):
+        return placed  # What Placement holds may be the work of a late write.
     return replace(
         placed, allocations=job.insist(job.placement.allocation, record.consumer).providers
     )

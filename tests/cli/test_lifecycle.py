@@ -6,6 +6,8 @@ import shlex
 
 import pytest
 
+from flows.errors import Code
+
 UNKNOWN = "99999999-9999-4999-8999-999999999999"
 
 

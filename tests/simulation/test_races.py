@@ -223,3 +223,15 @@ def test_the_callers_claim_is_made_again_if_another_attempt_came_first(it):
     it.world.kill_agent("a1")
     assert it.send("bind", candidates=(it.on("a1"), it.life.claim(it.on("a2")))).host == "a2"
     it.oracle.told(it.send("commit"), CPU)
+
+
+@scripted
+def test_a_claim_that_a_late_write_has_just_wiped_is_not_taken_for_the_truth(it):
+    it.oracle.expect_delays(it.life.server)
+    it.boot()
+    late = it.world.hold_back("replace")
+    it.life.release()
+    port = it.boot()
+    it.world.before("ports_of", lambda _: late[0].run())
+    it.oracle.guests.clear()
+    it.oracle.told(it.send("detach", port_id=port.id), CPU)

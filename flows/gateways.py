@@ -49,7 +49,7 @@ class Network(Protocol):
         """Which of `ids`, or of all, RBAC shares with the project or with everyone."""
 
     def ports_left(self, project_id: str) -> int | None:
-        """How many more the project's quota allows; None if there is no limit that we can read."""
+        """What is left of the project's quota, below 0 if overshot; None if it has no limit."""
 
     def check_auto_allocation(self, project_id: str) -> None:
         """The dry run. Raises NO_AUTO_NETWORK, also if Neutron lacks the extension."""

@@ -53,6 +53,7 @@ class Job:
     error: PortError | None = None
     networks: dict[str, Net] = field(default_factory=dict)
     free: dict[str, int] | None = None
+    near_quota: bool = False  # So that creates which race with ours could overshoot it.
     constraints: Constraints = Constraints()
 
     def __post_init__(self) -> None:

@@ -41,6 +41,7 @@ class CreatePorts(PortTask):
                 self._choose_other_macs(collided)
             if any(entry.asked for entry in missing):
                 job.free = None
+        self._check_overshoot()
         self._check_stage()
 
     def _choose_other_macs(self, collided: list[PortRecord]) -> None:
@@ -49,6 +50,11 @@ class CreatePorts(PortTask):
         for entry in collided:
             ports[ports.index(entry)] = replace(entry, mac_address=nics.new_mac(job, ports))
         debts.undo(job, replace(job.record, ports=tuple(ports)), tuple(collided))
+
+    def _check_overshoot(self) -> None:
+        job, request = self.job, self.job.record.request
+        if job.near_quota and (job.insist(job.network.ports_left, request.project_id) or 0) < 0:
+            raise rights.over_quota(request, job.networks[job.ports[-1].network_id])
 
     def _check_stage(self) -> None:
         """A network's QoS policy may be newer than our cache; the ports have the last word."""

@@ -7,6 +7,7 @@ from flows.errors import Code, PortError
 from flows.facts import Net, Port
 from flows.job import Job
 from flows.model import Nic, Request
+from flows.validation import MAX_NICS
 
 
 def check_project(job: Job, request: Request, owners: Collection[str]) -> None:
@@ -71,7 +72,8 @@ def check_quota(job: Job, request: Request, networks: Sequence[Net]) -> None:
     """For one new port on each. Neutron's own check lets simultaneous creates overshoot."""
     left = job.insist(job.network.ports_left, request.project_id)
     if left is not None and left < len(networks):
-        raise over_quota(request, networks[left])
+        raise over_quota(request, networks[max(left, 0)])
+    job.near_quota = left is not None and left < len(networks) + MAX_NICS
 
 
 def over_quota(request: Request, network: Net, detail: str = "") -> PortError:

@@ -61,7 +61,7 @@ class Neutron:
     @atomic
     def ports_left(self, project_id: str) -> int | None:
         limit = self.state.quotas.get(project_id, -1)
-        return None if limit < 0 else max(0, limit - len(self.state.by_project[project_id]))
+        return None if limit < 0 else limit - len(self.state.by_project[project_id])
 
     @atomic
     def shared_with(

@@ -236,3 +236,15 @@ def test_more_nics_than_the_quota_allows_are_refused_before_any_write(rig):
 def test_ports_that_fit_the_quota_are_made_though_they_crowd_each_other_out(rig):
     rig.world.refuse("create_port", Code.OVER_QUOTA, times=2)
     assert len(rig.boot(*[rig.plain()] * 3).ports) == len(rig.ports()) == 3
+
+
+def test_f31_ports_that_neutron_let_overshoot_the_quota_are_taken_back(rig):
+    rig.world.set_quota(rig.project, 2)
+    rig.world.before(
+        "ports_left",
+        lambda _: rig.world.set_quota(rig.project, 1),
+        when=lambda _: bool(rig.ports()),
+    )
+    with refused(Code.OVER_QUOTA):
+        rig.boot(*[rig.plain()] * 2)
+    assert rig.world.count("create_port") == 2 and rig.ports() == []

@@ -96,7 +96,7 @@ class Topology:
     def ports_left(self, project_id: str) -> int | None:
         reply = self.transport.call("GET", path("quotas", project_id, "details"), expect=(403, 404))
         quota = reply["quota"].get("port") if reply.ok else None
-        return max(0, quota["limit"] - quota["used"]) if quota and quota["limit"] >= 0 else None
+        return int(quota["limit"] - quota["used"]) if quota and quota["limit"] >= 0 else None
 
     def check_auto_allocation(self, project_id: str) -> None:
         self._auto_topology(project_id, {"fields": "dry-run"})

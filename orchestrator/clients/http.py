@@ -1,6 +1,7 @@
 """One HTTP call to a service in the catalog, with failures turned into `PortError`."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -106,6 +107,7 @@ class Endpoint:
     def __init__(self, group: str, adapter: Adapter | None) -> None:
         self.group, self._adapter = group, adapter
         self._url: Cache[None, str] = Cache(SLOW_SECONDS)
+        self.silent_at = -math.inf  # When it last gave no answer, on the monotonic clock.
 
     @property
     def adapter(self) -> Adapter:

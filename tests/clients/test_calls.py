@@ -286,3 +286,27 @@ def test_one_consumer_is_a_put_and_several_are_one_post(mock, cloud):
         ("PUT", "placement 1.37"),
         ("POST", "placement 1.39"),
     ]
+
+
+@pytest.mark.parametrize("sign", ["no answer", "a 503", "a slow reply"])
+def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, monkeypatch, sign):
+    def script(*answers):
+        left = list(answers)
+        mock.routes[""] = lambda _: left.pop(0)
+        return left
+
+    network, hidden = cloud.network(), (404, {"NeutronError": {"type": "PortNotFound"}})
+    script((200, {"security_groups": []}))
+    assert network.security_groups() == {}
+    if sign == "a slow reply":
+        monkeypatch.setattr("orchestrator.clients.neutron.transport.SLOW_REPLY_SECONDS", -1)
+    else:
+        monkeypatch.setattr("orchestrator.clients.neutron.transport.STARTING_SECONDS", 3600)
+        mock.routes[""] = (503, {}) if sign == "a 503" else None
+        assert refusal(network.security_groups) is Code.UNAVAILABLE
+    script((200, {"security_groups": []}), (200, {"security_groups": [{"id": "g", "name": "n"}]}))
+    assert network.security_groups() == {"g": "n"}
+    for denial in hidden, (403, {"NeutronError": {"type": "PolicyNotAuthorized"}}):
+        left = script(denial, (200, {}))
+        network.delete_port(PORT)
+        assert left == []

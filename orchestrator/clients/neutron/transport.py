@@ -4,11 +4,14 @@ Its `v2_0.Client` is not used: that one drops the type of an error, treats an em
 filter, and logs a deprecation warning.
 """
 
+import re
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
+from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
 from flows.errors import Code, PortError
@@ -16,6 +19,15 @@ from orchestrator.clients.http import MAX_QUERY, Json, Query, Reply, Transport, 
 
 MAX_RESTARTS = 5
 """How often one list may come back to the same marker."""
+
+
+# A Neutron process that has just started can take us for a member while it loads its policy. It
+# then refuses our writes, and hides what exists. So such a reply is asked for again if Neutron was
+# silent a moment ago, or if it took long enough to have waited for a start.
+STARTING_SECONDS = 10.0
+SLOW_REPLY_SECONDS = 1.0
+PAUSE_SECONDS = 1.0
+_EMPTY_LIST = re.compile(rb'\{"\w+": ?\[\](, ?"\w+": ?\[\])?\}\s*')
 
 
 class NeutronTransport(Transport):
@@ -73,9 +85,30 @@ class NeutronTransport(Transport):
         return not reply.kind
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
-        client = SessionClient(self.endpoint.adapter.session)
-        response: requests.Response = client.request(url, method, **options)[0]
+        began = time.monotonic()
+        response = self._send_once(url, method, options)
+        if _denies(response) and (
+            began < self.endpoint.silent_at + STARTING_SECONDS
+            or time.monotonic() > began + SLOW_REPLY_SECONDS
+        ):
+            time.sleep(PAUSE_SECONDS)
+            return self._send_once(url, method, options)
         return response
+
+    def _send_once(self, url: str, method: str, options: Json) -> requests.Response:
+        client = SessionClient(self.endpoint.adapter.session)
+        try:
+            response: requests.Response = client.request(url, method, **options)[0]
+        except exceptions.ConnectionError:
+            self.endpoint.silent_at = time.monotonic()
+            raise
+        if response.status_code in (502, 503, 504):
+            self.endpoint.silent_at = time.monotonic()
+        return response
+
+
+def _denies(response: requests.Response) -> bool:
+    return response.status_code in (403, 404) or bool(_EMPTY_LIST.fullmatch(response.content))
 
 
 def _following(reply: Reply, key: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """One sandbox for the whole run, and the `world` fixtures."""
 
+import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,12 @@ import pytest
 if TYPE_CHECKING:
     from orchestrator.sandbox.cloud import Sandbox
 
-pytest.register_assert_rewrite("tests.doubles", "tests.worlds")
+pytest.register_assert_rewrite("tests.doubles", "tests.lifecycle.rig", "tests.worlds")
 
 from tests.worlds import doubles, real, world  # noqa: E402, F401
+
+# A run in the background inherits an ignored SIGINT, and would pass that on to portctl.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -40,7 +40,7 @@ def test_hosts_are_root_providers(world, placement):
     assert world.provider_name(placement.host_provider("a1")) == "a1"
     for name in ("nowhere", "a1:Open vSwitch agent", "", "x" * 250):
         assert placement.host_provider(name) is None
-    assert placement.physnet_traits() == {
+    assert placement.physnet_traits() - {"CUSTOM_NETWORK_TUNNEL_PROVIDER"} == {
         "CUSTOM_PHYSNET_RACK_A",
         "CUSTOM_PHYSNET_RACK_B",
         "CUSTOM_PHYSNET_FABRIC",

@@ -4,10 +4,8 @@ import re
 
 import pytest
 
-pytest.register_assert_rewrite("tests.lifecycle.rig")
-
-from tests.doubles import World  # noqa: E402
-from tests.lifecycle.rig import Rig  # noqa: E402
+from tests.doubles import World
+from tests.lifecycle.rig import Rig
 
 OPERATORS_WORDS = re.compile(r"\b([ab][12]|rack-[ab]|segment)\b(?!:)", re.IGNORECASE)
 

@@ -54,9 +54,11 @@ def test_f21_a_failed_unbind_is_owed_retried_and_the_port_can_be_booted_again(ri
 @both
 def test_f23_a_trunks_parent_is_reported_as_blocked_and_retried_rarely(rig):
     net = rig.plain()
-    server = rig.boot(net, net)
+    server = rig.client.prepare(rig.request(net, net))
     parent = server.ports[0].port
-    trunk = rig.world.add_trunk(parent)
+    trunk = rig.world.add_trunk(parent)  # Open vSwitch lets no bound port become a trunk.
+    rig.client.bind(server.server, [rig.candidate("a1")])
+    rig.client.commit(server.server)
     [debt] = rig.client.release(server.server).debts
     assert (parent.id in debt.subject, debt.blocked) == (True, True)
     assert [port.id for port in rig.ports()] == [parent.id]

@@ -36,16 +36,17 @@ class Faults:
             self._rates[kind] *= 8
         self.crash_points = 0
         self.counts: Counter[str] = Counter()
+        self._stopped = False
         if crash_at is not None:
-            self.stop()
+            self._rates = dict.fromkeys(KINDS, 0.0)
 
     def stop(self) -> None:
-        self._rates = dict.fromkeys(KINDS, 0.0)
+        self._rates, self._stopped = dict.fromkeys(KINDS, 0.0), True
 
     def strikes(self, kind: str) -> bool:
         rate = self._rates[kind]
         struck = bool(rate) and self._chance.random() < rate
-        if kind == "crash":
+        if kind == "crash" and not self._stopped:
             self.crash_points += 1
             struck |= self.crash_points == self._crash_at
         if struck:

@@ -107,7 +107,9 @@ class Endpoint:
     def __init__(self, group: str, adapter: Adapter | None) -> None:
         self.group, self._adapter = group, adapter
         self._url: Cache[None, str] = Cache(SLOW_SECONDS)
-        self.silent_at = -math.inf  # When it last gave no answer, on the monotonic clock.
+        # On the monotonic clock: when it last gave no answer, and when it came back from being
+        # out of reach, which is infinite while it still is.
+        self.silent_at = self.back_at = -math.inf
 
     @property
     def adapter(self) -> Adapter:

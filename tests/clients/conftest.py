@@ -22,6 +22,7 @@ def _no_clock(monkeypatch):
     """A busy test machine must not look like a Neutron that is starting."""
     monkeypatch.setattr("orchestrator.clients.neutron.transport.SLOW_REPLY_SECONDS", 3600)
     monkeypatch.setattr("orchestrator.clients.neutron.transport.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("orchestrator.clients.neutron.transport.LOADING_SECONDS", 0)
 
 
 @pytest.fixture

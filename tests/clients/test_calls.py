@@ -310,3 +310,12 @@ def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, 
         left = script(denial, (200, {}))
         network.delete_port(PORT)
         assert left == []
+
+
+def test_after_neutron_was_out_of_reach_a_denial_is_doubted_for_a_while(mock, cloud, monkeypatch):
+    monkeypatch.setattr("orchestrator.clients.neutron.transport.LOADING_SECONDS", 3600)
+    mock.routes[""] = None
+    assert refusal(cloud.network().security_groups) is Code.UNAVAILABLE
+    answers = [[]] * 5 + [[{"id": "g", "name": "n"}]]
+    mock.routes[""] = lambda _: (200, {"security_groups": answers.pop(0)})
+    assert cloud.network().security_groups() == {"g": "n"}

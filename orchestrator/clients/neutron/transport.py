@@ -4,6 +4,7 @@ Its `v2_0.Client` is not used: that one drops the type of an error, treats an em
 filter, and logs a deprecation warning.
 """
 
+import math
 import re
 import time
 from collections import Counter
@@ -21,9 +22,10 @@ MAX_RESTARTS = 5
 """How often one list may come back to the same marker."""
 
 
-# A Neutron process that has just started can take us for a member while it loads its policy. It
-# then refuses our writes, and hides what exists. So such a reply is asked for again if Neutron was
-# silent a moment ago, or if it took long enough to have waited for a start.
+# A Neutron process that has just started refuses our writes and hides what exists, for the seconds
+# in which it loads its policy. So a denial is asked for again: for this long after Neutron was out
+# of reach, and once if a proxy said so or the reply was slow enough to have waited for a start.
+LOADING_SECONDS = 10.0
 STARTING_SECONDS = 10.0
 SLOW_REPLY_SECONDS = 1.0
 PAUSE_SECONDS = 1.0
@@ -92,7 +94,11 @@ class NeutronTransport(Transport):
             or time.monotonic() > began + SLOW_REPLY_SECONDS
         ):
             time.sleep(PAUSE_SECONDS)
-            return self._send_once(url, method, options)
+            response = self._send_once(url, method, options)
+        until = min(self.endpoint.back_at, time.monotonic()) + LOADING_SECONDS
+        while _denies(response) and time.monotonic() < until:
+            time.sleep(PAUSE_SECONDS)
+            response = self._send_once(url, method, options)
         return response
 
     def _send_once(self, url: str, method: str, options: Json) -> requests.Response:
@@ -100,8 +106,9 @@ class NeutronTransport(Transport):
         try:
             response: requests.Response = client.request(url, method, **options)[0]
         except exceptions.ConnectionError:
-            self.endpoint.silent_at = time.monotonic()
+            self.endpoint.silent_at, self.endpoint.back_at = time.monotonic(), math.inf
             raise
+        self.endpoint.back_at = min(self.endpoint.back_at, time.monotonic())
         if response.status_code in (502, 503, 504):
             self.endpoint.silent_at = time.monotonic()
         return response

@@ -25,6 +25,7 @@ class Cloud:
         self._endpoints = {group: Endpoint(group, each) for group, each in adapters.items()}
         self._sessions = {each.session for each in adapters.values() if each}
         self._neutron = neutron.Caches(cache_seconds)
+        self._restarts = neutron.Restarts()
         self._placement = placement.Caches()
         self._projects: Cache[str, bool] = Cache(SLOW_SECONDS)
         self._computes: Cache[None, frozenset[str]] = Cache(cache_seconds)
@@ -42,7 +43,7 @@ class Cloud:
     def network(
         self, request_id: str | None = None, user_token: str | None = None
     ) -> neutron.Neutron:
-        transport = neutron.NeutronTransport(self._endpoints["neutron"], request_id)
+        transport = neutron.NeutronTransport(self._endpoints["neutron"], self._restarts, request_id)
         return neutron.Neutron(transport, self._neutron, user_token)
 
     def placement(self, request_id: str | None = None) -> placement.Placement:

@@ -1,7 +1,6 @@
 """One HTTP call to a service in the catalog, with failures turned into `PortError`."""
 
 import logging
-import math
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -107,9 +106,6 @@ class Endpoint:
     def __init__(self, group: str, adapter: Adapter | None) -> None:
         self.group, self._adapter = group, adapter
         self._url: Cache[None, str] = Cache(SLOW_SECONDS)
-        # On the monotonic clock: when it last gave no answer, and when it came back from being
-        # out of reach, which is infinite while it still is.
-        self.silent_at = self.back_at = -math.inf
 
     @property
     def adapter(self) -> Adapter:
@@ -155,7 +151,7 @@ def unanswered(service: str, error: Exception) -> PortError:
 
 
 class Transport:
-    """One operation's view of a service. It never repeats a call, except once with a new token."""
+    """One operation's view of a service. A call that may have had effect is never repeated."""
 
     service = ""
     version_path = ""

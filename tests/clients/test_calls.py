@@ -299,9 +299,9 @@ def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, 
     script((200, {"security_groups": []}))
     assert network.security_groups() == {}
     if sign == "a slow reply":
-        monkeypatch.setattr("orchestrator.clients.neutron.transport.SLOW_REPLY_SECONDS", -1)
+        monkeypatch.setattr("orchestrator.clients.neutron.restarts.SLOW_REPLY_SECONDS", -1)
     else:
-        monkeypatch.setattr("orchestrator.clients.neutron.transport.STARTING_SECONDS", 3600)
+        monkeypatch.setattr("orchestrator.clients.neutron.restarts.STARTING_SECONDS", 3600)
         mock.routes[""] = (503, {}) if sign == "a 503" else None
         assert refusal(network.security_groups) is Code.UNAVAILABLE
     script((200, {"security_groups": []}), (200, {"security_groups": [{"id": "g", "name": "n"}]}))
@@ -313,7 +313,7 @@ def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, 
 
 
 def test_after_neutron_was_out_of_reach_a_denial_is_doubted_for_a_while(mock, cloud, monkeypatch):
-    monkeypatch.setattr("orchestrator.clients.neutron.transport.LOADING_SECONDS", 3600)
+    monkeypatch.setattr("orchestrator.clients.neutron.restarts.LOADING_SECONDS", 3600)
     mock.routes[""] = None
     assert refusal(cloud.network().security_groups) is Code.UNAVAILABLE
     answers = [[]] * 5 + [[{"id": "g", "name": "n"}]]

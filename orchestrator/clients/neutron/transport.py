@@ -4,8 +4,6 @@ Its `v2_0.Client` is not used: that one drops the type of an error, treats an em
 filter, and logs a deprecation warning.
 """
 
-import math
-import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,25 +14,31 @@ from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
 from flows.errors import Code, PortError
-from orchestrator.clients.http import MAX_QUERY, Json, Query, Reply, Transport, encode, plausible
+from orchestrator.clients.http import (
+    MAX_QUERY,
+    Endpoint,
+    Json,
+    Query,
+    Reply,
+    Transport,
+    encode,
+    plausible,
+)
+from orchestrator.clients.neutron import restarts
 
-MAX_RESTARTS = 5
+MAX_REWINDS = 5
 """How often one list may come back to the same marker."""
-
-
-# A Neutron process that has just started refuses our writes and hides what exists, for the seconds
-# in which it loads its policy. So a denial is asked for again: for this long after Neutron was out
-# of reach, and once if a proxy said so or the reply was slow enough to have waited for a start.
-LOADING_SECONDS = 10.0
-STARTING_SECONDS = 10.0
-SLOW_REPLY_SECONDS = 1.0
-PAUSE_SECONDS = 1.0
-_EMPTY_LIST = re.compile(rb'\{"\w+": ?\[\](, ?"\w+": ?\[\])?\}\s*')
 
 
 class NeutronTransport(Transport):
     service = "Neutron"
     version_path = "/v2.0"
+
+    def __init__(
+        self, endpoint: Endpoint, signs: restarts.Restarts, request_id: str | None = None
+    ) -> None:
+        super().__init__(endpoint, request_id)
+        self._restarts = signs
 
     def list(
         self,
@@ -68,7 +72,7 @@ class NeutronTransport(Transport):
         while place:
             marker = place["marker"]
             asked[marker] += 1
-            if asked[marker] > MAX_RESTARTS:
+            if asked[marker] > MAX_REWINDS:
                 raise PortError(Code.UNAVAILABLE, "Neutron sent a list that does not end.", path)
             reply = self.call("GET", path, query={**query, **place}, expect=(404,))
             if not reply.ok:
@@ -87,35 +91,18 @@ class NeutronTransport(Transport):
         return not reply.kind
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
-        began = time.monotonic()
-        response = self._send_once(url, method, options)
-        if _denies(response) and (
-            began < self.endpoint.silent_at + STARTING_SECONDS
-            or time.monotonic() > began + SLOW_REPLY_SECONDS
-        ):
-            time.sleep(PAUSE_SECONDS)
-            response = self._send_once(url, method, options)
-        until = min(self.endpoint.back_at, time.monotonic()) + LOADING_SECONDS
-        while _denies(response) and time.monotonic() < until:
-            time.sleep(PAUSE_SECONDS)
-            response = self._send_once(url, method, options)
-        return response
-
-    def _send_once(self, url: str, method: str, options: Json) -> requests.Response:
-        client = SessionClient(self.endpoint.adapter.session)
-        try:
-            response: requests.Response = client.request(url, method, **options)[0]
-        except exceptions.ConnectionError:
-            self.endpoint.silent_at, self.endpoint.back_at = time.monotonic(), math.inf
-            raise
-        self.endpoint.back_at = min(self.endpoint.back_at, time.monotonic())
-        if response.status_code in (502, 503, 504):
-            self.endpoint.silent_at = time.monotonic()
-        return response
-
-
-def _denies(response: requests.Response) -> bool:
-    return response.status_code in (403, 404) or bool(_EMPTY_LIST.fullmatch(response.content))
+        client, began, first = SessionClient(self.endpoint.adapter.session), time.monotonic(), True
+        while True:
+            try:
+                response: requests.Response = client.request(url, method, **options)[0]
+            except exceptions.ConnectionError:
+                self._restarts.unreachable()
+                raise
+            self._restarts.answered(response)
+            if not self._restarts.doubts(response, began, first=first):
+                return response
+            first = False
+            time.sleep(restarts.PAUSE_SECONDS)
 
 
 def _following(reply: Reply, key: str) -> dict[str, str]:

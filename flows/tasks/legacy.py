@@ -7,14 +7,13 @@ it left has been adopted or given back.
 
 from dataclasses import replace
 
-from flows import allotments, debts
+from flows import allotments, debts, stages
 from flows.errors import Code, Fault, PortError
 from flows.facts import Interface
 from flows.job import Job
 from flows.model import Candidate, HandOff, Stage, State
 from flows.record import Allotment
 from flows.shortlist import Choice
-from flows.tasks import nics
 from flows.tasks.base import PortTask
 
 POLL_SECONDS = 0.5
@@ -25,7 +24,7 @@ class ChooseStage(PortTask):
 
     def run(self) -> None:
         if not self.job.record.placed:
-            nics.set_stage(self.job, resource_request=False)
+            stages.choose(self.job)
 
 
 class AllocateAddresses(PortTask):

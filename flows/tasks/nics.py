@@ -4,13 +4,12 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows import survey
+from flows import quota, rights, stages, survey
 from flows.errors import Code, PortError
 from flows.facts import FixedIp, Net, Port
 from flows.job import Job
 from flows.model import Nic, Request, Stage
 from flows.record import PortRecord
-from flows.tasks import rights
 from flows.tasks.base import PortTask
 
 
@@ -30,45 +29,19 @@ class ResolveNics(PortTask):
             return
         request = job.record.request
         entries: list[PortRecord] = []
-        if set_stage(job, resource_request=False) is not Stage.COMPUTE:
+        if stages.choose(job) is not Stage.COMPUTE:
             entries = resolve(job, request, _nics(job, request, dry_run=self.dry_run))
-            if (
-                _stage_matters(job, entries)
-                and set_stage(job, resource_request=True) is Stage.COMPUTE
-            ):
+            if stages.falls_back(job, entries):
                 entries = []
         new = [job.networks[entry.network_id] for entry in entries if entry.owned]
         if len(new) > (0 if self.dry_run else 1) and not job.record.is_novas:  # nova-api has.
-            rights.check_quota(job, request, new)
+            quota.check_before(job, new)
         survey.usable(job, entries)  # Refuses a full network before anything is written.
         record = replace(job.record, ports=tuple(entries))
         if entries:
             job.save(record)
         else:
             job.keep(record)
-
-
-def set_stage(job: Job, *, resource_request: bool) -> Stage:
-    stage, reason = job.insist(job.site.stage, job.caller, resource_request=resource_request)
-    cap = job.record.request.max_stage
-    if cap.version < stage.version:
-        stage, reason = cap, f"the caller allows no more than stage {cap}"
-    job.keep(replace(job.record, stage=stage, stage_reason=reason))
-    return stage
-
-
-def _stage_matters(job: Job, entries: Sequence[PortRecord]) -> bool:
-    """Whether a port has, or will have, a resource request, which a stock compute refuses."""
-    if any(entry.seen and entry.seen.resource_request.groups for entry in entries):
-        return True
-    networks = {
-        entry.network_id: job.networks[entry.network_id] for entry in entries if entry.owned
-    }
-    return any(
-        job.insist(job.network.expected_request, network).groups
-        for network in networks.values()
-        if network.qos_policy_id
-    )
 
 
 def _nics(job: Job, request: Request, *, dry_run: bool) -> Sequence[Nic]:

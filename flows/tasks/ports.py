@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from flows import debts, markers, survey
+from flows import debts, markers, quota, stages, survey
 from flows.errors import Code, PortError
 from flows.facts import NewPort, Port
 from flows.job import Job
-from flows.model import Stage
 from flows.record import PortRecord
-from flows.tasks import nics, rights
+from flows.tasks import nics
 from flows.tasks.base import PortTask, raise_worst
 
 # What a repeated create can meet because of the first one. Quota is checked before the MAC.
@@ -41,8 +40,11 @@ class CreatePorts(PortTask):
                 self._choose_other_macs(collided)
             if any(entry.asked for entry in missing):
                 job.free = None
-        self._check_overshoot()
-        self._check_stage()
+        quota.check_after(job)
+        # A network's QoS policy may be newer than our cache; the ports have the last word.
+        made = [entry for entry in job.ports if entry.owned]
+        if not job.only_added and stages.falls_back(job, made):
+            debts.undo(job, replace(job.record, ports=()), job.record.ports)
 
     def _choose_other_macs(self, collided: list[PortRecord]) -> None:
         job = self.job
@@ -50,22 +52,6 @@ class CreatePorts(PortTask):
         for entry in collided:
             ports[ports.index(entry)] = replace(entry, mac_address=nics.new_mac(job, ports))
         debts.undo(job, replace(job.record, ports=tuple(ports)), tuple(collided))
-
-    def _check_overshoot(self) -> None:
-        job, request = self.job, self.job.record.request
-        if job.near_quota and (job.insist(job.network.ports_left, request.project_id) or 0) < 0:
-            raise rights.over_quota(request, job.networks[job.ports[-1].network_id])
-
-    def _check_stage(self) -> None:
-        """A network's QoS policy may be newer than our cache; the ports have the last word."""
-        job = self.job
-        surprise = any(entry.owned and entry.port.resource_request.groups for entry in job.ports)
-        if (
-            surprise
-            and not job.only_added
-            and nics.set_stage(job, resource_request=True) is Stage.COMPUTE
-        ):
-            debts.undo(job, replace(job.record, ports=()), job.record.ports)
 
 
 def _made(entry: PortRecord, port: Port) -> PortRecord:
@@ -115,7 +101,7 @@ def _create(job: Job, entry: PortRecord) -> Port | None:
 def _in_our_words(job: Job, entry: PortRecord, error: PortError) -> PortError:
     detail = error.detail or error.message
     if error.code is Code.OVER_QUOTA:
-        return rights.over_quota(job.record.request, job.networks[entry.network_id], detail)
+        return quota.refusal(job, job.networks[entry.network_id], detail)
     network = job.networks[entry.network_id].label
     addresses = " or ".join(ip.ip_address for ip in entry.asked if ip.ip_address)
     message = {

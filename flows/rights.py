@@ -7,7 +7,6 @@ from flows.errors import Code, PortError
 from flows.facts import Net, Port
 from flows.job import Job
 from flows.model import Nic, Request
-from flows.validation import MAX_NICS
 
 
 def check_project(job: Job, request: Request, owners: Collection[str]) -> None:
@@ -66,23 +65,6 @@ def check_networks(job: Job, request: Request, wanted: Sequence[tuple[Nic, Net]]
                 f"Only the owner of network {network.label} "
                 f"may choose the address {nic.fixed_ips[0]}.",
             )
-
-
-def check_quota(job: Job, request: Request, networks: Sequence[Net]) -> None:
-    """For one new port on each. Neutron's own check lets simultaneous creates overshoot."""
-    left = job.insist(job.network.ports_left, request.project_id)
-    if left is not None and left < len(networks):
-        raise over_quota(request, networks[max(left, 0)])
-    job.near_quota = left is not None and left < len(networks) + MAX_NICS
-
-
-def over_quota(request: Request, network: Net, detail: str = "") -> PortError:
-    return PortError(
-        Code.OVER_QUOTA,
-        f"The port quota of project {request.project_id} allows no port on network "
-        f"{network.label}.",
-        detail,
-    )
 
 
 def security_groups(job: Job, request: Request, networks: Collection[Net]) -> tuple[str, ...]:

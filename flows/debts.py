@@ -44,6 +44,13 @@ def release(job: Job, failure: Fault | None = None) -> None:
     undo(job, released, ports, our_consumers(record))
 
 
+def release_on_request(job: Job) -> None:
+    """As `release`. Asking again is also a reason to try the older debts again now."""
+    release(job)
+    if any(not debt.paid and debt.since < job.began for debt in job.record.debts):
+        pay(job, everything=True)
+
+
 def our_consumers(record: Record) -> tuple[str, ...]:
     """The consumers for which we have, or may have, written."""
     if record.is_novas:

@@ -181,6 +181,11 @@ class PortError(Exception):
     def from_fault(cls, fault: Fault) -> Self:
         return cls(Code.__members__.get(fault.code, Code.REJECTED), fault.message, fault.detail)
 
+    @classmethod
+    def from_defect(cls, defect: Exception) -> Self:
+        """Without its text, which may hold anything."""
+        return cls(Code.INTERNAL, "The port service hit an internal error.", type(defect).__name__)
+
 
 class LeaseLost(Exception):
     """The operation is no longer this worker's, which must stop without another write."""

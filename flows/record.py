@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from flows import markers
-from flows.errors import Fault
+from flows.errors import Code, Fault, PortError
 from flows.facts import FixedIp, FloatingIp, Interface, Port, Resources
 from flows.model import NOVA, Candidate, MoveKind, Request, Stage, State
 
@@ -208,6 +208,15 @@ class Record:
         if self.move and self.move.target:
             return {self.consumer: self.move.target.allocations, self.move.id: source}
         return {self.consumer: source}
+
+    def at_rest(self) -> Self:
+        """The record, for work that cannot be done during a move."""
+        if self.move:
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"Server {self.server} is being moved; finish or abort that first.",
+            )
+        return self
 
     def entry(self, key: str) -> PortRecord | None:
         return next((entry for entry in self.ports if entry.key == key), None)

@@ -6,20 +6,11 @@ from flows import claims, constraints, debts, shortlist, survey
 from flows.errors import Code, Fault, PortError
 from flows.job import Job
 from flows.model import Candidate, Nic
-from flows.record import PortRecord, Record
+from flows.record import PortRecord
 from flows.shortlist import Shortlist
 from flows.tasks import binding, following, nics
 from flows.tasks.base import PortTask
 from flows.validation import MAX_NICS
-
-
-def _at_rest(job: Job) -> Record:
-    record = following.committed_record(job)
-    if record.move:
-        raise PortError(
-            Code.SERVER_CONFLICT, f"Server {job.server} is being moved; finish or abort that first."
-        )
-    return record
 
 
 def _remove(job: Job, entry: PortRecord, failure: Fault | None = None) -> None:
@@ -52,7 +43,7 @@ class AddNic(PortTask):
         job = self.job
         if job.continuing and job.ports:
             return
-        record = _at_rest(job)
+        record = following.committed_record(job).at_rest()
         if len(record.ports) >= MAX_NICS:
             raise PortError(Code.INVALID_REQUEST, f"Server {job.server} has {MAX_NICS} NICs.")
         request = replace(record.request, security_groups=self.security_groups)
@@ -109,7 +100,7 @@ class RemoveNic(PortTask):
     def run(self) -> None:
         job = self.job
         known = job.found.ports if job.found else ()
-        record = _at_rest(job)
+        record = following.committed_record(job).at_rest()
         # One that was deleted in Neutron is no longer listed, but may still hold resources.
         for entry in (*record.ports, *known):
             if entry.seen and entry.seen.id == self.port_id:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 
 from taskflow import task
 
-from flows.errors import Action, Code, Fault, LeaseLost, PortError
+from flows.errors import Action, Fault, LeaseLost, PortError
 from flows.job import Job
 
 LOG = logging.getLogger(__name__)
@@ -68,9 +68,7 @@ def failed(job: Job, raised: Exception) -> PortError:
         job.error = PortError(raised.code, raised.message, raised.detail)
     else:
         LOG.error("Operation %s hit a defect.", job.id, exc_info=raised)
-        job.error = PortError(
-            Code.INTERNAL, "The port service hit an internal error.", type(raised).__name__
-        )
+        job.error = PortError.from_defect(raised)
     return job.error
 
 

@@ -7,10 +7,9 @@ from typing import Any
 from taskflow import retry
 
 from flows import constraints, debts, shortlist, survey
-from flows.errors import Action, Code, Fault, LeaseLost, PortError
+from flows.errors import Action, Fault, LeaseLost, PortError
 from flows.job import Job
 from flows.model import Candidate, State
-from flows.record import Record
 from flows.shortlist import Choice, Shortlist
 from flows.tasks import binding, records
 from flows.tasks.base import PortTask, failed
@@ -134,15 +133,6 @@ class NextHost(retry.Retry):
         return retry.Decision.RETRY if again else retry.Decision.REVERT_ALL
 
 
-def _not_moving(job: Job) -> Record:
-    record = records.live_record(job)
-    if record.move:
-        raise PortError(
-            Code.SERVER_CONFLICT, f"Server {job.server} is being moved; finish or abort that first."
-        )
-    return record
-
-
 def leave_hostless(job: Job, failure: Fault) -> None:
     """End a failed bind: as it was found if nothing was written, else with ports but no host."""
     if not job.wrote:
@@ -161,7 +151,7 @@ class TakeCandidates(PortTask):
     """
 
     def run(self) -> None:
-        job, record = self.job, _not_moving(self.job)
+        job, record = self.job, records.live_record(self.job).at_rest()
         if not job.continuing:
             job.keep(
                 replace(
@@ -189,7 +179,7 @@ class LeaveHost(PortTask):
         self.listing = listing
 
     def run(self) -> None:
-        job, record = self.job, _not_moving(self.job)
+        job, record = self.job, records.live_record(self.job).at_rest()
         if not job.continuing:
             # With no host, the last try ran out; its hosts may have recovered since.
             gone = (

@@ -188,6 +188,4 @@ class ReleaseAddresses(PortTask):
         job, record = self.job, self.job.found
         if record is None or (self.uncommitted_only and record.state is State.COMMITTED):
             return
-        debts.release(job)
-        if any(not debt.paid and debt.since < job.began for debt in job.record.debts):
-            debts.pay(job, everything=True)
+        debts.release_on_request(job)

@@ -27,11 +27,8 @@ class OpenMove(PortTask):
         job, request = self.job, self.request
         if job.continuing and job.record.move:
             return
-        if job.found and job.found.move and not job.found.is_novas:
-            raise PortError(
-                Code.SERVER_CONFLICT,
-                f"Server {job.server} is being moved; finish or abort that first.",
-            )
+        if job.found and not job.found.is_novas:  # Nova does not say when a move has ended.
+            job.found.at_rest()
         record = following.committed_record(job, self.sighting)
         self._check(record)
         source = record.placed.host if record.placed else None

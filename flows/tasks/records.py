@@ -126,9 +126,7 @@ class ReleasePorts(PortTask):
                 return
         elif record.state is State.COMMITTED and (record.is_novas or record.stage is Stage.COMPUTE):
             self._find_ports_of_others_making(record)
-        debts.release(job)
-        if record and any(not debt.paid and debt.since < job.began for debt in job.record.debts):
-            debts.pay(job, everything=True)  # Asking again is a reason to try again now.
+        debts.release_on_request(job)
 
     def _find_ports_of_others_making(self, record: Record) -> None:
         known = {entry.port.id for entry in record.ports}

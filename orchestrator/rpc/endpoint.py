@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from oslo_context.context import RequestContext, generate_request_id
 
 from flows import validation
-from flows.errors import Code, Fault, PortError
+from flows.errors import Code, PortError
 from flows.facts import Resources
 from flows.model import HandOff, Request
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
@@ -95,13 +95,7 @@ class Endpoint:
             reply = wire.Reply(error=error.fault)
         except Exception as error:
             LOG.exception("%s hit a defect.", method)
-            reply = wire.Reply(
-                error=Fault(
-                    Code.INTERNAL.value,
-                    "The port service hit an internal error.",
-                    type(error).__name__,
-                )
-            )
+            reply = wire.Reply(error=PortError.from_defect(error).fault)
         encoded: dict[str, Any] = wire.encode(reply)
         return encoded
 

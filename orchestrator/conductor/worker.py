@@ -3,8 +3,6 @@
 import logging
 import os
 import socket
-import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -20,6 +18,7 @@ from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Gateways, Runner
 from orchestrator.pace import RealPace
+from orchestrator.periodic import Periodic
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
@@ -56,7 +55,7 @@ class Worker:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # With the nova-network backend.
-        self._stopped = threading.Event()
+        self._upkeep = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
     @classmethod
@@ -129,34 +128,18 @@ class Worker:
         return worker
 
     def start(self, *, recover: bool = True) -> None:
-        self._repeat(RENEW_SECONDS, self.runner.renew_leases)
+        self._upkeep.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
-            self._repeat(RECOVERY_SECONDS, self._recover)
+            self._upkeep.every(RECOVERY_SECONDS, self._recover)
 
     def _recover(self) -> None:
         if not self.runner.draining:
             self.recovery.start_due(self._pool)
 
-    def _repeat(self, seconds: float, action: Callable[[], None]) -> None:
-        def loop() -> None:
-            failing = False
-            while not self._stopped.wait(seconds):
-                try:
-                    action()
-                    failing = False
-                except PortError as error:
-                    if not failing:
-                        LOG.warning("Recovery is paused: %s %s", error.message, error.detail)
-                    failing = True
-                except Exception:
-                    LOG.exception("A periodic task hit a defect.")
-
-        threading.Thread(target=loop, daemon=True).start()
-
     def stop(self) -> None:
         """Take on nothing more, and return when recovery's operations have ended."""
         self.runner.draining = True
         self._pool.shutdown()
-        self._stopped.set()
+        self._upkeep.stop()
         if self.cells:
             self.cells.close()

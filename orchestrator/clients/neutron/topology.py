@@ -1,7 +1,8 @@
 """Networks, sharing and hosts: the reads, most of them cached."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Literal
 
@@ -11,7 +12,7 @@ from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, path
 from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport
-from orchestrator.clients.parallel import together
+from orchestrator.pace import RealPace
 
 MANY_HOSTS = 200
 """Beyond this, one list of every agent is cheaper than batches."""
@@ -45,13 +46,13 @@ class Topology:
 
     def _read_networks(self, ids: list[str]) -> dict[str, Net]:
         listed = self.transport.list
-        networks, subnets = together(
+        networks, subnets = _together(
             partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),
             partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}),
         )
         routed = [each["network_id"] for each in subnets if each.get("segment_id")]
         served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
-        segments, dhcp_ports = together(
+        segments, dhcp_ports = _together(
             partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
             partial(
                 listed,
@@ -73,7 +74,7 @@ class Topology:
 
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
         filters = {"project_id": project_id} | ({"admin_state_up": "True"} if enabled_only else {})
-        own, grants = together(
+        own, grants = _together(
             partial(self.transport.list, "/networks", ("id",), filters),
             partial(self._grants, "network", [project_id, "*"], None),
         )
@@ -173,6 +174,10 @@ class Topology:
         return parse.policy_request(
             self._caches.rules.get(policy, read) or [], network.physical_network
         )
+
+
+def _together(*reads: Callable[[], list[Json]]) -> list[list[Json]]:
+    return RealPace().map(operator.call, reads)
 
 
 def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:

@@ -1,0 +1,40 @@
+"""Upkeep that must run on time, each job on a thread of its own.
+
+Nova's periodic tasks share one thread and may start a minute late, and a looping call of
+oslo.service ends at its first error.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from flows.errors import PortError
+
+LOG = logging.getLogger(__name__)
+
+
+class Periodic:
+    def __init__(self, name: str) -> None:
+        self._name, self._stopped = name, threading.Event()
+
+    def every(self, seconds: float, action: Callable[[], None]) -> None:
+        """Now, and then after each pause. An outage is logged once, not at every turn."""
+
+        def loop() -> None:
+            failing = False
+            while not self._stopped.is_set():
+                try:
+                    action()
+                    failing = False
+                except PortError as error:
+                    if not failing:
+                        LOG.warning("%s is paused: %s %s", self._name, error.message, error.detail)
+                    failing = True
+                except Exception:
+                    LOG.exception("%s hit a defect.", self._name)
+                self._stopped.wait(seconds)
+
+        threading.Thread(target=loop, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()

@@ -43,7 +43,11 @@ class Build:
     prepared: HandOff | None = None
     error: PortError | None = None
     selections: list[Any] = field(default_factory=list)
-    open: bool = False  # The service may hold something for it that nobody has settled.
+    unsettled: bool = False  # The service may hold something for it that nobody has taken.
+
+    @property
+    def rescheduled(self) -> bool:
+        return self.request is None
 
 
 class Boot:
@@ -57,7 +61,7 @@ class Boot:
         """Start the holds, with no port yet, so that this conductor's death would be noticed."""
         for build in self.builds.values():
             if build.request and self._link.answering():
-                build.open = True
+                build.unsettled = True
                 try:
                     self._link.client(self._context).prepare(
                         replace(build.request, max_stage=Stage.COMPUTE)
@@ -116,7 +120,7 @@ class Boot:
         if not build.request or any(_left_to_nova(each.error) for each in self.builds.values()):
             return
         client = self._link.client(self._context, OPTIONS.prepare_timeout)
-        build.open = True
+        build.unsettled = True
         try:
             try:
                 build.prepared = client.prepare(build.request)
@@ -146,10 +150,10 @@ class Boot:
             build.prepared = build.error = None
 
     def abandon(self, build: Build) -> None:
-        if build.open and not (build.error and build.error.retryable):
+        if build.unsettled and not (build.error and build.error.retryable):
             try:
                 self._link.client(self._context).abandon(build.server)
-                build.open = False
+                build.unsettled = False
             except PortError as error:
                 LOG.warning(
                     "The ports of %s will be released later: %s", build.server, error.message
@@ -157,5 +161,5 @@ class Boot:
 
     def close(self) -> None:
         for build in self.builds.values():
-            if build.open:
+            if build.unsettled:
                 self._holds.abandon_later(build.server)

@@ -37,7 +37,7 @@ class HandOver:
         try:
             if build.error:
                 raise build.error
-            if build.request is None:
+            if build.rescheduled:
                 self._reschedule()
             elif build.prepared:
                 self._first_build(build.prepared)
@@ -66,7 +66,7 @@ class HandOver:
         if self._is_bare_metal():  # Binding it now would open the tenant's network to it too soon.
             LOG.info("Taking stock Nova's path, as the node is Ironic's.", instance=self._instance)
             self._client.abandon(prepared.server)
-            self._build.open = False
+            self._build.unsettled = False
         elif prepared.stage is Stage.COMPUTE:
             self._cast["filter_properties"][translate.MARK] = wire.encode(prepared)
         else:
@@ -104,7 +104,7 @@ class HandOver:
         context, instance, cast = self._context, self._instance, self._cast
         bound = self._bind()
         vifs.cache(context, instance, vifs.network_info(context, bound))
-        if self._build.request:
+        if not self._build.rescheduled:
             vifs.add_rows(context, instance, bound)
         # The compute's first save stores these.
         instance.system_metadata.update(
@@ -120,7 +120,7 @@ class HandOver:
         cast["requested_networks"] = translate.no_networks(bound)
         cast["filter_properties"][translate.MARK] = wire.encode(bound)
         self._client.commit(instance.uuid)
-        self._build.open = False
+        self._build.unsettled = False
 
     def _bind(self) -> HandOff:
         cast, skipped = self._cast, self._cast["filter_properties"].get(SKIPPED, [])
@@ -164,7 +164,7 @@ class HandOver:
             self._instance,
             cast["request_spec"],
             [*skipped, *tried],
-            stored_spec=self._build.request is None,
+            stored_spec=self._build.rescheduled,
         )
 
     def _divert(self, selection: Any, alternates: list[Any]) -> None:

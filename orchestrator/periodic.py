@@ -1,7 +1,6 @@
 """Upkeep that must run on time, each job on a thread of its own.
 
-Nova's periodic tasks share one thread and may start a minute late, and a looping call of
-oslo.service ends at its first error.
+Nova's periodic tasks share one thread and may start a minute late, which a hold cannot afford.
 """
 
 import logging

@@ -91,7 +91,7 @@ def stop_port_service(lab):
     lab.faults.callback(cloud.on_the_bus, "ports")
     lab.faults.callback(cloud.start, "ports")
     cloud.kill("ports")
-    eventually(lambda: "did not take a periodic call" in log.text())
+    eventually(lambda: "periodic call to the port service is paused" in log.text())
     time.sleep(0.1)
 
 

@@ -236,7 +236,16 @@ def delete_unseen(job: Job, entry: PortRecord) -> None:
 
 
 def _delete(job: Job, port: Port) -> None:
-    job.write(job.network.delete_port, port)
+    try:
+        job.write(job.network.delete_port, port)
+    except PortError as error:
+        if error.code is Code.PORT_BLOCKED and port.host and port.device_id == job.server:
+            # No guest has it any more, and Open vSwitch will not delete a trunk that is bound.
+            drop_inactive_bindings(job, port)
+            change = PortChange(device_id=job.server, host="", profile=profile_for(port, None))
+            job.write(job.network.update_port, port, change)
+            job.note("unbind", port=port.id)
+        raise
     job.note("delete", port=port.id, network=port.network_id)
 
 

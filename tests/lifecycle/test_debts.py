@@ -65,7 +65,7 @@ def test_f23_a_trunks_parent_is_reported_as_blocked_and_retried_rarely(rig):
     for _ in range(10):
         rig.wait(60)
     assert rig.world.count("delete_port") == 2
-    rig.world.edit_port(parent.id, host="")  # Nor may a bound trunk be deleted.
+    assert rig.ports()[0].host == ""  # Nor may a bound trunk be deleted.
     rig.world.remove_trunk(trunk)
     assert rig.client.recover().owed == 0
     rig.assert_gone(server.server)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from flows import constraints, survey
@@ -157,15 +157,41 @@ def named_hosts(
     wanted = replace(job.constraints, member_of=())
     for host in hosts:
         if not (resources or wanted.groups):
-            yield Candidate(host=host)
+            if _exists(job, host):
+                yield Candidate(host=host)
+            else:
+                shortlist.rule_out(host, _no_such_host(host))
         elif (root := job.insist(job.placement.host_provider, host)) is None:
-            shortlist.rule_out(host, PortError(Code.CLAIM_REFUSED, f"there is no host {host}"))
+            shortlist.rule_out(host, _no_such_host(host))
         elif found := job.insist(job.placement.candidates, resources, wanted, in_tree=root):
             yield replace(found[0], host=host)
             yield PAUSE
         else:
             # The wrong rack has no bandwidth on the port's segment either; name the real cause.
             shortlist.rule_out(host, shortlist.unfit(host) or lacks_resources(wanted))
+
+
+def check_named(job: Job, hosts: Sequence[str]) -> None:
+    """Refuse a list of hosts of which none exists, while that still costs no write."""
+    if hosts and not any(_exists(job, host) for host in hosts):
+        causes = [_no_such_host(host) for host in hosts]
+        for host, cause in zip(hosts[:MAX_NOTED], causes, strict=False):
+            job.note("rule-out", result=cause.code.value, host=host, detail=cause.message)
+        raise constraints.refusal(causes, "")
+
+
+def _exists(job: Job, host: str) -> bool:
+    """Not every driver of Neutron's has agents, and not every caller's host has a provider."""
+    return bool(
+        job.nova_network
+        or job.insist(job.network.physical_networks, [host])
+        or job.insist(job.placement.host_provider, host)
+        or job.insist(job.network.physical_networks, [host], fresh=True)
+    )
+
+
+def _no_such_host(host: str) -> PortError:
+    return PortError(Code.CLAIM_REFUSED, f"there is no host {host}")
 
 
 def _guarantees(wanted: Constraints) -> str:

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows import quota, rights, stages, survey
+from flows import quota, rights, shortlist, stages, survey
 from flows.errors import Code, PortError
 from flows.facts import FixedIp, Net, Port
 from flows.job import Job
@@ -30,6 +30,7 @@ class ResolveNics(PortTask):
         request = job.record.request
         entries: list[PortRecord] = []
         if stages.choose(job) is not Stage.COMPUTE:
+            shortlist.check_named(job, request.hosts)
             entries = resolve(job, request, _nics(job, request, dry_run=self.dry_run))
             if stages.falls_back(job, entries):
                 entries = []

@@ -209,3 +209,18 @@ def test_a_port_deleted_or_taken_mid_build_fails_the_boot_by_name(rig, code):
         rig.client.allocate(request)
     assert [port.device_id for port in rig.ports()] == ["rival"] * (code is Code.PORT_IN_USE)
     assert rig.held(request.server) == {}
+
+
+@both
+@pytest.mark.parametrize("resources", [{}, VCPU])
+def test_a_host_that_does_not_exist_is_named_before_any_write(rig, resources):
+    request = rig.request(rig.routed(), hosts=("a11",), resources=resources)
+    with refused(Code.NO_VALID_HOST, "there is no host a11"):
+        rig.client.allocate(request)
+    [operation] = rig.client.list_operations(request.server)
+    assert "create" not in [step.name for step in operation.steps]
+
+
+def test_no_bind_is_tried_on_a_host_that_does_not_exist(rig):
+    assert rig.boot(rig.plain(), hosts=("a11", "a2")).host == "a2"
+    assert rig.world.count("update_port") == 1

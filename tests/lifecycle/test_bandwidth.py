@@ -90,3 +90,14 @@ def test_sriov_ports_are_left_to_the_compute_with_their_functions_named(rig, res
         "a1:NIC Switch agent:pf0",
         "a1:NIC Switch agent:pf1",
     ]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("world", ["real"], indirect=True)
+@pytest.mark.parametrize(("kpps", "classes"), [(None, {"VCPU"}), (10, {"VCPU", PACKET_RATE})])
+def test_a_guarantee_of_zero_claims_nothing(rig, kpps, classes):
+    request = rig.request(rig.guaranteed(0, kpps), resources=VCPU)
+    assert rig.client.dry_run(request).refusal is None
+    server = rig.client.allocate(request)
+    assert set(rig.held(server.server)[server.host]) == classes
+    rig.assert_on(server, server.host)

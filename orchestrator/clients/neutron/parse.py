@@ -1,6 +1,7 @@
 """Between Neutron's JSON and the facts of `flows`. Each `*_FIELDS` is what a parser reads."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from flows.facts import (
     Binding,
@@ -111,8 +112,8 @@ def port(body: Json) -> Port:
 def resource_request(port_id: str, body: Json) -> ResourceRequest:
     # Without the port-resource-request-groups extension the request is a single, unnamed group.
     groups = [{"id": port_id, **body}] if "resources" in body else body.get("request_groups", ())
-    return ResourceRequest(
-        groups=tuple(
+    return _claimable(
+        (
             RequestGroup(
                 id=group["id"],
                 resources=group["resources"],
@@ -120,7 +121,19 @@ def resource_request(port_id: str, body: Json) -> ResourceRequest:
             )
             for group in groups
         ),
-        same_subtree=tuple(body.get("same_subtree", ())),
+        body.get("same_subtree", ()),
+    )
+
+
+def _claimable(groups: Iterable[RequestGroup], same_subtree: Iterable[str]) -> ResourceRequest:
+    """Neutron allows a guarantee of 0, which Placement would refuse as an amount."""
+    kept = {
+        group.id: replace(group, resources=amounts)
+        for group in groups
+        if (amounts := {name: amount for name, amount in group.resources.items() if amount})
+    }
+    return ResourceRequest(
+        groups=tuple(kept.values()), same_subtree=tuple(key for key in same_subtree if key in kept)
     )
 
 
@@ -138,15 +151,11 @@ def policy_request(rules: list[Json], physical_network: str | None) -> ResourceR
         for rule in rules
         if rule["type"] == "minimum_packet_rate"
     }
-    groups = tuple(
-        group
-        for group in (
-            RequestGroup(id="bandwidth", resources=bandwidth, required=(reach, normal)),
-            RequestGroup(id="packet-rate", resources=packets, required=(normal,)),
-        )
-        if group.resources
+    groups = (
+        RequestGroup(id="bandwidth", resources=bandwidth, required=(reach, normal)),
+        RequestGroup(id="packet-rate", resources=packets, required=(normal,)),
     )
-    return ResourceRequest(groups=groups, same_subtree=tuple(group.id for group in groups))
+    return _claimable(groups, (group.id for group in groups))
 
 
 def subnet(body: Json, dhcp_servers: Mapping[str, str]) -> Subnet:

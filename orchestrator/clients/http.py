@@ -90,7 +90,7 @@ class Reply:
         if self.status == 501:
             return self.error(Code.UNSUPPORTED, f"{self.service} does not implement a request.")
         if self.status == 406:
-            return self.error(Code.UNSUPPORTED, f"{self.service} lacks the API version in use.")
+            return self.error(Code.UNSUPPORTED, f"{self.service} is too old: {self.words}")
         if self.status >= 500 or self.status in (408, 429):
             return self.error(Code.UNAVAILABLE, f"{self.service} is unavailable.")
         if self.status in (401, 403):

@@ -118,10 +118,17 @@ class Servers:
 
     def nodes(self) -> dict[str, str]:
         """The host of each root provider, by the provider's name."""
-        return {
-            each["hypervisor_hostname"]: each["service"]["host"]
-            for each in self._pages("/os-hypervisors/detail", "hypervisors", {})
-        }
+        found: dict[str, Json] = {}
+        query = {"limit": PAGE}
+        # A page that has lost a node with no service is short, and so has no link to the next.
+        while new := {
+            each["id"]: each
+            for each in self._get("/os-hypervisors/detail", query)["hypervisors"]
+            if each["id"] not in found
+        }:
+            found |= new
+            query["marker"] = next(reversed(new))
+        return {each["hypervisor_hostname"]: each["service"]["host"] for each in found.values()}
 
     def every(self) -> Iterator[Server]:
         """All but the soft-deleted."""

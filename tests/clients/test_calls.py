@@ -12,6 +12,7 @@ from flows.facts import Allocation, Net, NewPort, Port, PortChange
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
 from orchestrator.clients.placement.inventory import PlacementInventory
+from orchestrator.clients.servers import Servers
 from tests.clients.mock import PASSWORD
 from tests.contract.helpers import refusal
 
@@ -319,3 +320,34 @@ def test_after_neutron_was_out_of_reach_a_denial_is_doubted_for_a_while(mock, cl
     answers = [[]] * 5 + [[{"id": "g", "name": "n"}]]
     mock.routes[""] = lambda _: (200, {"security_groups": answers.pop(0)})
     assert cloud.network().security_groups() == {"g": "n"}
+
+
+def test_hypervisors_are_read_past_a_short_page_with_no_link(mock, cloud):
+    pages = {"": ["a"], "a": ["b", "c"], "c": []}
+    mock.routes["/os-hypervisors/detail"] = lambda seen: (
+        200,
+        {
+            "hypervisors": [
+                {"id": each, "hypervisor_hostname": f"{each}.node", "service": {"host": each}}
+                for each in pages[seen.query.get("marker", [""])[0]]
+            ]
+        },
+    )
+    assert Servers(cloud.nova().transport).nodes() == {"a.node": "a", "b.node": "b", "c.node": "c"}
+
+
+def test_bandwidth_is_expected_on_the_first_segment_even_if_that_is_a_tunnel(mock, cloud):
+    rule = {"type": "minimum_bandwidth", "direction": "egress", "min_kbps": 1}
+    segments = [{"provider:physical_network": name} for name in (None, "fabric")]
+    mock.routes["/qos/policies/q"] = 200, {"policy": {"rules": [rule]}}
+    mock.routes["/networks"] = 200, {"networks": [{"id": "n", "segments": segments}]}
+    network = Net(id="n", qos_policy_id="q", physical_network="fabric")
+    [group] = cloud.network().expected_request(network).groups
+    assert "CUSTOM_NETWORK_TUNNEL_PROVIDER" in group.required
+
+
+def test_a_placement_that_is_too_old_says_which_version_it_lacks(mock, cloud):
+    detail = "Unacceptable version header: 1.39"
+    mock.routes["/allocations/a"] = 406, {"errors": [{"detail": detail}]}
+    with pytest.raises(PortError, match="Placement is too old: .* 1.39"):
+        cloud.placement().allocation("a")

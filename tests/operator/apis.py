@@ -236,7 +236,7 @@ class NovaApi(Answering, NovaTransport):
 
     def get_os_hypervisors(self, query, _detail):
         def render(host):
-            return {"hypervisor_hostname": host, "service": {"host": host}}
+            return {"id": host, "hypervisor_hostname": host, "service": {"host": host}}
 
         return page("hypervisors", sorted(self.state.hosts), query, render, self.estate.page_size)
 

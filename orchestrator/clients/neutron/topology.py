@@ -171,9 +171,16 @@ class Topology:
             reply = self.transport.call("GET", path("qos", "policies", policy), expect=(404,))
             return list(reply["policy"]["rules"]) if reply.ok else None
 
-        return parse.policy_request(
-            self._caches.rules.get(policy, read) or [], network.physical_network
-        )
+        rules = self._caches.rules.get(policy, read) or []
+        return parse.policy_request(rules, self._first_physical_network(network) if rules else None)
+
+    def _first_physical_network(self, network: Net) -> str | None:
+        """Neutron asks for bandwidth on a network's first segment, even if that is a tunnel."""
+        if network.network_type or network.routed:
+            return network.physical_network
+        found = self.transport.list("/networks", ("id", "segments"), {"id": network.id})
+        segments = [segment for each in found for segment in each.get("segments", ())]
+        return segments[0]["provider:physical_network"] if segments else network.physical_network
 
 
 def _together(*reads: Callable[[], list[Json]]) -> list[list[Json]]:

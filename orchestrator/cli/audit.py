@@ -23,6 +23,8 @@ LONGEST_SETTLE = 3600
 class Audit(Checker):
     """Find where Nova, Neutron and Placement disagree. Writes nothing."""
 
+    columns: Sequence[str] = (*SUBJECT, "expected", "actual", "repair")
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("--host", help="only what is on, bound to or allocated on this host")
@@ -41,7 +43,7 @@ class Audit(Checker):
             self.exit_code = Exit.FAILED
         if busy := {finding.server for finding in report.passed_over}:
             self.warn(f"Passed over, as building, moving or being deleted: {len(busy)}.")
-        return (*SUBJECT, "expected", "actual", "repair"), [
+        return self.columns, [
             (*subject(each), each.expected, each.actual, each.repair) for each in report.findings
         ]
 

@@ -126,6 +126,10 @@ class Command(command.Command):
 class _Display(Command):
     """Every value goes through `text`. Use a `text.Cell` to give a table words of its own."""
 
+    def check_columns(self, args: argparse.Namespace, names: Sequence[str]) -> None:
+        """Call this before a write. cliff refuses a bad `-c` only once the work is done."""
+        self._generate_columns_and_selector(args, names)
+
     def _generate_columns_and_selector(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str]
     ) -> tuple[list[str], list[bool] | None]:
@@ -136,10 +140,14 @@ class _Display(Command):
 
 
 class Lister(_Display, lister.Lister):
-    """`take_action` returns the column names and the rows, or leaves that to `rows`."""
+    """`take_action` returns `columns` and the rows, or leaves that to `rows`."""
 
-    columns: Sequence[str] = ()
+    columns: Sequence[str]
     table_columns: Sequence[str] = ()  # Fewer, to fit a terminal; `-c` picks from all.
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self.check_columns(parsed_args, self.columns)
+        return super().run(parsed_args)
 
     def rows(
         self, args: argparse.Namespace, rows: Iterable[Mapping[str, Any]]

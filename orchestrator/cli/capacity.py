@@ -9,12 +9,13 @@ from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import Cell
 from orchestrator.planning.rows import SegmentCapacity
 
-COLUMNS = ("network", "segment", "hosts_up", "total", "used", "free", "usage", "fits", "limit")
 BAR = 10
 
 
 class Capacity(Checker):
     """Count each segment's free addresses, and how many more servers fit."""
+
+    columns = ("network", "segment", "hosts_up", "total", "used", "free", "usage", "fits", "limit")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -35,7 +36,7 @@ class Capacity(Checker):
                 where = f"{row.network_name or row.network} {row.segment_name}".strip()
                 self.warn(f"{where} has {row.free} free, fewer than {parsed_args.min_free}.")
                 self.exit_code = Exit.FAILED
-        return COLUMNS, [_cells(row) for row in rows]
+        return self.columns, [_cells(row) for row in rows]
 
 
 def _cells(row: SegmentCapacity) -> tuple[object, ...]:

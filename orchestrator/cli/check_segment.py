@@ -11,6 +11,8 @@ from orchestrator.cli.exits import Exit
 class CheckSegment(Checker):
     """Check that a segment is ready: subnet, host mappings, aggregate, inventory and a bind."""
 
+    columns = ("check", "host", "result", "detail")
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("network", metavar="NETWORK", help="name or id")
@@ -25,6 +27,6 @@ class CheckSegment(Checker):
         )
         if any(each.result is readiness.Result.FAIL for each in checks):
             self.exit_code = Exit.FAILED
-        return ("check", "host", "result", "detail"), [
+        return self.columns, [
             (each.name, each.host, each.result.value, each.detail) for each in checks
         ]

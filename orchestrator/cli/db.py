@@ -47,6 +47,7 @@ class Purge(base.ShowOne):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.check_columns(parsed_args, ("ledger", "purged"))
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.ensure_current()
             purged = Journal(database, RealPace()).purge(parsed_args.before)

@@ -8,12 +8,13 @@ from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
 
-COLUMNS = ("server", "movable", "target", "targets", "port", "reason", "fix")
 SHOWN = 4
 
 
 class DrainPlan(Checker):
     """Say which servers can leave a host, to where, and what blocks the rest. Moves nothing."""
+
+    columns = ("server", "movable", "target", "targets", "port", "reason", "fix")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -26,7 +27,7 @@ class DrainPlan(Checker):
         plan = drain.plan(self.inventory(), parsed_args.host, parsed_args.without)
         if not all(row.target for row in plan):
             self.exit_code = Exit.FAILED
-        return COLUMNS, [
+        return self.columns, [
             (
                 named(row.server, row.server_name),
                 Cell(bool(row.target), "yes" if row.target else "no"),

@@ -19,8 +19,7 @@ class Operating(base.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         server = parsed_args.server
-        # A usage error must come before the work, not after it.
-        self._generate_columns_and_selector(parsed_args, views.SERVER_FIELDS)
+        self.check_columns(parsed_args, views.SERVER_FIELDS)
         try:
             hand_off = self.operate(parsed_args)
         except PortError as error:

@@ -44,6 +44,7 @@ class Show(base.ShowOne):
         return self.client().get_operation(operation_id)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.check_columns(parsed_args, (*List.columns, "steps"))
         found = self.fetch(parsed_args.id)
         return views.one(views.operation(found) | {"steps": views.steps(found.steps)})
 

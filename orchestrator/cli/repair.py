@@ -13,6 +13,8 @@ from orchestrator.cli.exits import Exit, UsageError
 class Repair(Audit):
     """Plan the repair of what audit finds; with --apply, make it."""
 
+    columns = (*SUBJECT, "repair", "result", "detail")
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("ids", nargs="*", metavar="ID", help="findings, as audit shows them")
@@ -44,7 +46,7 @@ class Repair(Audit):
             self.exit_code = Exit.UNREACHABLE
         elif any(each.remains for each in outcomes):
             self.exit_code = Exit.FAILED
-        return (*SUBJECT, "repair", "result", "detail"), [
+        return self.columns, [
             (*subject(each.finding), each.finding.action, each.result.value, each.detail)
             for each in outcomes
         ]

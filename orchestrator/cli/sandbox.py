@@ -55,6 +55,7 @@ class Down(_AtDirectory):
     """Stop the sandbox and remove its files. With none running, this does nothing."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.check_columns(parsed_args, ("removed",))
         return views.one({"removed": daemon.down(parsed_args.directory)})
 
 

@@ -98,6 +98,8 @@ def test_operations_are_listed_and_shown(portctl, troubled):
 def test_cancel_reverts_a_running_operation(portctl, cloud, project, overlay, allocate):
     def cancel(_call):
         [row] = portctl("operation", "list", "--running", "-f", "json").json
+        portctl("operation", "cancel", row["id"], "-c", "staet").refused(2, "staet")
+        assert portctl("operation", "list", "--running", "-f", "json").json == [row]
         assert portctl("operation", "cancel", row["id"], "-f", "json").json["state"] == "cancelling"
 
     cloud.after("create_port", cancel)
@@ -111,6 +113,7 @@ def test_purge_drops_only_old_history(portctl, cloud, overlay, allocate, monkeyp
     later = time.time() + 30 * 86400
     monkeypatch.setattr(RealPace, "now", lambda _self: later)
     assert portctl("db", "purge", "--before", "2001-01-01", "-f", "json").json["purged"] == 0
+    portctl("db", "purge", "--before", "2999-01-01", "-c", "count").refused(2, "count")
     assert portctl("db", "purge", "--before", "2999-01-01T12:00Z", "-f", "json").json["purged"] == 3
     portctl("history", "--server", "gone").refused(1)
     assert [row["server"] for row in portctl("list", "-f", "json").json] == ["kept"]

@@ -20,6 +20,12 @@ def test_down_with_none_running_is_fine(portctl):
     assert portctl.bare("sandbox", "down", "-f", "json").json == {"removed": False}
 
 
+def test_down_with_an_unknown_column_removes_nothing(portctl, tmp_path):
+    (pid_file := tmp_path / daemon.PID).touch()
+    portctl.bare("sandbox", "down", "--directory", tmp_path, "-c", "gone").refused(2, "gone")
+    assert pid_file.exists()
+
+
 def test_without_the_extra_it_says_what_to_install(portctl, monkeypatch):
     monkeypatch.setattr(extra, "MODULES", ("no_such_service",))
     for words in (["demo"], ["sandbox", "up"]):

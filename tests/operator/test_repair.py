@@ -168,3 +168,8 @@ def test_only_the_named_finding_is_repaired(estate, portctl, stale):
     again = portctl("repair", first, "--apply")
     assert (again.status, again.rows) == (0, [])
     assert f"no finding {first}" in again.err
+
+
+def test_an_unknown_column_is_refused_before_any_repair(estate, portctl, stale):
+    ran = portctl("repair", "--all", "--apply", "-c", "reslut")
+    assert (ran.status, estate.writes) == (2, [])

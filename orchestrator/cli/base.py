@@ -147,14 +147,17 @@ class Lister(_Display, lister.Lister):
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         self.check_columns(parsed_args, self.columns)
+        if parsed_args.formatter == "table" and not parsed_args.columns:
+            parsed_args.columns = list(self.table_columns)
         return super().run(parsed_args)
 
-    def rows(
-        self, args: argparse.Namespace, rows: Iterable[Mapping[str, Any]]
-    ) -> tuple[Sequence[str], Iterable[Any]]:
-        brief = args.formatter == "table" and not args.columns
-        names = self.table_columns if brief else self.columns
-        return names, [[row[name] for name in names] for row in rows]
+    def rows(self, rows: Iterable[Mapping[str, Any]]) -> tuple[Sequence[str], Iterable[Any]]:
+        return self.columns, [[row[name] for name in self.columns] for row in rows]
+
+    @property
+    def need_sort_by_cliff(self) -> bool:
+        """It would sort what is shown, and silently give up on a blank among numbers."""
+        return False
 
     def produce_output(
         self,
@@ -162,8 +165,18 @@ class Lister(_Display, lister.Lister):
         column_names: Sequence[str],
         data: Iterable[Sequence[Any]],
     ) -> int:
+        for name in reversed(parsed_args.sort_columns):
+            if (name := name.strip().lower().replace(" ", "_")) in column_names:
+                key = functools.partial(_sort_key, column_names.index(name))
+                data = sorted(data, key=key, reverse=parsed_args.sort_direction == "desc")
         rows = [[text.for_format(value, parsed_args.formatter) for value in row] for row in data]
         return super().produce_output(parsed_args, column_names, rows)
+
+
+def _sort_key(index: int, row: Sequence[Any]) -> tuple[bool, float | str]:
+    """Blanks go last, as cliff has them."""
+    value = text.plain(row[index])
+    return value is None, value if isinstance(value, int | float) else str(value)
 
 
 class ShowOne(_Display, show.ShowOne):

@@ -31,7 +31,7 @@ class List(base.Lister):
         found = self.client().list_operations(
             parsed_args.server, running=parsed_args.running, limit=parsed_args.limit
         )
-        return self.rows(parsed_args, map(views.operation, found))
+        return self.rows(map(views.operation, found))
 
 
 class Show(base.ShowOne):

@@ -36,7 +36,7 @@ class Past(base.Lister):
                 for key in ("network", "segment"):
                     if name := names.get(row[key]):
                         row[key] = Cell(row[key], f"{name} ({row[key][:SHORT_ID]})")
-        return self.rows(args, rows)
+        return self.rows(rows)
 
     def _names(self, network_ids: set[str]) -> dict[str, str]:
         """None if Neutron cannot be asked, which is when history is needed most."""

@@ -26,7 +26,7 @@ class List(base.Lister):
     table_columns = ("server", "host", "state", "caller", "ports", "move", "debts")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return self.rows(parsed_args, map(_row, self.client().list_servers()))
+        return self.rows(map(_row, self.client().list_servers()))
 
 
 def _row(hand_off: HandOff) -> views.Fields:

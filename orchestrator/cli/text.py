@@ -30,12 +30,16 @@ class Cell(FormattableColumn[Any]):
         return "\n".join(printable(line) for line in self._lines)
 
 
+def plain(value: Any) -> Any:
+    """Only JSON's types, at every depth: tuples and enums would break the YAML dumper."""
+    return json.loads(json.dumps(value, default=Cell.machine_readable))
+
+
 def for_format(value: Any, name: str) -> Any:
     """What to give cliff's formatter of that name."""
     if name == "table":
         return _for_table(value)
-    # Down to plain data at every depth: tuples and enums would break the YAML dumper.
-    value = json.loads(json.dumps(value, default=lambda cell: cell.machine_readable()))
+    value = plain(value)
     if name in EXACT_FORMATS or isinstance(value, int | float):
         return value
     if isinstance(value, list | dict):
@@ -51,8 +55,6 @@ def for_format(value: Any, name: str) -> Any:
 def _for_table(value: Any) -> Any:
     if isinstance(value, Cell | int | float):
         return value
-    if isinstance(value, FormattableColumn):
-        return Cell(value.machine_readable(), value.human_readable().split("\n"))
     if isinstance(value, dict):
         return ", ".join(printable(f"{key}={each}") for key, each in value.items())
     if isinstance(value, list | tuple):

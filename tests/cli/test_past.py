@@ -95,6 +95,11 @@ def test_operations_are_listed_and_shown(portctl, troubled):
     assert (late.code, "had already ended" in late.err) == (1, True)
 
 
+def test_a_table_sorts_by_a_column_that_it_leaves_out(portctl, troubled):
+    table = portctl("operation", "list", "--sort-column", "ended_at", "--sort-descending").out
+    assert "ended_at" not in table and table.index(" web ") < table.index(" first ")
+
+
 def test_cancel_reverts_a_running_operation(portctl, cloud, project, overlay, allocate):
     def cancel(_call):
         [row] = portctl("operation", "list", "--running", "-f", "json").json

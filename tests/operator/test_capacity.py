@@ -31,6 +31,15 @@ def test_the_scarcer_family_decides_and_slaac_never_runs_out(estate, portctl):
     assert ran.status == 0
 
 
+@pytest.mark.parametrize("format", ["table", "csv", "value", "json"])
+@pytest.mark.parametrize("column", ["free", "usage"])
+def test_every_format_sorts_by_value_with_blanks_last(estate, portctl, format, column):
+    network = estate.routed(a=[slaac("fd01::/64")])
+    blank, counted = (each.id for each in network.segments)
+    out = portctl("capacity", "--sort-column", column, format=format).out
+    assert out.index(counted) < out.index(blank)
+
+
 def test_a_rack_with_no_live_host_fits_nothing(estate, portctl):
     estate.routed()
     estate.kill_agent("a1")

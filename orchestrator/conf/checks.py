@@ -10,11 +10,12 @@ from oslo_config import cfg
 
 from flows.errors import Code, PortError
 from orchestrator import conf as options
-from orchestrator.conf import services
+from orchestrator.conf import conductor, nova_network
 from orchestrator.conf.ini import Setting
 
 LIBRARIES = ("oslo.db", "oslo.log", "oslo.messaging", "oslo.config")
 """Slow to import, so each is asked only while a name is still unknown."""
+OWN_GROUPS = tuple(group for group, _ in (*conductor.list_opts(), *nova_network.list_opts()))
 
 Name = tuple[str, str]
 Listing = Iterable[tuple[cfg.OptGroup | str | None, Iterable[cfg.Opt]]]
@@ -73,7 +74,7 @@ def _check_value(setting: Setting, option: cfg.Opt) -> None:
         return
     try:
         value = option.type(setting.value)
-        if value is None and option.default is not None and setting.section == "conductor":
+        if value is None and option.default is not None and setting.section in OWN_GROUPS:
             raise ValueError("give a value, or remove the line")
     except ValueError as error:
         where = f"{setting.path}: [{setting.section}] {setting.name}"
@@ -87,8 +88,7 @@ def _check_value(setting: Setting, option: cfg.Opt) -> None:
 
 def _check_own(conf: cfg.ConfigOpts) -> None:
     """Read each value as it will be read later: with $names replaced, and the environment's."""
-    groups = [group for group, _ in options.list_opts() if group not in services.SERVICE_TYPES]
-    for group in (*groups, "database"):
+    for group in (*OWN_GROUPS, "database"):
         for name in conf[group]:
             try:
                 conf[group][name]

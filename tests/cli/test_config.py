@@ -144,6 +144,7 @@ def test_a_list_may_still_run_over_lines(load):
         ("[conductor]\nmax_attempts = 0\n", "[conductor] max_attempts cannot be '0'"),
         (f"[conductor]\nmax_attempts = 1\n  {SECRET}\n", "[conductor] max_attempts"),
         ("[conductor]\nhold_seconds =\n", "give a value, or remove the line"),
+        ("[nova_network]\ntimeout =\n", "give a value, or remove the line"),
         ("[neutron]\ntimeout = soon\n", "[neutron] timeout cannot be 'soon'"),
         ("[DEFAULT]\ndebug = maybe\n", "[DEFAULT] debug cannot be 'maybe'"),
         (f"[database]\nconnection = sqlite:///${SECRET}\n", "Write $ as $$"),

@@ -19,7 +19,7 @@ COMMANDS = {
     "operation list": ("operations:List", "List recent operations"),
     "operation show": ("operations:Show", "Show an operation and its steps"),
     "operation cancel": ("operations:Cancel", "Ask a running operation to revert"),
-    "recover": ("operations:Recover", "Run one pass of take-over, sweep and debts"),
+    "recover": ("recover:Recover", "Run one pass of take-over, sweep and debts"),
     "upgrade check": ("upgrade:Check", "Show the upgrade stage, and what holds it back"),
     "db sync": ("db:Sync", "Create the ledger, or migrate it to this release"),
     "db purge": ("db:Purge", "Drop old history from the ledger"),

@@ -7,14 +7,14 @@ from typing import Any
 
 from flows.model import Step
 from orchestrator.cli import arguments, views
-from orchestrator.cli.past import Past
+from orchestrator.cli.steps import StepLister
 from orchestrator.store.rows import Operation
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"
 WORTH_A_ROW = ("rule-out", "take-over", "lapse", "owe")
 
 
-class Explain(Past):
+class Explain(StepLister):
     """List each attempt on a host, why each host and segment was ruled out, and how it ended."""
 
     table_columns = (

@@ -8,11 +8,11 @@ from flows import validation
 from flows.errors import Code, PortError
 from flows.model import Step
 from orchestrator.cli import views
-from orchestrator.cli.past import Past
+from orchestrator.cli.steps import StepLister
 from orchestrator.store.rows import Operation
 
 
-class History(Past):
+class History(StepLister):
     """List every step taken for a server or a port, also after its deletion.
 
     The request id is the one in Neutron's and Placement's logs.

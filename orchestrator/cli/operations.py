@@ -1,8 +1,7 @@
-"""portctl operation list, show and cancel; and portctl recover."""
+"""portctl operation list, show and cancel."""
 
 import argparse
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from orchestrator.cli import base, views
@@ -61,13 +60,3 @@ class Cancel(Show):
             self.warn(f"Operation {found.id} had already ended.")
             self.exit_code = Exit.FAILED
         return found
-
-
-class Recover(base.ShowOne):
-    """Take over dead workers' operations, release lapsed holds and retry every debt, now.
-
-    It exits 0 if the pass ran; `owed` counts the debts that are left.
-    """
-
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return views.one(asdict(self.client().recover()))

@@ -7,7 +7,7 @@ import yaml
 from openstack.config import OpenStackConfig
 
 from flows.errors import Code, PortError
-from orchestrator.conf import saved
+from orchestrator.conf import textfile
 
 SECRET_WORDS = ("password", "secret", "token", "passcode")
 
@@ -32,7 +32,7 @@ class Clouds(OpenStackConfig):
 
 
 def _parse(path: str) -> dict[str, Any]:
-    lines = [_spaced(line) for line in saved.read(path).split("\n")]
+    lines = [_spaced(line) for line in textfile.read(path).split("\n")]
     try:
         found = _tidy("", yaml.load("\n".join(lines), _Loader) or {})
     except (yaml.YAMLError, RecursionError) as error:  # Its text quotes the line.
@@ -61,14 +61,14 @@ def _filled(node: dict[str, Any]) -> dict[str, Any]:
 def _spaced(line: str) -> str:
     """Text copied from a web page is indented with no-break spaces."""
     body = line.lstrip(" \u00a0")
-    key, colon, rest = body.rstrip(saved.BLANKS).partition(":\u00a0")
+    key, colon, rest = body.rstrip(textfile.BLANKS).partition(":\u00a0")
     return " " * (len(line) - len(body)) + key + (": " if colon else "") + rest
 
 
 def _tidy(name: str, node: Any) -> Any:
     if isinstance(node, dict):
-        keys = {key: str(key).strip(saved.BLANKS) for key in node}
+        keys = {key: str(key).strip(textfile.BLANKS) for key in node}
         return {keys[key]: _tidy(keys[key], each) for key, each in node.items()}
     if isinstance(node, str) and not any(word in name for word in SECRET_WORDS):
-        return saved.value(name.replace("-", "_"), node.strip(saved.BLANKS))
+        return textfile.value(name.replace("-", "_"), node.strip(textfile.BLANKS))
     return node

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from oslo_config import cfg, iniparser
 
 from flows.errors import Code, PortError
-from orchestrator.conf import saved
+from orchestrator.conf import textfile
 
-_B = f"[{saved.BLANKS}]*"
+_B = f"[{textfile.BLANKS}]*"
 _SECTION = re.compile(rf"\[{_B}(.*?){_B}\]{_B}([#;].*)?")
 _ASSIGNMENT = re.compile(rf"([\w.-]+){_B}(=|:(?!//)){_B}(.*)")
 _COMMENT = re.compile(r"\s#|(^|\s)[#;]\s")
@@ -31,7 +31,7 @@ def _tidy(text: str) -> Iterator[str]:
     """To oslo.config an indented line continues the value above, even if it is an option."""
     previous = ""
     for number, raw in enumerate(text.split("\n"), 1):
-        line = raw.strip(saved.BLANKS)
+        line = raw.strip(textfile.BLANKS)
         indented = not raw.startswith(line[:1])
         if section := _SECTION.fullmatch(line):
             yield "[DEFAULT]" if section[1].upper() == "DEFAULT" else f"[{section[1].lower()}]"
@@ -70,14 +70,14 @@ def lenient() -> Iterator[list[Setting]]:
     class Parser(cfg.ConfigParser):
         def parse(self) -> None:  # type: ignore[override]
             try:
-                iniparser.BaseParser.parse(self, _tidy(saved.read(self.filename)))
+                iniparser.BaseParser.parse(self, _tidy(textfile.read(self.filename)))
             except iniparser.ParseError as error:  # Its text quotes the line.
                 raise PortError(
                     Code.MISCONFIGURED, f"{self.filename}, line {error.lineno}: {error.msg}."
                 ) from None
 
         def assignment(self, key: str, value: list[str]) -> None:
-            text = saved.value(key, "\n".join(value))
+            text = textfile.value(key, "\n".join(value))
             super().assignment(key, [text])
             settings.append(Setting(self.filename, self.section or "", key, text))
 

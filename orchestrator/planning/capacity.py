@@ -8,7 +8,7 @@ from flows.errors import Code, PortError
 from flows.facts import Net, RequestGroup, Resources, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Flavor
-from orchestrator.planning import addresses, lookup, stock
+from orchestrator.planning import addresses, lookup, supply
 from orchestrator.planning.guarantees import on_segment
 from orchestrator.planning.lookup import Host
 from orchestrator.planning.rows import SegmentCapacity
@@ -97,18 +97,18 @@ class _Room:
         )
 
     def on(self, hosts: Sequence[Host], ports: Sequence[RequestGroup]) -> tuple[int, str]:
-        groups = [*stock.as_groups(self._size.resources), *ports]
+        groups = [*supply.as_groups(self._size.resources), *ports]
         roots = [root for host in hosts for root in host.roots]
         trees = [self._offers[root] for root in roots if root in self._offers]
         if not trees:
             return 0, self._lacking(roots)
-        each = [stock.count(groups, offers, Counter()) for offers in trees]
+        each = [supply.count(groups, offers) for offers in trees]
         [(scarcest, _)] = Counter(name for _, name in each).most_common(1)
         # What hosts share, such as storage, must count once.
         pooled = {offer.provider: offer for offers in trees for offer in offers}
         return min(
             (sum(times for times, _ in each), scarcest),
-            stock.count(groups, list(pooled.values()), Counter()),
+            supply.count(groups, list(pooled.values())),
             key=lambda limit: limit[0],
         )
 

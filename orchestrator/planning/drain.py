@@ -11,7 +11,7 @@ from flows.segments import Judge, Unfit
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.placement.inventory import Offer
 from orchestrator.clients.servers import Group
-from orchestrator.planning import guests, lookup, stock
+from orchestrator.planning import guests, lookup, supply
 from orchestrator.planning.guests import Guest
 from orchestrator.planning.lookup import Host
 
@@ -45,7 +45,7 @@ class _Choice:
 @dataclass(frozen=True, kw_only=True)
 class _Fit:
     room: float = 0  # How many such servers the host could take.
-    share: stock.Taken = field(default_factory=Counter)
+    share: supply.Taken = field(default_factory=Counter)
     lack: str = ""
 
 
@@ -131,13 +131,13 @@ def _wire(cause: Unfit) -> str:
     return next(names, network.physical_network) or network.label
 
 
-def _fit(guest: Guest, host: Host, offers: Offers, taken: stock.Taken) -> _Fit:
-    groups = [*stock.as_groups(guest.resources), *guest.guarantees]
+def _fit(guest: Guest, host: Host, offers: Offers, taken: supply.Taken) -> _Fit:
+    groups = [*supply.as_groups(guest.resources), *guest.guarantees]
     if not groups:
         return _Fit(room=math.inf)
     lack = "the flavor"
     for root in host.roots:
-        share = stock.take(groups, offers[root], taken) if root in offers else lack
+        share = supply.take(groups, offers[root], taken) if root in offers else lack
         if not isinstance(share, str):
             free = {offer.provider: offer.free for offer in offers[root]}
             room = min((free[key][name] - taken[key, name]) / n for (key, name), n in share.items())
@@ -147,7 +147,7 @@ def _fit(guest: Guest, host: Host, offers: Offers, taken: stock.Taken) -> _Fit:
 
 
 def _place(choices: Sequence[_Choice], pick: Callable[..., str]) -> list[Departure]:
-    taken: stock.Taken = Counter()
+    taken: supply.Taken = Counter()
     arrivals: Counter[str] = Counter()
     joined: Counter[tuple[str, Group | None]] = Counter()
     rows = []

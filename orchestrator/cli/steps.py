@@ -14,7 +14,7 @@ from orchestrator.store.rows import Operation
 SHORT_ID = 8
 
 
-class Past(base.Lister):
+class StepLister(base.Lister):
     def operations(self, server: str) -> list[Operation]:
         found = self.client().list_operations(server, limit=MOST)
         if len(found) == MOST:
@@ -39,7 +39,7 @@ class Past(base.Lister):
         return self.rows(rows)
 
     def _names(self, network_ids: set[str]) -> dict[str, str]:
-        """None if Neutron cannot be asked, which is when history is needed most."""
+        """Empty if Neutron cannot be asked, which is when history is needed most."""
         names = {}
         with contextlib.suppress(PortError):
             found = self.cloud().network().networks(sorted(network_ids)) if network_ids else {}

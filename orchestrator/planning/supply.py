@@ -26,11 +26,11 @@ def _times(offer: Offer, group: RequestGroup, taken: Taken) -> tuple[int, str]:
     )
 
 
-def count(groups: Sequence[RequestGroup], offers: Sequence[Offer], taken: Taken) -> tuple[int, str]:
+def count(groups: Sequence[RequestGroup], offers: Sequence[Offer]) -> tuple[int, str]:
     """How many times these providers can serve all the groups, and the class that runs out."""
 
     def room(group: RequestGroup) -> tuple[int, str]:
-        each = [_times(offer, group, taken) for offer in _serving(group, offers)]
+        each = [_times(offer, group, Counter()) for offer in _serving(group, offers)]
         return sum(times for times, _ in each), max(each, default=(0, min(group.resources)))[1]
 
     return min(map(room, groups))

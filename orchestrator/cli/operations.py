@@ -1,8 +1,7 @@
-"""portctl operation list, show and cancel; and portctl recover."""
+"""portctl operation list, show and cancel."""
 
 import argparse
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from orchestrator.cli import base, views
@@ -31,7 +30,7 @@ class List(base.Lister):
         found = self.client().list_operations(
             parsed_args.server, running=parsed_args.running, limit=parsed_args.limit
         )
-        return self.rows(parsed_args, map(views.operation, found))
+        return self.rows(map(views.operation, found))
 
 
 class Show(base.ShowOne):
@@ -44,6 +43,7 @@ class Show(base.ShowOne):
         return self.client().get_operation(operation_id)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.check_columns(parsed_args, (*List.columns, "steps"))
         found = self.fetch(parsed_args.id)
         return views.one(views.operation(found) | {"steps": views.steps(found.steps)})
 
@@ -60,13 +60,3 @@ class Cancel(Show):
             self.warn(f"Operation {found.id} had already ended.")
             self.exit_code = Exit.FAILED
         return found
-
-
-class Recover(base.ShowOne):
-    """Take over dead workers' operations, release lapsed holds and retry every debt, now.
-
-    It exits 0 if the pass ran; `owed` counts the debts that are left.
-    """
-
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return views.one(asdict(self.client().recover()))

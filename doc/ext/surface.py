@@ -4,27 +4,39 @@ import dataclasses
 import enum
 import importlib
 import inspect
+import json
+import re
 import textwrap
+from pathlib import Path
+
+from alembic.script import ScriptDirectory
 
 from orchestrator import api, compute, conf
+from orchestrator.cli import views
 from orchestrator.cli.commands import COMMANDS
+from orchestrator.cli.lifecycle import DRY_RUN_FIELDS
 from orchestrator.cli.main import Portctl
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.nova_network import Cells
+from orchestrator.conductor import monitoring
 from orchestrator.conf import nova
 from orchestrator.rpc import endpoint
-from orchestrator.store import schema
+from orchestrator.store import migrations
 
+DOC = Path(__file__).resolve().parents[1]
 KEYSTONEAUTH_GROUPS = ("neutron", "placement", "nova", "identity")
 
 
 def commands():
     """Each of portctl's commands: its name, summary and argument parser."""
     app = Portctl()
-    for name, (target, summary) in COMMANDS.items():
-        module, _, attribute = target.partition(":")
-        command = getattr(importlib.import_module(f"orchestrator.cli.{module}"), attribute)
-        yield name, summary, command(app, None).get_parser(f"portctl {name}")
+    for name, (_, summary) in COMMANDS.items():
+        yield name, summary, _command(name)(app, None).get_parser(f"portctl {name}")
+
+
+def _command(name):
+    module, _, attribute = COMMANDS[name][0].partition(":")
+    return getattr(importlib.import_module(f"orchestrator.cli.{module}"), attribute)
 
 
 def own_arguments(parser):
@@ -66,7 +78,26 @@ def lines():
                 for word in action.option_strings or [action.dest.upper()]
             ],
         )
-    yield "ledger formats:", [schema.REVISION]
+    yield from _output()
+    scripts = ScriptDirectory(migrations.__path__[0]).walk_revisions()
+    yield "ledger formats:", sorted(each.revision for each in scripts)
+
+
+def _output():
+    """The names in what portctl prints, and in what a worker sends and serves."""
+    for name in COMMANDS:
+        if fields := getattr(_command(name), "columns", ()):
+            yield f"fields of {name}:", fields
+    yield "fields of allocate --dry-run:", DRY_RUN_FIELDS
+    port = api.Port(id="", network_id="", project_id="", mac_address="")
+    yield "fields of a port:", views.port(api.HandedPort(port=port, owned=True))
+    yield "fields of a step:", views.step(api.Step(at=0, name=""))
+    # A test holds this sample to what a worker really sends.
+    sent = json.loads((DOC / "samples/allocate-end.json").read_text())["payload"]
+    payload = sent["port_orchestrator_object.data"]
+    yield "notification:", payload
+    yield "a notification's port:", payload["ports"][0]
+    yield "metrics:", sorted(re.findall(r'PREFIX \+ "(\w+)"', inspect.getsource(monitoring)))
 
 
 def text():

@@ -126,9 +126,12 @@ class Command(command.Command):
 class _Display(Command):
     """Every value goes through `text`. Use a `text.Cell` to give a table words of its own."""
 
-    def check_columns(self, args: argparse.Namespace, names: Sequence[str]) -> None:
-        """Call this before a write. cliff refuses a bad `-c` only once the work is done."""
-        self._generate_columns_and_selector(args, names)
+    columns: Sequence[str]  # The keys of `-f json`, and so part of the public surface.
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        # cliff refuses a bad `-c` only once the work is done.
+        self._generate_columns_and_selector(parsed_args, self.columns)
+        return super().run(parsed_args)
 
     def _generate_columns_and_selector(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str]
@@ -142,11 +145,9 @@ class _Display(Command):
 class Lister(_Display, lister.Lister):
     """`take_action` returns `columns` and the rows, or leaves that to `rows`."""
 
-    columns: Sequence[str]
     table_columns: Sequence[str] = ()  # Fewer, to fit a terminal; `-c` picks from all.
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        self.check_columns(parsed_args, self.columns)
         if parsed_args.formatter == "table" and not parsed_args.columns:
             parsed_args.columns = list(self.table_columns)
         return super().run(parsed_args)
@@ -180,7 +181,10 @@ def _sort_key(index: int, row: Sequence[Any]) -> tuple[bool, float | str]:
 
 
 class ShowOne(_Display, show.ShowOne):
-    """`take_action` returns the field names and their values."""
+    """`take_action` returns what `one` makes of its fields."""
+
+    def one(self, fields: Mapping[str, Any]) -> tuple[Sequence[str], Iterable[Any]]:
+        return self.columns, [fields[name] for name in self.columns]
 
     def produce_output(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]

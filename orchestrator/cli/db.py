@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from orchestrator.cli import base, views
+from orchestrator.cli import base
 from orchestrator.pace import RealPace
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
@@ -15,10 +15,12 @@ from orchestrator.store.journal import Journal
 class Sync(base.ShowOne):
     """Create the ledger, or migrate it to this release's format."""
 
+    columns = ("ledger", "revision")
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.sync()
-            return views.one({"ledger": database.name, "revision": database.revision()})
+            return self.one({"ledger": database.name, "revision": database.revision()})
 
 
 def _date(text: str) -> float:
@@ -37,6 +39,8 @@ class Purge(base.ShowOne):
     A live record, a debt and a running operation are never dropped.
     """
 
+    columns = ("ledger", "purged")
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "--before",
@@ -47,8 +51,7 @@ class Purge(base.ShowOne):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        self.check_columns(parsed_args, ("ledger", "purged"))
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.ensure_current()
             purged = Journal(database, RealPace()).purge(parsed_args.before)
-            return views.one({"ledger": database.name, "purged": purged})
+            return self.one({"ledger": database.name, "purged": purged})

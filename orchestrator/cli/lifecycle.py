@@ -10,6 +10,7 @@ from orchestrator.cli import arguments, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.operating import Operating
 
+DRY_RUN_FIELDS = ("server", "host", "stage", "alternates", "error", "message", "steps")
 VERDICTS = ("rule-out", "would-bind")
 
 
@@ -41,6 +42,11 @@ class Allocate(Operating):
         request = _request(args)
         return self.client().allocate(request)
 
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        if parsed_args.dry_run:
+            self.columns = DRY_RUN_FIELDS
+        return super().run(parsed_args)
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         if not parsed_args.dry_run:
             return super().take_action(parsed_args)
@@ -51,7 +57,7 @@ class Allocate(Operating):
             self.warn(f"{outcome.code}: {outcome.refusal}")
             unchecked = outcome.code in (Code.CREDENTIALS_REFUSED, Code.MISCONFIGURED)
             self.exit_code = Exit.UNREACHABLE if unchecked else Exit.FAILED
-        return views.one(
+        return self.one(
             {
                 "server": landed.server if landed else request.server,
                 "host": landed.host if landed else None,

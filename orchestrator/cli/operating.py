@@ -13,13 +13,14 @@ ABOUT_HOSTS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 
 
 class Operating(base.ShowOne):
+    columns: Sequence[str] = views.SERVER_FIELDS
+
     @abc.abstractmethod
     def operate(self, args: argparse.Namespace) -> HandOff:
         """Make the call."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         server = parsed_args.server
-        self.check_columns(parsed_args, views.SERVER_FIELDS)
         try:
             hand_off = self.operate(parsed_args)
         except PortError as error:
@@ -38,4 +39,4 @@ class Operating(base.ShowOne):
             self.warn(f"Still owed: {views.debt(owed)}")
         if hand_off.debts:
             self.warn(f"A running conductor keeps trying; {self.quote('recover')} tries now.")
-        return views.one(views.server(hand_off))
+        return self.one(views.server(hand_off))

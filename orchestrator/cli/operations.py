@@ -36,6 +36,8 @@ class List(base.Lister):
 class Show(base.ShowOne):
     """Show an operation and its steps."""
 
+    columns = (*List.columns, "steps")
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("id", metavar="ID", help="from `portctl operation list`")
 
@@ -43,9 +45,8 @@ class Show(base.ShowOne):
         return self.client().get_operation(operation_id)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        self.check_columns(parsed_args, (*List.columns, "steps"))
         found = self.fetch(parsed_args.id)
-        return views.one(views.operation(found) | {"steps": views.steps(found.steps)})
+        return self.one(views.operation(found) | {"steps": views.steps(found.steps)})
 
 
 class Cancel(Show):

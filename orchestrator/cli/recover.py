@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from orchestrator.cli import base, views
+from orchestrator.cli import base
 
 
 class Recover(base.ShowOne):
@@ -14,5 +14,7 @@ class Recover(base.ShowOne):
     It exits 0 if the pass ran; `owed` counts the debts that are left.
     """
 
+    columns = ("taken_over", "settled", "owed")
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return views.one(asdict(self.client().recover()))
+        return self.one(asdict(self.client().recover()))

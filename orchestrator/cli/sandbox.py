@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.cli import base, views
+from orchestrator.cli import base
 from orchestrator.cli.text import Cell
 from orchestrator.sandbox import daemon, extra
 from orchestrator.sandbox.topology import HOSTS
@@ -30,6 +30,16 @@ class Up(_AtDirectory):
     If the sandbox is running, this only shows how to reach it.
     """
 
+    columns = (
+        "directory",
+        "config_file",
+        "clouds_yaml",
+        "project_id",
+        "networks",
+        "hosts",
+        "example",
+    )
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         info = daemon.up(parsed_args.directory)
         example = [
@@ -38,7 +48,7 @@ class Up(_AtDirectory):
             f"--nic net-id={info.networks['routed']}",
         ]
         networks = [f"{name:<8} {each}" for name, each in info.networks.items()]
-        return views.one(
+        return self.one(
             {
                 "directory": str(info.directory),
                 "config_file": str(info.config_file),
@@ -54,9 +64,10 @@ class Up(_AtDirectory):
 class Down(_AtDirectory):
     """Stop the sandbox and remove its files. With none running, this does nothing."""
 
+    columns = ("removed",)
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        self.check_columns(parsed_args, ("removed",))
-        return views.one({"removed": daemon.down(parsed_args.directory)})
+        return self.one({"removed": daemon.down(parsed_args.directory)})
 
 
 class Demo(base.Command):

@@ -12,11 +12,13 @@ from orchestrator.cli.text import Cell
 class Show(base.ShowOne):
     """Show a server, with its ports as Neutron has them now."""
 
+    columns = views.SERVER_FIELDS
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return views.one(views.server(self.client().show(parsed_args.server)))
+        return self.one(views.server(self.client().show(parsed_args.server)))
 
 
 class List(base.Lister):

@@ -10,7 +10,7 @@ from oslo_upgradecheck import upgradecheck
 
 from flows.errors import PortError
 from flows.model import NOVA, Stage
-from orchestrator.cli import base, exits, views
+from orchestrator.cli import base, exits
 from orchestrator.cli.text import printable
 from orchestrator.conductor.calls import GateStatus, Holdback
 from orchestrator.conductor.gate import Gate
@@ -48,12 +48,14 @@ class Check(base.ShowOne):
     refused, and 3 if a service cannot be reached.
     """
 
+    columns = ("stage", "resource_request_stage", "result", "holdbacks")
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         status = self._status()
         self._checks = _Checks(status)
         code = max(result.code for result in self._checks.results.values())
         self.exit_code = code
-        return views.one(
+        return self.one(
             {
                 "stage": status.stage.value,
                 "resource_request_stage": status.resource_request_stage.value,

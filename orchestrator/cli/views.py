@@ -1,6 +1,6 @@
 """A server, an operation and a step, as fields. Their names are the keys of `-f json`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -23,11 +23,6 @@ SERVER_FIELDS = (
     "move",
     "debts",
 )
-
-
-def one(fields: Fields) -> tuple[Sequence[str], Iterable[Any]]:
-    """What a `ShowOne` returns."""
-    return list(fields), list(fields.values())
 
 
 def moment(at: float | None) -> Cell | None:

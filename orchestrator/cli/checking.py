@@ -48,8 +48,11 @@ class Checker(base.Lister):
     def inventory(self) -> "Inventory":
         from oslo_context.context import generate_request_id
 
+        from flows.allotments import needs_neutron
         from orchestrator.clients.inventory import Inventory
 
+        if self.conf.conductor.backend != "neutron":
+            raise needs_neutron(f"portctl {self.cmd_name}")
         return Inventory.of(self.cloud(), generate_request_id())
 
     def warn(self, line: str) -> None:

@@ -130,9 +130,10 @@ class Endpoint:
         from orchestrator.clients.inventory import Inventory
         from orchestrator.planning.capacity import capacity
 
-        if (cloud := self._worker().cloud) is None:
-            raise PortError(Code.UNSUPPORTED, "This cloud has no segments to count.")
-        return capacity(Inventory.of(cloud, context.request_id), network, flavor, resources)
+        worker = self._worker()
+        if worker.cells or worker.cloud is None:
+            raise PortError(Code.UNSUPPORTED, "Counting addresses needs Neutron.")
+        return capacity(Inventory.of(worker.cloud, context.request_id), network, flavor, resources)
 
     def gate(self, context: Context, caller: str) -> GateStatus:
         return self._worker().gate.status(validation.identifier("caller", caller))

@@ -227,3 +227,9 @@ def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
     portctl.configure("[DEFAULT]\ntransport_url = fake:/\n")
     path.write_text("[DEFAULT]\ntransport_url =\n")
     assert portctl("--config-file", path, "list", "-f", "json").json == []
+
+
+@pytest.mark.parametrize("command", ["audit", "capacity", "drain-plan a1", "repair --all"])
+def test_examining_a_cloud_with_nova_network_is_refused_for_want_of_neutron(portctl, command):
+    portctl.configure("[conductor]\nbackend = nova-network")
+    portctl(*command.split()).refused(3, f"portctl {command.split()[0]} needs Neutron")

@@ -1,7 +1,9 @@
 """What holds on the double and, through `real_service.py`, on the real nova-network."""
 
+import runpy
 import uuid
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,9 @@ from tests.legacy.conftest import addresses
 
 class Killed(BaseException):
     """The worker's death."""
+
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "doc/examples/nova_network_compute.py"
 
 
 def once(monkeypatch, method, hook):
@@ -203,3 +208,15 @@ def test_a_late_allocation_is_undone(rig, monkeypatch, released):
     assert len(rig.cell.addresses(given.server)) == len(kept) + 1
     rig.client.recover()
     assert rig.cell.addresses(given.server) == kept == ([] if released else addresses(given))
+
+
+def test_capacity_is_refused_for_want_of_neutron(rig):
+    error = refused(rig.client.capacity)
+    assert (error.code, "needs Neutron" in error.message) == (Code.UNSUPPORTED, True)
+
+
+def test_the_manuals_compute_side_allocates(rig):
+    rig.client.report("a1", Stage.CREATE.version, 3600)
+    given = rig.client.allocate(rig.request(rig.network()[0]))
+    finished = runpy.run_path(str(EXAMPLE))["finish"](rig.conf, given)
+    assert rig.cell.addresses(given.server) == addresses(finished) != []

@@ -128,7 +128,9 @@ def _plan(
 
 def new_mac(job: Job, others: Sequence[PortRecord] = ()) -> str:
     taken = {entry.mac_address for entry in (*others, *job.record.ports)}
-    base = job.settings.base_mac.lower().split(":")
+    base = job.settings.base_mac.lower().split(":")[:4]
+    if base[3:] == ["00"]:
+        del base[3]
     while True:
         mac = ":".join(base + [f"{int(job.pace.random() * 256):02x}" for _ in range(6 - len(base))])
         if mac not in taken:

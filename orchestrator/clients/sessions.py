@@ -1,6 +1,7 @@
 """Build each service's keystoneauth adapter, from oslo.config or from clouds.yaml."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
@@ -88,6 +89,7 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
         ) from None
     if not known:
         raise PortError(Code.MISCONFIGURED, f"No readable clouds.yaml has a cloud named {name!r}.")
+    config.check_names(name)
     try:
         region = config.get_one(name)
         session = _tuned(region.get_session())
@@ -102,16 +104,19 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
             for group, kind in services.SERVICE_TYPES.items()
         }
     except Exception as error:  # noqa: BLE001
-        missing = (
-            f": it lacks {', '.join(option.dest for option in error.options)}"
-            if isinstance(error, exceptions.MissingRequiredOptions)
-            else ""
-        )
         raise PortError(
             Code.MISCONFIGURED,
-            f"Cloud {name!r} of clouds.yaml is unusable{missing}.",
+            f"Cloud {name!r} of clouds.yaml is unusable{_cause(error)}.",
             type(error).__name__,
         ) from None
+
+
+def _cause(error: Exception) -> str:
+    """Only names are taken from it, never a value."""
+    if isinstance(error, exceptions.MissingRequiredOptions):
+        return f": it lacks {', '.join(option.dest for option in error.options)}"
+    stray = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    return f": its auth_type has no option {stray[1]}" if stray else ""
 
 
 def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import difflib
+import glob
 import importlib.metadata
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -38,6 +40,24 @@ def check(conf: cfg.ConfigOpts, settings: Sequence[Setting]) -> list[str]:
             _check_value(setting, known[name])
     _check_own(conf)
     return list(dict.fromkeys(_warning(each, known) for each in unknown))
+
+
+def unknown_in_sections(conf: cfg.ConfigOpts, listing: Listing) -> list[str]:
+    """Warnings for our own sections of another program's files, which it has read already."""
+    known = dict(_names(listing))
+    ours, found = {section for section, _ in known}, []
+    in_directories = (sorted(glob.glob(f"{glob.escape(each)}/*.conf")) for each in conf.config_dirs)
+    for path in itertools.chain(conf.config_file or (), *in_directories):
+        sections: dict[str, dict[str, list[str]]] = {}
+        with contextlib.suppress(OSError, cfg.ParseError):
+            cfg.ConfigParser(path, sections).parse()
+        found += [
+            _warning(Setting(path, section.lower(), name, ""), known)
+            for section, names in sections.items()
+            for name in names
+            if section.lower() in ours and (section.lower(), name) not in known
+        ]
+    return found
 
 
 def _listings(settings: Sequence[Setting]) -> Iterator[Listing]:

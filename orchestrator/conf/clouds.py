@@ -1,5 +1,6 @@
 """Read clouds.yaml. The SDK alone would skip a file that it cannot parse, and use the next."""
 
+import difflib
 import os
 from typing import Any
 
@@ -10,6 +11,7 @@ from flows.errors import Code, PortError
 from orchestrator.conf import textfile
 
 SECRET_WORDS = ("password", "secret", "token", "passcode")
+NAMES = ("auth", "auth_type", "cacert", "cert", "interface", "profile", "region_name", "verify")
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,6 +31,18 @@ class Clouds(OpenStackConfig):
             if path in named or os.access(path, os.R_OK):
                 return path, _parse(path)
         return None, None
+
+    def check_names(self, cloud: str) -> None:
+        """Any name is legal there, so a mistyped region would quietly give another's endpoints."""
+        written = {key.replace("-", "_") for key in self.cloud_config["clouds"].get(cloud, ())}
+        unset = [name for name in NAMES if name not in written]
+        for key in sorted(written.difference(NAMES)):
+            near = difflib.get_close_matches(key.lower(), unset, 1, 0.75)
+            if near and f"_{near[0]}" not in key:  # As in dns_region_name.
+                raise PortError(
+                    Code.MISCONFIGURED,
+                    f"Cloud {cloud!r} of clouds.yaml has no option {key}. Did you mean {near[0]}?",
+                )
 
 
 def _parse(path: str) -> dict[str, Any]:

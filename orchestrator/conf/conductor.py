@@ -52,9 +52,10 @@ CONDUCTOR: list[cfg.Opt] = [
     ),
     cfg.StrOpt(
         "base_mac",
-        default="fa:16:3e",
-        regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,3}$",
-        help="The first three or four octets of the MACs that we choose. Match Neutron's.",
+        default="fa:16:3e:00:00:00",
+        regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,5}$",
+        help="As in neutron.conf: the MACs that we choose keep its first three octets, and the "
+        "fourth unless that is 00.",
     ),
 ]
 

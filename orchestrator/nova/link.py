@@ -7,13 +7,16 @@ from typing import Any
 
 import nova.conf
 from nova import rpc
+from oslo_log import log
 
 from flows.errors import PortError
 from flows.model import NOVA
+from orchestrator.conf import checks
 from orchestrator.conf import nova as options
 from orchestrator.periodic import Periodic
 from orchestrator.rpc.client import Client
 
+LOG = log.getLogger(__name__)
 CONF = nova.conf.CONF
 CONF.register_opts(options.OPTIONS, options.GROUP)
 OPTIONS = CONF[options.GROUP]
@@ -24,6 +27,8 @@ UPKEEP_SECONDS = 8.0
 
 class Link:
     def __init__(self) -> None:
+        for warning in checks.unknown_in_sections(CONF, options.list_opts()):
+            LOG.warning("%s", warning)
         self._answering = False
         self._upkeep = Periodic("A periodic call to the port service")
 

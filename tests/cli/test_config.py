@@ -1,9 +1,14 @@
 """Configuration files and clouds.yaml, as people save them."""
 
+import os
+
 import pytest
+from openstack.config.defaults import get_defaults
+from oslo_config import cfg
 
 from flows.errors import PortError
 from orchestrator.clients import sessions
+from orchestrator.conf import checks, nova
 from orchestrator.conf.clouds import Clouds
 from orchestrator.conf.loading import Configuration
 
@@ -173,6 +178,9 @@ def test_a_file_that_cannot_be_read_is_named(portctl, path):
         (f"clouds:\n  mine:\n    password: {SECRET}: x\n", "line 3: this is not valid YAML"),
         ("clouds:\n  mine:\n  auth_type: none\n", "each cloud indented"),
         (YAML.replace("mine", "other"), "a cloud named 'mine'"),
+        (YAML.replace("region_name", "regoin_name"), "regoin_name. Did you mean region_name?"),
+        (YAML.replace("auth:", "auht:"), "Did you mean auth?"),
+        (YAML + "      auth_url: http://127.0.0.1/v3\n      user_nmae: a\n", "no option user_nmae"),
         (None, "cannot be read: No such file"),
     ],
 )
@@ -233,3 +241,33 @@ def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
 def test_examining_a_cloud_with_nova_network_is_refused_for_want_of_neutron(portctl, command):
     portctl.configure("[conductor]\nbackend = nova-network")
     portctl(*command.split()).refused(3, f"portctl {command.split()[0]} needs Neutron")
+
+
+def test_no_name_that_the_sdk_knows_is_taken_for_a_slip(clouds):
+    others = "dns_region_name valid_interfaces compute_interface regions auth_methods region-name"
+    for name in [*get_defaults(), *others.split(), "key", "insecure", "cloud", "auth_url"]:
+        clouds.write_text(f"clouds:\n  mine:\n    {name}: a\n")
+        assert Clouds().check_names("mine") is None
+
+
+def test_a_mistyped_name_in_our_section_of_nova_conf_is_a_warning(path):
+    path.write_text("[DEFAULT]\nanything = 1\n[port_orchestrator]\nbind_timeuot = 5\n")
+    conf = cfg.ConfigOpts()
+    conf([f"--config-file={path}"])
+    [warning] = checks.unknown_in_sections(conf, nova.list_opts())
+    assert "bind_timeuot is unknown" in warning and "Did you mean bind_timeout?" in warning
+
+
+@pytest.mark.parametrize(
+    ("written", "prefix"),
+    [
+        ("FA:16:3E:00:00:00", "fa:16:3e:"),
+        ("fa:16:3e:4f:00:00", "fa:16:3e:4f:"),
+        ("02:00:00", "02:00:00:"),
+    ],
+)
+def test_base_mac_may_be_copied_from_neutron(portctl, overlay, allocate, written, prefix):
+    portctl.configure(f"[conductor]\nbase_mac = {written}")
+    macs = [allocate(f"web{n}", overlay).json["ports"][0]["mac_address"] for n in range(5)]
+    assert os.path.commonprefix(macs).startswith(prefix)
+    assert len({mac[len(prefix) :][:2] for mac in macs}) > 1

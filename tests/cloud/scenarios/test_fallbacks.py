@@ -46,8 +46,9 @@ def forget_reports(lab):
 
 def test_without_credentials_it_warns_once_and_falls_back(lab, conductor):
     forget_reports(lab)
-    log = conductor("[neutron]\nauth_type =\n")
+    log = conductor("[neutron]\nauth_type =\n[port_orchestrator]\nbind_timeuot = 5\n")
     assert boots_as_stock(lab) and boots_as_stock(lab)
+    assert "Did you mean bind_timeout?" in log.text()
     assert log.text().count("nova.conf has no [neutron] credentials") == 1
     eventually(lambda: "[neutron] auth_type of nova-conductor" in holdbacks())
 

@@ -52,6 +52,7 @@ class Purge(base.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         with contextlib.closing(Database.from_conf(self.conf)) as database:
+            database.require_existing()
             database.ensure_current()
             purged = Journal(database, RealPace()).purge(parsed_args.before)
             return self.one({"ledger": database.name, "purged": purged})

@@ -47,6 +47,7 @@ class Database:
                 Code.MISCONFIGURED, f"[database] connection cannot be used: {cause}."
             ) from None
         self.name = url.set(query={}).render_as_string(hide_password=True)
+        self._file = url.database if self.sqlite else None
         # SQLite lets one write at a time, and a lock hands over sooner than its busy timeout.
         self._turn = threading.RLock() if self.sqlite else contextlib.nullcontext()
 
@@ -116,6 +117,14 @@ class Database:
                     Code.MISCONFIGURED,
                     f"The ledger at {self.name} was written by a later release: {error}.",
                 ) from None
+
+    def require_existing(self) -> None:
+        """For work that a new, empty SQLite file would only seem to have done."""
+        if self._file and not os.path.exists(self._file):
+            raise PortError(
+                Code.MISCONFIGURED,
+                f"There is no ledger at {self.name}; set [database] connection to the worker's.",
+            )
 
     def ensure_current(self) -> None:
         """SQLite is made and migrated on first use. A shared database waits for its operator."""

@@ -129,3 +129,9 @@ def test_sync_makes_the_ledger(portctl):
     for _ in range(2):
         assert portctl("db", "sync", "-f", "json").json["revision"] == schema.REVISION
     assert portctl.ledger.exists()
+
+
+def test_purge_refuses_a_ledger_that_is_not_there(portctl, tmp_path):
+    portctl.configure(f"[database]\nconnection = sqlite:///{tmp_path}/other.sqlite")
+    portctl("db", "purge", "--before", "2001-01-01").refused(1, "no ledger at", "other.sqlite")
+    assert not (tmp_path / "other.sqlite").exists()

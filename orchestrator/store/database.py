@@ -191,8 +191,9 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
                 return connection
-            except sqlite3.OperationalError as error:  # Switching to WAL ignores the busy timeout.
+            except sqlite3.Error as error:  # Switching to WAL ignores the busy timeout.
                 if "locked" not in str(error) or time.monotonic() > give_up:
+                    connection.close()
                     raise
                 time.sleep(0.02)
 

@@ -6,6 +6,7 @@ import random
 import threading
 import time
 import uuid
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -79,6 +80,7 @@ class Rig:
     def __init__(self, world, database=None, *, project=None, seed=None, **settings):
         self.world, self.clock = world, Clock(seed)
         self.database = database or Database("sqlite://")
+        weakref.finalize(self.database, self.database.engine.dispose)
         self.database.ensure_current()
         self.project = project or world.add_project()
         self.conf = cfg.ConfigOpts()

@@ -1,5 +1,6 @@
 """One seed, from an empty cloud to one at rest."""
 
+import atexit
 import contextlib
 import functools
 import logging
@@ -34,6 +35,7 @@ LONGEST_DRAIN = 2000.0  # Long enough for a blocked debt to be tried again.
 @functools.cache
 def _database() -> Database:
     database = Database("sqlite://")
+    atexit.register(database.close)
     database.sync()
     return database
 

@@ -94,16 +94,16 @@ def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]
     return {provider: held for provider, held in left.items() if held}
 
 
+def added(held: dict[str, Resources], more: dict[str, Resources]) -> dict[str, Resources]:
+    return _summed((key, each, 1) for part in (held, more) for key, each in part.items())
+
+
 def plus(placed: Candidate, extra: Candidate) -> Candidate:
     return replace(
         placed,
         claimed=False,
         mappings=placed.mappings | extra.mappings,
-        allocations=_summed(
-            (provider, held, 1)
-            for each in (placed, extra)
-            for provider, held in each.allocations.items()
-        ),
+        allocations=added(placed.allocations, extra.allocations),
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from flows import claims
 from flows.errors import Code, PortError
-from flows.facts import Port, Resources
-from flows.model import Candidate, Constraints
+from flows.facts import Port
+from flows.model import Constraints
 from orchestrator.audit import shares
 from orchestrator.audit.case import Case, amounts
 from orchestrator.audit.finding import Finding, Kind
@@ -80,7 +80,9 @@ def _claim_flavor(case: Case, writer: Writer) -> None:
     if not found:
         raise PortError(Code.CLAIM_REFUSED, f"{case.host} lacks {amounts(claim.resources)}.")
     owned = replace(case.allocation, project_id=claim.project_id, user_id=claim.user_id)
-    writer.allocate(replace(case, allocation=owned), _plus(owned.providers, found[0].allocations))
+    writer.allocate(
+        replace(case, allocation=owned), claims.added(owned.providers, found[0].allocations)
+    )
 
 
 def _claim_guarantee(case: Case, port: Port, writer: Writer) -> None:
@@ -91,13 +93,8 @@ def _claim_guarantee(case: Case, port: Port, writer: Writer) -> None:
         if share.provider and share.held:
             held = shares.without(held, {share.provider: share.held})
         whole = {_known(case, share) or chosen[share.group.id]: share.group.resources}
-        held = _plus(held, whole)
+        held = claims.added(held, whole)
     writer.allocate(case, held)
-
-
-def _plus(held: dict[str, Resources], more: dict[str, Resources]) -> dict[str, Resources]:
-    first, second = (Candidate(host="", allocations=each) for each in (held, more))
-    return claims.plus(first, second).allocations
 
 
 def _choose(case: Case, port: Port, open_shares: list[Share], writer: Writer) -> dict[str, str]:

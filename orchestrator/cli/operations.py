@@ -6,9 +6,7 @@ from typing import Any
 
 from orchestrator.cli import base, views
 from orchestrator.cli.exits import Exit, UsageError
-from orchestrator.store.rows import Operation
-
-MOST = 500  # What the conductor sends in one reply.
+from orchestrator.store.rows import PAGE, Operation
 
 
 class List(base.Lister):
@@ -21,12 +19,12 @@ class List(base.Lister):
         parser.add_argument("--server", help="only this server's")
         parser.add_argument("--running", action="store_true", help="only those not yet ended")
         parser.add_argument(
-            "--limit", type=int, default=100, metavar="N", help=f"up to {MOST} (default: 100)"
+            "--limit", type=int, default=100, metavar="N", help=f"up to {PAGE} (default: 100)"
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        if not 1 <= parsed_args.limit <= MOST:
-            raise UsageError(f"--limit must be from 1 to {MOST}, not {parsed_args.limit}.")
+        if not 1 <= parsed_args.limit <= PAGE:
+            raise UsageError(f"--limit must be from 1 to {PAGE}, not {parsed_args.limit}.")
         found = self.client().list_operations(
             parsed_args.server, running=parsed_args.running, limit=parsed_args.limit
         )

@@ -7,18 +7,17 @@ from typing import Any
 
 from flows.errors import Code, PortError
 from orchestrator.cli import base, views
-from orchestrator.cli.operations import MOST
 from orchestrator.cli.text import Cell
-from orchestrator.store.rows import Operation
+from orchestrator.store.rows import PAGE, Operation
 
 SHORT_ID = 8
 
 
 class StepLister(base.Lister):
     def operations(self, server: str) -> list[Operation]:
-        found = self.client().list_operations(server, limit=MOST)
-        if len(found) == MOST:
-            self.warn(f"Only the newest {MOST} operations of server {server} are shown.")
+        found = self.client().list_operations(server, limit=PAGE)
+        if len(found) == PAGE:
+            self.warn(f"Only the newest {PAGE} operations of server {server} are shown.")
         return found
 
     def operations_of_known(self, server: str) -> list[Operation]:

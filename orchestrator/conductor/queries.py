@@ -9,9 +9,9 @@ from flows.gateways import Pace
 from flows.model import HAND_OFF_VERSION, HandOff
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
-from orchestrator.store.ledger import BATCH, Ledger
+from orchestrator.store.ledger import Ledger
 from orchestrator.store.reports import Reports
-from orchestrator.store.rows import Operation, PortUse, Review
+from orchestrator.store.rows import PAGE, Operation, PortUse, Review
 
 MAX_IDS = 10_000
 LONGEST_REPORT = 3600.0
@@ -24,7 +24,7 @@ def _servers(values: Sequence[str]) -> list[str]:
 
 
 def _limit(value: int) -> int:
-    return max(1, min(value, BATCH))
+    return max(1, min(value, PAGE))
 
 
 class Queries:
@@ -32,7 +32,7 @@ class Queries:
         self._ledger, self._journal = Ledger(database), Journal(database, pace)
         self._reports, self._pace, self._hold_seconds = Reports(database), pace, hold_seconds
 
-    def list_servers(self, after: str = "", limit: int = BATCH) -> list[HandOff]:
+    def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
         return [hand_off.describe(record, {}) for record in records]
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from flows.errors import Fault
 from flows.model import HandOff, Step
 
+PAGE = 500
+"""The most rows in one reply."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:

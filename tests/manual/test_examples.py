@@ -1,9 +1,11 @@
 """The manual's examples, run as they stand."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,8 @@ from orchestrator.api import Code, PortError
 from orchestrator.conf.loading import Configuration
 from orchestrator.sandbox import seed
 from orchestrator.service import serving
+from tests.doubles import World
+from tests.lifecycle.rig import Rig
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "doc/examples"
@@ -58,3 +62,22 @@ def test_a_service_with_its_own_scheduler_builds_or_leaves_nothing(sandbox, tmp_
     (port,) = sandbox.neutron.get("/ports", params={"network_id": network}).json()["ports"]
     assert refusal.value.code is Code.NO_VALID_HOST
     assert [each.id for each in started["b2"]] == [port["id"]]
+
+
+def test_the_example_starts_no_guest_that_would_have_no_nic():
+    rig = Rig(World())
+    rig.conf.set_override("stage", "compute", "upgrade")
+    build = runpy.run_path(str(EXAMPLES / "own_scheduler.py"))["build"]
+    with pytest.raises(RuntimeError, match="stage is compute"):
+        build(rig.client, "one", rig.project, rig.plain().id, lambda _: ["a1"], pytest.fail)
+    assert list(rig.client.list_servers()) == []
+
+
+def test_each_configuration_in_the_manual_loads_without_a_warning(tmp_path):
+    manual = "".join(page.read_text() for page in (ROOT / "doc/source").glob("*.rst"))
+    blocks = re.findall(r"code-block:: ini\n((?:\n|   .*\n)+)", manual)
+    assert len(blocks) >= 3
+    for block in blocks:
+        (tmp_path / "example.conf").write_text(textwrap.dedent(block))
+        conf = Configuration("port-conductor", [f"--config-file={tmp_path}/example.conf"])
+        assert conf.warnings == []

@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -152,19 +153,34 @@ def check_beside_nova(venv: Venv, wheel: Path) -> None:
     passed(f"{venv.version}: beside {NOVA}, with none of its packages replaced")
 
 
+def check_readme(clone: Path) -> None:
+    """Its commands as they are written, each in a shell and a checkout of its own."""
+    commands = re.findall(r"^   (python3 -m venv .*)", (clone / "README.rst").read_text(), re.M)
+    expect(len(commands) == 2, f"the README has these commands: {commands}")
+    for number, command in enumerate(commands):
+        run("git", "clone", clone, f"readme-{number}")
+        began = time.monotonic()
+        with contextlib.chdir(f"readme-{number}"):
+            last = run("sh", "-c", command).strip().splitlines()[-1]
+        passed(f"{command}\n    in {time.monotonic() - began:.0f} s: {last.strip()}")
+
+
 def _program(name: str) -> str:
-    if not (path := shutil.which(name)):
-        raise argparse.ArgumentTypeError(f"{name} is not found; give its path")
-    return os.path.abspath(path)
+    path = shutil.which(name)
+    expect(path, f"{name} is not found; give its path")
+    return os.path.abspath(str(path))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--oldest", type=_program, default="python3.11", help="installs the wheel (%(default)s)")
-    add("--newest", type=_program, default="python3.13", help="installs the URL (%(default)s)")
+    add("--oldest", default="python3.11", help="installs the wheel (%(default)s)")
+    add("--newest", default="python3.13", help="installs the URL (%(default)s)")
     add("--uv", action="store_true", help="install with uv, which is faster than pip")
+    add("--readme", action="store_true", help="run the README's two commands instead")
     args = parser.parse_args()
+    if not args.readme:
+        args.oldest, args.newest = _program(args.oldest), _program(args.newest)
     for name in list(os.environ):
         if name.startswith("OS_") or name == "PYTHONPATH":
             del os.environ[name]
@@ -172,6 +188,9 @@ def main() -> None:
         os.environ.update(XDG_STATE_HOME=scratch, PIP_DISABLE_PIP_VERSION_CHECK="1")
         clone = Path("clone").absolute()
         run("git", "clone", CHECKOUT, clone)
+        if args.readme:
+            check_readme(clone)
+            return
         wheel = build(clone)
 
         venv = Venv("wheel", args.oldest, args.uv)

@@ -52,7 +52,7 @@ class Checker(base.Lister):
         from orchestrator.clients.inventory import Inventory
 
         if self.conf.conductor.backend != "neutron":
-            raise needs_neutron(f"portctl {self.cmd_name}")
+            raise needs_neutron("Examining a cloud")
         return Inventory.of(self.cloud(), generate_request_id())
 
     def warn(self, line: str) -> None:

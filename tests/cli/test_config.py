@@ -240,7 +240,7 @@ def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
 @pytest.mark.parametrize("command", ["audit", "capacity", "drain-plan a1", "repair --all"])
 def test_examining_a_cloud_with_nova_network_is_refused_for_want_of_neutron(portctl, command):
     portctl.configure("[conductor]\nbackend = nova-network")
-    portctl(*command.split()).refused(3, f"portctl {command.split()[0]} needs Neutron")
+    portctl(*command.split()).refused(3, "UNSUPPORTED", "needs Neutron")
 
 
 def test_no_name_that_the_sdk_knows_is_taken_for_a_slip(clouds):

@@ -45,7 +45,7 @@ CONDUCTOR: list[cfg.Opt] = [
     ),
     cfg.IntOpt(
         "cache_seconds",
-        default=10,
+        default=20,
         min=0,
         help="How long a network's subnets and segments, and a host's physical networks, are "
         "reused. Free addresses and sharing are never cached.",

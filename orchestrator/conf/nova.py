@@ -20,7 +20,7 @@ OPTIONS: list[cfg.Opt] = [
     ),
     cfg.IntOpt(
         "max_concurrent_boots",
-        default=3,
+        default=2,
         min=0,
         help="Boot requests that one conductor process prepares, schedules and binds at once. "
         "Up to 24 others wait in order, for 40 seconds at most, and one that takes over 8 "

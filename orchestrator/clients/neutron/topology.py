@@ -45,6 +45,7 @@ class Topology:
         return self._caches.networks.get_many(ids, self._read_networks, fresh=fresh)
 
     def _read_networks(self, ids: list[str]) -> dict[str, Net]:
+        # The network's revision cannot vouch for its subnets: new DNS servers do not raise it.
         listed = self.transport.list
         networks, subnets = _together(
             partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),

@@ -1,5 +1,6 @@
 """The operations: one row each, and at most one running for a server."""
 
+import sys
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -142,11 +143,13 @@ class Journal:
         self, *, server: str | None = None, running: bool = False, limit: int = 100
     ) -> list[Operation]:
         """The newest, oldest first."""
-        query = _SELECT.order_by(operations.c.started_at.desc()).limit(limit)
+        # The sum keeps a planner from walking all of history, in order, for the few that run.
+        started = operations.c.started_at + 0 if running else operations.c.started_at
+        query = _SELECT.order_by(started.desc()).limit(limit)
         if server is not None:
             query = query.where(operations.c.server_id == server)
         if running:
-            query = query.where(operations.c.lease_until > 0)
+            query = query.where(operations.c.lease_until.between(0, sys.float_info.max))
         return self._all(query)[::-1]
 
     def cancel(self, operation_id: str) -> None:

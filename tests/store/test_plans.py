@@ -63,11 +63,11 @@ def work(rig):
 
 
 def scans(connection, statement, parameters):
-    """Walking an index is no scan if a LIMIT ends it."""
+    """Walking an index is no scan if a LIMIT ends it, which a filter may keep it from doing."""
     dialect = connection.dialect.name
     explain = "EXPLAIN QUERY PLAN" if dialect == "sqlite" else "EXPLAIN"
     plan = connection.exec_driver_sql(f"{explain} {statement}", parameters).all()
-    limited = "LIMIT" in statement
+    limited = "LIMIT" in statement and "WHERE" not in statement
     if dialect == "sqlite":
         return [
             r for r in plan if r.detail.startswith("SCAN") and not (limited and "INDEX" in r.detail)

@@ -29,6 +29,7 @@ def main() -> int:
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"  # For the workers of `throughput`, as they import.
     logging.disable(logging.WARNING)
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, "

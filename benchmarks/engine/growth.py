@@ -109,6 +109,11 @@ def _measure(dimension: str, rounds: int) -> bool:
                     last / first if job_grows else FLAT,
                 ),
                 (
+                    f"{way}: growth in memory",
+                    counts[last][0] / counts[first][0],
+                    last / first if job_grows else FLAT,
+                ),
+                (
                     f"{way}: growth in calls",
                     counts[last][1] / counts[first][1],
                     last / first if dimension == "nics" else 1,

@@ -111,7 +111,7 @@ def run(options: Options) -> bool:
             }
             samples = interleave(
                 {side: functools.partial(_sample, action) for side, action in sides.items()},
-                options.rounds(20),
+                options.rounds(60),
                 warm_up=2,
             )
             ours, bare = ([taken for taken, _ in samples[side]] for side in sides)

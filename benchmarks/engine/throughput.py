@@ -7,7 +7,6 @@ import multiprocessing
 import statistics
 import tempfile
 import time
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
@@ -31,7 +30,6 @@ LATENCY = {
 
 def _work(url: str, pipe: Connection) -> None:
     """One worker with its callers and its own copy of the doubles. Each message is one burst."""
-    warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     with ledger(url) as database:
         rig = Rig(database)

@@ -21,6 +21,8 @@ def fill(rig: Rig, count: int) -> None:
             for column in (servers.c.id, ports.c.server_id, operations.c.server_id)
         )
         later = server["review_at"] + FAR
+        # One server is due for review, however long the filling takes.
+        connection.execute(servers.update().where(servers.c.id == model).values(review_at=0))
         for start in range(0, count, BATCH):
             ids = [str(uuid.uuid4()) for _ in range(min(BATCH, count - start))]
             copies = {

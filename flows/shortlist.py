@@ -80,7 +80,8 @@ class Shortlist:
         """A claim or bind there has failed, so what we knew of ports and addresses is old."""
         self._causes[host] = cause
         self._failed.add(host)
-        self._judge = self._job.free = None
+        self._judge = None
+        survey.doubt_free(self._job)
 
     def next(self) -> Choice:
         while self._attempts_left != 0:

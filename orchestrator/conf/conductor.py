@@ -48,7 +48,8 @@ CONDUCTOR: list[cfg.Opt] = [
         default=20,
         min=0,
         help="How long a network's subnets and segments, and a host's physical networks, are "
-        "reused. Free addresses and sharing are never cached.",
+        "reused. So are its free addresses, while each subnet has 100 or more. Sharing is never "
+        "cached.",
     ),
     cfg.StrOpt(
         "base_mac",

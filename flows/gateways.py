@@ -62,10 +62,8 @@ class Network(Protocol):
     ) -> dict[str, str]:
         """Names by id, of one project's groups or of these."""
 
-    def free_addresses(
-        self, network_ids: Collection[str], *, fresh: bool = False
-    ) -> dict[str, int]:
-        """By subnet, the unused addresses in its pools. Cached only while each has plenty."""
+    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
+        """By subnet, the unused addresses in its allocation pools, as of now."""
 
     def physical_networks(
         self, hosts: Collection[str] | None, *, fresh: bool = False

@@ -53,7 +53,6 @@ class Job:
     error: PortError | None = None
     networks: dict[str, Net] = field(default_factory=dict)
     free: dict[str, int] | None = None
-    free_doubted: bool = False  # So that a cached count will not do.
     near_quota: bool = False  # So that creates which race with ours could overshoot it.
     constraints: Constraints = Constraints()
 

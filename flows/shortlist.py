@@ -80,8 +80,7 @@ class Shortlist:
         """A claim or bind there has failed, so what we knew of ports and addresses is old."""
         self._causes[host] = cause
         self._failed.add(host)
-        self._judge = None
-        survey.doubt_free(self._job)
+        self._judge = self._job.free = None
 
     def next(self) -> Choice:
         while self._attempts_left != 0:

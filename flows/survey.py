@@ -66,22 +66,13 @@ def free(job: Job, wanted: Sequence[Need]) -> segments.Free:
         ids = sorted({need.network.id for need in wanted if need.flexible})
         if not ids:
             return {}
-        job.free = job.insist(job.network.free_addresses, ids, fresh=job.free_doubted)
-        subnets = {each.id for need in wanted if need.flexible for each in need.network.subnets}
-        if not job.free_doubted and subnets - job.free.keys():  # Newer than a cached count.
-            doubt_free(job)
-            return free(job, wanted)
+        job.free = job.insist(job.network.free_addresses, ids)
     return job.free
-
-
-def doubt_free(job: Job) -> None:
-    """Have Neutron count the free addresses again when they are next needed."""
-    job.free, job.free_doubted = None, True
 
 
 def forget(job: Job) -> None:
     """Caches only advise: read networks and free addresses again before refusing."""
-    doubt_free(job)
+    job.free = None
     networks(job, [key for key, network in job.networks.items() if network.routed], fresh=True)
 
 

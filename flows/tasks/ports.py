@@ -39,7 +39,7 @@ class CreatePorts(PortTask):
             if collided := [entry for entry, port in pairs if port is None]:
                 self._choose_other_macs(collided)
             if any(entry.asked for entry in missing):
-                survey.doubt_free(job)
+                job.free = None
         quota.check_after(job)
         # A network's QoS policy may be newer than our cache; the ports have the last word.
         made = [entry for entry in job.ports if entry.owned]

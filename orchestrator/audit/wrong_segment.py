@@ -37,8 +37,7 @@ def _obstacle(case: Case, port: Port, move: str) -> str:
 def repair(finding: Finding, case: Case, writer: Writer) -> None:
     port, neutron = case.port(finding.port), writer.cloud.network
     network = neutron.networks([port.network_id], fresh=True)[port.network_id]
-    free = neutron.free_addresses([network.id], fresh=True)
-    judge = Judge([Need(network=network, port_id=port.id)], free)
+    judge = Judge([Need(network=network, port_id=port.id)], neutron.free_addresses([network.id]))
     verdict = judge.fit(case.agents.mapped if case.agents else frozenset())
     if isinstance(verdict, Unfit):
         raise verdict

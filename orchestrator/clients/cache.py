@@ -32,11 +32,6 @@ class Cache(Generic[K, V]):
 
         return self.get_many([key], load_one, fresh=fresh).get(key)
 
-    def peek(self, keys: Iterable[K]) -> dict[K, V]:
-        """What was last loaded, however long ago."""
-        with self._lock:
-            return {key: self._entries[key][1] for key in keys if key in self._entries}
-
     def put(self, key: K, value: V) -> None:
         self.get(key, lambda: value, fresh=True)
 

@@ -48,8 +48,7 @@ CONDUCTOR: list[cfg.Opt] = [
         default=20,
         min=0,
         help="How long a network's subnets and segments, and a host's physical networks, are "
-        "reused. So are its free addresses, while each subnet has 100 or more. Sharing is never "
-        "cached.",
+        "reused. Free addresses and sharing are never cached.",
     ),
     cfg.StrOpt(
         "base_mac",

@@ -15,7 +15,7 @@ DESCRIPTION = "portctl check-segment --probe"
 def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
     """What the port got. Raises why it could not be bound, or could not be deleted."""
     alone = replace(network, segments=(segment,))
-    judge = Judge([Need(network=alone)], neutron.free_addresses([network.id], fresh=True))
+    judge = Judge([Need(network=alone)], neutron.free_addresses([network.id]))
     verdict = judge.fit(frozenset({segment.physical_network or ""}))
     if isinstance(verdict, Unfit):
         raise verdict

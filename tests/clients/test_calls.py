@@ -49,22 +49,12 @@ def test_f32_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
     assert all("binding:host_id" in seen.query["fields"] for seen in mock.seen)
 
 
-def test_free_addresses_are_cached_only_while_every_subnet_has_plenty(mock, cloud):
-    def count(used, **options):
-        subnets = [
-            {"subnet_id": "empty", "total_ips": 250, "used_ips": 0},
-            {"subnet_id": "busy", "total_ips": 250, "used_ips": used},
-        ]
-        found = [{"network_id": "n", "subnet_ip_availability": subnets}]
+def test_free_addresses_are_counted_each_time_however_many_there_were(mock, cloud):
+    for used in (0, 250):
+        subnet = {"subnet_id": "s", "total_ips": 250, "used_ips": used}
+        found = [{"network_id": "n", "subnet_ip_availability": [subnet]}]
         mock.routes["/network-ip-availabilities"] = 200, {"network_ip_availabilities": found}
-        return cloud.network().free_addresses(["n"], **options)["busy"], len(mock.seen)
-
-    assert count(150) == (100, 1)
-    assert count(151) == (100, 1)
-    assert count(151, fresh=True) == (99, 2)
-    assert count(250) == (0, 3)
-    assert count(0) == (250, 4)
-    assert count(1) == (250, 4)
+        assert cloud.network().free_addresses(["n"]) == {"s": 250 - used}
 
 
 def test_a_list_that_pages_in_a_circle_ends(mock, cloud):

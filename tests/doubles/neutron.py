@@ -100,9 +100,7 @@ class Neutron:
         return self.state.groups_of[project_id]
 
     @atomic
-    def free_addresses(
-        self, network_ids: Collection[str], *, fresh: bool = False
-    ) -> dict[str, int]:
+    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
         return {
             subnet: pool.free
             for each in network_ids

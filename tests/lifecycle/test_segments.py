@@ -49,29 +49,13 @@ def test_f6_a_named_host_on_a_full_segment_is_passed_over(rig, aggregates):
         rig.boot(net, hosts=("a1", "a2"))
 
 
-def cache_counts(rig, counts):
-    rig.world.hook = lambda call: (
-        counts if call.method == "free_addresses" and not call.kwargs["fresh"] else call.run()
-    )
-
-
-def test_a_cached_count_of_a_segment_that_has_filled_costs_one_bind(rig, aggregates):
-    net = rig.routed(ONE_IN_A, ONE_IN_B)
-    rig.port(net, fixed_ips=in_subnet(net, 0))
-    cache_counts(rig, {subnet.id: 200 for subnet in net.subnets})
-    server = rig.boot(net, hosts=("a1", "a2", "b1"))
-    assert [host for host in tried(rig) if host] == ["a1", "b1"]
-    with refused(Code.NO_FREE_ADDRESS, net.id):
-        rig.boot(net, resources=VCPU)
-    assert [port.device_id for port in rig.ports() if port.device_id] == [server.server]
-    assert len(rig.ports()) == 2
-
-
-def test_a_subnet_that_is_newer_than_the_cached_count_is_not_taken_for_full(rig):
-    net = rig.routed()
-    cache_counts(rig, {net.subnets[0].id: 200})
-    [aggregates] = rig.client.prepare(rig.request(net)).constraints.member_of
-    assert len(aggregates) == 2
+def test_a_reschedule_takes_the_subnet_that_has_room_by_then(rig):
+    net = rig.routed(b=[*ONE_IN_B, "10.3.0.0/24"])
+    server = rig.boot(net, hosts=("a1", "b1"))
+    rig.port(net, fixed_ips=in_subnet(net, 1))
+    moved = rig.client.reschedule(server.server)
+    assert (moved.host, moved.ports[0].port.id) == ("b1", server.ports[0].port.id)
+    assert subnets(moved.ports[0].port) == {net.subnets[2].id}
 
 
 def test_placement_gets_one_member_of_for_each_routed_port_only_if_asked(rig, aggregates):

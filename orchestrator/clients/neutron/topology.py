@@ -17,16 +17,12 @@ from orchestrator.pace import RealPace
 MANY_HOSTS = 200
 """Beyond this, one list of every agent is cheaper than batches."""
 
-PLENTY = 100
-"""A network's free addresses are counted for each request once a subnet has fewer than this."""
-
 
 class Caches:
     def __init__(self, seconds: float) -> None:
         self.extensions: Cache[str, bool] = Cache(SLOW_SECONDS)
         self.absent_extensions: Cache[str, bool] = Cache(seconds)
         self.networks: Cache[str, Net] = Cache(seconds)
-        self.free: Cache[str, dict[str, int]] = Cache(seconds)
         self.rules: Cache[str, list[Json]] = Cache(seconds)
         self.hosts: Cache[str, frozenset[str] | None] = Cache(seconds, size=50_000)
         self.all_hosts: Cache[None, dict[str, frozenset[str]]] = Cache(seconds)
@@ -131,23 +127,15 @@ class Topology:
             for group in self.transport.list("/security-groups", ("id", "name"), filters)
         }
 
-    def free_addresses(
-        self, network_ids: Collection[str], *, fresh: bool = False
-    ) -> dict[str, int]:
-        cache = self._caches.free
-        known = cache.peek(network_ids)
-        scarce = any(free < PLENTY for counts in known.values() for free in counts.values())
-        found = cache.get_many(network_ids, self._count_free, fresh=fresh or scarce)
-        return {subnet: free for counts in found.values() for subnet, free in counts.items()}
-
-    def _count_free(self, ids: list[str]) -> dict[str, dict[str, int]]:
-        found = self.transport.list("/network-ip-availabilities", filters={"network_id": ids})
+    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
+        # Never cached: a bind names its subnet by this count, and a failed bind spends the host.
+        found = self.transport.list(
+            "/network-ip-availabilities", filters={"network_id": list(network_ids)}
+        )
         return {
-            network["network_id"]: {
-                subnet["subnet_id"]: parse.free_addresses(subnet)
-                for subnet in network["subnet_ip_availability"]
-            }
+            subnet["subnet_id"]: parse.free_addresses(subnet)
             for network in found
+            for subnet in network["subnet_ip_availability"]
         }
 
     def physical_networks(

@@ -6,7 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from statistics import median
+from statistics import median, quantiles
 
 from harness import Lab, cloud, eventually, host_of
 
@@ -95,8 +95,10 @@ def warm_up():
 
 def summary(samples):
     seconds = samples["seconds"]
+    quartiles = quantiles(seconds)[::2] if len(seconds) > 1 else []
     return {"boots": samples["boots"], "errors": samples["boots"] - len(seconds),
             "seconds": round(median(seconds), 2) if seconds else None,
+            "quartiles": [round(each, 2) for each in quartiles],
             "neutron_calls": round(median(samples["calls"]), 1)}
 
 

@@ -165,14 +165,11 @@ class Ledger:
     ) -> dict[str, str]:
         """The servers with a lapsed hold or a debt that is due, and their callers."""
         columns = sa.select(servers.c.id, servers.c.caller).limit(limit)
+        lapsed = (servers.c.hold_until < now) & (servers.c.state != State.RELEASED.value)
         owing = _HAS_DEBTS if every_debt else servers.c.debt_due <= now
         with self._database.transaction() as connection:
-            rows = [
-                *connection.execute(
-                    columns.where(
-                        servers.c.hold_until < now, servers.c.state != State.RELEASED.value
-                    )
-                ),
+            rows = [  # Without the order, a planner may prefer a scan to the index.
+                *connection.execute(columns.where(lapsed).order_by(servers.c.hold_until)),
                 *connection.execute(columns.where(owing).order_by(servers.c.debt_due)),
             ]
         return {row.id: row.caller for row in rows}

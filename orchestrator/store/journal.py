@@ -1,6 +1,5 @@
 """The operations: one row each, and at most one running for a server."""
 
-import sys
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -12,7 +11,7 @@ from orchestrator.store import documents, ledger
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.lease import LEASE_SECONDS, Lease
 from orchestrator.store.rows import Operation, Outcome
-from orchestrator.store.schema import operations, ports, reports, servers
+from orchestrator.store.schema import is_set, operations, ports, reports, servers
 
 PURGE_BATCH = 500
 
@@ -149,7 +148,7 @@ class Journal:
         if server is not None:
             query = query.where(operations.c.server_id == server)
         if running:
-            query = query.where(operations.c.lease_until.between(0, sys.float_info.max))
+            query = query.where(is_set(operations.c.lease_until))
         return self._all(query)[::-1]
 
     def cancel(self, operation_id: str) -> None:

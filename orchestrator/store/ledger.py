@@ -1,6 +1,5 @@
 """The servers' records. Only an operation's lease may change one: see `lease.py`."""
 
-import sys
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from flows.record import Record
 from orchestrator.store import documents
 from orchestrator.store.database import Database, Row
 from orchestrator.store.rows import PortUse, Review
-from orchestrator.store.schema import ports, reservations, servers
+from orchestrator.store.schema import is_set, ports, reservations, servers
 
 FIRST_REVIEW = 4.0
 LAST_REVIEW = 3600.0
@@ -24,7 +23,7 @@ _SERVER = sa.bindparam("server", type_=sa.String)
 _HOLD = sa.bindparam("hold", type_=sa.Double)
 _READ = sa.select(servers.c.id, servers.c.record, servers.c.hold_until)
 _READ_ONE = _READ.where(servers.c.id == _SERVER)
-_HAS_DEBTS = servers.c.debt_due.between(0, sys.float_info.max)  # IS NOT NULL would scan.
+_HAS_DEBTS = is_set(servers.c.debt_due)
 _INSERT = servers.insert()
 _UPDATE = (
     servers.update()

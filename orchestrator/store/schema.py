@@ -3,6 +3,8 @@
 Times are seconds since the epoch, by the workers' clocks.
 """
 
+import sys
+
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
@@ -86,3 +88,8 @@ reports = sa.Table(
     sa.Column("expires_at", sa.Double, nullable=False),
     sa.Index("reports_version", "caller", "version"),
 )
+
+
+def is_set(time: sa.Column[float]) -> sa.ColumnElement[bool]:
+    """As a range, which an index serves; IS NOT NULL would scan."""
+    return time.between(0, sys.float_info.max)

@@ -12,7 +12,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from flows.errors import Code, PortError
-from orchestrator.conductor import monitoring
+from orchestrator.conductor import metrics_server, monitoring
 from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
@@ -37,7 +37,12 @@ def _observed(conf: cfg.ConfigOpts, worker: Worker) -> Iterator[None]:
             metrics, address = monitoring.Metrics(worker, notifications), conf.monitoring.address
             worker.runner.observers.append(metrics)
             port = stack.enter_context(
-                monitoring.serving(worker, metrics, address, conf.monitoring.port)
+                metrics_server.serving(
+                    metrics.registry,
+                    lambda: monitoring.health(worker),
+                    address,
+                    conf.monitoring.port,
+                )
             )
             LOG.info("Serving /metrics and /healthz on %s port %d.", address, port)
         yield

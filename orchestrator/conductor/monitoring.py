@@ -1,13 +1,7 @@
-"""A worker's Prometheus metrics and health probe, and the HTTP server for both."""
+"""A worker's Prometheus metrics and health probe."""
 
-import contextlib
 import logging
-import socket
-import socketserver
-import threading
-from collections.abc import Callable, Iterator
-from http.server import BaseHTTPRequestHandler
-from typing import Any
+from collections.abc import Iterator
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -28,7 +22,6 @@ PREFIX = "port_orchestrator_"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 ADDRESS_SECONDS = 30
 """Counting addresses is work for Neutron, however often we are scraped."""
-CLIENT_SECONDS = 10
 
 _HOST_FAILURES = {code.value for code in Code if code.action is Action.NEXT_HOST}
 
@@ -39,7 +32,7 @@ class Metrics(Collector):
     def __init__(self, worker: Worker, notifications: Notifications | None = None) -> None:
         self._worker, self._notifications = worker, notifications
         self._addresses: Cache[None, list[Metric]] = Cache(ADDRESS_SECONDS)
-        self._registry = registry = prometheus.CollectorRegistry()
+        self.registry = registry = prometheus.CollectorRegistry()
         self._operations = prometheus.Counter(
             PREFIX + "operations", "Operations that ended.", ["kind", "result"], registry=registry
         )
@@ -64,9 +57,6 @@ class Metrics(Collector):
                 self._steps.labels(step.name).observe(step.seconds)
                 if step.host and step.result in _HOST_FAILURES:
                     self._reschedules.labels(step.result).inc()
-
-    def text(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         sources = {"ledger": self._of_ledger, "neutron": self._of_neutron}
@@ -127,59 +117,3 @@ def health(worker: Worker) -> tuple[int, str]:
     except PortError:
         return 503, "the ledger cannot be reached"
     return 200, "ok"
-
-
-class _Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
-
-    def __init__(
-        self, address: str, port: int, metrics: Metrics, probe: Callable[[], tuple[int, str]]
-    ) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self.metrics, self.probe = metrics, probe
-        super().__init__((address, port), _Handler)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        LOG.warning("A request for metrics or health failed.", exc_info=True)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = CLIENT_SECONDS
-
-    def do_GET(self) -> None:
-        where, kind = self.path.partition("?")[0], "text/plain; charset=utf-8"
-        if where == "/metrics":
-            status, body, kind = 200, self.server.metrics.text(), "text/plain; version=0.0.4"
-        else:
-            status, words = self.server.probe() if where == "/healthz" else (404, "not found")
-            body = f"{words}\n".encode()
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds, and would fill the log."""
-
-
-@contextlib.contextmanager
-def serving(worker: Worker, metrics: Metrics, address: str, port: int) -> Iterator[int]:
-    """Serve /metrics and /healthz while entered. Gives the port, which for 0 is any free one."""
-    try:
-        server = _Server(address, port, metrics, lambda: health(worker))
-    except OSError as error:
-        raise PortError(
-            Code.MISCONFIGURED,
-            f"[monitoring] cannot listen on {address} port {port}: {error.strerror}.",
-        ) from None
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()

@@ -1,6 +1,7 @@
 """A program that was written for the release keeps working: the public surface only grows."""
 
 import dataclasses
+import io
 import json
 import subprocess
 import sys
@@ -73,7 +74,12 @@ def portctl(tmp_path, monkeypatch):
     return run
 
 
-def test_exit_codes_keep_their_meaning(portctl):
+class ClosedPipe(io.StringIO):
+    def write(self, text):
+        raise BrokenPipeError
+
+
+def test_exit_codes_keep_their_meaning(portctl, monkeypatch):
     no_answer = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "IN_PROGRESS", "OVERLOADED"}
     for code in frozen("surface")["errors"]:
         error = api.PortError(api.Code(code), "No.")
@@ -82,7 +88,8 @@ def test_exit_codes_keep_their_meaning(portctl):
     assert portctl(World(), "show", "nobody") == 1
     assert portctl(World(), "show") == 2
     assert portctl(KeyboardInterrupt(), "show", "web") == 130
-    assert portctl(BrokenPipeError(), "show", "web") == 141
+    monkeypatch.setattr(sys, "stdout", ClosedPipe())
+    assert portctl(World(), "list", "-f", "json") == 141
 
 
 def shape(value):

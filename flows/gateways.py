@@ -7,7 +7,7 @@ they are known to name no host or segment. An empty list of ids gives an empty r
 Methods that take `fresh` may otherwise answer from a cache.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from flows.facts import (
@@ -179,6 +179,12 @@ class Site(Protocol):
 
     def project_exists(self, project_id: str) -> bool:
         """True also if our account may not ask."""
+
+    def allows(self, rule: str, user: Mapping[str, Any], target: Mapping[str, Any]) -> bool | None:
+        """What this rule of Neutron's policy says; None if these facts do not decide it.
+
+        `user` has `roles`, `has_more_roles` if those may not be all, and the user's ids.
+        """
 
     def nova_has(self, server: str) -> bool:
         """False also if the cloud has no Nova."""

@@ -1,12 +1,16 @@
 """We write as the service, so these are the checks that the user would have met."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from flows import markers, survey
 from flows.errors import Code, PortError
 from flows.facts import Net, Port
 from flows.job import Job
-from flows.model import Nic, Request
+from flows.model import Nic, Request, Rights
+
+MEMBER = ("member", "reader")
+"""The roles that a user is taken to have, at least, if the caller names none."""
 
 
 def check_project(job: Job, request: Request, owners: Collection[str]) -> None:
@@ -41,30 +45,120 @@ def check_port(request: Request, port_id: str, port: Port | None) -> Port:
 
 def check_networks(job: Job, request: Request, wanted: Sequence[tuple[Nic, Net]]) -> None:
     rights, project = request.rights, request.project_id
-    # Who owns a network never changes, but who it is shared with does, so that is read each time.
-    unsure = {
+    needs_sharing = {
         network.id
         for nic, network in wanted
         if (network.external and not rights.external_network)
         or not (nic.port_id or rights.any_network or network.project_id == project)
     }
+    # Who owns a network never changes, but who it is shared with does. So that is read each time,
+    # in one call, and only for the networks where the answer depends on it.
+    unsure = needs_sharing | {
+        network.id for nic, network in wanted if _refusing_rule(job, request, nic, network, None)
+    }
     shared = job.insist(job.network.shared_with, "network", project, sorted(unsure))
     for nic, network in wanted:
-        if network.id in unsure - shared:
+        if network.id in needs_sharing - shared:
             if not network.external:
-                raise survey.no_such_network(network.id)
+                raise _hidden(job, survey.no_such_network(network.id))
             if not rights.external_network:
                 raise PortError(
                     Code.NETWORK_FORBIDDEN,
                     "It is not allowed to create an interface "
                     f"on external network {network.label}.",
                 )
-        if nic.fixed_ips and not rights.any_address and network.project_id != project:
+        may_choose = rights.any_address or rights.roles is not None or network.project_id == project
+        if nic.fixed_ips and not may_choose:
             raise PortError(
                 Code.NETWORK_FORBIDDEN,
                 f"Only the owner of network {network.label} "
                 f"may choose the address {nic.fixed_ips[0]}.",
             )
+        if network.id in unsure and (
+            rule := _refusing_rule(job, request, nic, network, network.id in shared)
+        ):
+            what = f"port {nic.port_id}" if nic.port_id else "a new port"
+            address = f" with the address {nic.fixed_ips[0]}" if nic.fixed_ips else ""
+            raise _forbidden(rule, f"{what}{address} on network {network.label}")
+
+
+def check_auto_allocation(job: Job, request: Request) -> None:
+    check_project(job, request, ())
+    if not _allows(job, request, "get_auto_allocated_topology", _owned_by(request.project_id)):
+        raise _forbidden("get_auto_allocated_topology", "an auto-allocated network")
+
+
+def for_attach(request: Request) -> Request:
+    """A boot's request without what was vouched for: that was for one user and those NICs."""
+    any_address = request.rights.any_address and request.rights.roles is None
+    return replace(request, user_id=None, rights=Rights(any_address=any_address))
+
+
+def _refusing_rule(
+    job: Job, request: Request, nic: Nic, network: Net, shared: bool | None
+) -> str | None:
+    """The first of Neutron's rules that is not known to allow this NIC."""
+    target: dict[str, object] = {
+        **_owned_by(request.project_id),
+        **_owned_by(network.project_id, "network:"),
+        "network_id": network.id,
+    }
+    if shared is not None:
+        target["networks:shared"] = shared
+    new = {"device_id": request.server, "device_owner": ""}  # As stock Nova creates it.
+    for rule in _rules(job, request, nic, network):
+        if not _allows(job, request, rule, target if rule == "update_port" else target | new):
+            return rule
+    return None
+
+
+def _rules(job: Job, request: Request, nic: Nic, network: Net) -> Iterator[str]:
+    """The rules that the user would meet, but for those that the caller has vouched for."""
+    rights = request.rights
+    vouches = rights.roles is None and not job.record.is_novas
+    if nic.port_id or (network.dns_domain and request.hostname):
+        yield "update_port"
+    if nic.port_id or (
+        vouches and (rights.any_network or (network.external and rights.external_network))
+    ):
+        return
+    yield from ("create_port", "create_port:device_id")
+    if nic.subnet_id:
+        yield from ("create_port:fixed_ips", "create_port:fixed_ips:subnet_id")
+    if nic.fixed_ips and not (vouches and rights.any_address):
+        yield from ("create_port:fixed_ips", "create_port:fixed_ips:ip_address")
+
+
+def _allows(job: Job, request: Request, rule: str, target: Mapping[str, object]) -> bool:
+    rights = request.rights
+    possible = [MEMBER if rights.roles is None else rights.roles]
+    if rights.roles is None and job.record.is_novas and rights.any_address:
+        # Release 0.1 of the drop-ins says in this way that the user has one of these two roles.
+        possible = [(*MEMBER, "admin"), (*MEMBER, "service")]
+    user: dict[str, object] = {
+        **_owned_by(request.project_id),
+        "has_more_roles": rights.roles is None,
+    }
+    if request.user_id:
+        user["user_id"] = request.user_id
+    return all(job.site.allows(rule, user | {"roles": roles}, target) for roles in possible)
+
+
+def _owned_by(project_id: str, prefix: str = "") -> dict[str, str]:
+    return {f"{prefix}project_id": project_id, f"{prefix}tenant_id": project_id}
+
+
+def _forbidden(rule: str, what: str) -> PortError:
+    return PortError(
+        Code.NETWORK_FORBIDDEN,
+        f"Neutron's policy rule {rule} does not allow you to use {what}. "
+        "Ask the cloud's operator for the right.",
+    )
+
+
+def _hidden(job: Job, error: PortError) -> PortError:
+    """For what the user may not see. Nova takes its own path when it gets NETWORK_FORBIDDEN."""
+    return PortError(Code.NETWORK_FORBIDDEN, error.message) if job.record.is_novas else error
 
 
 def security_groups(job: Job, request: Request, networks: Collection[Net]) -> tuple[str, ...]:
@@ -84,17 +178,22 @@ def security_groups(job: Job, request: Request, networks: Collection[Net]) -> tu
             )
     if not names:
         return ()
-    groups = job.insist(job.network.security_groups, project_id=request.project_id)
-    if any(name not in groups and name not in groups.values() for name in names):
-        shared = job.insist(job.network.shared_with, "security_group", request.project_id)
+    project, rule = request.project_id, "get_security_group"
+    groups: dict[str, str] = {}
+    if _allows(job, request, rule, _owned_by(project)):
+        groups = job.insist(job.network.security_groups, project_id=project)
+    missing = any(name not in groups and name not in groups.values() for name in names)
+    if missing and _allows(job, request, rule, {"security_groups:shared": True}):
+        shared = job.insist(job.network.shared_with, "security_group", project)
         groups |= job.insist(job.network.security_groups, ids=sorted(shared))
-    return tuple(dict.fromkeys(_group_id(name, groups) for name in names))
+    return tuple(dict.fromkeys(_group_id(job, name, groups) for name in names))
 
 
-def _group_id(name: str, groups: dict[str, str]) -> str:
+def _group_id(job: Job, name: str, groups: dict[str, str]) -> str:
     matches = [name] if name in groups else [key for key, each in groups.items() if each == name]
     if not matches:
-        raise PortError(Code.SECURITY_GROUP_NOT_FOUND, f"Security group {name} could not be found.")
+        message = f"Security group {name} could not be found."
+        raise _hidden(job, PortError(Code.SECURITY_GROUP_NOT_FOUND, message))
     if len(matches) > 1:
         raise PortError(
             Code.INVALID_REQUEST, f"Several security groups are named {name}; give an id."

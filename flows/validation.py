@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from flows.errors import Code, PortError
 from flows.facts import Resources
-from flows.model import Candidate, MoveRequest, Nic, Request, Sighting
+from flows.model import Candidate, MoveRequest, Nic, Request, Rights, Sighting
 
 MAX_NICS = 64
 MAX_ADDRESSES = 8
 MAX_SECURITY_GROUPS = 128
 MAX_HOSTS = 1000
+MAX_ROLES = 256
 MAX_RESOURCE_CLASSES = 64
 MAX_AMOUNT = 2**31 - 1
 
@@ -103,6 +104,15 @@ def security_groups(values: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.lower() if _UUID.fullmatch(name) else name for name in names))
 
 
+def _rights(value: Rights) -> Rights:
+    if value.roles is None:
+        return value
+    _at_most(MAX_ROLES, "roles", value.roles)
+    for role in value.roles:
+        text("role", role)  # Not trimmed: to Neutron, " admin" is not "admin".
+    return replace(value, roles=tuple(sorted(set(value.roles))))
+
+
 def _hosts(values: Sequence[str]) -> tuple[str, ...]:
     _at_most(MAX_HOSTS, "hosts", values)
     return tuple(dict.fromkeys(text("host", value) for value in values))
@@ -141,6 +151,7 @@ def request(value: Request) -> Request:
         project_id=_keystone_id("project", value.project_id),
         user_id=None if value.user_id is None else _keystone_id("user", value.user_id),
         nics=nics,
+        rights=_rights(value.rights),
         security_groups=security_groups(value.security_groups),
         hosts=_hosts(value.hosts),
         resources=_resources(value.resources),

@@ -17,6 +17,7 @@ from flows.record import Record
 from flows.scratch import ScratchLedger
 from orchestrator.clients.cloud import Cloud
 from orchestrator.pace import RealPace
+from orchestrator.policy import Facts, Policy
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class _ThisHost:
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
+
+    def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
+        return Policy().allows(rule, user, target)
 
     def project_exists(self, project_id: str) -> bool:
         return True

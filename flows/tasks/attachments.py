@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flows import claims, constraints, debts, shortlist, survey
+from flows import claims, constraints, debts, rights, shortlist, survey
 from flows.errors import Code, Fault, PortError
 from flows.job import Job
 from flows.model import Candidate, Nic
@@ -46,7 +46,7 @@ class AddNic(PortTask):
         record = following.committed_record(job).at_rest()
         if len(record.ports) >= MAX_NICS:
             raise PortError(Code.INVALID_REQUEST, f"Server {job.server} has {MAX_NICS} NICs.")
-        request = replace(record.request, security_groups=self.security_groups)
+        request = replace(rights.for_attach(record.request), security_groups=self.security_groups)
         entries = nics.resolve(job, request, [self.nic])
         survey.usable(job, entries)
         job.save(replace(job.record, ports=(*job.record.ports, *entries)))

@@ -58,7 +58,7 @@ def _nics(job: Job, request: Request, *, dry_run: bool) -> Sequence[Nic]:
             f"among them {found[0]} and {found[1]}; name the one that you want.",
         )
     if auto and not found:
-        rights.check_project(job, request, ())
+        rights.check_auto_allocation(job, request)
         job.insist(job.network.check_auto_allocation, project)
         found = [] if dry_run else [job.insist(job.network.auto_allocate, project)]
     return [Nic(network_id=network_id) for network_id in found]

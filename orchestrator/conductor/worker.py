@@ -19,6 +19,7 @@ from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Gateways, Runner
 from orchestrator.pace import RealPace
 from orchestrator.periodic import Periodic
+from orchestrator.policy import Facts, Policy
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
@@ -39,12 +40,16 @@ class CloudSite:
     cloud: Cloud
     gate: Gate
     request_id: str
+    policy: Policy = Policy()
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return self.gate.stage(caller, resource_request=resource_request)
 
     def project_exists(self, project_id: str) -> bool:
         return self.cloud.identity(self.request_id).project_exists(project_id)
+
+    def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
+        return self.policy.allows(rule, user, target)
 
     def nova_has(self, server: str) -> bool:
         return self.cloud.nova(self.request_id).has(server)
@@ -69,6 +74,7 @@ class Worker:
     ) -> Self:
         """`in_process` is for a person at a terminal, who wants to hear of a wrong URL soon."""
         options = conf.conductor
+        policy = Policy(options.neutron_policy_file)
         cloud = Cloud.from_conf(conf, os_cloud, cache_seconds=options.cache_seconds)
         cells = None
         if options.backend == "nova-network":
@@ -99,7 +105,7 @@ class Worker:
             return Gateways(
                 cloud.network(context.request_id, context.user_token),
                 cloud.placement(context.request_id),
-                CloudSite(cloud, gate, context.request_id),
+                CloudSite(cloud, gate, context.request_id, policy),
                 cells.gateway(context.request_id) if cells else None,
             )
 

@@ -51,6 +51,12 @@ CONDUCTOR: list[cfg.Opt] = [
         "reused. Free addresses and sharing are never cached.",
     ),
     cfg.StrOpt(
+        "neutron_policy_file",
+        help="The path of a copy of Neutron's policy file, which is read at start. We write "
+        "ports with our own account, so set this if Neutron's rules for ports or security "
+        "groups are not its defaults.",
+    ),
+    cfg.StrOpt(
         "base_mac",
         default="fa:16:3e:00:00:00",
         regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,5}$",

@@ -31,7 +31,9 @@ def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int
         rights=Rights(
             any_network=True,  # nova-api has just looked them up with the user's token.
             external_network=context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False),
+            # Only a worker that is too old to know `roles` reads this.
             any_address=not {"admin", "service"}.isdisjoint(context.roles),
+            roles=tuple(context.roles),
         ),
     )
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from flows import gateways
 from flows.facts import Allocation, Binding, FixedIp, Net, Port
 from flows.model import Stage
+from orchestrator.policy import Policy
 from tests.doubles.tap import Tap
 
 
@@ -43,6 +44,9 @@ class Site:
     def project_exists(self, project_id: str) -> bool:
         return self._world.identity().project_exists(project_id)
 
+    def allows(self, rule, user, target):
+        return self._world.policy.allows(rule, user, target)
+
     def nova_has(self, server: str) -> bool:
         return self._world.nova().has(server)
 
@@ -55,6 +59,7 @@ class Builder(Tap, ABC):
     """
 
     has_credentials = True
+    policy = Policy()
     stage = Stage.BIND
 
     # The gateways, as `Cloud` has them.

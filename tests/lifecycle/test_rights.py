@@ -2,8 +2,9 @@
 
 import pytest
 
-from flows.errors import Code
-from flows.model import Nic, Rights
+from flows.errors import Code, PortError
+from flows.model import NOVA, Nic, Rights
+from orchestrator.policy import Policy
 from tests.lifecycle.rig import both, refused
 
 
@@ -112,3 +113,204 @@ def test_a_network_with_no_subnet_serves_only_without_port_security(rig):
         rig.boot(rig.world.add_network(rig.project))
     server = rig.boot(rig.world.add_network(rig.project, port_security_enabled=False))
     rig.assert_on(server, server.host)
+
+
+MEMBER = ("member", "reader")
+
+
+def as_nova_sends(*roles, external=False):
+    return Rights(any_network=True, external_network=external, any_address=False, roles=roles)
+
+
+def nova_prepares(rig, *nics, rights=None, **fields):
+    rights = rights or as_nova_sends(*MEMBER)
+    return rig.caller(NOVA).prepare(rig.request(*nics, rights=rights, **fields))
+
+
+def theirs(rig, **fields):
+    return rig.world.add_network(rig.world.add_project(), "10.0.0.0/24", **fields)
+
+
+@pytest.fixture
+def policy(rig, tmp_path):
+    def use(text):
+        (tmp_path / "policy.yaml").write_text(text)
+        rig.world.policy = Policy(str(tmp_path / "policy.yaml"))
+
+    return use
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_network_that_is_visible_but_neither_owned_nor_shared_is_left_to_nova(rig, external):
+    net = theirs(rig, external=external)
+    with refused(Code.NETWORK_FORBIDDEN, "create_port", net.id):
+        nova_prepares(rig, net, rights=as_nova_sends(*MEMBER, external=True))
+    assert rig.world.writes == []
+    assert nova_prepares(rig, net, rights=as_nova_sends("Admin", external=True)).ports
+
+
+def test_a_drop_in_that_sends_no_roles_is_judged_by_the_policy_too(rig, policy):
+    member, admin = (Rights(any_network=True, any_address=each) for each in (False, True))
+    own, private = rig.plain(), theirs(rig)
+    assert nova_prepares(rig, own, theirs(rig, shared=True), rights=member).ports
+    with refused(Code.NETWORK_FORBIDDEN, private.id):
+        nova_prepares(rig, private, rights=member)
+    assert nova_prepares(rig, private, rights=admin).ports
+    policy('"create_port": "role:admin"')  # The user may have only the role `service`.
+    with refused(Code.NETWORK_FORBIDDEN):
+        nova_prepares(rig, own, rights=admin)
+    policy('"create_port": "not role:suspended"')
+    with refused(Code.NETWORK_FORBIDDEN):
+        nova_prepares(rig, own, rights=member)
+    assert nova_prepares(rig, own).ports
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "create_port",
+        "create_port:device_id",
+        "create_port:fixed_ips",
+        "create_port:fixed_ips:ip_address",
+        "create_port:fixed_ips:subnet_id",
+    ],
+)
+def test_a_rule_that_the_operator_has_tightened_holds_on_the_projects_own_network(
+    rig, policy, rule
+):
+    net = rig.world.add_network(rig.project, "10.0.0.0/24")
+    nic = Nic(network_id=net.id, subnet_id=net.subnets[0].id, fixed_ips=("10.0.0.9",))
+    policy(f'"{rule}": "role:netops"')
+    with refused(Code.NETWORK_FORBIDDEN, f"rule {rule} does"):
+        nova_prepares(rig, nic)
+    assert rig.world.writes == []
+    assert nova_prepares(rig, nic, rights=as_nova_sends(*MEMBER, "netops")).ports
+
+
+def test_a_rule_that_the_operator_has_relaxed_lets_a_member_choose_an_address(rig, policy):
+    nic = Nic(network_id=theirs(rig, shared=True).id, fixed_ips=("10.0.0.9",))
+    with refused(Code.NETWORK_FORBIDDEN, "10.0.0.9"):
+        nova_prepares(rig, nic)
+    policy('"create_port:fixed_ips:ip_address": "rule:shared"')
+    assert nova_prepares(rig, nic).ports[0].port.fixed_ips[0].ip_address == "10.0.0.9"
+
+
+def test_a_users_port_and_a_published_name_need_the_right_to_update_a_port(rig, policy):
+    net = rig.plain()
+    policy('"update_port": "rule:admin_only"')
+    for nic in (rig.port(net), rig.plain(dns_domain="example.org.")):
+        with refused(Code.NETWORK_FORBIDDEN, "update_port"):
+            nova_prepares(rig, nic, hostname="web")
+    assert nova_prepares(rig, net, hostname="web").ports
+
+
+def test_a_security_group_that_the_user_cannot_see_is_left_to_nova(rig, policy):
+    net, group = rig.plain(), rig.world.add_security_group(rig.world.add_project(), "theirs")
+    rig.world.add_security_group(rig.project, "web")
+    with refused(Code.NETWORK_FORBIDDEN, group):
+        nova_prepares(rig, net, security_groups=(group,))
+    rig.world.share("security_group", group, rig.project)
+    assert nova_prepares(rig, net, security_groups=(group, "web")).ports
+    policy('"get_security_group": "rule:admin_only"')
+    for name in (group, "web"):
+        with refused(Code.NETWORK_FORBIDDEN, name):
+            nova_prepares(rig, net, security_groups=(name,))
+
+
+def test_no_network_is_auto_allocated_against_the_policy(rig, policy):
+    rig.world.enable_auto_allocation()
+    policy('"get_auto_allocated_topology": "rule:admin_only"')
+    with refused(Code.NETWORK_FORBIDDEN, "get_auto_allocated_topology"):
+        nova_prepares(rig, mode="auto")
+    assert rig.world.writes == []
+
+
+def test_a_caller_that_names_no_roles_gets_a_members_rights_and_what_it_vouches_for(rig, policy):
+    net = rig.plain()
+    policy('"create_port": "rule:admin_only"')
+    with refused(Code.NETWORK_FORBIDDEN, "create_port"):
+        rig.boot(net)
+    assert rig.boot(net, rights=Rights(any_network=True)).ports
+
+
+def test_sharing_is_read_once_and_only_where_the_answer_depends_on_it(rig, policy):
+    def networks_read(*nics):
+        rig.world.calls.clear()
+        nova_prepares(rig, *nics)
+        asked = [call.args[2] for call in rig.world.calls if call.method == "shared_with"]
+        return [set(ids) for ids in asked if ids]  # With no ids, nothing is sent.
+
+    own, first, second = rig.plain(), theirs(rig, shared=True), theirs(rig, shared=True)
+    assert networks_read(own) == []
+    assert networks_read(own, first, second) == [{first.id, second.id}]
+    policy('"create_port": "not rule:shared"')
+    assert networks_read(own) == [{own.id}]
+    with refused(Code.NETWORK_FORBIDDEN):
+        nova_prepares(rig, rig.plain(shared=True))
+
+
+@pytest.mark.parametrize("roles", [("",), ("a\nb",), tuple(map(str, range(257)))])
+def test_bad_roles_are_refused(rig, roles):
+    with refused(Code.INVALID_REQUEST, "role"):
+        rig.boot(rig.plain(), rights=Rights(roles=roles))
+
+
+@pytest.mark.parametrize("roles", [None, ("admin",)])
+def test_attach_does_not_inherit_what_was_vouched_for_at_boot(rig, roles):
+    rights = Rights(any_network=True, external_network=True, roles=roles)
+    server = rig.boot(theirs(rig), rights=rights).server
+    with refused(Code.NETWORK_NOT_FOUND):
+        rig.client.attach(server, Nic(network_id=theirs(rig).id))
+    with refused(Code.NETWORK_FORBIDDEN, "external"):
+        rig.client.attach(server, Nic(network_id=theirs(rig, external=True).id))
+    attached = rig.client.attach(server, Nic(network_id=rig.plain().id))
+    assert len(attached.ports) == 2 and attached.request.rights == rights
+
+
+@pytest.mark.parametrize("rights", [Rights(any_address=False), Rights(roles=MEMBER)])
+def test_attach_gives_no_choice_of_address_that_the_boot_did_not_have(rig, rights):
+    server = rig.boot(rig.plain(), rights=rights).server
+    nic = Nic(network_id=theirs(rig, shared=True).id, fixed_ips=("10.0.0.9",))
+    with refused(Code.NETWORK_FORBIDDEN, "10.0.0.9"):
+        rig.client.attach(server, nic)
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("world", ["real"], indirect=True)
+def test_a_member_gets_from_us_exactly_the_ports_that_neutron_would_make(rig):
+    url = rig.world.sandbox.neutron.get_endpoint()
+    token = {"X-Auth-Token": rig.world.add_token(rig.project)}
+    networks = {
+        "own": rig.world.add_network(rig.project, "10.0.0.0/24"),
+        "shared": theirs(rig),
+        "external": theirs(rig, external=True),
+        "private": theirs(rig),
+    }
+    rig.world.share("network", networks["shared"].id, rig.project)
+    ours, neutrons = set(), set()
+    for kind, net in networks.items():
+        subnet = net.subnets[0].id
+        for choice, nic, fixed_ips in [
+            ("address", {"fixed_ips": ("10.0.0.8",)}, [{"ip_address": "10.0.0.9"}]),
+            ("nothing", {}, None),
+            ("subnet", {"subnet_id": subnet}, [{"subnet_id": subnet}]),
+        ]:
+            port = {"network_id": net.id, "device_id": "a-server"}
+            reply = rig.world.sandbox.session.request(
+                f"{url}/ports",
+                "POST",
+                json={"port": port | ({"fixed_ips": fixed_ips} if fixed_ips else {})},
+                headers=token,
+                authenticated=False,
+                raise_exc=False,
+            )
+            assert reply.status_code in (201, 403, 404), reply.text
+            if reply.ok:
+                neutrons.add((kind, choice))
+            rights = as_nova_sends(*MEMBER, external=True)
+            try:
+                nova_prepares(rig, Nic(network_id=net.id, **nic), rights=rights)
+                ours.add((kind, choice))
+            except PortError as error:
+                assert error.code is Code.NETWORK_FORBIDDEN
+    assert ours == neutrons and len(ours) == 5

@@ -136,7 +136,7 @@ def _allows(job: Job, request: Request, rule: str, target: Mapping[str, object])
         # Release 0.1 of the drop-ins says in this way that the user has one of these two roles.
         possible = [(*MEMBER, "admin"), (*MEMBER, "service")]
     user: dict[str, object] = {
-        **_owned_by(request.project_id),
+        "project_id": request.project_id,
         "has_more_roles": rights.roles is None,
     }
     if request.user_id:

@@ -99,7 +99,9 @@ def _credential(kind: str, wanted: str, user: Facts) -> bool | None:
         if wanted.lower() in (role.lower() for role in user["roles"]):
             return True
         return None if user["has_more_roles"] else False
-    if kind in ("project_id", "tenant_id", "user_id"):
+    if kind == "tenant_id":  # Older releases read it as project_id. In Neutron 29 it never passes.
+        return None if user["project_id"] == wanted else False
+    if kind in ("project_id", "user_id"):
         return bool(user[kind] == wanted)
     literal = re.fullmatch(r"'([^'\\]*)'", kind)
     return literal[1] == wanted if literal else None
@@ -128,7 +130,7 @@ def _read(path: str) -> Facts:
         raise unusable('each line must have the form "name": "rule"')
     # oslo.policy logs a traceback for a rule that it cannot parse, and reads that part as "!".
     logging.getLogger("oslo_policy").setLevel(logging.CRITICAL)
-    rules = {}
+    rules: dict[str, Any] = {}
     for name, text in texts.items():
         if not re.fullmatch(r"[\w:.-]+", str(name)):
             raise unusable(f"{name!r} is not the name of a rule")

@@ -14,7 +14,7 @@ from orchestrator.conductor.worker import Worker
 from orchestrator.policy import DEFAULTS, Policy
 
 ROLES = ("admin", "service", "advsvc", "manager", "member", "reader")
-USER = {"roles": ["member"], "has_more_roles": False, "project_id": "p", "tenant_id": "p"}
+USER = {"roles": ["member"], "has_more_roles": False, "project_id": "p"}
 TARGET = {"network_id": "n", "network:tenant_id": "p", "networks:shared": False, "device_owner": ""}
 
 # In a process of its own, because Neutron changes how oslo.policy parses.
@@ -56,7 +56,8 @@ def test_our_defaults_decide_as_neutrons_own_rules_do(file):
         ("!", False),
         ("role:Member and not role:admin", True),
         ("is_admin:True", False),
-        ("tenant_id:%(network:tenant_id)s", True),
+        ("project_id:%(network:tenant_id)s", True),
+        ("tenant_id:%(network_id)s", False),
         ("'n':%(network_id)s", True),
         ("'m':%(network_id)s", False),
         ("field:networks:shared=false", True),
@@ -65,6 +66,7 @@ def test_our_defaults_decide_as_neutrons_own_rules_do(file):
         ("role:member or domain_id:default", True),
         ("role:admin and domain_id:default", False),
         # What we cannot evaluate is no right, whichever way it is turned.
+        ("tenant_id:%(network:tenant_id)s", None),
         ("not domain_id:default", None),
         ("not user_id:someone", None),
         ("not field:networks:router:external=True", None),

@@ -45,6 +45,11 @@ def _notes(error: BaseException) -> Sequence[str]:
     return getattr(error, "__notes__", ())
 
 
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"portctl: {printable(record.getMessage())}"
+
+
 class Portctl(app.App):
     NAME = "portctl"
 
@@ -92,6 +97,10 @@ class Portctl(app.App):
         return parser
 
     def configure_logging(self) -> None:
+        # Warnings about clouds.yaml are shown even without --debug.
+        handler = logging.StreamHandler(self.stderr)
+        handler.setFormatter(_PrintableFormatter())
+        logging.getLogger("orchestrator.conf").handlers = [] if self.options.debug else [handler]
         if self.options.debug:
             logging.basicConfig(stream=self.stderr, level=logging.DEBUG)
             return

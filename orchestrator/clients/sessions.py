@@ -44,7 +44,7 @@ class _Connections(requests.Session):
         }
 
 
-def _tuned(session: Session) -> Session:
+def _with_connection_pool(session: Session) -> Session:
     connections = _Connections()
     for prefix, adapter in session.adapters.items():
         if isinstance(adapter, requests.adapters.HTTPAdapter):
@@ -57,7 +57,7 @@ def _tuned(session: Session) -> Session:
 
 
 def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
-    """By group; None where there are no credentials."""
+    """Return the adapter for each option group, or None if the group has no credentials."""
     services.register(conf)
     own = {group: _session(conf, group) for group in services.SERVICE_TYPES}
     adapters: dict[str, Adapter | None] = {}
@@ -65,7 +65,9 @@ def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
         options = _read(conf, group, services.ADAPTER_OPTIONS)
         interfaces = options.pop("valid_interfaces")
         if not set(interfaces or ()) <= set(INTERFACES):
-            raise _broken(group, "valid_interfaces", f"may hold only {', '.join(INTERFACES)}")
+            raise _bad_option(
+                group, "valid_interfaces", f"may contain only {', '.join(INTERFACES)}"
+            )
         _check_url(group, "endpoint_override", options["endpoint_override"])
         if not own[group]:
             options["region_name"] = options["region_name"] or conf.neutron.region_name
@@ -75,11 +77,11 @@ def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
 
 
 def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
-    from orchestrator.conf.clouds import Clouds  # Slow to import.
+    from orchestrator.conf import clouds  # The SDK is slow to import.
 
-    # What the SDK and the YAML parser say can quote the file, passwords included.
+    # The SDK's errors can quote the file, passwords included, so we never repeat them.
     try:
-        config = Clouds()
+        config = clouds.load(name)
         known = name in config.get_cloud_names()
     except PortError:
         raise
@@ -89,10 +91,9 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
         ) from None
     if not known:
         raise PortError(Code.MISCONFIGURED, f"No readable clouds.yaml has a cloud named {name!r}.")
-    config.check_names(name)
     try:
         region = config.get_one(name)
-        session = _tuned(region.get_session())
+        session = _with_connection_pool(region.get_session())
         return {
             group: Adapter(
                 session,
@@ -106,13 +107,13 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
     except Exception as error:  # noqa: BLE001
         raise PortError(
             Code.MISCONFIGURED,
-            f"Cloud {name!r} of clouds.yaml is unusable{_cause(error)}.",
+            f"Cloud {name!r} of clouds.yaml cannot be used{_cause(error)}.",
             type(error).__name__,
         ) from None
 
 
 def _cause(error: Exception) -> str:
-    """Only names are taken from it, never a value."""
+    """Describe the error by the names of options only, because a value may be a secret."""
     if isinstance(error, exceptions.MissingRequiredOptions):
         return f": it lacks {', '.join(option.dest for option in error.options)}"
     stray = re.search(r"unexpected keyword argument '(\w+)'", str(error))
@@ -126,16 +127,16 @@ def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
     options = _read(conf, group, (option.dest for option in loading.get_session_conf_options()))
     for name in ("cafile", "certfile", "keyfile"):
         if options[name] and not os.access(options[name], os.R_OK):
-            raise _broken(group, name, "names a file that cannot be read")
+            raise _bad_option(group, name, "names a file that cannot be read")
     if options["timeout"] is not None and not 0 <= options["timeout"] < 1e6:
-        raise _broken(group, "timeout", "must be a positive number of seconds")
+        raise _bad_option(group, "timeout", "must be a positive number of seconds")
     try:
-        # Timings would pile up for as long as the worker lives.
-        return _tuned(
+        # Collected timings would use more and more memory while the worker runs.
+        return _with_connection_pool(
             loading.load_session_from_conf_options(conf, group, auth=auth, collect_timing=False)
         )
     except (OSError, ValueError):
-        raise _broken(group, "tls_ciphers or tls_min_version", "is not valid") from None
+        raise _bad_option(group, "tls_ciphers or tls_min_version", "is not valid") from None
 
 
 def _auth(conf: cfg.ConfigOpts, group: str) -> BaseAuthPlugin | None:
@@ -148,22 +149,24 @@ def _auth(conf: cfg.ConfigOpts, group: str) -> BaseAuthPlugin | None:
     try:
         options = loading.get_auth_plugin_conf_options(kind)
     except exceptions.NoMatchingPlugin:
-        raise _broken(section, "auth_type", "names no keystoneauth plugin") from None
+        raise _bad_option(
+            section, "auth_type", "is not the name of a keystoneauth plugin"
+        ) from None
     conf.register_opts(options, section)
     values = _read(conf, section, (option.dest for option in options))
     _check_url(section, "auth_url", values.get("auth_url"))
     if kind.endswith("password") and values.get("auth_url"):
         if not (values.get("username") or values.get("user_id")):
-            raise _broken(section, "username", "is not set")
+            raise _bad_option(section, "username", "is not set")
         if not values.get("password"):
-            raise _broken(section, "password", "is not set")
+            raise _bad_option(section, "password", "is not set")
     try:
         return loading.load_auth_from_conf_options(conf, group)
     except exceptions.MissingRequiredOptions as error:
         names = ", ".join(option.dest for option in error.options)
-        raise _broken(section, names, "is not set") from None
+        raise _bad_option(section, names, "is not set") from None
     except exceptions.ClientException as error:
-        raise _broken(section, "auth_type", f"lacks an option: {error}".rstrip(".")) from None
+        raise _bad_option(section, "auth_type", f"lacks an option: {error}".rstrip(".")) from None
 
 
 def _read(conf: cfg.ConfigOpts, group: str, names: Iterable[str]) -> dict[str, Any]:
@@ -171,8 +174,10 @@ def _read(conf: cfg.ConfigOpts, group: str, names: Iterable[str]) -> dict[str, A
     for name in names:
         try:
             values[name] = conf[group][name]
-        except (cfg.Error, ValueError):  # Their text quotes the value.
-            raise _broken(group, name, "has a value that is not valid (write $ as $$)") from None
+        except (cfg.Error, ValueError):  # Their text would quote the value.
+            raise _bad_option(
+                group, name, "has a value that is not valid (write $ as $$)"
+            ) from None
     return values
 
 
@@ -183,8 +188,8 @@ def _check_url(group: str, name: str, url: str | None) -> None:
     except ValueError:
         valid = False
     if not valid:
-        raise _broken(group, name, "is not an http or https URL")
+        raise _bad_option(group, name, "is not an http or https URL")
 
 
-def _broken(group: str, name: str, problem: str) -> PortError:
+def _bad_option(group: str, name: str, problem: str) -> PortError:
     return PortError(Code.MISCONFIGURED, f"[{group}] {name} {problem}.")

@@ -1,10 +1,11 @@
-"""Compare what the files set with the options that exist: their names, and their values."""
+"""Check the names and values in the configuration files against the options that exist."""
 
 import contextlib
 import difflib
 import glob
 import importlib.metadata
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,21 +13,22 @@ from oslo_config import cfg
 
 from flows.errors import Code, PortError
 from orchestrator import conf as options
-from orchestrator.conf import conductor, nova_network
-from orchestrator.conf.ini import Setting
+from orchestrator.conf import conductor, ini, nova_network, textfile
+from orchestrator.conf.spelling import INVISIBLE, Setting
 
 LIBRARIES = ("oslo.db", "oslo.log", "oslo.messaging", "oslo.config")
-"""Slow to import, so each is asked only while a name is still unknown."""
+"""These are slow to import, so we list their options only while a name is still unknown."""
 OWN_GROUPS = tuple(group for group, _ in (*conductor.list_opts(), *nova_network.list_opts()))
 
 Name = tuple[str, str]
 Listing = Iterable[tuple[cfg.OptGroup | str | None, Iterable[cfg.Opt]]]
 
-_MAY_BE_SECRET = re.compile(r"passw|secret|token|connection$|url$|override$")
+_URL_OPTION = re.compile(r"(connection|url|override)$")
 
 
-def check(conf: cfg.ConfigOpts, settings: Sequence[Setting]) -> list[str]:
-    """Raise for a bad value. Return a warning for each name that no option has."""
+def check_settings(settings: Sequence[Setting]) -> list[str]:
+    """Raise for a bad value. Return warnings for unknown names and doubtful values."""
+    warnings = [warning for each in settings for warning in ini.check(each)]
     known: dict[Name, cfg.Opt] = {}
     unknown = list(settings)
     for listing in _listings(settings):
@@ -34,30 +36,28 @@ def check(conf: cfg.ConfigOpts, settings: Sequence[Setting]) -> list[str]:
         unknown = [each for each in unknown if (each.section, each.name) not in known]
         if not unknown:
             break
+    for setting in unknown:
+        _check_case_and_spaces(setting, known)
     in_force = {(each.section, each.name): each for each in settings}
     for name, setting in in_force.items():
         if name in known:
             _check_value(setting, known[name])
-    _check_own(conf)
-    return list(dict.fromkeys(_warning(each, known) for each in unknown))
+    return warnings + _unknown_name_warnings(unknown, known)
 
 
 def unknown_in_sections(conf: cfg.ConfigOpts, listing: Listing) -> list[str]:
-    """Warnings for our own sections of another program's files, which it has read already."""
+    """Return a warning for each unknown name in our sections of another program's files."""
     known = dict(_names(listing))
-    ours, found = {section for section, _ in known}, []
+    ours = {section for section, _ in known}
+    settings: list[Setting] = []
     in_directories = (sorted(glob.glob(f"{glob.escape(each)}/*.conf")) for each in conf.config_dirs)
     for path in itertools.chain(conf.config_file or (), *in_directories):
-        sections: dict[str, dict[str, list[str]]] = {}
-        with contextlib.suppress(OSError, cfg.ParseError):
-            cfg.ConfigParser(path, sections).parse()
-        found += [
-            _warning(Setting(path, section.lower(), name, ""), known)
-            for section, names in sections.items()
-            for name in names
-            if section.lower() in ours and (section.lower(), name) not in known
-        ]
-    return found
+        with contextlib.suppress(PortError):  # That program has already accepted the file.
+            settings += ini.settings(textfile.read(os.path.expanduser(path)))
+    unknown = [
+        each for each in settings if each.section in ours and (each.section, each.name) not in known
+    ]
+    return _unknown_name_warnings(unknown, known)
 
 
 def _listings(settings: Sequence[Setting]) -> Iterator[Listing]:
@@ -75,7 +75,7 @@ def _auth_options(settings: Sequence[Setting]) -> Listing:
         if each.name == "auth_section":
             yield each.value.lower(), loading.get_auth_common_conf_options()
         elif each.name in ("auth_type", "auth_plugin") and each.value:
-            # A plugin that does not exist is refused where the session is made.
+            # The code that makes the session reports a plugin that does not exist.
             with contextlib.suppress(exceptions.NoMatchingPlugin):
                 yield each.section, loading.get_auth_plugin_conf_options(each.value)
 
@@ -89,41 +89,64 @@ def _names(listing: Listing) -> Iterator[tuple[Name, cfg.Opt]]:
                 yield (old.group or section, old.name or option.dest), option
 
 
+def _check_case_and_spaces(setting: Setting, known: Iterable[Name]) -> None:
+    """Refuse a name that is right but for its case. Earlier releases obeyed such a line."""
+    written = [each.strip(f" \t{INVISIBLE}").lower() for each in (setting.section, setting.name)]
+    written[0] = re.sub(r"\s*\].*", "", written[0])  # As in: [neutron] # like [nova]
+    for section, name in known:
+        if written == [section.lower(), name.lower()]:
+            raise setting.error(
+                f"write [{section}] and {name} exactly so, with no other capitals, spaces or "
+                "invisible characters."
+            )
+
+
 def _check_value(setting: Setting, option: cfg.Opt) -> None:
-    if "$" in setting.value:  # It is known only once it is substituted.
+    if "$" in setting.value:  # `check_final_values` checks it after substitution.
         return
     try:
         value = option.type(setting.value)
         if value is None and option.default is not None and setting.section in OWN_GROUPS:
             raise ValueError("give a value, or remove the line")
     except ValueError as error:
-        where = f"{setting.path}: [{setting.section}] {setting.name}"
-        # A line without its = joins the value above it, and may be a password.
-        if option.secret or _MAY_BE_SECRET.search(setting.name) or "\n" in setting.value:
+        may_be_secret = option.secret or setting.is_secret or _URL_OPTION.search(setting.name)
+        # An indented line joins the value above it, and may be a password.
+        if may_be_secret or "\n" in setting.value:
             problem = "has a value that is not valid"
         else:
             problem = f"cannot be {setting.value!r}: {str(error).rstrip('.')}"
-        raise PortError(Code.MISCONFIGURED, f"{where} {problem}.") from None
+        raise setting.error(f"[{setting.section}] {setting.name} {problem}.") from None
 
 
-def _check_own(conf: cfg.ConfigOpts) -> None:
-    """Read each value as it will be read later: with $names replaced, and the environment's."""
+def check_final_values(conf: cfg.ConfigOpts) -> None:
+    """Check our options after oslo.config has replaced each $name and applied the environment."""
     for group in (*OWN_GROUPS, "database"):
         for name in conf[group]:
             try:
                 conf[group][name]
-            except (cfg.Error, ValueError, RecursionError):  # Their text quotes the value.
+            except (cfg.Error, ValueError, RecursionError):  # Their text would quote the value.
                 raise PortError(
                     Code.MISCONFIGURED,
-                    f"[{group}] {name} has a value that is not valid. Write $ as $$, and look "
-                    f"at OS_{group.upper()}__{name.upper()} if that is set.",
+                    f"[{group}] {name} has a value that is not valid. Write each $ as $$. If the "
+                    f"variable OS_{group.upper()}__{name.upper()} is set, check that too.",
                 ) from None
 
 
-def _warning(setting: Setting, known: Iterable[Name]) -> str:
+def _unknown_name_warnings(unknown: Iterable[Setting], known: Iterable[Name]) -> list[str]:
+    """Warn once for each unknown name in a file, at the first line that it affects."""
     sections: dict[str, list[str]] = {}
     for section, name in known:
         sections.setdefault(section, []).append(name)
+    warnings: dict[tuple[str, str], str] = {}
+    for setting in unknown:
+        problem = _describe_unknown(setting, sections)
+        warnings.setdefault((setting.file.path, problem), setting.warning(problem))
+    return list(warnings.values())
+
+
+def _describe_unknown(setting: Setting, sections: dict[str, list[str]]) -> str:
+    if not re.fullmatch(r"[\w.-]+", setting.name):  # It may be a name and part of a password.
+        return "this line names no option, and is ignored. Write name = value."
     if setting.section not in sections:
         what = f"section [{setting.section}]"
         near = [f"[{each}]" for each in difflib.get_close_matches(setting.section, sections, 1)]
@@ -134,4 +157,4 @@ def _warning(setting: Setting, known: Iterable[Name]) -> str:
         if len(near) != 1:
             near = difflib.get_close_matches(setting.name, sections[setting.section], 1) or near
     hint = f" Did you mean {near[0]}?" if near else ""
-    return f"{setting.path}: {what} is unknown, and is ignored.{hint}"
+    return f"{what} is unknown, and is ignored.{hint}"

@@ -1,88 +1,145 @@
-"""Read clouds.yaml. The SDK alone would skip a file that it cannot parse, and use the next."""
+"""Check clouds.yaml, and then let openstacksdk load it.
 
+The SDK alone would skip a file that it cannot parse, and use the next one that it finds.
+"""
+
+import contextlib
 import difflib
+import logging
 import os
-from typing import Any
+import re
+from collections.abc import Iterator
+from pathlib import Path
 
 import yaml
-from openstack.config import OpenStackConfig
+from openstack.config import OpenStackConfig, loader
 
 from flows.errors import Code, PortError
-from orchestrator.conf import textfile
+from orchestrator.conf import spelling, textfile
+from orchestrator.conf.spelling import Setting
+from orchestrator.conf.textfile import TextFile
 
-SECRET_WORDS = ("password", "secret", "token", "passcode")
+LOG = logging.getLogger(__name__)
+
 NAMES = ("auth", "auth_type", "cacert", "cert", "interface", "profile", "region_name", "verify")
+"""The SDK accepts any name, so a mistyped one of these would be ignored without a word."""
+
+_NEED_A_VALUE = ("auth", "auth_type", "cache", "client", "interface", "metrics", "region_name")
+_LISTS_OF_CLOUDS = ("clouds", "public-clouds")
+_INVISIBLE = re.compile(f"(^ *|:)[{spelling.INVISIBLE}]|[{spelling.INVISIBLE}](:|[ \t]*$)")
+_TAG = "tag:yaml.org,2002:"
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves numbers and dates as they are spelled: the password 0123 is not 83."""
+def load(cloud: str) -> OpenStackConfig:
+    """Raises for a mistake in that cloud's entry, and logs a warning for each doubtful line."""
+    clouds = _find(loader.CONFIG_FILES, os.environ.get("OS_CLIENT_CONFIG_FILE"))
+    secrets = _find(loader.SECURE_FILES, os.environ.get("OS_CLIENT_SECURE_FILE"))
+    settings = [each for file in clouds + secrets for each in _check_file(file, cloud)]
+    _check_names(cloud, [each for each in settings if each.section == cloud])
+    for setting in settings:
+        if setting.section == cloud and setting.name in ("profile", "cloud"):
+            _check_profile(setting.value)
+    with contextlib.ExitStack() as pipes:
+        return OpenStackConfig(
+            config_files=[pipes.enter_context(file.piped()) for file in clouds],
+            secure_files=[pipes.enter_context(file.piped()) for file in secrets],
+            # With the variables, the SDK would open the files that they name a second time.
+            load_envvars=cloud == os.environ.get("OS_CLOUD_NAME", "envvars"),
+        )
 
 
-for _kind in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_yaml_str)
+def _find(search_path: list[str], named: str | None) -> list[TextFile]:
+    """The one file that the SDK would choose, if there is any."""
+    paths = [named] if named else [path for path in search_path if os.access(path, os.R_OK)]
+    return [textfile.read(path) for path in paths[:1]]
 
 
-class Clouds(OpenStackConfig):
-    def _load_yaml_json_file(
-        self, filelist: list[str]
-    ) -> tuple[str, dict[str, Any]] | tuple[None, None]:
-        named = os.environ.get("OS_CLIENT_CONFIG_FILE"), os.environ.get("OS_CLIENT_SECURE_FILE")
-        for path in filelist:
-            if path in named or os.access(path, os.R_OK):
-                return path, _parse(path)
-        return None, None
-
-    def check_names(self, cloud: str) -> None:
-        """Any name is legal there, so a mistyped region would quietly give another's endpoints."""
-        written = {key.replace("-", "_") for key in self.cloud_config["clouds"].get(cloud, ())}
-        unset = [name for name in NAMES if name not in written]
-        for key in sorted(written.difference(NAMES)):
-            near = difflib.get_close_matches(key.lower(), unset, 1, 0.75)
-            if near and f"_{near[0]}" not in key:  # As in dns_region_name.
-                raise PortError(
-                    Code.MISCONFIGURED,
-                    f"Cloud {cloud!r} of clouds.yaml has no option {key}. Did you mean {near[0]}?",
-                )
+def _check_profile(profile: str) -> None:
+    """The SDK reads clouds-public.yaml several times, so it cannot get that file from a pipe."""
+    for file in _find(loader.VENDOR_FILES, None):
+        _check_file(file, profile)
+        try:
+            Path(file.path).read_text()
+        except UnicodeDecodeError:
+            raise file.error(1, "this is not UTF-8. Save the file as UTF-8.") from None
 
 
-def _parse(path: str) -> dict[str, Any]:
-    lines = [_spaced(line) for line in textfile.read(path).split("\n")]
+def _check_file(file: TextFile, cloud: str) -> list[Setting]:
+    """Return the settings that are not another cloud's."""
+    lines = file.text.split("\n")
+    for number, line in enumerate(lines, 1):
+        if _INVISIBLE.search(line) and not line.lstrip(" ").startswith("#"):
+            raise file.error(
+                number, "this line has a no-break space or an invisible character. Type it again."
+            )
     try:
-        found = _tidy("", yaml.load("\n".join(lines), _Loader) or {})
-    except (yaml.YAMLError, RecursionError) as error:  # Its text quotes the line.
+        settings = list(_check_mapping(file, yaml.compose(file.text, yaml.SafeLoader), (), cloud))
+        content = yaml.safe_load(file.text) or {}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:  # Its text quotes the line.
         mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        tab = mark and "\t" in "".join(lines[mark.line : mark.line + 1])
-        cause = "YAML allows no tab here; use spaces" if tab else "this is not valid YAML"
-        raise PortError(Code.MISCONFIGURED, f"{path}{where}: {cause}.") from None
-    clouds = found.get("clouds", {}) if isinstance(found, dict) else None
+        if not mark:
+            raise PortError(Code.MISCONFIGURED, f"{file.path} is not valid YAML.") from None
+        has_tab = "\t" in "".join(lines[mark.line : mark.line + 1])
+        problem = "YAML allows no tab here. Use spaces." if has_tab else "this is not valid YAML."
+        raise file.error(mark.line + 1, problem) from None
+    clouds = content.get("clouds", {}) if isinstance(content, dict) else None
     if not (isinstance(clouds, dict) and all(isinstance(each, dict) for each in clouds.values())):
         raise PortError(
-            Code.MISCONFIGURED, f"{path} must hold `clouds:`, with each cloud indented under it."
+            Code.MISCONFIGURED,
+            f"{file.path} must contain `clouds:`, with each cloud indented under it.",
         )
-    return _filled(found)
+    return settings
 
 
-def _filled(node: dict[str, Any]) -> dict[str, Any]:
-    """A key with nothing after it is not set. The SDK would take None for its value."""
-    return {
-        key: _filled(each) if isinstance(each, dict) else each
-        for key, each in node.items()
-        if each is not None
-    }
+def _check_mapping(
+    file: TextFile, mapping: yaml.Node | None, parents: tuple[str, ...], cloud: str
+) -> Iterator[Setting]:
+    if not isinstance(mapping, yaml.MappingNode):
+        return
+    yaml.SafeLoader("").flatten_mapping(mapping)  # This applies each `<<: *anchor`.
+    in_clouds = bool(parents) and parents[0] in _LISTS_OF_CLOUDS
+    for key, node in mapping.value:
+        name = str(key.value)
+        if in_clouds and len(parents) == 1 and name.strip() != cloud:
+            continue
+        value = node.value if isinstance(node, yaml.ScalarNode) else ""
+        section = parents[1] if in_clouds and len(parents) == 2 else ""
+        setting = Setting(file, key.start_mark.line + 1, section, name.replace("-", "_"), value)
+        if in_clouds and (key.tag != _TAG + "str" or name != name.strip()):
+            raise setting.error("write this name in quotes, with no spaces around it.")
+        if in_clouds or not parents:  # The other sections do not affect us.
+            for warning in _check_value(setting, node):
+                LOG.warning("%s", warning)
+        yield setting
+        yield from _check_mapping(file, node, (*parents, name), cloud)
 
 
-def _spaced(line: str) -> str:
-    """Text copied from a web page is indented with no-break spaces."""
-    body = line.lstrip(" \u00a0")
-    key, colon, rest = body.rstrip(textfile.BLANKS).partition(":\u00a0")
-    return " " * (len(line) - len(body)) + key + (": " if colon else "") + rest
+def _check_value(setting: Setting, node: yaml.Node) -> list[str]:
+    name, value, kind = setting.name, setting.value, node.tag.removeprefix(_TAG)
+    if kind == "null":
+        advice = "has no value. Give it one, or remove it."
+        if name in _NEED_A_VALUE:
+            raise setting.error(f"{name} {advice}")
+        # In {password:abc}, the name is the whole text, so it must not be shown.
+        return [setting.warning(f"a name on this line {advice}")]
+    # The SDK turns a number back into text, but the password 0123 would come back as 83.
+    respelled = kind in ("int", "float") and str(yaml.safe_load(value)) != value
+    numbered_regions = name == "regions" and any(
+        isinstance(each, yaml.ScalarNode) and each.tag != _TAG + "str" for each in node.value
+    )
+    if kind == "timestamp" or numbered_regions or (respelled and not name.endswith("timeout")):
+        raise setting.error(f"YAML reads {name} as a number or a date. Put the value in quotes.")
+    if value != value.strip(" \t") and not setting.is_secret:
+        return [setting.warning(f"the value of {name} begins or ends with a space. Remove it.")]
+    return spelling.check(setting)
 
 
-def _tidy(name: str, node: Any) -> Any:
-    if isinstance(node, dict):
-        keys = {key: str(key).strip(textfile.BLANKS) for key in node}
-        return {keys[key]: _tidy(keys[key], each) for key, each in node.items()}
-    if isinstance(node, str) and not any(word in name for word in SECRET_WORDS):
-        return textfile.value(name.replace("-", "_"), node.strip(textfile.BLANKS))
-    return node
+def _check_names(cloud: str, settings: list[Setting]) -> None:
+    unset = sorted(set(NAMES) - {each.name for each in settings})
+    for setting in settings:
+        near = difflib.get_close_matches(setting.name.lower(), unset, 1, 0.75)
+        # A name such as dns_region_name is not a mistake.
+        if near and setting.name not in NAMES and f"_{near[0]}" not in setting.name:
+            raise setting.error(
+                f"cloud {cloud!r} has the unknown option {setting.name}. Did you mean {near[0]}?"
+            )

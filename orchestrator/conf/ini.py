@@ -1,88 +1,69 @@
-"""oslo.config's file format, made lenient about form and silent about values."""
+"""List what a file in oslo.config's format sets, with line numbers, so that it can be checked."""
 
-import contextlib
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-from oslo_config import cfg, iniparser
+from oslo_config import iniparser
 
-from flows.errors import Code, PortError
-from orchestrator.conf import textfile
+from orchestrator.conf import spelling
+from orchestrator.conf.spelling import Setting
+from orchestrator.conf.textfile import TextFile
 
-_B = f"[{textfile.BLANKS}]*"
-_SECTION = re.compile(rf"\[{_B}(.*?){_B}\]{_B}([#;].*)?")
-_ASSIGNMENT = re.compile(rf"([\w.-]+){_B}(=|:(?!//)){_B}(.*)")
-_COMMENT = re.compile(r"\s#|(^|\s)[#;]\s")
-_QUOTED = re.compile("\".*\"|'.*'|\u201c.*\u201d")
+_SECTION_OR_COMMENT = re.compile(r"\[.*\]\s*([#;].*)?$|[#;]")
+_ASSIGNMENT = re.compile(r"[\w.-]+\s*(=|:(?!//))")
+_INLINE_COMMENT = re.compile(r"\s#|(^|\s)[#;]\s")
 
 
-@dataclass(frozen=True)
-class Setting:
-    """One assignment in one file."""
+class _Lister(iniparser.BaseParser):
+    def __init__(self, file: TextFile) -> None:
+        self.file, self.section = file, ""
+        self.settings: list[Setting] = []
 
-    path: str
-    section: str
-    name: str
-    value: str
+    def new_section(self, section: str) -> None:
+        self.section = section if section == "DEFAULT" else section.lower()
 
-
-def _tidy(text: str) -> Iterator[str]:
-    """To oslo.config an indented line continues the value above, even if it is an option."""
-    previous = ""
-    for number, raw in enumerate(text.split("\n"), 1):
-        line = raw.strip(textfile.BLANKS)
-        indented = not raw.startswith(line[:1])
-        if section := _SECTION.fullmatch(line):
-            yield "[DEFAULT]" if section[1].upper() == "DEFAULT" else f"[{section[1].lower()}]"
-        elif line.startswith(("#", ";")):
-            yield line
-        elif (option := _ASSIGNMENT.fullmatch(line)) and not (indented and previous.endswith(",")):
-            yield _assignment(number, option[1].lower(), option[3])
-        else:
-            yield f" {line}" if indented else line
-        previous = line
+    def assignment(self, key: str, value: list[str]) -> None:
+        line = self.lineno - len(value)  # The parser is on the line after the value.
+        if not self.section:
+            raise self.file.error(line, "Section must be started before assignment.")
+        self.settings.append(Setting(self.file, line, self.section, key, "\n".join(value)))
 
 
-def _assignment(number: int, name: str, value: str) -> str:
-    if value == "<None>":  # How the sample spells an option that is not set.
-        return ""
-    # oslo.config would take it for part of the value: of a password, or of the ledger's path.
-    if _COMMENT.search(value) and not _QUOTED.fullmatch(value):
-        raise iniparser.ParseError(
-            f"a comment cannot follow {name}. Give it a line of its own, or, if it is part of "
-            "the value, put the value in quotes",
-            number,
-            "",
-        )
-    return f"{name}={value}"
-
-
-@contextlib.contextmanager
-def lenient() -> Iterator[list[Setting]]:
-    """While entered, oslo.config reads files our way. Yields the list of what they set.
-
-    It has no hook for this, and cleaned copies would put passwords in temporary files.
-    """
-    settings: list[Setting] = []
-    strict = cfg.ConfigParser
-
-    class Parser(cfg.ConfigParser):
-        def parse(self) -> None:  # type: ignore[override]
-            try:
-                iniparser.BaseParser.parse(self, _tidy(textfile.read(self.filename)))
-            except iniparser.ParseError as error:  # Its text quotes the line.
-                raise PortError(
-                    Code.MISCONFIGURED, f"{self.filename}, line {error.lineno}: {error.msg}."
-                ) from None
-
-        def assignment(self, key: str, value: list[str]) -> None:
-            text = textfile.value(key, "\n".join(value))
-            super().assignment(key, [text])
-            settings.append(Setting(self.filename, self.section or "", key, text))
-
-    cfg.ConfigParser = Parser  # type: ignore[misc]
+def settings(file: TextFile) -> list[Setting]:
+    lister = _Lister(file)
     try:
-        yield settings
-    finally:
-        cfg.ConfigParser = strict  # type: ignore[misc]
+        lister.parse([*file.text.split("\n"), ""])
+    except iniparser.ParseError as error:  # Its full text quotes the line, maybe a password.
+        indented = error.line.startswith((" ", "\t"))
+        advice = "Remove the indentation." if indented else "Write [section], or name = value."
+        raise file.error(error.lineno, f"{error.msg}. {advice}") from None
+    return lister.settings
+
+
+def check(setting: Setting) -> list[str]:
+    """Raise for a value that cannot be right. Return a warning for each doubtful one."""
+    name, lines = setting.name, setting.value.split("\n")
+    for offset, line in enumerate(lines[1:], 1):
+        in_list = lines[offset - 1].endswith(",")
+        if _SECTION_OR_COMMENT.match(line) or (_ASSIGNMENT.match(line) and not in_list):
+            raise setting.file.error(
+                setting.line + offset,
+                f"this line is indented, so it is part of the value of {name}. "
+                "Remove the indentation.",
+            )
+    warnings = spelling.check(setting)
+    if setting.value == "<None>" and not _is_quoted(setting):
+        raise setting.error(f"<None> is not a value. To leave {name} unset, remove the line.")
+    if _INLINE_COMMENT.search(lines[0]) and not (setting.is_secret or _is_quoted(setting)):
+        warnings.append(
+            setting.warning(
+                f"the text after # or ; is part of the value of {name}. If it is a comment, "
+                "move it to its own line. If it is not, put the value in quotes."
+            )
+        )
+    return warnings
+
+
+def _is_quoted(setting: Setting) -> bool:
+    written = setting.file.text.split("\n")[setting.line - 1].rstrip()
+    value = setting.value.partition("\n")[0]
+    return written.endswith((f'"{value}"', f"'{value}'"))

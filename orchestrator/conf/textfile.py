@@ -1,60 +1,71 @@
-"""Text as editors, Windows and chat programs leave it."""
+"""Read a configuration file as text, and pass that text to a library that wants a path."""
 
-import codecs
+import contextlib
+import locale
+import os
 import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+
+import webencodings
 
 from flows.errors import Code, PortError
 
-LARGEST = 2**24
-BLANKS = " \t\u00a0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CURLY_QUOTED = re.compile("[\u201c\u201e](.*)[\u201d\u201c]|\u2018(.*)\u2019")
-_UUID = re.compile(r"[0-9a-f]{8}-?([0-9a-f]{4}-?){3}[0-9a-f]{12}", re.IGNORECASE)
-_KEYWORD_OPTIONS = ("auth_type", "backend", "interface", "stage", "valid_interfaces")
+MAX_BYTES = 2**24
 
 
-def read(path: str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+@dataclass(frozen=True)
+class TextFile:
+    path: str
+    text: str
+
+    def error(self, line: int, problem: str) -> PortError:
+        return PortError(Code.MISCONFIGURED, f"{self.path}, line {line}: {problem}")
+
+    @contextlib.contextmanager
+    def piped(self) -> Iterator[str]:
+        """Yield a path from which the text can be read once.
+
+        oslo.config and openstacksdk take only paths, and read them in the locale's encoding.
+        A pipe, unlike a temporary file, keeps the passwords off the disk.
+        """
+        try:
+            data = self.text.encode(locale.getpreferredencoding(False))
+        except UnicodeEncodeError as error:
+            raise self.error(
+                self.text.count("\n", 0, error.start) + 1,
+                "the locale does not have a character on this line. Set LC_ALL=C.UTF-8.",
+            ) from None
+        read_end, write_end = os.pipe()
+
+        def write() -> None:
+            with open(write_end, "wb") as pipe:
+                pipe.write(data)
+
+        threading.Thread(target=write, daemon=True).start()
+        with open(read_end, "rb") as pipe:
+            try:
+                yield f"/dev/fd/{read_end}"
+            finally:
+                pipe.read()  # This lets the writer finish, even if the library read nothing.
+
+
+def read(path: str) -> TextFile:
+    """Accepts UTF-8, and UTF-16 with a byte order mark, with any line ends."""
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(LARGEST + 1)
+        with Path(path).open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise PortError(Code.MISCONFIGURED, f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > LARGEST:
-        raise PortError(Code.MISCONFIGURED, f"{path} is too large to be a configuration.")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError as error:
-        # A guess at the code page could turn a password into another one.
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PortError(
-            Code.MISCONFIGURED, f"{path}, line {line}: this is not UTF-8; save the file as UTF-8."
-        ) from None
-    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")  # DOS ends a file with Ctrl-Z.
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if 0 in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
-
-
-def value(name: str, text: str) -> str:
-    """Without a word processor's quotes; and a keyword or an id in lower case."""
-    if quoted := _CURLY_QUOTED.fullmatch(text):
-        text = quoted[1] or quoted[2] or ""
-    # Keystone's first domain has the name Default, and the id default.
-    is_id = name.endswith("_id") and _UUID.fullmatch(text)
-    is_default = name.endswith("domain_id") and text.lower() == "default"
-    return text.lower() if is_id or is_default or name in _KEYWORD_OPTIONS else text
+    if len(data) > MAX_BYTES:
+        raise PortError(Code.MISCONFIGURED, f"{path} is too large to be a configuration file.")
+    text, _ = webencodings.decode(data, "utf-8")
+    file = TextFile(path, re.sub(r"\r*\n|\r", "\n", text))
+    if undecoded := re.search("[\0\ufffd]", file.text):
+        raise file.error(
+            file.text.count("\n", 0, undecoded.start()) + 1,
+            "this is not UTF-8. Save the file as UTF-8.",
+        )
+    return file

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from flows.errors import PortError
 from orchestrator.clients import sessions
 from orchestrator.conf import checks, nova
-from orchestrator.conf.clouds import Clouds
+from orchestrator.conf.clouds import load as load_clouds
 from orchestrator.conf.loading import Configuration
 
 SECRET = "hunter2"
@@ -31,7 +31,7 @@ clouds:
     region_name: one
     auth:
       username: zoë
-      password: 0123
+      password: "0123"
       project_id: {PROJECT}
 """
 
@@ -41,19 +41,16 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
-    "trailing": lambda text: text.replace("\n", " \t\u00a0\n").encode(),
-    "no-break-spaces": lambda text: text.replace(" ", "\u00a0").encode(),
+    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "cr-cr-lf": lambda text: text.replace("\n", "\r\r\n").encode(),
+    "no-last-line-end": lambda text: text.rstrip().encode(),
+    "larger-than-a-pipe": lambda text: ("# A comment.\n" * 9000 + text).encode(),
     "quoted": lambda text: text.replace("zoë", '"zoë"').encode(),
-    "curly": lambda text: text.replace("zoë", "\u201czoë\u201d").encode(),
-    "upper-case-id": lambda text: text.replace(PROJECT, PROJECT.upper()).encode(),
 }
 SAVED_INI = SAVED | {
-    "indented": lambda text: text.replace("\n", "\n  ").encode(),
-    "one-indented": lambda text: text.replace("username", "\tusername").encode(),
-    "sections": lambda text: text.replace("[n", "[ N").replace("DEFAULT]", "default] #").encode(),
-    "keyword-case": lambda text: text.replace("= password", "= Password").encode(),
-    "names": lambda text: text.replace("max_attempts =", "MAX_ATTEMPTS:").encode(),
+    "trailing": lambda text: text.replace("\n", " \t\u00a0\n").encode(),
+    "no-break-spaces": lambda text: text.replace(" ", "\u00a0").encode(),
+    "section-case": lambda text: text.replace("[n", "[N").encode(),
 }
 
 
@@ -91,42 +88,111 @@ def test_a_configuration_reads_the_same_however_it_was_saved(load, save):
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_clouds_yaml_reads_the_same_however_it_was_saved(clouds, save):
     clouds.write_bytes(save(YAML))
-    assert Clouds().cloud_config["clouds"]["mine"] == {
+    assert load_clouds("mine").cloud_config["clouds"]["mine"] == {
         "region_name": "one",
         "auth": {"username": "zoë", "password": "0123", "project_id": PROJECT},
     }
 
 
-def test_the_domain_id_default_and_keywords_may_have_capitals(clouds):
-    auth = "{user_domain_id: Default, project_domain_name: Default, username: Default}"
-    clouds.write_text(f"clouds:\n  mine:\n    interface: Public\n    auth: {auth}\n")
-    assert Clouds().cloud_config["clouds"]["mine"] == {
-        "interface": "public",
-        "auth": {
-            "user_domain_id": "default",
-            "project_domain_name": "Default",
-            "username": "Default",
-        },
-    }
+@pytest.mark.parametrize("password", ["\u201cabc\u201d", "abc #1", "a#b;c", "#a", "ABC"])
+def test_a_password_is_used_as_it_is_written(load, clouds, password):
+    url = "http://127.0.0.1/v3"
+    conf = load(
+        f"[neutron]\nauth_type = v3password\nauth_url = {url}\nuser_id = a\npassword = {password}"
+    )
+    assert sessions.from_conf(conf)["neutron"].session.auth.auth_methods[0].password == password
+    assert len(conf.warnings) == password.startswith("\u201c")
+    auth = f"{{auth_url: '{url}', user_id: a, password: '{password}'}}"
+    clouds.write_text(f"clouds:\n  mine:\n    auth_type: v3password\n    auth: {auth}\n")
+    plugin = sessions.from_clouds_yaml("mine")["neutron"].session.auth
+    assert plugin.auth_methods[0].password == password
 
 
-def test_a_key_with_no_value_is_not_set(clouds):
-    clouds.write_text(YAML.replace(" one", "") + "      auth_url: http://127.0.0.1/v3\n")
-    assert sessions.from_clouds_yaml("mine")["neutron"].region_name is None
+def test_a_number_that_keeps_its_spelling_needs_no_quotes(clouds):
+    auth = "{auth_url: 'http://127.0.0.1/v3', user_id: 7, password: 1234}"
+    clouds.write_text(
+        "clouds:\n  other: {password: 0123}\n"
+        f"  mine: {{auth_type: v3password, region_name: 1, api_timeout: 1.50, auth: {auth}}}\n"
+    )
+    adapter = sessions.from_clouds_yaml("mine")["neutron"]
+    assert (adapter.region_name, adapter.session.auth.auth_methods[0].password) == ("1", "1234")
+
+
+def test_secure_yaml_adds_the_password(clouds, tmp_path, monkeypatch):
+    clouds.write_text(YAML)
+    secure = tmp_path / "secure.yaml"
+    secure.write_text("clouds: {mine: {auth: {password: new}}}", encoding="utf-16")
+    monkeypatch.setenv("OS_CLIENT_SECURE_FILE", str(secure))
+    assert load_clouds("mine").cloud_config["clouds"]["mine"]["auth"]["password"] == "new"
+
+
+def test_a_profile_is_used_and_checked(clouds, tmp_path, monkeypatch):
+    public = tmp_path / "clouds-public.yaml"
+    monkeypatch.setattr("openstack.config.loader.VENDOR_FILES", [str(public)])
+    clouds.write_text("clouds: {mine: {profile: ours, auth_type: none}}")
+    public.write_text("public-clouds:\n  ours:\n    region_name: two\n")
+    assert sessions.from_clouds_yaml("mine")["neutron"].region_name == "two"
+    public.write_text(public.read_text(), encoding="utf-16")
+    with pytest.raises(PortError, match="public.yaml, line 1: this is not UTF-8"):
+        load_clouds("mine")
 
 
 @pytest.mark.parametrize(
-    ("written", "read"),
+    ("name", "written", "read", "said"),
     [
-        ("a#b;c", "a#b;c"),
-        ("#a", "#a"),
-        ('"a # b"', "a # b"),
-        ("'a ; b'", "a ; b"),
-        ("<None>", None),
+        ("region_name", "a # b", "a # b", "move it to its own line"),
+        ("region_name", "\u201ca\u201d", "\u201ca\u201d", "curly quotes are part of the value"),
+        ("project_id", PROJECT.upper(), PROJECT.upper(), "Write it in lower case"),
+        ("user_domain_id", "Default", "Default", "has the ID default"),
+        ("region_name", '"a # b"', "a # b", None),
+        ("region_name", "'<None>'", "<None>", None),
+        ("user_domain_name", "Default", "Default", None),
     ],
 )
-def test_what_is_no_comment_is_the_value(load, written, read):
-    assert load(f"[neutron]\nregion_name = {written}\n").neutron.region_name == read
+def test_a_doubtful_value_is_kept_and_its_line_is_named(load, name, written, read, said):
+    from keystoneauth1 import loading
+
+    conf = load(f"[neutron]\n\n{name} = {written}\n")
+    conf.register_opts(loading.get_auth_plugin_conf_options("password"), "neutron")
+    assert conf.neutron[name] == read
+    assert [", line 3: " in each and said in each for each in conf.warnings] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        (f"password: \u201c{SECRET}\u201d", "the curly quotes are part of the value of password"),
+        ("user_domain_id: Default", "the domain named Default has the ID default"),
+        ("project_name:", "a name on this line has no value"),
+        (f"more: {{password:{SECRET}}}", "a name on this line has no value"),
+        ("project_name: 'a '", "the value of project_name begins or ends with a space"),
+    ],
+)
+def test_portctl_shows_a_warning_about_clouds_yaml(portctl, clouds, line, said):
+    clouds.write_text(f"{YAML}      {line}\n")
+    result = portctl("--os-cloud", "mine", "show", "web")
+    assert f"portctl: {clouds}, line 8: {said}" in result.err and SECRET not in result.err
+
+
+def test_files_and_directories_are_read_in_order_and_again_on_reload(path, tmp_path):
+    path.write_text("[upgrade]\nstage = compute\n")
+    (tmp_path / "a.conf").write_text("[upgrade]\nstage = create\n")
+    file, directory = ["--config-file", str(path)], ["--config-dir", str(tmp_path)]
+    assert Configuration("test", directory + file).upgrade.stage == "compute"
+    conf = Configuration("test", file + directory)
+    assert conf.upgrade.stage == "create"
+    (tmp_path / "b.conf").write_text("[upgrade]\nstage = bind\n")
+    conf.reload()
+    assert conf.upgrade.stage == "bind"
+
+
+def test_the_default_files_are_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "test.conf").write_text("[conductor]\nmax_attempts = 7\n", encoding="utf-16")
+    (tmp_path / "test.conf.d").mkdir()
+    (tmp_path / "test.conf.d/a.conf").write_text("[upgrade]\nstage = create\n")
+    conf = Configuration("test", [])
+    assert (conf.conductor.max_attempts, conf.upgrade.stage) == (7, "create")
 
 
 def test_a_list_may_still_run_over_lines(load):
@@ -141,18 +207,28 @@ def test_a_list_may_still_run_over_lines(load):
         (f"password = {SECRET}\n", "Section must be started"),
         ("[neutron\n", "line 1: Invalid section"),
         (f"[neutron]\n\npassword = {SECRET}é\n".encode("latin-1"), "line 3: this is not UTF-8"),
-        (f"[neutron]\npassword = {SECRET}  # new\n", "line 2: a comment cannot follow password"),
-        (f'[neutron]\npassword = "{SECRET}" ; new\n', "line 2: a comment cannot follow"),
-        ("[neutron]\n\nregion_name = # none\n", "line 3: a comment cannot follow"),
-        ("[database]\nconnection = sqlite://\t#mine\n", "a comment cannot follow connection"),
-        ("[conductor]\nmax_attempts = many\n", "[conductor] max_attempts cannot be 'many'"),
+        (INI.encode("utf-16-be", "replace"), "line 1: this is not UTF-8"),
+        (INI.encode("utf-32"), "line 1: this is not UTF-8"),
+        ("[neutron]\n  username = a\n", "line 2: Unexpected continuation line. Remove the"),
+        (f"[neutron]\nusername = a\n\tpassword = {SECRET}\n", "line 3: this line is indented"),
+        (f"[neutron]\npassword = {SECRET}\n  # new\n", "line 3: this line is indented"),
+        (f"[neutron]\npassword = {SECRET}\n  [nova]\n", "line 3: this line is indented"),
+        (f"[neutron]\npassword = {SECRET}\u200b\n", "line 2: the value of password begins or"),
+        (f"[neutron]\npassword = {SECRET}\x1a", "line 2: the value of password begins or"),
+        ("[neutron] # ours\n", "line 1: Invalid section"),
+        ("[ neutron ]\nusername = a\n", "line 2: write [neutron] and username exactly so"),
+        ("[default]\ntransport_url = fake:/\n", "line 2: write [DEFAULT] and transport_url"),
+        (f"[database]\nCONNECTION = {SECRET}\n", "line 2: write [database] and connection"),
+        ("[neutron]\nauth_type = Password\n", "line 2: write the value of auth_type in lower"),
+        ("[neutron]\nregion_name = <None>\n", "line 2: <None> is not a value"),
+        ("[conductor]\nmax_attempts = many", "line 2: [conductor] max_attempts cannot be 'many'"),
         ("[conductor]\nmax_attempts = 0\n", "[conductor] max_attempts cannot be '0'"),
         (f"[conductor]\nmax_attempts = 1\n  {SECRET}\n", "[conductor] max_attempts"),
         ("[conductor]\nhold_seconds =\n", "give a value, or remove the line"),
         ("[nova_network]\ntimeout =\n", "give a value, or remove the line"),
         ("[neutron]\ntimeout = soon\n", "[neutron] timeout cannot be 'soon'"),
         ("[DEFAULT]\ndebug = maybe\n", "[DEFAULT] debug cannot be 'maybe'"),
-        (f"[database]\nconnection = sqlite:///${SECRET}\n", "Write $ as $$"),
+        (f"[database]\nconnection = sqlite:///${SECRET}\n", "Write each $ as $$"),
         (f"[database]\nconnection = {SECRET}\n", "[database] connection"),
         (f"[DEFAULT]\ntransport_url = {SECRET}\n", "[DEFAULT] transport_url"),
         (f"[DEFAULT]\ntransport_url = pigeon://me:{SECRET}@/\n", "[DEFAULT] transport_url"),
@@ -181,6 +257,14 @@ def test_a_file_that_cannot_be_read_is_named(portctl, path):
         (YAML.replace("region_name", "regoin_name"), "regoin_name. Did you mean region_name?"),
         (YAML.replace("auth:", "auht:"), "Did you mean auth?"),
         (YAML + "      auth_url: http://127.0.0.1/v3\n      user_nmae: a\n", "no option user_nmae"),
+        (YAML.replace('"', ""), "line 6: YAML reads password as a number or a date"),
+        (YAML.replace('"0123"', "2024-13-01"), "line 6: YAML reads password as a number"),
+        (YAML + "    regions: [1, 2]\n", "line 8: YAML reads regions as a number"),
+        ("a: &a {password: 1.10}\nclouds:\n  mine:\n    auth: {<<: *a}", "line 1: YAML reads"),
+        (YAML.replace(" one", ""), "line 3: region_name has no value"),
+        (YAML + "    interface: Public\n", "line 8: write the value of interface in lower case"),
+        (YAML.replace("  mine", "\u00a0\u00a0mine"), "line 2: this line has a no-break space"),
+        (YAML.replace("one", "one\u00a0"), "line 3: this line has a no-break space"),
         (None, "cannot be read: No such file"),
     ],
 )
@@ -200,6 +284,7 @@ def test_a_broken_clouds_yaml_is_named_but_no_secret(portctl, clouds, text, said
         ("[neutron]\nauth-url = a", "Did you mean auth_url?"),
         ("[DEFAULT]\ntransport_uri = a", "Did you mean transport_url?"),
         ("[conductor]\ntransport_url = a", "Did you mean [DEFAULT] transport_url?"),
+        (f"[neutron]\npassword {SECRET}=", "is ignored. Write name = value."),
         ("[conductor]\nstage = bind", "Did you mean [upgrade] stage?"),
     ],
 )
@@ -208,6 +293,7 @@ def test_a_mistyped_name_is_one_warning(portctl, text, said):
     result = portctl("list", "-f", "json")
     [warning] = result.err.splitlines()
     assert (result.code, result.out) == (0, "[]\n") and warning.endswith(said)
+    assert ", line " in warning and SECRET not in warning
 
 
 def test_the_libraries_options_are_not_mistakes(load):
@@ -247,7 +333,7 @@ def test_no_name_that_the_sdk_knows_is_taken_for_a_slip(clouds):
     others = "dns_region_name valid_interfaces compute_interface regions auth_methods region-name"
     for name in [*get_defaults(), *others.split(), "key", "insecure", "cloud", "auth_url"]:
         clouds.write_text(f"clouds:\n  mine:\n    {name}: a\n")
-        assert Clouds().check_names("mine") is None
+        assert list(load_clouds("mine").cloud_config["clouds"]["mine"]) == [name]
 
 
 def test_a_mistyped_name_in_our_section_of_nova_conf_is_a_warning(path):

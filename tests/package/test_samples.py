@@ -96,6 +96,7 @@ def test_the_sample_gives_the_defaults_as_it_is_and_uncommented(tmp_path):
         f"[{section}]\n{name} = {value}\n"
         for section, name, value, _ in entries(SERVICE, "port_orchestrator")
         if name != "cell"  # Each line of it adds a cell.
+        and value != "<None>"  # The sample's word for an option with no default.
         and (section not in services.SERVICE_TYPES or name in (*DEFAULTED, "auth_type"))
     ]
     assert "[conductor]\nhold_seconds = 30\n" in lines

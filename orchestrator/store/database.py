@@ -4,12 +4,12 @@ import contextlib
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import sqlalchemy as sa
+import tenacity
 from oslo_config import cfg
 from oslo_db import exception as db_exception
 
@@ -18,15 +18,32 @@ from orchestrator.store import schema
 
 VERSION_TABLE = "port_orchestrator_version"
 SQLITE_BUSY_SECONDS = 30
-# A worker that stalls inside a transaction holds its operation's row, and so bars a take-over,
-# until the server ends the session. This is the length of a lease.
+# A worker that stalls inside a transaction keeps its operation's row locked. No other worker can
+# take over until the database server ends that session, so it does after the length of a lease.
 IDLE_TRANSACTION_SECONDS = 6
+
+# Errors that an operator must fix: trying again does not help.
+_SQLITE_PERMANENT = (
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_READONLY,
+)
+_MYSQL_PERMANENT = (
+    1044,  # ER_DBACCESS_DENIED_ERROR
+    1045,  # ER_ACCESS_DENIED_ERROR
+    1049,  # ER_BAD_DB_ERROR
+    1227,  # ER_SPECIFIC_ACCESS_DENIED_ERROR
+    1698,  # ER_ACCESS_DENIED_NO_PASSWORD_ERROR
+    3118,  # ER_ACCOUNT_HAS_BEEN_LOCKED, in MySQL
+    4151,  # ER_ACCOUNT_HAS_BEEN_LOCKED, in MariaDB
+)
 
 Row: TypeAlias = "sa.Row[*tuple[Any, ...]]"
 
 
 class Duplicate(Exception):
-    """A unique key was taken."""
+    """A row with the same unique key already exists."""
 
 
 def default_connection() -> str:
@@ -48,8 +65,8 @@ class Database:
             ) from None
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self._file = url.database if self.sqlite else None
-        # SQLite lets one write at a time, and a lock hands over sooner than its busy timeout.
-        self._turn = threading.RLock() if self.sqlite else contextlib.nullcontext()
+        # SQLite allows one writer at a time. Our lock wakes the next one sooner than SQLite does.
+        self._writer_lock = threading.RLock() if self.sqlite else contextlib.nullcontext()
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> Self:
@@ -64,36 +81,39 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """Raises `Duplicate`, or UNAVAILABLE if the outcome is a rollback or is not known."""
+        """Raises `Duplicate`, or a `PortError` if it was rolled back or its result is unknown."""
         try:
-            with self._turn, self.engine.begin() as connection:
-                if self.sqlite:  # One that reads and then writes would else fail, not wait.
+            with self._writer_lock, self.engine.begin() as connection:
+                if self.sqlite:  # Otherwise a write after a read fails instead of waiting.
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
         except (sa.exc.IntegrityError, db_exception.DBDuplicateEntry) as error:
             raise Duplicate from error
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, db_exception.DBError) as error:
-            raise self._unusable(error) from error
+            raise self._port_error(error) from error
 
-    def _unusable(self, error: Exception) -> PortError:
+    def _port_error(self, error: Exception) -> PortError:
         inner = getattr(error, "inner_exception", None) or error
-        cause = str(getattr(inner, "orig", inner)).strip().partition("\n")[0]
-        lasting = (
-            "not a database",
-            "malformed",
-            "unable to open",
-            "readonly",
-            "Access denied",
-            "Unknown database",
-            "authentication failed",
-        )
-        if any(words in cause for words in lasting):
-            return PortError(Code.MISCONFIGURED, f"The ledger at {self.name} is unusable: {cause}.")
+        from_driver = getattr(inner, "orig", inner)
+        cause = str(from_driver).strip().partition("\n")[0]
+        if isinstance(error, db_exception.DBNonExistentDatabase) or self._is_permanent(from_driver):
+            return PortError(
+                Code.MISCONFIGURED,
+                f"The ledger at {self.name} is unusable: {cause}. Check [database] connection.",
+            )
         return PortError(
             Code.UNAVAILABLE,
             "The port service's database cannot be reached.",
             f"{self.name}: {cause}",
         )
+
+    def _is_permanent(self, error: BaseException) -> bool:
+        if self.sqlite:
+            return _sqlite_code(error) in _SQLITE_PERMANENT
+        if self.engine.dialect.name == "postgresql":
+            # psycopg2 has no error code for a failed connection, and oslo.db no exception for this.
+            return "authentication failed" in str(error)
+        return bool(error.args) and error.args[0] in _MYSQL_PERMANENT
 
     def revision(self) -> str | None:
         with self.transaction() as connection:
@@ -119,7 +139,7 @@ class Database:
                 ) from None
 
     def require_existing(self) -> None:
-        """For work that a new, empty SQLite file would only seem to have done."""
+        """Raise if the SQLite file is missing, so that a command does not run on a new one."""
         if self._file and not os.path.exists(self._file):
             raise PortError(
                 Code.MISCONFIGURED,
@@ -127,7 +147,7 @@ class Database:
             )
 
     def ensure_current(self) -> None:
-        """SQLite is made and migrated on first use. A shared database waits for its operator."""
+        """Create or migrate SQLite. For a database server, tell the operator to do that."""
         found = self.revision()
         if found == schema.REVISION:
             return
@@ -170,11 +190,29 @@ def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
 def _session_settings(dialect: sa.Dialect) -> list[str]:
     if dialect.name == "postgresql":
         return [f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"]
-    # Repeatable read locks gaps, so that unrelated servers' inserts would deadlock.
+    # REPEATABLE READ takes gap locks, on which the inserts for unrelated servers would deadlock.
     settings = ["SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"]
     if getattr(dialect, "is_mariadb", False):  # MySQL has no such limit.
         settings.append(f"SET SESSION idle_transaction_timeout = {IDLE_TRANSACTION_SECONDS}")
     return settings
+
+
+def _sqlite_code(error: BaseException) -> int:
+    """The primary result code, which is the low byte of the extended one."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(
+        lambda error: _sqlite_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+    ),
+    wait=tenacity.wait_fixed(0.02),
+    stop=tenacity.stop_after_delay(SQLITE_BUSY_SECONDS),
+    reraise=True,
+)
+def _enable_wal(connection: sqlite3.Connection) -> None:
+    """SQLite ignores the busy timeout for this statement, so we retry it."""
+    connection.execute("PRAGMA journal_mode = WAL")
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
@@ -186,15 +224,11 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
         connection = sqlite3.connect(
             path, timeout=SQLITE_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        give_up = time.monotonic() + SQLITE_BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                return connection
-            except sqlite3.Error as error:  # Switching to WAL ignores the busy timeout.
-                if "locked" not in str(error) or time.monotonic() > give_up:
-                    connection.close()
-                    raise
-                time.sleep(0.02)
+        try:
+            _enable_wal(connection)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.StaticPool)

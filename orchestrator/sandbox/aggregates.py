@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import flask
+import tenacity
 from keystoneauth1.adapter import Adapter
 from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -24,7 +25,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 @contextlib.contextmanager
 def serving(placement: Adapter) -> Iterator[str]:
-    """Serve from a thread, and give the URL."""
+    """Serve from a thread, and yield the URL."""
     server = make_server("127.0.0.1", 0, _make_app(placement), request_handler=_QuietHandler)
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     try:
@@ -33,16 +34,19 @@ def serving(placement: Adapter) -> Iterator[str]:
         server.shutdown()
 
 
-def _mirror(placement: Adapter, host: str, aggregate: str, member: bool) -> None:
+# The write fails if a claim or a bandwidth report has changed the provider's generation.
+@tenacity.retry(
+    retry=tenacity.retry_if_result(lambda written: not written),
+    stop=tenacity.stop_after_attempt(10),
+    retry_error_callback=lambda _state: flask.abort(500),
+)
+def _mirror(placement: Adapter, host: str, aggregate: str, member: bool) -> bool:
     found = placement.get("/resource_providers", params={"name": host}).json()
     path = f"/resource_providers/{found['resource_providers'][0]['uuid']}/aggregates"
-    for _ in range(10):  # Claims and bandwidth reports move the provider's generation.
-        body = placement.get(path).json()
-        others = [each for each in body["aggregates"] if each != aggregate]
-        body["aggregates"] = [*others, aggregate] if member else others
-        if placement.put(path, json=body, raise_exc=False).ok:
-            return
-    flask.abort(500)
+    body = placement.get(path).json()
+    others = [each for each in body["aggregates"] if each != aggregate]
+    body["aggregates"] = [*others, aggregate] if member else others
+    return placement.put(path, json=body, raise_exc=False).ok
 
 
 def _make_app(placement: Adapter) -> flask.Flask:

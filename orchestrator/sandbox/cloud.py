@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -18,6 +17,7 @@ from keystoneauth1.session import Session
 
 from orchestrator.sandbox import agents, configs, extra
 from orchestrator.sandbox.errors import SandboxError
+from orchestrator.sandbox.polling import poll
 from orchestrator.sandbox.topology import HOSTS, INVENTORY
 
 SERVICES = ("neutron", "keystone", "placement")
@@ -68,15 +68,23 @@ class Sandbox:
 
     def until(self, what: str, check: Callable[[], T | None], seconds: float = TIMEOUT) -> T:
         """Return check()'s first true result; fail early if a service has died."""
-        deadline = time.monotonic() + seconds
-        while not (result := check()):
+
+        def check_while_running() -> T | None:
+            if result := check():
+                return result
             for name, process in self._processes.items():
                 if process.poll() is not None:
-                    raise SandboxError(f"the sandbox's {name} exited\n{self._log_tail(name)}")
-            if time.monotonic() > deadline:
-                raise SandboxError(f"{what}: not within {seconds} s\n{self._log_tail('neutron')}")
-            time.sleep(0.1)
-        return result
+                    raise SandboxError(
+                        f"The sandbox's {name} exited. Its log ends with:\n{self._log_tail(name)}"
+                    )
+            return None
+
+        if result := poll(check_while_running, seconds):
+            return result
+        raise SandboxError(
+            f"Gave up waiting for {what} after {seconds} seconds. Neutron's log ends with:\n"
+            + self._log_tail("neutron")
+        )
 
     def providers(self, **query: str) -> list[dict[str, Any]]:
         """Placement's resource providers that match the query."""
@@ -93,7 +101,7 @@ class Sandbox:
 
     def _agent_file(self, host: str) -> Path:
         if host not in HOSTS:
-            raise SandboxError(f"the sandbox has no host {host!r}; it has {', '.join(HOSTS)}")
+            raise SandboxError(f"The sandbox has no host {host!r}. It has {', '.join(HOSTS)}.")
         return self.root / agents.DIRECTORY / host
 
     def _log_tail(self, name: str) -> str:
@@ -106,14 +114,14 @@ class Sandbox:
         self.root = root.resolve()
         self.root.mkdir(parents=True, exist_ok=True)
         if any(self.root.iterdir()):
-            raise SandboxError(f"{self.root} is not empty")
+            raise SandboxError(f"{self.root} is not empty. Use a new or empty directory.")
         self.root.chmod(0o700)
         (self.root / agents.DIRECTORY).mkdir()
         self.clouds_yaml = self.root / "clouds.yaml"
         self.config_file = self.root / "port-orchestrator.conf"
 
     def _start_services(self, stack: contextlib.ExitStack) -> None:
-        # Binding here and passing the sockets on leaves no moment for a port to be taken.
+        # The services inherit these sockets, so no other program can take their ports first.
         listeners = {
             name: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for name in SERVICES
         }
@@ -164,7 +172,7 @@ class Sandbox:
         }
 
     def _connect(self, stack: contextlib.ExitStack) -> None:
-        from orchestrator.sandbox import aggregates  # Needs the extra.
+        from orchestrator.sandbox import aggregates  # It needs the [sandbox] extra.
 
         options: dict[str, Any] = self.auth
         self.session = Session(v3.Password(**options), timeout=TIMEOUT)
@@ -225,7 +233,7 @@ class Sandbox:
                 f"/resource_providers/{uuid}/inventories",
                 json={"resource_provider_generation": 0, "inventories": INVENTORY},
             )
-            self.revive(host)  # Only now: the agents' providers hang under the host's.
+            self.revive(host)  # The agents' providers need the host's provider as their parent.
 
         def agents_synced() -> bool:
             found = self.neutron.get("/agents").json()["agents"]

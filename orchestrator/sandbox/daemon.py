@@ -1,7 +1,7 @@
 """Keep a seeded sandbox running between commands: ``up`` and ``down``.
 
-The detached process holds a lock on the pid file for as long as it lives. A pid is believed only
-while that lock is held, so a number that has been reused is never signalled.
+The detached process holds a lock on the pid file for as long as it lives. We use the pid only
+while that lock is held, so we never signal another process that has reused the number.
 """
 
 import contextlib
@@ -11,7 +11,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ import msgspec
 from orchestrator.sandbox import extra, seed
 from orchestrator.sandbox.cloud import Sandbox
 from orchestrator.sandbox.errors import SandboxError
+from orchestrator.sandbox.polling import poll
 from orchestrator.sandbox.topology import FABRIC
 
 PID, INFO, LOG, CLOUD = "port-sandbox.pid", "info.json", "daemon.log", "cloud"
@@ -53,13 +53,11 @@ def up(directory: Path | None = None) -> Info:
         if not _is_running(directory):
             _remove_state(directory)
             _spawn(directory)
-        deadline = time.monotonic() + START_SECONDS
-        while not (directory / INFO).exists():
-            if not _is_running(directory) or time.monotonic() > deadline:
-                _stop(directory)
-                log = (directory / LOG).read_text(errors="replace")[-4000:]
-                raise SandboxError(f"the sandbox did not start; logs are in {directory}\n{log}")
-            time.sleep(0.1)
+        poll(lambda: (directory / INFO).exists() or not _is_running(directory), START_SECONDS)
+        if not (directory / INFO).exists():
+            _stop(directory)
+            log = (directory / LOG).read_text(errors="replace")[-4000:]
+            raise SandboxError(f"The sandbox did not start. Its logs are in {directory}.\n{log}")
         return msgspec.json.decode(
             (directory / INFO).read_bytes(), type=Info, dec_hook=lambda kind, value: kind(value)
         )
@@ -83,7 +81,7 @@ def down(directory: Path | None = None) -> bool:
 
 @contextlib.contextmanager
 def _exclusive(directory: Path) -> Iterator[None]:
-    """Let one command at a time into a directory that is empty or a sandbox's."""
+    """Lock the directory for one command. It must be empty, or belong to a sandbox."""
     try:
         with contextlib.ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,10 +89,13 @@ def _exclusive(directory: Path) -> Iterator[None]:
             stack.callback(os.close, fd)
             fcntl.flock(fd, fcntl.LOCK_EX)
             if not (directory / PID).exists() and any(directory.iterdir()):
-                raise SandboxError(f"{directory} is not a sandbox's directory: it has other files")
+                raise SandboxError(
+                    f"{directory} is not a sandbox's directory: it has other files. "
+                    "Choose another with --directory."
+                )
             yield
     except OSError as error:
-        raise SandboxError(f"cannot use {directory} as a sandbox's directory: {error}") from error
+        raise SandboxError(f"Cannot use {directory} as a sandbox's directory: {error}") from error
 
 
 def _is_running(directory: Path) -> bool:
@@ -110,7 +111,7 @@ def _spawn(directory: Path) -> None:
     directory.chmod(0o700)
     with (directory / PID).open("w") as pid_file, (directory / LOG).open("wb") as log:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
-        # This child forks the daemon and exits, which leaves the caller nothing to reap.
+        # This child forks the daemon and exits, so the caller is left with no zombie process.
         subprocess.run(
             [sys.executable, "-P", "-m", __name__],
             cwd=directory,
@@ -129,12 +130,10 @@ def _stop(directory: Path) -> None:
             return
         pid = (directory / PID).read_text()
         if not pid.isdecimal():
-            raise SandboxError(f"{directory / PID} does not name the sandbox's process")
+            raise SandboxError(f"{directory / PID} does not contain the sandbox's process ID.")
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(pid), number)
-        deadline = time.monotonic() + STOP_SECONDS
-        while _is_running(directory) and time.monotonic() < deadline:
-            time.sleep(0.05)
+        poll(lambda: not _is_running(directory), STOP_SECONDS, interval=0.05)
 
 
 def _remove_state(directory: Path) -> None:

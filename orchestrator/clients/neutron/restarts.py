@@ -1,7 +1,7 @@
-"""When not to take Neutron's no for an answer.
+"""Notice that Neutron has restarted, so that we repeat the requests that it wrongly refuses.
 
-A Neutron process that has just started refuses our writes and hides what exists, for the seconds
-in which it loads its policy.
+A Neutron process needs some seconds after its start to load its policy. During that time it
+refuses our writes, and reports existing resources as missing.
 """
 
 import math
@@ -19,29 +19,29 @@ _EMPTY_LIST = re.compile(rb'\{"\w+": ?\[\](, ?"\w+": ?\[\])?\}\s*')
 
 
 class Restarts:
-    """The signs of a restart, as all of a worker's calls have seen them."""
+    """Collects the signs of a restart from all the calls of one worker."""
 
     def __init__(self) -> None:
-        self._silent_at = -math.inf
-        self._back_at = -math.inf  # Infinite while Neutron is out of reach.
+        self._failed_at = -math.inf
+        self._reachable_since = -math.inf  # Infinity while Neutron cannot be reached.
 
-    def unreachable(self) -> None:
-        self._silent_at, self._back_at = time.monotonic(), math.inf
+    def record_unreachable(self) -> None:
+        self._failed_at, self._reachable_since = time.monotonic(), math.inf
 
-    def answered(self, response: requests.Response) -> None:
+    def record_reply(self, response: requests.Response) -> None:
         now = time.monotonic()
-        self._back_at = min(self._back_at, now)
+        self._reachable_since = min(self._reachable_since, now)
         if response.status_code in (502, 503, 504):
-            self._silent_at = now
+            self._failed_at = now
 
-    def doubts(self, response: requests.Response, began: float, *, first: bool) -> bool:
-        """Whether to ask again for what was denied.
+    def should_repeat(self, response: requests.Response, began: float, *, first: bool) -> bool:
+        """Whether to repeat a request that got a 403, a 404 or an empty list.
 
-        That goes on for a while after Neutron was out of reach. A proxy's error, or a reply slow
-        enough to have waited for a start, is a weaker sign, and worth one more call.
+        After Neutron was unreachable, we repeat such requests for `LOADING_SECONDS`. A recent
+        error from a proxy, or a slow reply, is a weaker sign of a restart: we repeat only once.
         """
         if response.status_code not in (403, 404) and not _EMPTY_LIST.fullmatch(response.content):
             return False
         now = time.monotonic()
-        suspect = began < self._silent_at + STARTING_SECONDS or now > began + SLOW_REPLY_SECONDS
-        return now < self._back_at + LOADING_SECONDS or (first and suspect)
+        weak_sign = began < self._failed_at + STARTING_SECONDS or now > began + SLOW_REPLY_SECONDS
+        return now < self._reachable_since + LOADING_SECONDS or (first and weak_sign)

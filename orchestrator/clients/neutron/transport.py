@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
+import tenacity
 from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
@@ -91,18 +92,25 @@ class NeutronTransport(Transport):
         return not reply.kind
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
-        client, began, first = SessionClient(self.endpoint.adapter.session), time.monotonic(), True
-        while True:
+        client, began = SessionClient(self.endpoint.adapter.session), time.monotonic()
+
+        def send() -> requests.Response:
             try:
                 response: requests.Response = client.request(url, method, **options)[0]
             except exceptions.ConnectionError:
-                self._restarts.unreachable()
+                self._restarts.record_unreachable()
                 raise
-            self._restarts.answered(response)
-            if not self._restarts.doubts(response, began, first=first):
-                return response
-            first = False
-            time.sleep(restarts.PAUSE_SECONDS)
+            self._restarts.record_reply(response)
+            return response
+
+        def should_repeat(state: tenacity.RetryCallState) -> bool:
+            if not state.outcome or state.outcome.failed:
+                return False
+            first = state.attempt_number == 1
+            return self._restarts.should_repeat(state.outcome.result(), began, first=first)
+
+        wait = tenacity.wait_fixed(restarts.PAUSE_SECONDS)
+        return tenacity.Retrying(retry=should_repeat, wait=wait)(send)
 
 
 def _following(reply: Reply, key: str) -> dict[str, str]:

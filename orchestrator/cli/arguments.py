@@ -23,7 +23,7 @@ NIC_HELP = (
 _RESOURCE = re.compile(r"\s*([^=\s]+)\s*=\s*([0-9]{1,20})\s*")
 
 
-def _bad(option: str, value: str, reason: str) -> UsageError:
+def _invalid(option: str, value: str, reason: str) -> UsageError:
     shown = value if len(value) <= 200 else value[:197] + "..."
     return UsageError(f"Invalid {option} {shown!r}: {reason}.")
 
@@ -44,21 +44,23 @@ def nic(text: str) -> Nic:
         key = key.lower()
         if not equals or key not in (*SINGLE_KEYS, *ADDRESS_KEYS):
             keys = ", ".join((*SINGLE_KEYS, *ADDRESS_KEYS))
-            raise _bad("--nic", text, f"write KEY=VALUE with these keys: {keys}")
+            raise _invalid("--nic", text, f"write KEY=VALUE with these keys: {keys}")
         if not value:
-            raise _bad("--nic", text, f"{key} has no value")
+            raise _invalid("--nic", text, f"{key} has no value")
         if key in single:
-            raise _bad("--nic", text, f"{key} is given twice; each NIC has its own --nic")
+            raise _invalid("--nic", text, f"{key} is given twice; each NIC has its own --nic")
         if key in SINGLE_KEYS:
             single[key] = value
         elif (version := ADDRESS_KEYS[key]) and _ip_version(value) != version:
-            raise _bad("--nic", text, f"{key} is not an IPv{version} address")
+            raise _invalid("--nic", text, f"{key} is not an IPv{version} address")
         else:
             addresses.append(value)
     if ("net-id" in single) == ("port-id" in single):
-        raise _bad("--nic", text, "give either net-id or port-id")
+        raise _invalid("--nic", text, "give either net-id or port-id")
     if "port-id" in single and (addresses or "subnet-id" in single):
-        raise _bad("--nic", text, "a port comes with its own addresses")
+        raise _invalid(
+            "--nic", text, "a port comes with its own addresses, so give no address or subnet"
+        )
     return Nic(
         network_id=single.get("net-id"),
         port_id=single.get("port-id"),
@@ -73,7 +75,7 @@ def nics(texts: Sequence[str]) -> tuple[tuple[Nic, ...], Mode | None]:
     for text in texts:
         if mode := MODES.get(text.strip().lower()):
             if len(texts) > 1:
-                raise _bad("--nic", text, "it must be the only one")
+                raise _invalid("--nic", text, "it must be the only one")
             return (), mode
     return tuple(nic(text) for text in texts), None
 
@@ -83,9 +85,9 @@ def resources(texts: Sequence[str]) -> Resources:
     for text in texts:
         for part in text.split(","):
             if not (match := _RESOURCE.fullmatch(part)):
-                raise _bad("--resource", text, "write CLASS=NUMBER, as in VCPU=2")
+                raise _invalid("--resource", text, "write CLASS=NUMBER, as in VCPU=2")
             if match[1].upper() in found:
-                raise _bad("--resource", text, f"{match[1]} is given twice")
+                raise _invalid("--resource", text, f"{match[1]} is given twice")
             found[match[1].upper()] = int(match[2])
     return found
 
@@ -100,7 +102,7 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=lambda text: [each.strip() for each in text.split(",")],
         default=[],
-        help="try only these, in order; may be repeated, or joined by commas",
+        help="try only these hosts, in this order; repeat the option or use commas",
     )
 
 
@@ -120,5 +122,5 @@ def add_security_groups(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="GROUP",
-        help="name or id, for the ports that are created; may be repeated",
+        help="a security group's name or ID, for the new ports; may be repeated",
     )

@@ -10,7 +10,7 @@ from orchestrator.cli.operating import Operating
 
 
 class Attach(Operating):
-    """Add one NIC to a server, as its last, and bind it on the server's host."""
+    """Add a NIC after the server's other NICs, and bind it on the server's host."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
@@ -25,17 +25,22 @@ class Attach(Operating):
 
 
 class Detach(Operating):
-    """Remove one NIC: delete the port if it was made for the server, or else hand it back.
+    """Remove one NIC. A port that was created for the server is deleted; any other is unbound.
 
-    A port that the server does not have is left alone. It exits 1 while the port's clean-up is
-    owed.
+    A port that the server does not have is not changed. The exit code is 1 if the port's
+    clean-up has not finished.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
         parser.add_argument("port", nargs="?", metavar="PORT", help="the port's id")
         parser.add_argument(
-            "--port", dest="ports", action="append", default=[], metavar="PORT", help="the same"
+            "--port",
+            dest="ports",
+            action="append",
+            default=[],
+            metavar="PORT",
+            help="another way to give PORT",
         )
 
     def operate(self, args: argparse.Namespace) -> HandOff:

@@ -40,7 +40,7 @@ class Command(command.Command):
         return parser
 
     def get_epilog(self) -> str:
-        # cliff's own reads every installed distribution's file list, to credit plugins.
+        # cliff's own epilog is slow: it reads the file list of every installed distribution.
         return "See `portctl --help` for the options that every command takes."
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -56,7 +56,7 @@ class Command(command.Command):
         print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
 
     def quote(self, *words: str) -> str:
-        """Another command, as it must be typed to reach the same ledger and cloud."""
+        """Spell out another portctl command, with the options for the same ledger and cloud."""
         options = self.app.options
         same = [word for each in options.config_file for word in ("--config-file", each)]
         same += [word for each in options.config_dir for word in ("--config-dir", each)]
@@ -124,12 +124,12 @@ class Command(command.Command):
 
 
 class _Display(Command):
-    """Every value goes through `text`. Use a `text.Cell` to give a table words of its own."""
+    """Every value goes through `text`. Use a `text.Cell` to show other text in a table."""
 
     columns: Sequence[str]  # The keys of `-f json`, and so part of the public surface.
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        # cliff refuses a bad `-c` only once the work is done.
+        # Check `-c` first: cliff would refuse a bad one only after the work is done.
         self._generate_columns_and_selector(parsed_args, self.columns)
         return super().run(parsed_args)
 
@@ -143,9 +143,9 @@ class _Display(Command):
 
 
 class Lister(_Display, lister.Lister):
-    """`take_action` returns `columns` and the rows, or leaves that to `rows`."""
+    """`take_action` returns `columns` and the rows. The method `rows` builds that pair."""
 
-    table_columns: Sequence[str] = ()  # Fewer, to fit a terminal; `-c` picks from all.
+    table_columns: Sequence[str] = ()  # The default columns of a table. `-c` can pick any.
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         if parsed_args.formatter == "table" and not parsed_args.columns:
@@ -157,7 +157,7 @@ class Lister(_Display, lister.Lister):
 
     @property
     def need_sort_by_cliff(self) -> bool:
-        """It would sort what is shown, and silently give up on a blank among numbers."""
+        """cliff sorts by the displayed text, and does not sort numbers mixed with blanks."""
         return False
 
     def produce_output(
@@ -175,13 +175,13 @@ class Lister(_Display, lister.Lister):
 
 
 def _sort_key(index: int, row: Sequence[Any]) -> tuple[bool, float | str]:
-    """Blanks go last, as cliff has them."""
+    """Blanks go last, as they do in cliff."""
     value = text.plain(row[index])
     return value is None, value if isinstance(value, int | float) else str(value)
 
 
 class ShowOne(_Display, show.ShowOne):
-    """`take_action` returns what `one` makes of its fields."""
+    """`take_action` returns `columns` and the values. The method `one` builds that pair."""
 
     def one(self, fields: Mapping[str, Any]) -> tuple[Sequence[str], Iterable[Any]]:
         return self.columns, [fields[name] for name in self.columns]

@@ -9,7 +9,7 @@ from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import Cell
 from orchestrator.planning.rows import SegmentCapacity
 
-BAR = 10
+BAR_WIDTH = 10
 
 
 class Capacity(Checker):
@@ -19,9 +19,20 @@ class Capacity(Checker):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("network", nargs="?", metavar="NETWORK", help="name or id (default: every routed one)")
-        add("--flavor", help="count the hosts' room for servers of this flavor too")
-        add("--min-free", type=int, default=0, metavar="N", help="exit 1 if a segment has fewer")
+        add(
+            "network",
+            nargs="?",
+            metavar="NETWORK",
+            help="name or ID (default: all routed networks)",
+        )
+        add("--flavor", help="also count how many servers of this flavor fit on the hosts")
+        add(
+            "--min-free",
+            type=int,
+            default=0,
+            metavar="N",
+            help="exit 1 if a segment has fewer than N free addresses",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.planning.capacity import capacity
@@ -30,11 +41,13 @@ class Capacity(Checker):
             raise UsageError("--min-free cannot be negative.")
         rows = capacity(self.inventory(), parsed_args.network, parsed_args.flavor)
         if not rows:
-            self.warn("There is no routed network. Name any other to count its addresses.")
+            self.warn("There is no routed network. Name another network to count its addresses.")
         for row in rows:
             if row.free is not None and row.free < parsed_args.min_free:
                 where = f"{row.network_name or row.network} {row.segment_name}".strip()
-                self.warn(f"{where} has {row.free} free, fewer than {parsed_args.min_free}.")
+                self.warn(
+                    f"{where} has {row.free} free addresses, fewer than {parsed_args.min_free}."
+                )
                 self.exit_code = Exit.FAILED
         return self.columns, [_cells(row) for row in rows]
 
@@ -56,5 +69,5 @@ def _cells(row: SegmentCapacity) -> tuple[object, ...]:
 def _usage(used: int | None, total: int | None) -> Cell | None:
     if used is None or not total:
         return None
-    filled = used * BAR // total  # Rounded down, so that only a full segment looks full.
-    return Cell(round(used / total, 4), f"[{'#' * filled:.<{BAR}}] {used * 100 // total:3}%")
+    filled = used * BAR_WIDTH // total  # Rounded down, so that only a full segment looks full.
+    return Cell(round(used / total, 4), f"[{'#' * filled:.<{BAR_WIDTH}}] {used * 100 // total:3}%")

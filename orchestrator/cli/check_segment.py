@@ -17,7 +17,7 @@ class CheckSegment(Checker):
         add = parser.add_argument
         add("network", metavar="NETWORK", help="name or id")
         add("segment", metavar="SEGMENT", help="name, id or physical network")
-        add("--probe", action="store_true", help="bind a port on each host, and delete it")
+        add("--probe", action="store_true", help="test each host by binding a temporary port on it")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.planning import readiness

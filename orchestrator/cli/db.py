@@ -34,9 +34,9 @@ def _date(text: str) -> float:
 
 
 class Purge(base.ShowOne):
-    """Drop operations that ended before a date, and the history of servers that are gone.
+    """Delete the operations that ended before a date, and the history of released servers.
 
-    A live record, a debt and a running operation are never dropped.
+    It never deletes the record of a current server, unfinished clean-up or a running operation.
     """
 
     columns = ("ledger", "purged")

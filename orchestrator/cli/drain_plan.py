@@ -8,18 +8,24 @@ from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
 
-SHOWN = 4
+MAX_HOSTS_SHOWN = 4
 
 
 class DrainPlan(Checker):
-    """Say which servers can leave a host, to where, and what blocks the rest. Moves nothing."""
+    """Show where each server on a host could move, or what blocks it. This moves nothing."""
 
     columns = ("server", "movable", "target", "targets", "port", "reason", "fix")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("host", metavar="HOST")
-        add("--without", action="append", default=[], metavar="HOST", help="not there; repeatable")
+        add("host", metavar="HOST", help="the host to empty")
+        add(
+            "--without",
+            action="append",
+            default=[],
+            metavar="HOST",
+            help="do not use this host as a target; may be repeated",
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.planning import drain
@@ -42,5 +48,5 @@ class DrainPlan(Checker):
 
 
 def _brief(hosts: Sequence[str]) -> str:
-    more = f" and {len(hosts) - SHOWN} more" if len(hosts) > SHOWN else ""
-    return ", ".join(hosts[:SHOWN]) + more
+    more = f" and {len(hosts) - MAX_HOSTS_SHOWN} more" if len(hosts) > MAX_HOSTS_SHOWN else ""
+    return ", ".join(hosts[:MAX_HOSTS_SHOWN]) + more

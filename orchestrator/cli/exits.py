@@ -1,4 +1,4 @@
-"""How portctl ends: its exit codes, and what it says of an error."""
+"""portctl's exit codes, and the text that it prints for an error."""
 
 from enum import IntEnum
 
@@ -15,7 +15,7 @@ class Exit(IntEnum):
 
 
 class UsageError(Exception):
-    """The arguments make no sense together."""
+    """The command line is not valid."""
 
 
 NO_ANSWER = (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.IN_PROGRESS, Code.OVERLOADED)

@@ -11,7 +11,7 @@ from orchestrator.cli.steps import StepLister
 from orchestrator.store.rows import Operation
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"
-WORTH_A_ROW = ("rule-out", "take-over", "lapse", "owe")
+ALWAYS_SHOWN = ("rule-out", "take-over", "lapse", "owe")
 
 
 class Explain(StepLister):
@@ -53,7 +53,7 @@ def _decisions(operation: Operation) -> Iterator[tuple[int | None, Step]]:
     attempt, claiming = 0, 0.0
     binds: list[Step] = []
     for step in operation.steps:
-        if step.name in WORTH_A_ROW:
+        if step.name in ALWAYS_SHOWN:
             yield None, step
         elif step.name == CLAIM:
             attempt, claiming, binds = attempt + 1, step.seconds, []
@@ -62,7 +62,7 @@ def _decisions(operation: Operation) -> Iterator[tuple[int | None, Step]]:
         elif step.name == BIND_ONE:
             binds.append(step)
         elif step.name == BIND_ALL:
-            # The ports' own steps know the network and the segment; this one knows the time.
+            # Each port's step has the network and segment, but only this step has the duration.
             failed = [each for each in binds if each.result != "ok"]
             for each in (binds if step.result == "ok" else failed) or [step]:
                 yield attempt or None, replace(each, name="bind", seconds=claiming + step.seconds)

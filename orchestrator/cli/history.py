@@ -13,9 +13,9 @@ from orchestrator.store.rows import Operation
 
 
 class History(StepLister):
-    """List every step taken for a server or a port, also after its deletion.
+    """List every step taken for a server or a port, even if it has been deleted.
 
-    The request id is the one in Neutron's and Placement's logs.
+    Use the request ID to find the same step in Neutron's and Placement's logs.
     """
 
     table_columns = (

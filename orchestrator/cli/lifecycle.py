@@ -15,27 +15,31 @@ VERDICTS = ("rule-out", "would-bind")
 
 
 class Allocate(Operating):
-    """Get a server its ports, pick a host that can serve them, bind and commit.
+    """Create or find a server's ports, pick a host that reaches them, and bind them there.
 
-    Repeating it joins the operation in progress, or shows the server as it stands.
+    It is safe to repeat: it then waits for the running operation, or shows the server.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
-        parser.add_argument("--project", required=True, metavar="ID", help="who owns the ports")
+        parser.add_argument(
+            "--project", required=True, metavar="ID", help="the project that owns the ports"
+        )
         parser.add_argument(
             "--nic",
             action="append",
             default=[],
-            help=f"{arguments.NIC_HELP}; may be repeated. Or `auto` or `none`, alone. "
-            "With no --nic, the project's one network is used",
+            help=f"{arguments.NIC_HELP}; may be repeated. Or give only `auto` or `none`. "
+            "With no --nic, the project must have exactly one network, which is used",
         )
         arguments.add_security_groups(parser)
         arguments.add_resources(parser, "what to claim on the host")
         arguments.add_hosts(parser)
         parser.add_argument("--hostname", metavar="NAME", help="the ports' DNS name")
         parser.add_argument(
-            "--dry-run", action="store_true", help="say where it would land, and write nothing"
+            "--dry-run",
+            action="store_true",
+            help="show which host would be chosen, and change nothing",
         )
 
     def operate(self, args: argparse.Namespace) -> HandOff:
@@ -52,17 +56,17 @@ class Allocate(Operating):
             return super().take_action(parsed_args)
         request = _request(parsed_args)
         outcome = self.client().dry_run(request)
-        landed = outcome.hand_off
-        if landed is None:
+        hand_off = outcome.hand_off
+        if hand_off is None:
             self.warn(f"{outcome.code}: {outcome.refusal}")
             unchecked = outcome.code in (Code.CREDENTIALS_REFUSED, Code.MISCONFIGURED)
             self.exit_code = Exit.UNREACHABLE if unchecked else Exit.FAILED
         return self.one(
             {
-                "server": landed.server if landed else request.server,
-                "host": landed.host if landed else None,
-                "stage": landed.stage.value if landed else None,
-                "alternates": landed.alternates if landed else (),
+                "server": hand_off.server if hand_off else request.server,
+                "host": hand_off.host if hand_off else None,
+                "stage": hand_off.stage.value if hand_off else None,
+                "alternates": hand_off.alternates if hand_off else (),
                 "error": outcome.code,
                 "message": outcome.refusal,
                 "steps": views.steps([each for each in outcome.steps if each.name in VERDICTS]),
@@ -85,10 +89,10 @@ def _request(args: argparse.Namespace) -> Request:
 
 
 class Reschedule(Operating):
-    """Take a server's ports to another host, after its own has failed. No guest may be running.
+    """Move a server's ports to another host after a failed build. No guest may be running.
 
-    Each port keeps its id and MAC. Its address changes only with the segment, and never if the
-    user chose it. When every host has failed, the server is released.
+    Each port keeps its id and MAC. Its address changes only if the segment changes, and never
+    if the user chose it. When every host has failed, the server is released.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -99,9 +103,9 @@ class Reschedule(Operating):
 
 
 class Release(Operating):
-    """Delete the ports made for a server, hand the user's back, and drop its claim.
+    """Delete the ports created for a server, unbind the user's ports, and delete its claim.
 
-    It exits 1 while clean-up is owed. Releasing twice is fine.
+    The exit code is 1 if the clean-up has not finished. It is safe to repeat.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -36,8 +36,8 @@ def _seconds(value: str) -> float:
     )
 
 
-def _refuse(message: str) -> NoReturn:
-    """Stands in for argparse's `error`, which would print the arguments as they came."""
+def _raise_usage_error(message: str) -> NoReturn:
+    """Replaces argparse's `error`, which would print control characters in the arguments."""
     raise UsageError(message)
 
 
@@ -60,7 +60,7 @@ class Portctl(app.App):
                 name, f"orchestrator.cli.{target}", self.NAME
             )
         super().__init__(
-            "Get servers their Neutron ports, and see what became of them.", None, manager
+            "Create and bind the Neutron ports of servers, and show their history.", None, manager
         )
         self.options = self.parser.parse_args([])
         self._usage_of = self.NAME
@@ -79,10 +79,22 @@ class Portctl(app.App):
             add_help=False,
             allow_abbrev=False,
         )
-        parser.error = _refuse  # type: ignore[method-assign]
+        parser.error = _raise_usage_error  # type: ignore[method-assign]
         add = parser.add_argument_group("options, before or after the command").add_argument
-        add("--config-file", action="append", default=[], metavar="FILE", help="may be repeated")
-        add("--config-dir", action="append", default=[], metavar="DIR", help="read its *.conf")
+        add(
+            "--config-file",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="read this configuration file; may be repeated",
+        )
+        add(
+            "--config-dir",
+            action="append",
+            default=[],
+            metavar="DIR",
+            help="read the *.conf files in this directory",
+        )
         add("--os-cloud", metavar="NAME", help="an account in clouds.yaml (default: $OS_CLOUD)")
         add(
             "--timeout",
@@ -147,7 +159,9 @@ class Portctl(app.App):
         if self.options.version:
             print(self.NAME, importlib.metadata.version("port-orchestrator"), file=self.stdout)
             return Exit.DONE
-        if self.options.help and (not words or self._family(words[0]) and len(words) == 1):
+        if self.options.help and (
+            not words or self._commands_in_group(words[0]) and len(words) == 1
+        ):
             self._print_help()
             return Exit.DONE
         return self.run_subcommand(words)
@@ -157,21 +171,21 @@ class Portctl(app.App):
         self._usage_of = f"{self.NAME} {name}"
         command = self.command_manager.commands[name].load()(self, self.options)
         parser = command.get_parser(self._usage_of)
-        parser.error = _refuse  # type: ignore[method-assign]
+        parser.error = _raise_usage_error  # type: ignore[method-assign]
         if self.options.help:
             self.stdout.write(parser.format_help())
             return Exit.DONE
         return command.run(parser.parse_args(argv[len(name.split()) :]))
 
     def _command_name(self, words: list[str]) -> str:
-        """Unlike cliff this takes no prefix for a name: `rele` must not release anything."""
+        """Unlike cliff, accept no abbreviation: `rele` must not release anything."""
         if not words:
             raise UsageError("Name a command.")
         for name in (" ".join(words[:2]), words[0]):
             if name in self.command_manager.commands and name != "help":
                 return name
-        if family := self._family(words[0]):
-            raise UsageError(f"Name one of these commands: {', '.join(family)}.")
+        if group := self._commands_in_group(words[0]):
+            raise UsageError(f"Name one of these commands: {', '.join(group)}.")
         if words[0].startswith("-"):
             raise UsageError(f"{words[0]!r} is not an option that can come before the command.")
         near = difflib.get_close_matches(words[0], COMMANDS, n=1)
@@ -179,7 +193,7 @@ class Portctl(app.App):
         raise UsageError(f"{words[0]!r} is not a command.{hint}")
 
     @staticmethod
-    def _family(word: str) -> list[str]:
+    def _commands_in_group(word: str) -> list[str]:
         return [name for name in COMMANDS if name.startswith(f"{word} ")]
 
     def _print_help(self) -> None:
@@ -197,5 +211,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError:  # Python would try again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if status == Exit.INTERRUPTED:
-        os._exit(status)  # Do not wait for calls in flight: the ledger has them, as after a crash.
+        # Do not wait for running calls. Recovery finds them in the ledger, as after a crash.
+        os._exit(status)
     return int(status)

@@ -9,19 +9,19 @@ from orchestrator.cli.operating import Operating
 
 CONFIRM, REVERT = "confirm", "revert"
 ACTIONS = {
-    MoveKind.LIVE: "bind the target beside the source, then cut over",
-    MoveKind.EVACUATE: "leave a host that is down",
-    MoveKind.SHELVE: "leave the host, and keep the ports",
+    MoveKind.LIVE: "live migration: bind the ports on both hosts, then switch to the target",
+    MoveKind.EVACUATE: "move away from a host that is down",
+    MoveKind.SHELVE: "unbind the ports from the host, but keep them",
     MoveKind.UNSHELVE: "give a shelved server a host again",
-    CONFIRM: "end a move made with --no-confirm, on its target",
-    REVERT: "end a move made with --no-confirm, back on its source",
+    CONFIRM: "finish a move that was started with --no-confirm",
+    REVERT: "undo a move that was started with --no-confirm",
 }
 
 
 class Move(Operating):
     """Move a server's ports and claim to another host, keeping every address.
 
-    It is a cold migration unless an option says otherwise. The guest is yours to move.
+    It is a cold migration unless an option says otherwise. You must move the guest yourself.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -32,9 +32,13 @@ class Move(Operating):
                 f"--{action}", dest="action", action="store_const", const=action, help=meaning
             )
         arguments.add_hosts(parser)
-        arguments.add_resources(parser, "resize to this; name every class that the server needs")
+        arguments.add_resources(
+            parser, "resize to these resources; give every class that the server needs"
+        )
         parser.add_argument(
-            "--no-confirm", action="store_true", help="hold both hosts until --confirm or --revert"
+            "--no-confirm",
+            action="store_true",
+            help="keep the claims on both hosts until --confirm or --revert",
         )
 
     def operate(self, args: argparse.Namespace) -> HandOff:
@@ -47,7 +51,7 @@ class Move(Operating):
         }
         for option, wrong in misplaced.items():
             if wrong:
-                raise UsageError(f"{option} does not go with --{action}.")
+                raise UsageError(f"{option} cannot be used with --{action}.")
         if action == CONFIRM:
             return self.client().finish_move(args.server)
         if action == REVERT:

@@ -9,7 +9,7 @@ from flows.errors import Action, Code, PortError
 from flows.model import HandOff
 from orchestrator.cli import base, views
 
-ABOUT_HOSTS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
+HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 
 
 class Operating(base.ShowOne):
@@ -17,14 +17,14 @@ class Operating(base.ShowOne):
 
     @abc.abstractmethod
     def operate(self, args: argparse.Namespace) -> HandOff:
-        """Make the call."""
+        """Call the conductor, and return its reply."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         server = parsed_args.server
         try:
             hand_off = self.operate(parsed_args)
         except PortError as error:
-            if error.code in ABOUT_HOSTS or error.code.action is Action.NEXT_HOST:
+            if error.code in HOST_ERRORS or error.code.action is Action.NEXT_HOST:
                 error.add_note(f"{self.quote('explain', server)} gives the cause for each host.")
             elif error.code in (Code.IN_PROGRESS, Code.DEADLINE_EXCEEDED):
                 error.add_note(f"{self.quote('history', '--server', server)} shows how far it got.")
@@ -36,7 +36,10 @@ class Operating(base.ShowOne):
             interrupt.add_note(f"If the operation had begun, {listing} shows it.")
             raise
         for owed in hand_off.debts:
-            self.warn(f"Still owed: {views.debt(owed)}")
+            self.warn(f"Clean-up has not finished: {views.debt(owed)}")
         if hand_off.debts:
-            self.warn(f"A running conductor keeps trying; {self.quote('recover')} tries now.")
+            self.warn(
+                f"A running port-conductor will retry it. "
+                f"To retry now, run {self.quote('recover')}."
+            )
         return self.one(views.server(hand_off))

@@ -16,10 +16,16 @@ class List(base.Lister):
     columns = (*table_columns, "ended_at", "message", "request_id", "worker", "take_overs")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--server", help="only this server's")
-        parser.add_argument("--running", action="store_true", help="only those not yet ended")
+        parser.add_argument("--server", help="list only this server's operations")
         parser.add_argument(
-            "--limit", type=int, default=100, metavar="N", help=f"up to {PAGE} (default: 100)"
+            "--running", action="store_true", help="list only the operations that have not ended"
+        )
+        parser.add_argument(
+            "--limit",
+            type=int,
+            default=100,
+            metavar="N",
+            help=f"how many to list, up to {PAGE} (default: 100)",
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
@@ -48,9 +54,10 @@ class Show(base.ShowOne):
 
 
 class Cancel(Show):
-    """Ask a running operation to revert. One that only goes forward, as a release does, goes on.
+    """Ask a running operation to stop and undo its work.
 
-    If its worker is gone and no conductor runs, `portctl recover` does the reverting.
+    An operation that cannot be undone, such as a release, continues. If the operation's worker
+    has died and no port-conductor is running, run `portctl recover` to undo the work.
     """
 
     def fetch(self, operation_id: str) -> Operation:

@@ -9,9 +9,9 @@ from orchestrator.cli import base
 
 
 class Recover(base.ShowOne):
-    """Take over dead workers' operations, release lapsed holds and retry every debt, now.
+    """Take over dead workers' operations, release expired holds and retry unfinished clean-up.
 
-    It exits 0 if the pass ran; `owed` counts the debts that are left.
+    The exit code is 0 even if some clean-up still fails. The field `owed` counts what is left.
     """
 
     columns = ("taken_over", "settled", "owed")

@@ -80,8 +80,8 @@ class Demo(base.Command):
         extra.require()
         from orchestrator.sandbox import demo
 
-        # So that the sandbox's files go when the terminal closes or `timeout` strikes, too.
+        # Remove the sandbox's files also when the terminal closes or `timeout` ends the demo.
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
-        os.environ["no_proxy"] = "127.0.0.1"  # All that the demo talks to.
+        os.environ["no_proxy"] = "127.0.0.1"  # The demo connects to no other address.
         demo.run(self.say)

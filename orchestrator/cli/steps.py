@@ -38,7 +38,7 @@ class StepLister(base.Lister):
         return self.rows(rows)
 
     def _names(self, network_ids: set[str]) -> dict[str, str]:
-        """Empty if Neutron cannot be asked, which is when history is needed most."""
+        """Return no names if Neutron is down: the history must still be shown then."""
         names = {}
         with contextlib.suppress(PortError):
             found = self.cloud().network().networks(sorted(network_ids)) if network_ids else {}

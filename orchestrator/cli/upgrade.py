@@ -66,10 +66,10 @@ class Check(base.ShowOne):
 
     def _status(self) -> GateStatus:
         conf = self.conf
-        needless = conf.has_transport or conf.conductor.backend != "neutron"
-        if needless or conf.has_credentials or self.os_cloud:
+        credentials_not_needed = conf.has_transport or conf.conductor.backend != "neutron"
+        if credentials_not_needed or conf.has_credentials or self.os_cloud:
             return self.client().gate(NOVA)
-        # With no credentials portctl starts no conductor, but port-conductor would run.
+        # portctl cannot start a conductor without credentials, so ask the gate directly.
         with contextlib.closing(Database.from_conf(conf)) as database:
             database.ensure_current()
             gate = Gate(

@@ -1,4 +1,4 @@
-"""A bounded cache whose concurrent readers share one refresh."""
+"""A cache of limited size. Threads that need the same key at the same time share one load."""
 
 import threading
 import time
@@ -11,11 +11,11 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 SLOW_SECONDS = 300
-"""For what changes only when an operator rebuilds part of the cloud."""
+"""How long to cache facts that change only when an operator rebuilds part of the cloud."""
 
 
 class Cache(Generic[K, V]):
-    """Neither errors nor absence are remembered. When it is full, the oldest entry goes."""
+    """Errors and missing values are not cached. When it is full, it drops the oldest entry."""
 
     def __init__(
         self, seconds: float, size: int = 4096, clock: Callable[[], float] = time.monotonic
@@ -23,7 +23,7 @@ class Cache(Generic[K, V]):
         self._seconds, self._size, self._clock = seconds, size, clock
         self._lock = threading.Lock()
         self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
-        self._flights: dict[K, Future[Mapping[K, V]]] = {}
+        self._loading: dict[K, Future[Mapping[K, V]]] = {}
 
     def get(self, key: K, load: Callable[[], V | None], *, fresh: bool = False) -> V | None:
         def load_one(_: list[K]) -> dict[K, V]:
@@ -38,7 +38,7 @@ class Cache(Generic[K, V]):
     def get_many(
         self, keys: Iterable[K], load: Callable[[list[K]], Mapping[K, V]], *, fresh: bool = False
     ) -> dict[K, V]:
-        """`load` gets the keys that nobody else is loading, and may return others too."""
+        """`load` gets the keys that no other thread is loading. It may return more keys."""
         found: dict[K, V] = {}
         awaited: dict[K, Future[Mapping[K, V]]] = {}
         missing: list[K] = []
@@ -50,24 +50,24 @@ class Cache(Generic[K, V]):
                     missing.append(key)
                 elif entry and now < entry[0] + self._seconds:
                     found[key] = entry[1]
-                elif key in self._flights:
-                    awaited[key] = self._flights[key]
+                elif key in self._loading:
+                    awaited[key] = self._loading[key]
                 else:
                     missing.append(key)
             if missing:
-                flight: Future[Mapping[K, V]] = Future()
-                self._flights.update(dict.fromkeys(missing, flight))
-                awaited.update(dict.fromkeys(missing, flight))
+                future: Future[Mapping[K, V]] = Future()
+                self._loading.update(dict.fromkeys(missing, future))
+                awaited.update(dict.fromkeys(missing, future))
         if missing:
-            self._fly(flight, missing, load, now)
+            self._load(future, missing, load, now)
         for key, each in awaited.items():
             if key in (loaded := each.result()):
                 found[key] = loaded[key]
         return found
 
-    def _fly(
+    def _load(
         self,
-        flight: Future[Mapping[K, V]],
+        future: Future[Mapping[K, V]],
         keys: list[K],
         load: Callable[[list[K]], Mapping[K, V]],
         started: float,
@@ -76,25 +76,25 @@ class Cache(Generic[K, V]):
             loaded = load(keys)
         except BaseException as error:
             with self._lock:
-                self._land(flight, keys)
-            flight.set_exception(error)
+                self._end_load(future, keys)
+            future.set_exception(error)
             raise
         with self._lock:
-            overtaken = self._land(flight, keys)
+            superseded = self._end_load(future, keys)
             for key in keys:
-                if key not in overtaken:
+                if key not in superseded:
                     self._entries.pop(key, None)
             for key, value in loaded.items():
-                if key not in overtaken:
+                if key not in superseded:
                     self._entries[key] = started, value
                     self._entries.move_to_end(key)
             while len(self._entries) > self._size:
                 self._entries.popitem(last=False)
-        flight.set_result(loaded)
+        future.set_result(loaded)
 
-    def _land(self, flight: Future[Mapping[K, V]], keys: list[K]) -> set[K]:
-        """End the flight. Returns the keys that a later, fresh read has taken over."""
-        overtaken = {key for key in keys if self._flights.get(key) is not flight}
-        for key in set(keys) - overtaken:
-            del self._flights[key]
-        return overtaken
+    def _end_load(self, future: Future[Mapping[K, V]], keys: list[K]) -> set[K]:
+        """Unregister a load. Returns the keys for which a newer load has started meanwhile."""
+        superseded = {key for key in keys if self._loading.get(key) is not future}
+        for key in set(keys) - superseded:
+            del self._loading[key]
+        return superseded

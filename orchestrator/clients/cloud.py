@@ -1,4 +1,4 @@
-"""The services of one cloud, and each operation's view of them."""
+"""The connections to one cloud's services, from which each operation gets its gateways."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -14,10 +14,10 @@ from orchestrator.clients.nova import Nova, NovaTransport
 
 
 class Cloud:
-    """Holds the connections, tokens and caches. It and its views are thread-safe.
+    """Holds the connections, tokens and caches. It and its gateways are thread-safe.
 
-    A view is cheap, and sends its request id with every call. Its `transport` makes calls that
-    the gateway has no method for.
+    A gateway is cheap to make, and sends its request ID with every call. Use its `transport` for
+    a call that it has no method for.
     """
 
     def __init__(self, adapters: Mapping[str, Adapter | None], cache_seconds: float = 10) -> None:
@@ -34,7 +34,7 @@ class Cloud:
     def from_conf(
         cls, conf: cfg.ConfigOpts, os_cloud: str | None = None, *, cache_seconds: float = 10
     ) -> Self:
-        """Makes no call. `os_cloud` names an account in clouds.yaml to use for every service."""
+        """Sends no request yet. `os_cloud` names an account in clouds.yaml for all services."""
         return cls(
             sessions.from_clouds_yaml(os_cloud) if os_cloud else sessions.from_conf(conf),
             cache_seconds,
@@ -57,6 +57,6 @@ class Cloud:
         return Nova(NovaTransport(self._endpoints["nova"], request_id), self._computes)
 
     def close(self) -> None:
-        """Drop the idle connections."""
+        """Close the idle connections."""
         for session in self._sessions:
             session.session.close()

@@ -30,12 +30,12 @@ _USER_INFO = re.compile(r"(?<=//)[^/\s]*@")
 
 
 def plausible(name: str) -> bool:
-    """Whether anything could have this id or name. Services ignore an empty filter."""
+    """Whether this could be an ID or a name. As a filter, an empty one would match everything."""
     return 0 < len(name) <= MAX_NAME and name.isprintable()
 
 
 def addressable(name: str) -> bool:
-    """Whether it can be one part of a path. Servers decode a quoted slash before they route."""
+    """Whether it can be one part of a URL path. A server takes even a quoted slash for a slash."""
     return plausible(name) and "/" not in name and name not in (".", "..")
 
 
@@ -77,7 +77,7 @@ class Reply:
         if key not in self.body:
             raise PortError(
                 Code.UNAVAILABLE,
-                f"{self.service} sent a reply that makes no sense.",
+                f"{self.service} sent a reply that is incomplete or not JSON.",
                 f"{self.request}: {self.status} without {key!r}",
             )
         return self.body[key]
@@ -86,9 +86,11 @@ class Reply:
         return PortError(code, message, self.detail)
 
     def refusal(self) -> PortError:
-        """For a failure that means nothing special to the caller."""
+        """The error for a failed request, when the caller has no more specific one."""
         if self.status == 501:
-            return self.error(Code.UNSUPPORTED, f"{self.service} does not implement a request.")
+            return self.error(
+                Code.UNSUPPORTED, f"{self.service} does not implement a request that we sent."
+            )
         if self.status == 406:
             return self.error(Code.UNSUPPORTED, f"{self.service} is too old: {self.words}")
         if self.status >= 500 or self.status in (408, 429):
@@ -112,8 +114,8 @@ class Endpoint:
         if self._adapter is None:
             raise PortError(
                 Code.MISCONFIGURED,
-                "There are no credentials: set [neutron] "
-                "auth_type and its options, or name a cloud of clouds.yaml.",
+                "There are no credentials: set [neutron] auth_type and its options, "
+                "or name a cloud from clouds.yaml.",
             )
         return self._adapter
 
@@ -129,17 +131,21 @@ class Endpoint:
         except exceptions.CatalogException:
             return None
         except (exceptions.ClientException, OSError) as error:
-            raise unanswered("Keystone", error) from None
+            raise _request_error("Keystone", error) from None
         return url.rstrip("/") if url else None
 
 
-def unanswered(service: str, error: Exception) -> PortError:
-    """What keystoneauth raises is about the connection, or else about getting a token."""
+def _request_error(service: str, error: Exception) -> PortError:
+    """Translate keystoneauth's error. It is about the connection, or about getting a token."""
     detail = _USER_INFO.sub("", f"{type(error).__name__}: {error}")[:1000]
     if isinstance(error, exceptions.ConnectionError):
         return PortError(Code.UNAVAILABLE, f"{service} could not be reached.", detail)
     if isinstance(error, OSError):  # Requests could not read a certificate.
-        return PortError(Code.MISCONFIGURED, "cafile, certfile or keyfile is unusable.", detail)
+        return PortError(
+            Code.MISCONFIGURED,
+            "A TLS file cannot be read. Check cafile, certfile and keyfile.",
+            detail,
+        )
     status = error.http_status if isinstance(error, exceptions.HttpError) else 0
     if (
         status >= 500
@@ -151,7 +157,7 @@ def unanswered(service: str, error: Exception) -> PortError:
 
 
 class Transport:
-    """One operation's view of a service. A call that may have had effect is never repeated."""
+    """Makes one operation's calls to a service. It never repeats one that may have had effect."""
 
     service = ""
     version_path = ""
@@ -176,7 +182,7 @@ class Transport:
         token: str | None = None,
         expect: Collection[int] = (),
     ) -> Reply:
-        """Raises unless the status is a success or in `expect`. `token` replaces the service's."""
+        """Raise unless the status is a success or in `expect`. Send `token` in place of ours."""
         options: Json = {
             "headers": {**self._headers, **(headers or {})},
             "authenticated": token is None,
@@ -193,7 +199,7 @@ class Transport:
         try:
             response = self._send(f"{path}?{encode(query)}" if query else path, method, options)
         except (exceptions.ClientException, OSError) as error:
-            raise unanswered(self.service, error) from None
+            raise _request_error(self.service, error) from None
         LOG.debug(
             "%s: %s %s gave %d in %.3f s",
             self.service,
@@ -203,15 +209,15 @@ class Transport:
             time.monotonic() - started,
         )
         reply = self._read(f"{method} {path}", response)
-        if reply.status == 404 and self._foreign(reply):
-            # A proxy with no route, whose 404 does not say that anything is gone.
+        if reply.status == 404 and self._is_from_proxy(reply):
+            # A proxy that has no route to the service also answers 404. The resource may exist.
             raise reply.error(Code.UNAVAILABLE, f"{self.service} could not be reached.")
         if reply.ok or reply.status in expect:
             return reply
         raise reply.refusal()
 
-    def _foreign(self, reply: Reply) -> bool:
-        """Whether this error is known to be from something other than the service."""
+    def _is_from_proxy(self, reply: Reply) -> bool:
+        """Whether this error came from a proxy or another program, and not from the service."""
         return False
 
     def _root(self) -> str:
@@ -235,12 +241,12 @@ class Transport:
             body = {}
         if response.status_code < 300:
             return Reply(self.service, request, response.status_code, body)
-        kind, words = self._explain(body)
+        kind, words = self._parse_error(body)
         return Reply(
             self.service, request, response.status_code, body, kind, words or response.reason or ""
         )
 
-    def _explain(self, body: Json) -> tuple[str, str]:
-        """An error's kind and message."""
+    def _parse_error(self, body: Json) -> tuple[str, str]:
+        """Return the type and the message from the body of an error reply."""
         error = next((value for value in body.values() if isinstance(value, dict)), body)
         return str(error.get("type", "")), str(error.get("message", ""))

@@ -1,4 +1,4 @@
-"""Keystone."""
+"""Ask Keystone whether a project exists."""
 
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.http import Reply, Transport, addressable, path
@@ -8,7 +8,7 @@ class IdentityTransport(Transport):
     service = "Keystone"
     version_path = "/v3"
 
-    def _foreign(self, reply: Reply) -> bool:
+    def _is_from_proxy(self, reply: Reply) -> bool:
         return not isinstance(reply.body.get("error"), dict)
 
 
@@ -17,7 +17,7 @@ class Identity:
         self.transport, self._known = transport, known
 
     def project_exists(self, project_id: str) -> bool:
-        """True also if our account may not ask, or the catalog does not say where to."""
+        """Also True if we cannot check: our account may not ask, or Keystone has no endpoint."""
 
         def ask() -> bool | None:
             if self.transport.endpoint.url() is None:

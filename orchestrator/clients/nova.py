@@ -1,4 +1,4 @@
-"""Nova's API, which a cloud need not have."""
+"""Ask Nova's API about servers and compute hosts. A cloud may have no Nova."""
 
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.http import Reply, Transport, addressable, path
@@ -7,7 +7,7 @@ from orchestrator.clients.http import Reply, Transport, addressable, path
 class NovaTransport(Transport):
     service = "Nova"
 
-    def _foreign(self, reply: Reply) -> bool:
+    def _is_from_proxy(self, reply: Reply) -> bool:
         return "itemNotFound" not in reply.body
 
 

@@ -18,9 +18,9 @@ from orchestrator.conf import nova_network as options
 LOG = logging.getLogger(__name__)
 
 TOPIC = "network"
-VERSION = "1.9"  # The last in which every argument is plain JSON, not one of Nova's objects.
+VERSION = "1.9"  # Later versions take Nova's objects as arguments, not plain JSON.
 
-# Networks and instances are a cell's own, so for those another host may do.
+# Each cell has its own networks and instances, so a host in another cell may still succeed.
 _NO_NETWORK = Code.SEGMENT_UNREACHABLE, "{networks} could not be found where this server can run"
 _NO_ADDRESS = Code.ADDRESS_INVALID, "{addresses} cannot be used on {networks}."
 _REFUSALS = {
@@ -51,7 +51,7 @@ def _warn_once() -> None:
 
 
 class Cells:
-    """Which bus serves which host, and the connections. Thread-safe; connects on first use."""
+    """Maps each host to its cell's message bus. It is thread-safe, and connects on first use."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         options.register(conf)
@@ -87,7 +87,7 @@ class Cells:
             version=VERSION,
             server=host if on_host and self.options.multi_host else None,
         )
-        # A send that is repeated could allocate twice.
+        # No retries: sending the message again could allocate twice.
         return oslo_messaging.get_rpc_client(
             self._transports[url], target, timeout=timeout, retry=0
         )
@@ -161,7 +161,7 @@ class NovaNetwork:
             self.cells.client(host, on_host=True, timeout=self.timeout),
             "allocate_for_instance",
             request,
-            # nova-network itself then keeps the user to the networks that the project may use.
+            # Without admin rights, nova-network allows only the networks of the project.
             as_admin=request.rights.any_network,
             host=host,
             project_id=request.project_id,
@@ -176,7 +176,7 @@ class NovaNetwork:
         return _interfaces(reply, request, host)
 
     def deallocate(self, request: Request, host: str) -> None:
-        # Any nova-network of the cell passes this on, and copes if the host's own is down.
+        # Any nova-network in the cell can forward this call, or do the work if the host's is down.
         client = self.cells.client(host, on_host=False, timeout=self.timeout)
         try:
             self._call(
@@ -216,7 +216,7 @@ class NovaNetwork:
             return client.call(context, method, instance_id=request.server, **arguments)
         except oslo_messaging.RemoteError as error:
             raise _Refused(str(error.exc_type), str(error.value), request) from None
-        except Exception as error:  # kombu's and the sockets' own errors come through as well.
+        except Exception as error:  # oslo.messaging also lets kombu and socket errors through.
             name = type(error).__name__
             raise PortError(
                 Code.UNAVAILABLE, "The network service does not answer.", f"{method}: {name}"
@@ -271,7 +271,7 @@ def _interface(vif: dict[str, Any], request: Request, host: str) -> Interface:
 def _subnet(subnet: dict[str, Any]) -> Subnet:
     dhcp_server = subnet["meta"].get("dhcp_server")
     return Subnet(
-        id=subnet["cidr"],  # It has no id of its own.
+        id=subnet["cidr"],  # nova-network's subnets have no ID.
         cidr=subnet["cidr"],
         gateway_ip=(subnet["gateway"] or {}).get("address"),
         enable_dhcp=bool(dhcp_server),

@@ -8,20 +8,24 @@ OPTIONS: list[cfg.Opt] = [
     cfg.StrOpt(
         "transport_url",
         secret=True,
-        help="The message bus of the hosts that no `cell` names.",
+        help="The transport URL of the message bus for hosts that match no `cell` line.",
     ),
     cfg.MultiStrOpt(
         "cell",
         default=[],
         secret=True,
-        help="One line for each further cell: its hosts, as shell patterns joined by commas, then "
-        "a space and its transport URL. A host is in the first cell that matches.",
+        help="The hosts and the message bus of another cell. Write the host names, as shell "
+        "patterns joined by commas, then a space and the cell's transport URL. Repeat the option "
+        "for each cell. A host belongs to the first cell that matches it.",
     ),
-    cfg.StrOpt("exchange", default="nova", help="Nova's `control_exchange`."),
+    cfg.StrOpt(
+        "exchange", default="nova", help="Set this to the value of Nova's `control_exchange`."
+    ),
     cfg.BoolOpt(
         "multi_host",
         default=False,
-        help="Nova's `multi_host`: each compute host runs the nova-network that allocates for it.",
+        help="Set this to the value of Nova's `multi_host`. If true, each compute host runs its "
+        "own nova-network, which allocates the addresses for that host.",
     ),
     cfg.FloatOpt(
         "timeout",
@@ -33,7 +37,7 @@ OPTIONS: list[cfg.Opt] = [
         "read_timeout",
         default=4,
         min=0.1,
-        help="Seconds to wait for a read. A host whose nova-network takes longer is passed over.",
+        help="Seconds to wait for a read. A host is skipped if its nova-network takes longer.",
     ),
 ]
 

@@ -11,7 +11,7 @@ SERVICE_TYPES = {
     "nova": "compute",
     "identity": "identity",
 }
-# The rest choose API versions and retries, which are not the operator's to set.
+# keystoneauth's other adapter options set API versions and retries, which we must control.
 ADAPTER_OPTIONS = (
     "service_type",
     "service_name",
@@ -22,7 +22,7 @@ ADAPTER_OPTIONS = (
 
 
 def _options(group: str) -> list[cfg.Opt]:
-    from keystoneauth1 import loading  # Slow, and not every command needs it.
+    from keystoneauth1 import loading  # It is slow to import, and not always needed.
 
     adapter = loading.get_adapter_conf_options(include_deprecated=False)
     options = [

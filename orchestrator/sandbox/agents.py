@@ -12,14 +12,14 @@ DIRECTORY = "agents"
 
 
 class Agents:
-    """Keeps Neutron's agent table in step with the files. Callers take turns."""
+    """Keeps Neutron's agent table in step with the files. It is not thread-safe."""
 
     def __init__(self, root: Path) -> None:
         self._directory = root / DIRECTORY
         self._running: set[str] = set()
 
     def follow_files(self) -> None:
-        """Start and kill agents now, without waiting for a heartbeat to come or be missed."""
+        """Mark agents as up or down now, without waiting for the next heartbeat."""
         wanted = {file.name for file in self._directory.iterdir()} & HOSTS.keys()
         for host in sorted(wanted - self._running):
             _report(host)

@@ -1,4 +1,4 @@
-"""Two servers' way through the lifecycle, over RPC, with each step read back from the services."""
+"""Take two servers through the lifecycle over RPC, and check each step in the services."""
 
 import contextlib
 import time
@@ -38,7 +38,7 @@ def run(say: Say) -> None:
 
 
 class _Bus(memory.Transport):
-    """kombu's in-memory broker. Under its own name oslo.messaging polls it with no pause."""
+    """kombu's in-memory broker. Under its usual name, oslo.messaging would poll it non-stop."""
 
     polling_interval = 0.01
 
@@ -47,7 +47,7 @@ class _Bus(memory.Transport):
 def _conductor(cloud: Sandbox) -> Iterator[Client]:
     conf = cfg.ConfigOpts()
     options.register(conf)
-    # Nothing of this machine's own configuration may point the demo at a real cloud.
+    # Ignore this machine's configuration, which could point the demo at a real cloud.
     conf([], default_config_files=[str(cloud.config_file)], default_config_dirs=[], use_env=False)
     kombu.transport.TRANSPORT_ALIASES["demo"] = f"{__name__}:{_Bus.__name__}"
     transport = oslo_messaging.get_rpc_transport(conf, "kombu+demo:///")

@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """A sandbox could not be started, used or stopped. The message is fit to show as it is."""
+    """A sandbox could not be started, used or stopped. The message is written for the user."""

@@ -7,14 +7,14 @@ from pathlib import Path
 from orchestrator.sandbox.errors import SandboxError
 
 MODULES = ("keystone", "neutron", "placement", "eventlet")
-ADVICE = 'install the extra with: pip install "port-orchestrator[sandbox]"'
+ADVICE = 'Install the extra with: pip install "port-orchestrator[sandbox]"'
 
 
 def require() -> None:
-    """Raise, saying what to install, unless the services can be imported."""
+    """If the services cannot be imported, raise an error that says what to install."""
     missing = [name for name in MODULES if importlib.util.find_spec(name) is None]
     if missing:
-        raise SandboxError(f"the sandbox needs {', '.join(missing)}; {ADVICE}")
+        raise SandboxError(f"The sandbox needs {', '.join(missing)}. {ADVICE}")
 
 
 def neutron_paste_config() -> Path:
@@ -22,4 +22,4 @@ def neutron_paste_config() -> Path:
     for file in importlib.metadata.files("neutron") or ():
         if file.parts[-3:] == ("etc", "neutron", "api-paste.ini"):
             return Path(str(file.locate())).resolve()
-    raise SandboxError(f"Neutron is installed without its api-paste.ini; {ADVICE}")
+    raise SandboxError(f"Neutron is installed without its api-paste.ini. {ADVICE}")

@@ -56,7 +56,7 @@ def routed_network(
         for rack, specs in racks.items()
     }
     for rack, made in subnets.items():
-        # Neutron tells Placement only of segments that have IPv4 addresses to give.
+        # Neutron reports a segment to Placement only if it has an IPv4 allocation pool.
         if any(each["ip_version"] == 4 and each["allocation_pools"] for each in made):
             check = functools.partial(_is_in_placement, cloud, segments[rack], rack)
             cloud.until(f"{name}'s segment in {rack}", check)

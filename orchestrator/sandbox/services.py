@@ -23,8 +23,8 @@ from werkzeug.serving import make_server
 from orchestrator.sandbox.agents import Agents
 
 # oslo.db opens every SQLite transaction with a plain BEGIN. One that reads and then writes fails
-# at once if another thread wrote in between, whatever the busy timeout, so work takes turns.
-TURN = threading.Lock()
+# at once if another thread wrote in between, whatever the busy timeout, so we use a lock.
+DATABASE_LOCK = threading.Lock()
 HEARTBEAT_SECONDS = 60
 
 
@@ -65,7 +65,7 @@ def neutron() -> Any:
     app = neutron.server.boot_server(create_schema_and_load, prog="neutron-api")
     # The bandwidth reporter writes to the database from a thread of its own.
     reporter = directory.get_plugin("placement_report")._batch_notifier
-    reporter.callback = taking_turns(reporter.callback)
+    reporter.callback = with_database_lock(reporter.callback)
     agents = Agents(Path.cwd())
     threading.Thread(target=keep_alive, args=[agents], daemon=True).start()
 
@@ -80,15 +80,15 @@ def keep_alive(agents: Agents) -> None:
     while True:
         time.sleep(HEARTBEAT_SECONDS)
         try:
-            with TURN:
+            with DATABASE_LOCK:
                 agents.send_heartbeats()
         except Exception:
-            logging.getLogger(__name__).exception("a heartbeat failed")
+            logging.getLogger(__name__).exception("A heartbeat of the simulated agents failed.")
 
 
-def taking_turns(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_database_lock(function: Callable[..., Any]) -> Callable[..., Any]:
     def locked(*arguments: Any) -> Any:
-        with TURN:
+        with DATABASE_LOCK:
             return function(*arguments)
 
     return locked
@@ -108,7 +108,7 @@ def main() -> None:
     # oslo.db would open the file anew for every transaction, which doubles the time of a call.
     vars(sqlalchemy.pool)["NullPool"] = sqlalchemy.pool.QueuePool
     app = {"keystone": keystone, "placement": placement, "neutron": neutron}[name]()
-    make_server("127.0.0.1", 0, taking_turns(app), threaded=True, fd=int(fd)).serve_forever()
+    make_server("127.0.0.1", 0, with_database_lock(app), threaded=True, fd=int(fd)).serve_forever()
 
 
 if __name__ == "__main__":

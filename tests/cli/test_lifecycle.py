@@ -111,7 +111,7 @@ def test_release_fails_until_the_debt_is_paid(portctl, cloud, project, overlay, 
     result = portctl("release", "web", "-f", "json")
     [debt] = json.loads(result.out)["debts"]
     assert (result.code, debt["subject"], debt["blocked"]) == (1, f"port {port.id}", True)
-    assert f"Still owed: port {port.id}" in result.err
+    assert f"Clean-up has not finished: port {port.id}" in result.err
     assert portctl("list", "-f", "json").json[0]["debts"] == [debt]
     assert portctl("recover", "-f", "json").json["owed"] == 1
 

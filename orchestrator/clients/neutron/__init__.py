@@ -1,4 +1,4 @@
-"""Neutron. Nothing outside this package imports neutronclient."""
+"""The gateway to Neutron. Nothing outside this package imports neutronclient."""
 
 from orchestrator.clients.neutron.gateway import Neutron
 from orchestrator.clients.neutron.restarts import Restarts

@@ -1,4 +1,4 @@
-"""`flows.gateways.Network`: ports and bindings, on top of the topology's reads."""
+"""Implements `flows.gateways.Network`. It adds ports and bindings to what `Topology` reads."""
 
 import logging
 from collections.abc import Collection
@@ -40,7 +40,7 @@ class Neutron(Topology):
         return {port.id: port for port in self.find_ports({"id": list(ids)})}
 
     def ports_of(self, device_id: str) -> list[Port]:
-        # MySQL compares without regard to case.
+        # Neutron's filter ignores case on MySQL, so compare again.
         return [
             port
             for port in self.find_ports({"device_id": device_id})
@@ -71,7 +71,7 @@ class Neutron(Topology):
             )
 
         reply = put(self._user_token, 401, 403) if as_user and self._user_token else None
-        if reply and reply.ok:  # The user is not shown the binding.
+        if reply and reply.ok:  # The reply to a user has no binding, so read the port again.
             if (found := self.ports([port.id]).get(port.id)) is None:
                 raise refusals.gone(reply, port.id)
             return found
@@ -80,8 +80,8 @@ class Neutron(Topology):
         if reply is None or reply.status in (401, 404):
             if as_user:
                 LOG.warning(
-                    "Updating port %s as the service, for want of a valid token of the "
-                    "user's. External DNS may not follow.",
+                    "Updating port %s as the service, because there is no valid token for the "
+                    "user. External DNS may not be updated; check the port's DNS records.",
                     port.id,
                 )
             reply = put(None)
@@ -114,10 +114,11 @@ class Neutron(Topology):
         if reply.kind == "PortBindingAlreadyExists":
             raise refusals.changed(reply, port.id)
         if reply.status == 500 and reply.kind != "PortBindingError" and not self.ports([port.id]):
-            raise refusals.gone(reply, port.id)  # Neutron trips over a missing port.
+            raise refusals.gone(reply, port.id)  # Neutron answers 500 for a missing port.
         _require_bound(reply, port.id)
         made = parse.binding(reply["binding"])
-        if made.vif_type in ("unbound", "binding_failed"):  # An active one stays, and gives a 201.
+        # If the new binding is the active one, Neutron keeps it and answers 201 even if it failed.
+        if made.vif_type in ("unbound", "binding_failed"):
             raise reply.error(Code.BINDING_FAILED, f"Port {port.id} could not be bound.")
         return made
 
@@ -146,7 +147,7 @@ def _require_bound(reply: Reply, port_id: str) -> None:
     if reply.kind == "PortNotFound":
         raise refusals.gone(reply, port_id)
     if reply.status == 400 and "only valid on compute" in reply.words:
-        raise refusals.changed(reply, port_id)  # Its owner is no longer a compute.
+        raise refusals.changed(reply, port_id)  # Its device_owner is no longer compute:*.
     if reply.kind == "PortBindingError":
         raise reply.error(Code.BINDING_FAILED, f"Port {port_id} could not be bound.")
     if not reply.ok:

@@ -1,4 +1,4 @@
-"""Between Neutron's JSON and the facts of `flows`. Each `*_FIELDS` is what a parser reads."""
+"""Convert between Neutron's JSON and `flows.facts`. Each `*_FIELDS` lists what a parser reads."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -112,7 +112,7 @@ def port(body: Json) -> Port:
 def resource_request(port_id: str, body: Json) -> ResourceRequest:
     # Without the port-resource-request-groups extension the request is a single, unnamed group.
     groups = [{"id": port_id, **body}] if "resources" in body else body.get("request_groups", ())
-    return _claimable(
+    return _without_zero_amounts(
         (
             RequestGroup(
                 id=group["id"],
@@ -125,8 +125,10 @@ def resource_request(port_id: str, body: Json) -> ResourceRequest:
     )
 
 
-def _claimable(groups: Iterable[RequestGroup], same_subtree: Iterable[str]) -> ResourceRequest:
-    """Neutron allows a guarantee of 0, which Placement would refuse as an amount."""
+def _without_zero_amounts(
+    groups: Iterable[RequestGroup], same_subtree: Iterable[str]
+) -> ResourceRequest:
+    """Leave out amounts of 0. Neutron allows such a guarantee, but Placement refuses it."""
     kept = {
         group.id: replace(group, resources=amounts)
         for group in groups
@@ -138,7 +140,7 @@ def _claimable(groups: Iterable[RequestGroup], same_subtree: Iterable[str]) -> R
 
 
 def policy_request(rules: list[Json], physical_network: str | None) -> ResourceRequest:
-    """What Neutron makes of a QoS policy's rules for a normal port."""
+    """The resource request that Neutron would give a normal port with these QoS rules."""
     normal = "CUSTOM_VNIC_TYPE_NORMAL"
     reach = physnet_trait(physical_network) if physical_network else TUNNEL_TRAIT
     bandwidth = {
@@ -155,7 +157,7 @@ def policy_request(rules: list[Json], physical_network: str | None) -> ResourceR
         RequestGroup(id="bandwidth", resources=bandwidth, required=(reach, normal)),
         RequestGroup(id="packet-rate", resources=packets, required=(normal,)),
     )
-    return _claimable(groups, (group.id for group in groups))
+    return _without_zero_amounts(groups, (group.id for group in groups))
 
 
 def subnet(body: Json, dhcp_servers: Mapping[str, str]) -> Subnet:
@@ -238,7 +240,7 @@ def mapped_networks(agent: Json) -> frozenset[str] | None:
 
 
 def free_addresses(body: Json) -> int:
-    """Of one entry of `subnet_ip_availability`."""
+    """Count the free addresses in one entry of `subnet_ip_availability`."""
     if details := body.get("ip_availability_details"):
         free = details["total_ips_in_allocation_pool"] - details["used_ips_in_allocation_pool"]
     else:  # Older releases count addresses outside the pools as used.

@@ -1,4 +1,4 @@
-"""What Neutron's refusals of a port write mean, in words that name no host or segment."""
+"""Translate Neutron's errors for port writes. Tenants see these, so name no host or segment."""
 
 from flows.errors import Code, PortError
 from flows.facts import NewPort, Port, PortChange

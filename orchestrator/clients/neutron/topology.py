@@ -1,4 +1,4 @@
-"""Networks, sharing and hosts: the reads, most of them cached."""
+"""Read networks, their sharing, and the hosts that reach them. Most results are cached."""
 
 import operator
 from collections import defaultdict
@@ -15,7 +15,7 @@ from orchestrator.clients.neutron.transport import NeutronTransport
 from orchestrator.pace import RealPace
 
 MANY_HOSTS = 200
-"""Beyond this, one list of every agent is cheaper than batches."""
+"""For more hosts than this, listing all agents once is cheaper than asking in batches."""
 
 
 class Caches:
@@ -45,15 +45,15 @@ class Topology:
         return self._caches.networks.get_many(ids, self._read_networks, fresh=fresh)
 
     def _read_networks(self, ids: list[str]) -> dict[str, Net]:
-        # The network's revision cannot vouch for its subnets: new DNS servers do not raise it.
+        # Always read the subnets: new DNS servers do not change the network's revision.
         listed = self.transport.list
-        networks, subnets = _together(
+        networks, subnets = _in_parallel(
             partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),
             partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}),
         )
         routed = [each["network_id"] for each in subnets if each.get("segment_id")]
         served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
-        segments, dhcp_ports = _together(
+        segments, dhcp_ports = _in_parallel(
             partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
             partial(
                 listed,
@@ -75,7 +75,7 @@ class Topology:
 
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
         filters = {"project_id": project_id} | ({"admin_state_up": "True"} if enabled_only else {})
-        own, grants = _together(
+        own, grants = _in_parallel(
             partial(self.transport.list, "/networks", ("id",), filters),
             partial(self._grants, "network", [project_id, "*"], None),
         )
@@ -128,7 +128,7 @@ class Topology:
         }
 
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
-        # Never cached: a bind names its subnet by this count, and a failed bind spends the host.
+        # Never cached: a bind picks its subnet by this count, and a failed bind loses that host.
         found = self.transport.list(
             "/network-ip-availabilities", filters={"network_id": list(network_ids)}
         )
@@ -185,7 +185,7 @@ class Topology:
         return segments[0]["provider:physical_network"] if segments else network.physical_network
 
 
-def _together(*reads: Callable[[], list[Json]]) -> list[list[Json]]:
+def _in_parallel(*reads: Callable[[], list[Json]]) -> list[list[Json]]:
     return RealPace().map(operator.call, reads)
 
 
@@ -197,7 +197,7 @@ def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:
 
 
 def _dhcp_servers(ports: list[Json]) -> dict[str, str]:
-    """By subnet: an agent's address, or else that of OVN's metadata port."""
+    """Map each subnet to its DHCP agent's address, or else to that of OVN's metadata port."""
     agents = [port for port in ports if port["device_owner"] == "network:dhcp"]
     ovn = [port for port in ports if port["device_id"].startswith("ovnmeta")]
     return {

@@ -1,4 +1,4 @@
-"""Calls and lists, over neutronclient's HTTP client.
+"""Make calls to Neutron and read its lists, through neutronclient's HTTP client.
 
 Its `v2_0.Client` is not used: that one drops the type of an error, treats an empty filter as no
 filter, and logs a deprecation warning.
@@ -27,8 +27,8 @@ from orchestrator.clients.http import (
 )
 from orchestrator.clients.neutron import restarts
 
-MAX_REWINDS = 5
-"""How often one list may come back to the same marker."""
+MAX_MARKER_REPEATS = 5
+"""How often one list may return to the same page marker before we give up."""
 
 
 class NeutronTransport(Transport):
@@ -36,10 +36,10 @@ class NeutronTransport(Transport):
     version_path = "/v2.0"
 
     def __init__(
-        self, endpoint: Endpoint, signs: restarts.Restarts, request_id: str | None = None
+        self, endpoint: Endpoint, restart_signs: restarts.Restarts, request_id: str | None = None
     ) -> None:
         super().__init__(endpoint, request_id)
-        self._restarts = signs
+        self._restarts = restart_signs
 
     def list(
         self,
@@ -51,7 +51,7 @@ class NeutronTransport(Transport):
     ) -> list[Json]:
         """Every page of a collection, in as many batches as its longest filter needs.
 
-        A filter with no value that could match gives nothing. `key` is the collection's name in
+        If a filter has no valid value, the result is empty. `key` is the collection's name in
         the reply, if the path does not end with it.
         """
         query = {name: _values(value) for name, value in (filters or {}).items()}
@@ -66,29 +66,29 @@ class NeutronTransport(Transport):
             raise reply.error(Code.UNSUPPORTED, f"Neutron lacks the API extension for {path}.")
         if not reply.ok:
             raise reply.refusal()
-        if not (place := _following(reply, key)):
+        if not (page := _next_page(reply, key)):
             return list(reply[key])
         found = _by_id(reply[key])
         asked: Counter[str] = Counter()
-        while place:
-            marker = place["marker"]
+        while page:
+            marker = page["marker"]
             asked[marker] += 1
-            if asked[marker] > MAX_REWINDS:
+            if asked[marker] > MAX_MARKER_REPEATS:
                 raise PortError(Code.UNAVAILABLE, "Neutron sent a list that does not end.", path)
-            reply = self.call("GET", path, query={**query, **place}, expect=(404,))
+            reply = self.call("GET", path, query={**query, **page}, expect=(404,))
             if not reply.ok:
-                # The marker has been deleted: go on from the item before it.
+                # The marker's item was deleted, so continue from the item before it.
                 found.pop(marker, None)
-                place = {**place, "marker": next(reversed(found), "")}
+                page = {**page, "marker": next(reversed(found), "")}
                 continue
             # Other collections answer a deleted marker with their first page.
             found |= _by_id(reply[key])
-            place = _following(reply, key)
-            if reply[key] and place.get("marker") == marker:
+            page = _next_page(reply, key)
+            if reply[key] and page.get("marker") == marker:
                 break  # OVN puts all of its agents on every page.
         return found.values()
 
-    def _foreign(self, reply: Reply) -> bool:
+    def _is_from_proxy(self, reply: Reply) -> bool:
         return not reply.kind
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
@@ -113,8 +113,8 @@ class NeutronTransport(Transport):
         return tenacity.Retrying(retry=should_repeat, wait=wait)(send)
 
 
-def _following(reply: Reply, key: str) -> dict[str, str]:
-    """Only the place is taken from the link: behind a proxy its host can be wrong."""
+def _next_page(reply: Reply, key: str) -> dict[str, str]:
+    """Take only the marker and limit from the next link. Behind a proxy, its host may be wrong."""
     for link in reply.body.get(f"{key}_links", ()):
         if link["rel"] == "next":
             query = dict(parse_qsl(urlsplit(link["href"]).query))
@@ -124,7 +124,8 @@ def _following(reply: Reply, key: str) -> dict[str, str]:
 
 
 def _by_id(items: list[Json]) -> dict[str, Json]:
-    return {each.get("id") or each["network_id"]: each for each in items}  # IP availabilities.
+    # An IP availability has no ID, only that of its network.
+    return {each.get("id") or each["network_id"]: each for each in items}
 
 
 def _values(value: str | Collection[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Placement."""
+"""The gateway to Placement."""
 
 from orchestrator.clients.placement.gateway import Caches, Placement
 from orchestrator.clients.placement.transport import PlacementTransport

@@ -1,4 +1,4 @@
-"""The allocation candidates query, and its reply. No I/O."""
+"""Build the query for allocation candidates, and read its reply. This module does no I/O."""
 
 from collections.abc import Collection, Sequence
 
@@ -16,7 +16,7 @@ def query(
     in_tree: str | None,
     unknown_traits: Collection[str] = (),
 ) -> Query:
-    """Groups are numbered, since their ids need not be valid suffixes."""
+    """Groups get numbers as suffixes, because their IDs may not be valid suffixes."""
     suffixes = {group.id: f"_{index}" for index, group in enumerate(constraints.groups)}
     subtrees = [
         [suffixes[each] for each in ids if each in suffixes] for ids in constraints.same_subtree
@@ -51,7 +51,7 @@ def _amounts(resources: Resources) -> str:
 
 
 def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
-    """For each host's provider, its least used allocation request, with how used that is."""
+    """Map each host's root provider to the load and the request of its least loaded candidate."""
     summaries = body["provider_summaries"]
     best: dict[str, tuple[tuple[float, float], Json]] = {}
     for request in body["allocation_requests"]:
@@ -64,7 +64,7 @@ def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
         )[1]
         loads = {
             provider: sum(
-                _share(summaries[provider]["resources"][name]) for name in held["resources"]
+                _used_fraction(summaries[provider]["resources"][name]) for name in held["resources"]
             )
             for provider, held in request["allocations"].items()
         }
@@ -74,7 +74,7 @@ def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
     return best
 
 
-def _share(inventory: Json) -> float:
+def _used_fraction(inventory: Json) -> float:
     return float(inventory["used"] / (inventory["capacity"] or 1))
 
 

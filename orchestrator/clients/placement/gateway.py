@@ -1,4 +1,4 @@
-"""`flows.gateways.Placement`."""
+"""Implements `flows.gateways.Placement`."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from orchestrator.clients.placement import candidates
 from orchestrator.clients.placement.transport import UNTYPED, PlacementTransport
 
 AGGREGATES_PER_CALL = 180
-WAYS_PER_HOST = 8
+CANDIDATES_PER_HOST = 8
 """A guess at how many candidates one host gives when there are request groups."""
 
 
@@ -67,7 +67,7 @@ class Placement:
     ) -> list[Candidate]:
         if not all(constraints.member_of):
             return []
-        # Lists of aggregates that do not fit in the URI are applied here instead.
+        # If a list of aggregates does not fit in the URI, we filter the reply by it ourselves.
         member_of = sorted(dict.fromkeys(constraints.member_of), key=len)
         allowed: set[str] | None = None
         while (
@@ -79,20 +79,20 @@ class Placement:
             allowed = members if allowed is None else allowed & members
         ask = limit if allowed is None else None
         if ask and constraints.groups:
-            ask *= WAYS_PER_HOST
+            ask *= CANDIDATES_PER_HOST
         while True:
-            body = self._ask(resources, constraints, member_of, in_tree, ask)
+            body = self._get_candidates(resources, constraints, member_of, in_tree, ask)
             best = candidates.best_by_root(body)
             if not (ask and limit and len(best) < limit <= ask <= len(body["allocation_requests"])):
                 break
-            ask *= WAYS_PER_HOST
+            ask *= CANDIDATES_PER_HOST
         names = self._caches.names.get_many(
             (root for root in best if allowed is None or root in allowed), self._read_names
         )
         ranked = sorted(names, key=lambda root: (best[root][0], names[root]))[:limit]
         return [candidates.candidate(names[root], best[root][1], constraints) for root in ranked]
 
-    def _ask(
+    def _get_candidates(
         self,
         resources: Resources,
         constraints: Constraints,
@@ -150,7 +150,7 @@ class Placement:
         for each in allocations:
             if each.providers or each.generation is not None:
                 writes.append(each)
-            # Writing nothing for a new consumer would leave one whose generation cannot be read.
+            # An empty write would create a consumer whose generation can never be read.
             elif self.allocation(each.consumer).generation is not None:
                 raise PortError(Code.CONCURRENT_UPDATE, _CHANGED, each.consumer)
         if not writes:
@@ -173,9 +173,9 @@ class Placement:
             method, where, body=body, headers=None if typed else UNTYPED, expect=(400, 409)
         )
         if "expected 0 but got None" in reply.words:
-            adopted = [self._adopted(each) for each in allocations]
-            if adopted != list(allocations):
-                self._write(adopted, typed)
+            corrected = [self._with_leftover_generation(each) for each in allocations]
+            if corrected != list(allocations):
+                self._write(corrected, typed)
                 return
         if reply.kind == "placement.concurrent_update":
             raise reply.error(Code.CONCURRENT_UPDATE, _CHANGED)
@@ -184,22 +184,23 @@ class Placement:
         if not reply.ok:
             raise reply.refusal()
 
-    def _adopted(self, allocation: Allocation) -> Allocation:
-        """With generation 0, if a refused claim has left its consumer behind, holding nothing.
+    def _with_leftover_generation(self, allocation: Allocation) -> Allocation:
+        """Return the allocation with generation 0, if Placement has an empty consumer for it.
 
-        No read shows such a consumer, and it would refuse every write that takes it to be new.
+        A refused claim can leave such a consumer behind. No read shows it, but Placement refuses
+        every write that treats the consumer as new.
         """
         if allocation.generation is not None:
             return allocation
-        ghost = replace(allocation, generation=0)
+        leftover = replace(allocation, generation=0)
         reply = self.transport.call(
             "PUT",
-            path("allocations", ghost.consumer),
-            body=_body(replace(ghost, providers={}), typed=False),
+            path("allocations", leftover.consumer),
+            body=_body(replace(leftover, providers={}), typed=False),
             headers=UNTYPED,
             expect=(409,),
         )
-        return ghost if reply.ok else allocation
+        return leftover if reply.ok else allocation
 
 
 _CHANGED = "The server's allocation was changed by someone else."

@@ -13,11 +13,11 @@ class PlacementTransport(Transport):
     def providers(self, query: Query | None = None) -> list[Json]:
         return list(self.call("GET", "/resource_providers", query=query)["resource_providers"])
 
-    def _foreign(self, reply: Reply) -> bool:
+    def _is_from_proxy(self, reply: Reply) -> bool:
         return not reply.kind
 
-    def _explain(self, body: Json) -> tuple[str, str]:
+    def _parse_error(self, body: Json) -> tuple[str, str]:
         errors = body.get("errors")
         if errors and isinstance(errors, list) and isinstance(errors[0], dict):
             return str(errors[0].get("code", "")), str(errors[0].get("detail", ""))
-        return super()._explain(body)
+        return super()._parse_error(body)

@@ -1,5 +1,6 @@
 """All undoing: change the record, write down what must follow, then do as much as can be done."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from flows import allotments, claims, wiring
@@ -31,7 +32,7 @@ def release(job: Job, failure: Fault | None = None) -> None:
     if record.state is State.COMMITTED:  # A guest has had these addresses and names.
         ports = tuple(replace(entry, pinned=True, named=False) for entry in ports)
     released = replace(
-        record,
+        record.confirmed(job.standing.epoch),
         state=State.RELEASED,
         ports=(),
         placed=None,
@@ -46,7 +47,8 @@ def release(job: Job, failure: Fault | None = None) -> None:
 
 def release_on_request(job: Job) -> None:
     """As `release`. Asking again is also a reason to try the older debts again now."""
-    release(job)
+    if job.record.caller == job.caller:  # Only it may take the notice of a lapsed hold.
+        release(job)
     if any(not debt.paid and debt.since < job.began for debt in job.record.debts):
         pay(job, everything=True)
 
@@ -62,7 +64,9 @@ def our_consumers(record: Record) -> tuple[str, ...]:
 def pay(job: Job, *, everything: bool = False) -> None:
     """Try the debts that are due. What fails stays, to be tried again later."""
     now = job.pace.now()
-    due = [debt for debt in job.record.debts if everything or debt.due <= now]
+    due = [
+        debt for debt in job.record.debts if (everything or debt.due <= now) and not debt.undecided
+    ]
     if not due:
         return
     outcomes = job.each(lambda debt: job.briefly(_pay, job, debt), due)
@@ -76,6 +80,35 @@ def pay(job: Job, *, everything: bool = False) -> None:
     restored = (outcome for outcome in outcomes if isinstance(outcome, PortRecord))
     placed = next((each for each in outcomes if isinstance(each, Candidate)), job.record.placed)
     job.keep(replace(job.record.with_ports(*restored), placed=placed, debts=tuple(debts.values())))
+
+
+def set_aside(job: Job, risky: Sequence[Debt], cause: str) -> None:
+    """Stop watching for these, and pay the rest of them only when the record is confirmed."""
+    due = job.pace.now() + BLOCKED_INTERVAL
+    left = tuple(
+        replace(debt, undecided=True, blocked=True, cause=cause, due=due)
+        if debt in risky
+        else replace(debt, undecided=False)
+        for debt in job.record.debts
+        if not (debt in risky and debt.paid)
+    )
+    job.ledger.keep(replace(job.record, debts=left))
+
+
+def postpone(job: Job, error: PortError, seconds: float) -> None:
+    """Leave the hold and every debt as they are, and look at them again a little later."""
+    record, later = job.record, job.pace.now() + seconds
+    cause = f"{error.code.value}: {error.message}"
+    job.ledger.keep(
+        replace(
+            record,
+            hold_until=record.hold_until and max(record.hold_until, later),
+            debts=tuple(
+                replace(debt, due=later, cause=cause) if debt.due < later else debt
+                for debt in record.debts
+            ),
+        )
+    )
 
 
 def _pay(job: Job, debt: Debt) -> PortRecord | Candidate | None:

@@ -8,9 +8,11 @@ from taskflow.exceptions import WrappedFailure
 from taskflow.flow import Flow
 from taskflow.persistence.models import FlowDetail
 
-from flows import debts
+from flows import debts, evidence
 from flows.errors import Code, LeaseLost, PortError
 from flows.job import Job
+from flows.model import Request
+from flows.record import Record
 from flows.tasks.base import failed
 
 GRAPH_VERSION = 1
@@ -37,12 +39,14 @@ def execute(flow: Flow) -> None:
     SerialActionEngine(flow, details, _NoBackend(), {"gather_statistics": False}).run()
 
 
-def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
+def run(job: Job, build: Callable[[Job], Flow], request: Request | None = None) -> PortError | None:
     """Run the graph to its end, forward or back. Returns its error; raises `LeaseLost`."""
     found = job.found
     try:
-        if found and found.live and found.caller != job.caller:
+        if found and found.caller != job.caller and _is_taken(found, job.kind):
             raise PortError(Code.WRONG_CALLER, f"Server {job.server} belongs to {found.caller}.")
+        if not evidence.examine(job, request):
+            return None
         if found and job.continuing and found.failure and job.renews_hold:
             debts.pay(job)
             raise PortError.from_fault(found.failure)
@@ -56,5 +60,11 @@ def run(job: Job, build: Callable[[Job], Flow]) -> PortError | None:
         )
         if job.error is None or in_revert:
             failed(job, raised)
-    debts.watch(job)
+    if job.sign or not job.unattended:
+        debts.watch(job)
     return job.error
+
+
+def _is_taken(record: Record, kind: str) -> bool:
+    """Another caller may have a released server's debts paid, but must leave Nova's notice."""
+    return record.live or (record.is_novas and record.unreported and kind != "release")

@@ -137,6 +137,13 @@ class Code(StrEnum):
     UNSUPPORTED = "UNSUPPORTED", 501, Action.GIVE_UP, "This cloud lacks what the request needs."
     CANCELLED = "CANCELLED", 409, Action.GIVE_UP, "A release or an operator stopped the operation."
     HOLD_EXPIRED = "HOLD_EXPIRED", 410, Action.GIVE_UP, "The caller did not commit in time."
+    UNDECIDED = (
+        "UNDECIDED",
+        409,
+        Action.GIVE_UP,
+        "The ledger may be out of date, and a guest may use the ports.",
+    )
+    CLEANUP_PAUSED = "CLEANUP_PAUSED", 409, Action.GIVE_UP, "Background clean-up is paused."
     DEADLINE_EXCEEDED = "DEADLINE_EXCEEDED", 504, Action.GIVE_UP, "The call's deadline passed."
     CREDENTIALS_REFUSED = (
         "CREDENTIALS_REFUSED",

@@ -147,6 +147,11 @@ class Port:
     def needs_pci(self) -> bool:
         return self.vnic_type in PCI_VNIC_TYPES
 
+    @property
+    def bound_by_ironic(self) -> bool:
+        """Ironic binds it to its own node, which is not the host that Nova names."""
+        return self.vnic_type in ("baremetal", "smart-nic")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Interface:

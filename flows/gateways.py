@@ -22,8 +22,8 @@ from flows.facts import (
     ResourceRequest,
     Resources,
 )
-from flows.model import Candidate, Constraints, Request, Stage, Step
-from flows.record import Record
+from flows.model import Candidate, Constraints, Request, Sign, Stage, Step
+from flows.record import Record, Standing
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -198,6 +198,20 @@ class Ledger(Protocol):
 
     @property
     def cancelled(self) -> bool: ...
+
+    @property
+    def standing(self) -> Standing | None:
+        """None if the work stores nothing."""
+
+    @property
+    def began_in_this_epoch(self) -> bool:
+        """If not, the operation may have ended long ago, in commits that the ledger has lost."""
+
+    def cancel(self) -> None:
+        """Make the operation revert."""
+
+    def permit(self, sign: Sign) -> None:
+        """Count this clean-up against the brake. Raises CLEANUP_PAUSED."""
 
     def check(self) -> None:
         """Raise `LeaseLost` if the lease has run out."""

@@ -54,6 +54,7 @@ def describe(
             if not debt.paid
         ),
         failure=None if record.live else record.failure,
+        undecided=record.undecided,
     )
 
 

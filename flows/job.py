@@ -9,8 +9,8 @@ import tenacity
 from flows.errors import Code, PortError
 from flows.facts import Net
 from flows.gateways import Ledger, Network, NovaNetwork, Pace, Placement, Site
-from flows.model import Constraints, Step
-from flows.record import PortRecord, Record
+from flows.model import Constraints, Sign, Step
+from flows.record import PortRecord, Record, Standing, hold_seconds
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,11 +45,14 @@ class Job:
     settings: Settings = Settings()
     nova_network: NovaNetwork | None = None  # Only with that backend.
     doubt: bool = False  # A write of this operation may yet arrive.
-    renews_hold: bool = True
+    kind: str = ""  # Of the operation.
+    unattended: bool = False  # No caller waits for it, so it writes only with a `sign`.
     on_compute: bool = False  # No durable ledger, so ports get their device_id at once.
     only_added: bool = False  # Work on the ports that this operation added, and no others.
 
     # What the run has learnt.
+    sign: Sign | None = None
+    lapsed: bool = False  # The hold has lapsed, and the evidence allows it to end.
     error: PortError | None = None
     networks: dict[str, Net] = field(default_factory=dict)
     free: dict[str, int] | None = None
@@ -62,6 +65,26 @@ class Job:
         self.continuing = self.found is not None and self.found.written_by == self.id
         self.wrote = self.continuing
         self.began = self.pace.now()
+        found, standing = self.found, self.ledger.standing
+        self.trusts_record = not (found and standing) or (
+            found.epoch == standing.epoch and not found.undecided
+        )
+
+    @property
+    def standing(self) -> Standing:
+        return self.ledger.standing or Standing(epoch=0, serving_since=0, paused=False)
+
+    @property
+    def renews_hold(self) -> bool:
+        return self.kind not in ("settle", "question")
+
+    @property
+    def hold_seconds(self) -> float:
+        return hold_seconds(self.caller, self.settings.hold_seconds)
+
+    def confirm(self) -> None:
+        """Note that the record is up to date."""
+        self.ledger.keep(self.record.confirmed(self.standing.epoch))
 
     @property
     def record(self) -> Record:
@@ -87,10 +110,10 @@ class Job:
 
     def _stamped(self, record: Record) -> Record:
         hold_until = record.hold_until
-        if not (record.held or record.unreported):
+        if not (record.unreported or (record.held and not record.undecided)):
             hold_until = None
         elif self.renews_hold:
-            hold_until = self.pace.now() + self.settings.hold_seconds
+            hold_until = self.pace.now() + self.hold_seconds
         return replace(record, written_by=self.id, hold_until=hold_until)
 
     def note(self, name: str, **fields: Any) -> None:
@@ -109,6 +132,8 @@ class Job:
     def write(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Send one write, under the lease, and remember if its fate is unknown."""
         self.ledger.check()
+        if self.unattended and self.sign is None:
+            raise RuntimeError("Background work tried to write without evidence.")
         try:
             return call(*args, **kwargs)
         except PortError as error:

@@ -33,6 +33,19 @@ class State(StrEnum):
     RELEASED = "released"
 
 
+class Sign(StrEnum):
+    """Evidence that no guest uses what clean-up is about to take. `evidence.py` has the rule."""
+
+    DELETED = "deleted"  # The caller has a deleted row for the server.
+    RELEASED = "released"  # The caller itself asked for it.
+    NEVER_RAN = "never-ran"  # The caller has given up a build that started no guest.
+    STOPPED = "stopped"  # We stop the build first, by compare-and-swap.
+    ELSEWHERE = "elsewhere"  # The caller shows the server on another host, or without the thing.
+    UNUSED = "unused"  # Neutron and Placement show that no guest can exist.
+    LAPSED = "lapsed"  # The caller fell silent while a worker was serving.
+    OPERATOR = "operator"  # An operator has named this very thing.
+
+
 class MoveKind(StrEnum):
     COLD = "cold"
     LIVE = "live"
@@ -138,6 +151,7 @@ class HandOff:
     debts: tuple[Owed, ...] = ()
     caller: str = ""
     failure: Fault | None = None  # Why it was released, if the caller did not ask for that.
+    undecided: str = ""  # Why clean-up keeps its ports: it cannot tell whether a guest uses them.
 
     @property
     def server(self) -> str:
@@ -163,6 +177,7 @@ class Sighting:
     host: str | None
     ports: dict[str, bool]  # In order, each with whether it goes with the server.
     move_id: str | None = None  # The move that has ended, if one has.
+    project_id: str | None = None  # Ports of other projects are never the server's.
 
 
 @dataclass(frozen=True, kw_only=True)

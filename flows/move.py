@@ -14,7 +14,7 @@ from flows.allocate import try_hosts
 from flows.job import Job
 from flows.model import Candidate, MoveKind, MoveRequest, Sighting
 from flows.release import settle
-from flows.tasks.following import Follow
+from flows.tasks.following import Adopt, Follow, Question
 from flows.tasks.hosts import Constrain, ListHosts
 from flows.tasks.moves import AbortMove, CutOver, OpenMove, ResumeMove
 
@@ -53,3 +53,12 @@ def move(job: Job, request: MoveRequest, finish: bool = True) -> Flow:
 def follow(job: Job, sighting: Sighting) -> Flow:
     """For a caller that attaches, detaches and cuts over by itself, as Nova does."""
     return Flow("follow").add(Follow(job, sighting))
+
+
+def adopt(job: Job, sighting: Sighting | None) -> Flow:
+    """For a server that turns out to be building or running, whatever the ledger says."""
+    return Flow("adopt").add(Adopt(job, sighting))
+
+
+def question(job: Job, reason: str) -> Flow:
+    return Flow("question").add(Question(job, reason))

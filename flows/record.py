@@ -12,6 +12,24 @@ from flows.errors import Code, Fault, PortError
 from flows.facts import FixedIp, FloatingIp, Interface, Port, Resources
 from flows.model import NOVA, Candidate, MoveKind, Request, Stage, State
 
+NOVAS_SHORTEST_HOLD = 20.0  # Four of its conductors' renewals.
+
+
+def hold_seconds(caller: str, configured: float) -> float:
+    return max(configured, NOVAS_SHORTEST_HOLD) if caller == NOVA else configured
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """How far the ledger can be trusted.
+
+    Within one epoch a worker was always serving, and the ledger lost no commit.
+    """
+
+    epoch: int
+    serving_since: float
+    paused: bool  # Background clean-up is.
+
 
 @dataclass(frozen=True, kw_only=True)
 class PortRecord:
@@ -25,6 +43,7 @@ class PortRecord:
     named: bool = False  # Its dns_name is not ours to clear.
     touched: bool = False  # A write that gives it to the server may have been sent.
     bare: bool = False  # It began an unshelve with no address, so a failed one leaves it none.
+    guessed: bool = False  # Its caller has not yet said whose it is.
     added_by: str = ""  # The operation.
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()
@@ -39,6 +58,11 @@ class PortRecord:
     @property
     def label(self) -> str:
         return f"port {self.seen.id}" if self.seen else f"the port with MAC {self.mac_address}"
+
+    def describes(self, port: Port) -> bool:
+        if self.seen:
+            return self.seen.id == port.id
+        return (self.network_id, self.mac_address) == (port.network_id, port.mac_address)
 
     @property
     def port(self) -> Port:
@@ -56,6 +80,7 @@ class Move:
     target: Candidate | None = None
     failed_hosts: tuple[str, ...] = ()
     bound: bool = False
+    opened_at: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +109,7 @@ class Debt:
     blocked: bool = False
     cause: str = ""
     watch_until: float = 0.0
+    undecided: bool = False  # It is not paid, because that could harm a guest.
 
     @property
     def key(self) -> str:
@@ -117,6 +143,9 @@ class Record:
     written_by: str = ""  # The operation.
     failure: Fault | None = None  # That operation has failed, and only has to pay its debts.
     unreported: bool = False  # The caller may still be waiting to build this server.
+    was_committed: bool = False  # Before the bind that holds it now.
+    epoch: int = 0  # The last in which it was known to be up to date: see `Standing`.
+    undecided: str = ""  # Why clean-up keeps it.
 
     @property
     def server(self) -> str:
@@ -208,6 +237,11 @@ class Record:
         if self.move and self.move.target:
             return {self.consumer: self.move.target.allocations, self.move.id: source}
         return {self.consumer: source}
+
+    def confirmed(self, epoch: int) -> Self:
+        """The record, now known to be up to date."""
+        debts = tuple(replace(debt, undecided=False) for debt in self.debts)
+        return replace(self, epoch=epoch, undecided="", debts=debts)
 
     def at_rest(self) -> Self:
         """The record, for work that cannot be done during a move."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from flows.model import Step
+from flows.model import Sign, Step
 from flows.record import Record
 
 
@@ -11,6 +11,14 @@ class ScratchLedger:
     record: Record | None = None
     steps: list[Step] = field(default_factory=list)
     cancelled: bool = False
+    standing: None = None
+    began_in_this_epoch: bool = True
+
+    def cancel(self) -> None:
+        self.cancelled = True
+
+    def permit(self, sign: Sign) -> None:
+        """A caller waits for such work, so the brake does not apply."""
 
     def check(self) -> None:
         """There is no lease to lose."""

@@ -192,5 +192,6 @@ def sighting(value: Sighting) -> Sighting:
     return replace(
         value,
         host=None if value.host is None else text("host", value.host),
+        project_id=value.project_id and _keystone_id("project", value.project_id),
         ports={resource_id("port", port): owned for port, owned in value.ports.items()},
     )

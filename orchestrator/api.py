@@ -24,6 +24,7 @@ from flows.model import (
     Request,
     Rights,
     Sighting,
+    Sign,
     Stage,
     State,
     Step,
@@ -31,12 +32,12 @@ from flows.model import (
 from orchestrator.conductor.calls import DryRun, GateStatus, Holdback, Recovered
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc.client import Client
-from orchestrator.store.rows import Operation, Outcome, PortUse, Review
+from orchestrator.store.rows import CleanupStatus, Operation, Outcome, PortUse, Review
 
 __all__ = [
-    "Action", "Candidate", "Client", "Code", "Constraints", "DryRun", "Fault", "FixedIp",
-    "FloatingIp", "GateStatus", "HandOff", "HandedPort", "Holdback", "MoveKind", "MoveRequest",
-    "Net", "Nic", "Operation", "Outcome", "Owed", "Port", "PortError", "PortUse", "Recovered",
-    "Request", "RequestGroup", "ResourceRequest", "Review", "Rights", "Route", "Segment",
-    "SegmentCapacity", "Sighting", "Stage", "State", "Step", "Subnet",
+    "Action", "Candidate", "CleanupStatus", "Client", "Code", "Constraints", "DryRun", "Fault",
+    "FixedIp", "FloatingIp", "GateStatus", "HandOff", "HandedPort", "Holdback", "MoveKind",
+    "MoveRequest", "Net", "Nic", "Operation", "Outcome", "Owed", "Port", "PortError", "PortUse",
+    "Recovered", "Request", "RequestGroup", "ResourceRequest", "Review", "Rights", "Route",
+    "Segment", "SegmentCapacity", "Sighting", "Sign", "Stage", "State", "Step", "Subnet",
 ]  # fmt: skip

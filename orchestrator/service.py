@@ -17,6 +17,7 @@ from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.loading import Configuration
+from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.rpc.server import get_server
 from orchestrator.store.database import Database
@@ -24,6 +25,7 @@ from orchestrator.store.database import Database
 LOG = log.getLogger(__name__)
 
 SPARE_THREADS = 32  # Beyond the operations' own, so that queries and refusals never queue.
+PING_SECONDS = 3.0
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
@@ -59,7 +61,7 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
         )
         server = get_server(transport, endpoint, socket.gethostname())
         with _observed(conf, worker):
-            worker.start()
+            worker.start(ping=Client.over(transport, "port-conductor", timeout=PING_SECONDS).ping)
             server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
             try:
                 yield worker

@@ -1,106 +1,36 @@
-"""After commit the caller and Neutron are the truth. These bring the record into line."""
+"""Read a running server afresh, and follow what its caller has changed by itself."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from flows import claims, debts, markers, wiring
+from flows import adoption, claims, debts, evidence, wiring
 from flows.errors import Code, PortError
-from flows.facts import Port
 from flows.job import Job
-from flows.model import NOVA, Candidate, Request, Sighting, State
+from flows.model import Candidate, Sighting, State
 from flows.record import PortRecord, Record
 from flows.tasks.base import PortTask, raise_worst
-
-
-def adopt(job: Job, sighting: Sighting | None) -> bool:
-    """Start a record for a server that we never saw, if Neutron has ports of it."""
-    leaving = _leaving(job.found) if job.found else set()
-    ports = [
-        each for each in job.insist(job.network.ports_of, job.server) if each.id not in leaving
-    ]
-    if not ports:
-        return False
-    _check_caller(job, ports)
-    hosts = [port.host for port in ports if port.host]
-    host = sighting.host if sighting else next(iter(hosts), None)
-    job.keep(
-        Record(
-            request=Request(server=job.server, project_id=ports[0].project_id),
-            caller=job.caller,
-            state=State.COMMITTED,
-            caller_schedules=job.caller != NOVA,
-            placed=Candidate(host=host, claimed=True) if host else None,
-            debts=job.found.debts if job.found else (),
-        )
-    )
-    take_in(job, ports, sighting)
-    return True
-
-
-def _leaving(record: Record) -> set[str]:
-    """Ports that still name the server only because their clean-up is owed."""
-    owed = (debt.port.seen for debt in record.debts if debt.port and not debt.paid)
-    return {port.id for port in owed if port} - {each.seen.id for each in record.ports if each.seen}
-
-
-def _check_caller(job: Job, ports: Sequence[Port]) -> None:
-    owners = {port.device_owner for port in ports}
-    mine = markers.device_owner(job.caller, None)
-    foreign = any(
-        owner != mine and owner.startswith((markers.OWNER_PREFIX, "network:")) for owner in owners
-    )
-    if foreign or (
-        job.caller != NOVA and owners != {mine} and job.insist(job.site.nova_has, job.server)
-    ):
-        raise PortError(Code.WRONG_CALLER, f"Server {job.server} belongs to another service.")
-
-
-def take_in(
-    job: Job, ports: Sequence[Port], sighting: Sighting | None, *, forget_others: bool = True
-) -> None:
-    """List these ports in the record. A new one is the user's unless the caller says otherwise."""
-    record = job.record
-    owned = sighting.ports if sighting else {}
-    known = {entry.port.id: entry for entry in record.ports if entry.seen}
-    leaving = _leaving(record)
-    entries = {} if forget_others else dict(known)
-    order = {port_id: index for index, port_id in enumerate(dict.fromkeys([*known, *owned]))}
-    for port in sorted(ports, key=lambda port: order.get(port.id, len(order))):
-        if port.id in known:
-            entries[port.id] = replace(known[port.id], seen=port)
-        elif port.id not in leaving:
-            entries[port.id] = PortRecord(
-                network_id=port.network_id,
-                mac_address=port.mac_address,
-                seen=port,
-                owned=owned.get(port.id, port.description == markers.description(job.server)),
-                pinned=bool(port.fixed_ips),
-                touched=True,
-            )
-    job.keep(replace(record, ports=tuple(entries.values())))
 
 
 def committed_record(job: Job, sighting: Sighting | None = None) -> Record:
     """The record of a running server, with its ports and what it holds as they now stand."""
     if job.found is None or not job.found.live:
-        if not adopt(job, sighting):
+        if not adoption.adopt_unknown(job, sighting):
             raise PortError(Code.SERVER_NOT_FOUND, f"Server {job.server} has no ports.")
     elif job.record.state is not State.COMMITTED:
         raise PortError(Code.SERVER_CONFLICT, f"Server {job.server} has not been committed yet.")
     else:
         debts.pay(job, everything=not job.record.is_novas)
-        take_in(job, job.insist(job.network.ports_of, job.server), sighting)
+        adoption.take_in(job, adoption.ports_of_server(job, sighting=sighting), sighting)
     record = job.record
     placed = record.placed
     if sighting and (placed.host if placed else None) != sighting.host:
         placed = Candidate(host=sighting.host, claimed=True) if sighting.host else None
     if placed and not (record.move and record.move.target):
         placed = _as_it_stands(job, placed)
-    job.keep(_freeing_lost_ports(job, replace(record, placed=placed, failure=None)))
+    job.keep(freeing_lost_ports(job, replace(record, placed=placed, failure=None)))
     return job.record
 
 
-def _freeing_lost_ports(job: Job, record: Record) -> Record:
+def freeing_lost_ports(job: Job, record: Record) -> Record:
     """The record is about to forget ports that Neutron no longer lists, and what they hold."""
     placed = record.placed
     if not (job.found and placed) or placed.claimed or record.is_novas or record.move:
@@ -184,11 +114,10 @@ class Follow(PortTask):
         if record.is_novas:
             record = _without_unsighted(job, record, sighting)
             job.keep(record)
-        if move is None:
+        if move is None and (record.is_novas or job.trusts_record):
             return
         job.keep(replace(record, move=None, placed=_with_claimed_providers(job, record)))
-        # Ironic binds to its node, which is not the host that Nova names.
-        ours = [entry for entry in record.ports if entry.port.vnic_type != "baremetal"]
+        ours = [entry for entry in record.ports if not entry.port.bound_by_ironic]
         outcomes = job.each(lambda entry: job.briefly(wiring.restore, job, entry), ours)
         # A dead source cannot bind, but the port is back there all the same.
         errors = [
@@ -199,3 +128,43 @@ class Follow(PortTask):
         restored = (each for each in outcomes if isinstance(each, PortRecord))
         job.keep(record if errors else job.record.with_ports(*restored))
         raise_worst(errors)
+
+
+class Adopt(PortTask):
+    """Record the server as committed, with the ports that Neutron shows. Writes only the ledger."""
+
+    cancellable = False
+
+    def __init__(self, job: Job, sighting: Sighting | None) -> None:
+        super().__init__(job)
+        self.sighting = sighting
+
+    def run(self) -> None:
+        job = self.job
+        if job.found is None:
+            adoption.adopt_unknown(job, self.sighting)
+            return
+        ports = adoption.ports_of_server(job, sighting=self.sighting)
+        adoption.adopt(job, self.sighting, ports)
+        record = job.record
+        if not (
+            ports
+            or record.is_novas
+            or record.request.mode == "none"
+            or job.insist(job.placement.allocation, record.consumer).providers
+        ):
+            evidence.question(job, "Neutron and Placement have nothing of it")
+
+
+class Question(PortTask):
+    """The caller cannot say whether the server exists. Writes only the ledger."""
+
+    cancellable = False
+
+    def __init__(self, job: Job, reason: str) -> None:
+        super().__init__(job)
+        self.reason = reason
+
+    def run(self) -> None:
+        if self.job.found and self.job.found.live:
+            evidence.question(self.job, self.reason)

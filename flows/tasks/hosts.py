@@ -141,13 +141,15 @@ def leave_hostless(job: Job, failure: Fault) -> None:
         return
     if job.record.aim:
         binding.leave_host(job)
-    job.keep(replace(job.record, failure=failure))
+    state = State.COMMITTED if job.record.was_committed else job.record.state
+    job.keep(replace(job.record, state=state, failure=failure))
 
 
 class TakeCandidates(PortTask):
     """Begin a bind on the caller's own candidates, which puts the ports under a hold again.
 
-    Its revert keeps the ports, so that the caller can offer other hosts or release.
+    Its revert keeps the ports, so that the caller can offer other hosts or release. A server
+    that was committed is so again, and does not lapse.
     """
 
     def run(self) -> None:
@@ -157,6 +159,7 @@ class TakeCandidates(PortTask):
                 replace(
                     record,
                     state=State.PREPARED,
+                    was_committed=record.was_committed or record.state is State.COMMITTED,
                     caller_schedules=True,
                     failed_hosts=(),
                     failure=None,

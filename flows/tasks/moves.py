@@ -52,6 +52,7 @@ class OpenMove(PortTask):
                 move=Move(
                     id=request.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)),
                     kind=request.kind,
+                    opened_at=job.pace.now(),
                     hosts=request.hosts,
                     resources=request.resources or self._resources(record),
                 ),

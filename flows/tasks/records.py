@@ -1,8 +1,9 @@
 """The tasks that begin and end a server's record."""
 
+import contextlib
 from dataclasses import replace
 
-from flows import debts, survey
+from flows import adoption, debts, survey
 from flows.errors import Code, Fault, PortError
 from flows.job import Job
 from flows.model import Request, Sighting, Stage, State
@@ -64,7 +65,10 @@ class OpenRecord(PortTask):
             debts.pay(job, everything=True)  # They may hold a port or an address that we need.
         job.keep(
             Record(
-                request=self.request, caller=job.caller, debts=job.record.debts if job.found else ()
+                request=self.request,
+                caller=job.caller,
+                debts=job.record.debts if job.found else (),
+                epoch=job.standing.epoch,
             )
         )
 
@@ -80,11 +84,11 @@ class Commit(PortTask):
         record = live_record(self.job)
         if record.placed is None and record.state is not State.COMMITTED:
             raise PortError(Code.SERVER_CONFLICT, f"Server {record.server} has no host yet.")
-        self.job.keep(replace(record, state=State.COMMITTED))
+        self.job.keep(replace(record, state=State.COMMITTED, undecided=""))
 
 
 class ReadPorts(PortTask):
-    """Read the ports as they now stand, for the reply. Writes nothing."""
+    """Read the ports as they now stand, for the reply, and free what a lost one has claimed."""
 
     def run(self) -> None:
         job = self.job
@@ -102,7 +106,10 @@ class ReadPorts(PortTask):
                 record,
                 ports=tuple(entry for entry in present if entry.port.device_id == job.server),
             )
-        job.keep(record)
+        if job.ledger.standing and (freed := following.freeing_lost_ports(job, record)) != record:
+            debts.undo(job, freed)
+        else:
+            job.keep(record)
 
 
 class ReleasePorts(PortTask):
@@ -122,21 +129,31 @@ class ReleasePorts(PortTask):
         if self.uncommitted_only and (record is None or record.state is State.COMMITTED):
             return
         if record is None:
-            if not following.adopt(job, self.sighting):
+            if not adoption.adopt_unknown(job, self.sighting):
                 return
-        elif record.state is State.COMMITTED and (record.is_novas or record.stage is Stage.COMPUTE):
+        elif not (record.live or job.trusts_record or job.unattended or record.is_novas):
+            with contextlib.suppress(PortError):  # The id may have been used again since.
+                adoption.adopt_unknown(job, self.sighting, briefly=True)
+        elif self._may_have_other_ports(record):
             self._find_ports_of_others_making(record)
         debts.release_on_request(job)
 
+    def _may_have_other_ports(self, record: Record) -> bool:
+        if record.state is State.COMMITTED and (record.is_novas or record.stage is Stage.COMPUTE):
+            return True
+        # A boot that Nova abandons may go on without us, with ports of its own.
+        goes_on = self.uncommitted_only and record.is_novas
+        return record.live and not (self.job.trusts_record or goes_on)
+
     def _find_ports_of_others_making(self, record: Record) -> None:
-        known = {entry.port.id for entry in record.ports}
+        known = {entry.port.id for entry in record.ports if entry.seen}
         try:
-            ports = self.job.briefly(self.job.network.ports_of, record.server)
+            ports = adoption.ports_of_server(self.job, sighting=self.sighting, briefly=True)
         except PortError:
             if self.sighting and not self.sighting.ports.keys() <= known:
                 raise
             return
-        following.take_in(self.job, ports, self.sighting, forget_others=False)
+        adoption.take_in(self.job, ports, self.sighting, forget_others=False)
 
 
 class Settle(PortTask):
@@ -149,11 +166,10 @@ class Settle(PortTask):
         self.everything = everything
 
     def run(self) -> None:
-        job, record = self.job, self.job.found
+        job, record = self.job, self.job.ledger.record
         if record is None:
             return
-        lapsed = record.held and record.hold_until is not None and record.hold_until < job.began
-        if lapsed and not job.renews_hold:
+        if job.lapsed:
             job.note("lapse", result=Code.HOLD_EXPIRED.value)
             if record.state is State.COMMITTED:
                 job.keep(replace(record, move=None))

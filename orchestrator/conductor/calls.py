@@ -29,6 +29,7 @@ class Arguments:
     security_groups: tuple[str, ...] = ()
     port_id: str | None = None
     everything: bool = False
+    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,7 +86,19 @@ class Metrics(Collector):
         for ports, current in now.items():
             for each in Stage:
                 stage.add_metric([ports, each.value], each is current)
-        return [GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts), stage]
+        cleanup = self._worker.runner.brake.status()
+        return [
+            GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts),
+            GaugeMetricFamily(
+                PREFIX + "cleanup_paused", "1 while clean-up is paused.", cleanup.paused
+            ),
+            GaugeMetricFamily(
+                PREFIX + "undecided_servers",
+                "Servers that clean-up keeps, because a guest may use their ports.",
+                cleanup.undecided,
+            ),
+            stage,
+        ]
 
     def _of_neutron(self) -> list[Metric]:
         return self._addresses.get(None, self._count_addresses) or []

@@ -52,6 +52,8 @@ NEUTRON: Graphs = {
     "abort_move": lambda job, args: move.abort_move(job),
     "move": lambda job, args: move.move(job, given(args.move), args.finish),
     "follow": lambda job, args: move.follow(job, given(args.sighting)),
+    "adopt": lambda job, args: move.adopt(job, args.sighting),
+    "question": lambda job, args: move.question(job, args.reason),
     "attach": lambda job, args: attach.attach(job, given(args.nic), args.security_groups),
     "detach": lambda job, args: attach.detach(job, given(args.port_id)),
     SETTLE: lambda job, args: release.settle(job, args.everything),
@@ -92,11 +94,14 @@ def validated(call: Call) -> Call:
             candidates=args.candidates and validation.candidates(args.candidates),
             move=args.move and validation.move(args.move),
             sighting=args.sighting and validation.sighting(args.sighting),
+            reason=args.reason and validation.text("reason", args.reason),
             nic=args.nic and validation.nic(args.nic),
             security_groups=validation.security_groups(args.security_groups),
             port_id=None if args.port_id is None else validation.resource_id("port", args.port_id),
         ),
     )
+    if call.kind == "question" and not args.reason:
+        raise PortError(Code.INVALID_REQUEST, "question needs `reason`.")
     if call.arguments.request and call.arguments.request.server != call.server:
         raise PortError(Code.INVALID_REQUEST, f"The request is not for server {call.server}.")
     return call

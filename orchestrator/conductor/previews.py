@@ -1,9 +1,9 @@
 """Calls that read Neutron and Placement through the graphs' own tasks, and store nothing."""
 
-from flows import allocate, engine, hand_off, legacy, validation
+from flows import allocate, engine, evidence, hand_off, legacy, validation
 from flows.errors import Code, PortError
 from flows.job import Job
-from flows.model import HandOff, Request
+from flows.model import HandOff, Request, Sign
 from flows.record import Record
 from flows.scratch import ScratchLedger
 from orchestrator.conductor.calls import Context, DryRun
@@ -63,3 +63,11 @@ def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> 
         steps=tuple(ledger.steps),
         code=error.code.value if error else None,
     )
+
+
+def permit_cleanup(runner: Runner, context: Context, server: str, sign: Sign) -> None:
+    """It stores nothing but its count against the brake."""
+    server = validation.server(server)
+    if sign is Sign.STOPPED and (record := runner.ledger.get(server)):
+        evidence.check(_job(runner, context, server, record.caller, record)[0], sign)
+    runner.brake.permit(server, sign)

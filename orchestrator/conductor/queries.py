@@ -7,11 +7,13 @@ from flows import hand_off, validation
 from flows.errors import Code, PortError
 from flows.gateways import Pace
 from flows.model import HAND_OFF_VERSION, HandOff
+from flows.record import hold_seconds
+from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.reports import Reports
-from orchestrator.store.rows import PAGE, Operation, PortUse, Review
+from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Review
 
 MAX_IDS = 10_000
 LONGEST_REPORT = 3600.0
@@ -31,6 +33,7 @@ class Queries:
     def __init__(self, database: Database, pace: Pace, hold_seconds: float = 30) -> None:
         self._ledger, self._journal = Ledger(database), Journal(database, pace)
         self._reports, self._pace, self._hold_seconds = Reports(database), pace, hold_seconds
+        self._brake = Brake(database, pace, hold_seconds)
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
@@ -68,13 +71,29 @@ class Queries:
         self._ledger.renew(
             validation.identifier("caller", caller),
             _servers(servers),
-            self._pace.now() + self._hold_seconds,
+            self._pace.now() + hold_seconds(caller, self._hold_seconds),
         )
 
-    def review(self, caller: str, also: Sequence[str] = ()) -> list[Review]:
-        return self._ledger.reviews(
-            validation.identifier("caller", caller), self._pace.now(), _servers(also)
-        )
+    def review(
+        self, caller: str, also: Sequence[str] = (), while_paused: bool = False
+    ) -> list[Review]:
+        caller, servers = validation.identifier("caller", caller), _servers(also)
+        standing, now = self._brake.heartbeat.standing(), self._pace.now()
+        if standing.paused and not while_paused:  # Such a caller does not ask before it cleans up.
+            return []
+        renewable = now < standing.serving_since + hold_seconds(caller, self._hold_seconds)
+        return self._ledger.reviews(caller, now, servers, standing.epoch, 0 if renewable else now)
+
+    def cleanup_status(self) -> CleanupStatus:
+        return self._brake.status()
+
+    def pause_cleanup(self, reason: str = "") -> CleanupStatus:
+        self._brake.pause(validation.text("reason", reason or "an operator asked for it"))
+        return self._brake.status()
+
+    def resume_cleanup(self) -> CleanupStatus:
+        self._brake.resume()
+        return self._brake.status()
 
     def report(
         self, caller: str, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from functools import partial
 
 from flows.errors import PortError
+from flows.record import Standing
 from orchestrator.conductor.calls import Recovered
 from orchestrator.conductor.runner import Runner
 from orchestrator.store.lease import LEASE_SECONDS, Lease
@@ -25,11 +26,11 @@ class Recovery:
         self._taking = threading.Semaphore(TAKE_OVER_THREADS)
         self._settling = threading.Semaphore(SETTLE_THREADS)
 
-    def _take_overs(self, limit: int | None = 100) -> Claims:
+    def _take_overs(self, standing: Standing | None, limit: int | None = 100) -> Claims:
         runner = self._runner
         return [
             partial(runner.take_over, operation)
-            for operation in runner.journal.lapsing(runner.pace.now(), limit)
+            for operation in runner.journal.lapsing(runner.pace.now(), limit, standing=standing)
         ]
 
     def _settlements(self, *, everything: bool, limit: int | None = 100) -> Claims:
@@ -42,9 +43,12 @@ class Recovery:
 
     def run(self, *, everything: bool = False) -> Recovered:
         """One whole pass, in this thread. `everything` ignores back-off."""
+        standing = self._runner.brake.heartbeat.standing()
+        if standing.paused:
+            return Recovered(owed=self._runner.ledger.debts())
         if everything:
             self._wait_for_silent_workers()
-        taken = self._run_all(self._take_overs(None))
+        taken = self._run_all(self._take_overs(None if everything else standing, None))
         settled = self._run_all(self._settlements(everything=everything, limit=None))
         return Recovered(taken_over=taken, settled=settled, owed=self._runner.ledger.debts())
 
@@ -60,8 +64,11 @@ class Recovery:
 
     def start_due(self, executor: Executor) -> None:
         """Hand what is due to free threads, so that one slow operation delays no other."""
+        standing = self._runner.brake.heartbeat.standing()
+        if standing.paused:
+            return
         for threads, find in (
-            (self._taking, self._take_overs),
+            (self._taking, partial(self._take_overs, standing)),
             (self._settling, partial(self._settlements, everything=False)),
         ):
             claims = list(find())

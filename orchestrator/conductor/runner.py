@@ -18,6 +18,7 @@ from flows.model import HandOff, Request, Stage, State
 from orchestrator.conductor import operations
 from orchestrator.conductor.calls import LONGEST_CALL, Arguments, Call, Context, InProgress
 from orchestrator.store import documents, ledger
+from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.lease import Lease
@@ -57,11 +58,15 @@ class Runner:
         worker: str,
         settings: Settings | None = None,
         max_operations: int = 32,
+        cleanup_limit: int = 20,
+        in_process: bool = False,
         graphs: operations.Graphs = operations.NEUTRON,
         observers: Sequence[Observer] = (),
     ) -> None:
-        self.journal, self.ledger = Journal(database, pace), ledger.Ledger(database)
         self.pace, self.worker, self.settings = pace, worker, settings or Settings()
+        self.brake = Brake(database, pace, self.settings.hold_seconds, cleanup_limit)
+        self.journal, self.ledger = Journal(database, pace, self.brake), ledger.Ledger(database)
+        self._in_process = in_process
         self.graphs, self.observers = graphs, list(observers)
         self.draining = False
         self._gateways = gateways
@@ -104,7 +109,7 @@ class Runner:
             raise InProgress(call.server, call.key, error) from error
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
-        key, arguments = call.key, documents.dump(call.arguments)
+        key = call.key
         patience, pause, seen = self.pace.now() + JOIN_SECONDS, FIRST_POLL, False
         while True:
             late = self.pace.now() > call.deadline
@@ -129,11 +134,7 @@ class Runner:
             elif late:
                 raise PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
             elif other := self.journal.running_on(call.server):
-                if (other.kind, other.caller, other.arguments) == (
-                    call.kind,
-                    call.caller,
-                    arguments,
-                ):
+                if self._joins(call, other):
                     key = other.key
                 elif _cancels(call, other):
                     self.journal.cancel(other.id)
@@ -144,6 +145,18 @@ class Runner:
                 raise InProgress(call.server, key)
             self.pace.sleep(pause)
             pause = min(1.5 * pause, LONGEST_POLL)
+
+    def _joins(self, call: Call, other: Operation) -> bool:
+        """Whether a call with another key only asks again for what this operation does."""
+        if (other.kind, other.caller) != (call.kind, call.caller):
+            return False
+        if _arguments(other) != call.arguments:
+            return False
+        if (other.lease_until or 0.0) < self.pace.now():
+            # portctl dies with its worker. On a bus, the operation may be one that a restore of
+            # the ledger has brought back.
+            return self._in_process
+        return call.kind != "attach"  # Each asks for a NIC of its own.
 
     def _replace_dead_worker(self, other: Operation, same: Call | None, context: Context) -> bool:
         """With no service running, as for `portctl` alone, nobody else would."""
@@ -210,6 +223,8 @@ class Runner:
         server: str,
         caller: str,
         deadline: float,
+        kind: str = "",
+        unattended: bool = False,
     ) -> Job:
         gateways = self._gateways(context)
         return Job(
@@ -224,20 +239,25 @@ class Runner:
             pace=self.pace,
             settings=self.settings,
             deadline=deadline,
+            kind=kind,
+            unattended=unattended,
         )
 
     def run(self, lease: Lease, context: Context | None = None) -> Outcome | None:
-        """Run the operation to its end; None if another worker has taken it over."""
-        operation = lease.operation
+        """Run the operation to its end; None if another worker has taken it over.
+
+        `context` is that of the caller who waits for it, if one does.
+        """
+        operation, unattended = lease.operation, context is None
         context = context or Context(request_id=operation.request_id)
         RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
         housekeeping = operation.kind == operations.SETTLE
-        lease.news = not housekeeping
+        lease.news = operation.kind not in (operations.SETTLE, "question")
         self._leases[lease] = None
         try:
             if not housekeeping and operation.fence == 1:
                 self._tell("started", operation)
-            outcome = self._work(lease, context)
+            outcome = self._work(lease, context, unattended=unattended)
             idle = (
                 housekeeping
                 and not outcome.error
@@ -262,7 +282,7 @@ class Runner:
             self._tell("ended", ended)
         return outcome
 
-    def _work(self, lease: Lease, context: Context) -> Outcome:
+    def _work(self, lease: Lease, context: Context, *, unattended: bool) -> Outcome:
         operation = lease.operation
         if lease.damage:
             with contextlib.suppress(PortError):
@@ -275,18 +295,19 @@ class Runner:
             server=operation.server,
             caller=operation.caller,
             deadline=operation.deadline,
+            kind=operation.kind,
+            unattended=unattended,
         )
-        job.renews_hold = operation.kind != operations.SETTLE
         if operation.fence > 1:
             job.doubt = True
             job.note("take-over", detail=f"by {self.worker}")
             # An older graph may have meant something else by its record: revert what can be.
             lease.cancelled |= operation.graph_version < engine.GRAPH_VERSION
+        readable = _arguments(operation)
         error = engine.run(
             job,
-            lambda job: self.graphs[operation.kind](
-                job, documents.load(operation.arguments, Arguments, f"operation {operation.id}")
-            ),
+            lambda job: self.graphs[operation.kind](job, readable or _load_arguments(operation)),
+            readable.request if readable else None,
         )
         if error:
             return Outcome(error=error.fault)
@@ -312,6 +333,17 @@ class Runner:
         for lease in self._leases.copy():
             with contextlib.suppress(LeaseLost, PortError):  # Its own thread will find out.
                 lease.renew()
+
+
+def _load_arguments(operation: Operation) -> Arguments:
+    return documents.load(operation.arguments, Arguments, f"operation {operation.id}")
+
+
+def _arguments(operation: Operation) -> Arguments | None:
+    """None if they are damaged."""
+    with contextlib.suppress(PortError):
+        return _load_arguments(operation)
+    return None
 
 
 def _cancels(call: Call, other: Operation) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -23,6 +24,7 @@ from orchestrator.policy import Facts, Policy
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
+from orchestrator.store.standing import BEAT_SECONDS
 
 if TYPE_CHECKING:
     from orchestrator.clients.nova_network import Cells
@@ -125,6 +127,8 @@ class Worker:
                 worker=f"{socket.gethostname()}:{os.getpid()}",
                 settings=settings,
                 max_operations=options.max_operations,
+                cleanup_limit=options.cleanup_limit,
+                in_process=in_process,
                 graphs=operations.NOVA_NETWORK if cells else operations.NEUTRON,
             ),
             gate,
@@ -133,7 +137,14 @@ class Worker:
         worker.cells = cells
         return worker
 
-    def start(self, *, recover: bool = True) -> None:
+    def start(self, *, recover: bool = True, ping: Callable[[], object] = lambda: None) -> None:
+        """`ping` raises unless a caller can reach a worker, which is what the heartbeat says."""
+
+        def beat() -> None:
+            ping()
+            self.runner.brake.heartbeat.beat()
+
+        self._upkeep.every(BEAT_SECONDS, beat)
         self._upkeep.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
             self._upkeep.every(RECOVERY_SECONDS, self._recover)

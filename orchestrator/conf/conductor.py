@@ -35,7 +35,16 @@ CONDUCTOR: list[cfg.Opt] = [
         "hold_seconds",
         default=30,
         min=5,
-        help="How long uncommitted work outlives its caller's last word.",
+        help="How long uncommitted work is kept after its caller last renewed the hold. For "
+        "Nova it is never less than 20 seconds.",
+    ),
+    cfg.IntOpt(
+        "cleanup_limit",
+        default=20,
+        min=0,
+        help="Clean-up pauses itself when, within 10 minutes, it would take the ports of more "
+        "than this many servers that nobody deleted, and these are also more than 1% of all "
+        "servers. 0 means that it never pauses itself.",
     ),
     cfg.IntOpt(
         "watch_seconds",

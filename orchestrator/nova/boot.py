@@ -9,7 +9,8 @@ from oslo_log import log
 
 from flows.errors import Code, PortError
 from flows.model import HandOff, Request, Stage
-from orchestrator.nova import failing, translate
+from orchestrator.nova import sweep, translate
+from orchestrator.nova.databases import Databases
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.link import OPTIONS, Link
 from orchestrator.nova.scheduling import Select, schedule_within
@@ -136,11 +137,9 @@ class Boot:
         client = self._link.client(self._context)
         uses = client.port_uses([nic.port_id for nic in request.nics if nic.port_id])
         latest = {use.port_id: use.server for use in uses if use.server != request.server}
-        deleted = [server for server in set(latest.values()) if failing.is_deleted(server)]
-        for server in deleted:
-            with contextlib.suppress(PortError):  # It may be another caller's.
-                client.release(server)
-        return bool(deleted)
+        with contextlib.suppress(PortError):  # Clean-up may be paused.
+            return sweep.free_deleted(Databases(None), client, sorted(set(latest.values())))
+        return False
 
     def _leave_to_nova(self, reason: str) -> None:
         LOG.warning("Taking stock Nova's path for %s: %s", ", ".join(self.builds), reason)

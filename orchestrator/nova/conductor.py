@@ -11,6 +11,7 @@ from oslo_log import log
 from flows.errors import PortError
 from flows.model import HAND_OFF_VERSION
 from orchestrator.nova import holds, sweep, translate
+from orchestrator.nova.databases import Databases
 from orchestrator.nova.link import CONF, OPTIONS, Link
 from orchestrator.nova.task_manager import ComputeTaskManager
 
@@ -44,7 +45,10 @@ class ConductorManager(manager.ConductorManager):
         self._link.every(holds.ABANDON_SECONDS, self._holds.abandon_unwanted)
         self._link.every(OPTIONS.report_interval, self._report)
         if CONF.api_database.connection:
-            self._link.every(sweep.SECONDS, sweep.Sweep(self.compute_task_mgr, self._link).run)
+            nova = Databases(self.compute_task_mgr)
+            self._link.every(
+                sweep.SECONDS, sweep.Sweep(nova, self._link.client, OPTIONS.build_start_timeout).run
+            )
 
     def object_action(
         self, context: Any, objinst: Any, objmethod: str, args: Any, kwargs: dict[str, Any]

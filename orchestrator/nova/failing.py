@@ -3,8 +3,7 @@
 import contextlib
 from typing import Any
 
-from nova import context as nova_context
-from nova import exception, objects
+from nova import exception
 from nova.compute import utils as compute_utils
 from nova.compute import vm_states
 from oslo_log import log
@@ -14,18 +13,6 @@ from orchestrator.nova import vifs
 from orchestrator.nova.link import CONF, Link
 
 LOG = log.getLogger(__name__)
-
-
-def is_deleted(server: str) -> bool:
-    """By the API's database, which also knows of a server that has no cell yet."""
-    try:
-        return bool(
-            objects.InstanceMapping.get_by_instance_uuid(
-                nova_context.get_admin_context(), server
-            ).queued_for_delete
-        )
-    except exception.InstanceMappingNotFound:
-        return True
 
 
 def give_up(tasks: Any, link: Link, context: Any, instance: Any) -> None:

@@ -1,204 +1,139 @@
-"""Compare the ledger with Nova's databases, since deletes and aborts bypass the conductor."""
+"""Compare the ledger with Nova's databases, because deletes and aborts bypass the conductor.
 
-import contextlib
-import datetime
-from typing import Any
+`verdicts.py` decides, and `databases.py` talks to Nova. This module imports none of Nova.
+"""
 
-from nova import context as nova_context
-from nova import exception, objects
-from nova.compute import task_states, vm_states
-from oslo_log import log
-from oslo_utils import timeutils
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
 
-from flows.errors import Code, Fault, PortError
+from flows.errors import Code, PortError
 from flows.model import HandOff, State
-from orchestrator.nova import failing, translate
-from orchestrator.nova.link import OPTIONS, Link
+from orchestrator.nova import verdicts
+from orchestrator.nova.verdicts import Finding, Phase, Verdict
+from orchestrator.rpc.client import Client
 from orchestrator.store.rows import Review
 
-LOG = log.getLogger(__name__)
+LOG = logging.getLogger(__name__)
 
 SECONDS = 3.0
-OVERLAP = datetime.timedelta(seconds=5)
-MAX_ENDED = 1000
-_MOVING = [
-    "accepted",
-    "pre-migrating",
-    "migrating",
-    "queued",
-    "preparing",
-    "running",
-    "post-migrating",
-    "finished",
-    "confirming",
-    "reverting",
-]
+MAX_NAMED = 1000
+
+
+class Databases(Protocol):
+    """Nova's. A method raises UNAVAILABLE if a database or Placement cannot be asked."""
+
+    def ended_lately(self, limit: int) -> list[str]:
+        """The servers that were deleted or put in ERROR since the last call."""
+
+    def find(self, servers: Mapping[str, bool]) -> dict[str, Finding]:
+        """Each server comes with whether to look for its build request even if it has a row."""
+
+    def is_migrating(self, server: str) -> bool: ...
+
+    def stop_build(self, ours: HandOff, error: PortError) -> bool:
+        """Put the server in ERROR. False if its build has begun meanwhile."""
+
+    def forget_ports(self, server: str) -> None: ...
+
+    def drop_allocation(self, server: str) -> None: ...
 
 
 class Sweep:
     """Runs in every conductor that has the API database. Each review goes to one of them."""
 
-    def __init__(self, tasks: Any, link: Link) -> None:
-        self._tasks, self._link = tasks, link
-        self._since = timeutils.utcnow()
+    def __init__(
+        self, nova: Databases, client: Callable[[], Client], build_start_timeout: float
+    ) -> None:
+        self._nova, self._client, self._timeout = nova, client, build_start_timeout
         self._unfinished: list[str] = []
 
     def run(self) -> None:
-        now = timeutils.utcnow()
-        ended, _ = _instances(
-            {
-                "changes-since": self._since - OVERLAP,
-                "vm_state": [vm_states.DELETED, vm_states.ERROR],
-            },
-            [],
-            MAX_ENDED,
+        named = [*self._unfinished, *self._nova.ended_lately(MAX_NAMED)]
+        self._unfinished = named = list(dict.fromkeys(named))[:MAX_NAMED]
+        due = self._client().review(named, while_paused=True)
+        reviews = {each.hand_off.server: each for each in due if verdicts.needs_a_look(each)}
+        self._unfinished = list(reviews)
+        found = self._nova.find(
+            {server: each.hand_off.state is not State.COMMITTED for server, each in reviews.items()}
         )
-        named = [*self._unfinished, *(each.uuid for each in ended)]
-        reviews = self._link.client().review(named[:MAX_ENDED])
-        self._since, self._unfinished = now, []
-        if not reviews:
-            return
-        found, complete = _instances(
-            {"uuid": [each.hand_off.server for each in reviews]}, ["info_cache"]
-        )
-        # A move between cells leaves a deleted row beside the live one.
-        instances = {each.uuid: each for each in sorted(found, key=lambda each: not each.deleted)}
-        for review in reviews:
-            instance = instances.get(review.hand_off.server)
-            if complete or (instance and not instance.deleted):  # Silence never means "gone".
-                try:
-                    self._review(review, instance)
-                except Exception as error:  # Placement's and the databases' own errors too.
-                    self._unfinished.append(review.hand_off.server)
-                    LOG.warning(
-                        "Server %s will be looked at again: %s", review.hand_off.server, error
-                    )
+        self._unfinished = [
+            server for server, review in reviews.items() if not self._try(review, found[server])
+        ]
 
-    def _review(self, review: Review, instance: Any) -> None:
-        ours = review.hand_off
-        if ours.state is not State.COMMITTED:
-            # The service releases a lapsed hold by itself, and ports must be free before ERROR.
-            if review.lapsed and ours.state is State.RELEASED:
-                self._end_lapsed(ours, instance)
-        elif instance is None or instance.deleted:
-            if instance or failing.is_deleted(ours.server):
-                self._free(ours.server)
-        elif instance.vm_state == vm_states.ERROR and not (instance.host or instance.launched_at):
-            if instance.task_state is None:
-                failing.give_up(self._tasks, self._link, instance._context, instance)
-        elif _waiting(instance):
-            limit = OPTIONS.build_start_timeout
-            if review.idle_seconds > limit and timeutils.is_older_than(
-                instance.updated_at or instance.created_at, limit
-            ):
-                self._stop(
-                    instance,
-                    PortError(
-                        Code.HOLD_EXPIRED,
-                        (f"No compute host began to build the server within {limit} seconds."),
-                    ),
-                )
-        elif _at_rest(instance):
-            seen = translate.sighting(instance, ours.move_id)
-            changed = (seen.host, set(seen.ports)) != (
-                ours.host,
-                {each.port.id for each in ours.ports},
-            )
-            if (changed or ours.move_id) and not _migrating(instance):
-                self._link.client().follow(ours.server, seen)
-
-    def _free(self, server: str) -> None:
-        # The scheduler's claim can land after a delete has dropped the server's allocation.
-        self._tasks.report_client.delete_allocation_for_instance(
-            nova_context.get_admin_context(), server, force=True
-        )
-        self._link.client().release(server)
-
-    def _end_lapsed(self, ours: HandOff, instance: Any) -> None:
-        """Its conductor has died. Stock Nova would leave the server in BUILD for ever."""
-        error = PortError.from_fault(ours.failure or Fault(Code.HOLD_EXPIRED, "Its hold lapsed."))
-        context = nova_context.RequestContext(
-            ours.request.user_id, ours.request.project_id, is_admin=True, overwrite=False
-        )
-        with contextlib.suppress(exception.BuildRequestNotFound):
-            unplaced = objects.BuildRequest.get_by_instance_uuid(context, ours.server)
-            if instance is None:
-                self._bury(context, unplaced, error)
+    def _try(self, review: Review, found: Finding) -> bool:
+        server = review.hand_off.server
+        try:
+            self._act(review.hand_off, found, verdicts.decide(review, found, self._timeout))
+        except PortError as error:
+            if error.code is Code.CLEANUP_PAUSED:
+                LOG.debug("Server %s is left alone. %s", server, error.message)
             else:
-                _map(context, instance)
-                unplaced.destroy()
-        if instance and not instance.deleted and _waiting(instance):
-            self._stop(instance, error)
-        elif instance is None or instance.deleted:
-            self._tasks.report_client.delete_allocation_for_instance(
-                context, ours.server, force=True
-            )
-        self._link.client().abandon(ours.server)
+                LOG.warning("The sweep will check server %s again. %s", server, error.message)
+            return False
+        except Exception:
+            LOG.exception("The sweep hit a defect while it checked server %s.", server)
+        return True
 
-    def _bury(self, context: Any, unplaced: Any, error: PortError) -> None:
-        spec = objects.RequestSpec.get_by_instance_uuid(context, unplaced.instance_uuid)
-        for mapping in unplaced.block_device_mappings:  # Stored ones come back without it.
-            mapping._context = context
-        self._tasks._bury_in_cell0(
-            context,
-            spec,
-            translate.nova_error(error),
-            build_requests=[unplaced],
-            tags=unplaced.tags,
-            block_device_mapping=unplaced.block_device_mappings,
+    def _act(self, ours: HandOff, found: Finding, verdict: Verdict) -> None:
+        client, server, instance = self._client(), ours.server, found.instance
+        # Without an open move, following a server writes only to the ledger.
+        if verdict in verdicts.SIGNS and (verdict is not Verdict.FOLLOW or ours.move_id):
+            try:
+                client.permit_cleanup(server, verdicts.SIGNS[verdict])
+            except PortError as refusal:
+                if refusal.code is not Code.UNDECIDED:
+                    raise
+                client.question(
+                    server, "Nova says that it waits for its build, but a port is active"
+                )
+                return
+        match verdict:
+            case Verdict.ADOPT if instance:
+                LOG.warning("Adopting server %s, which is building or running.", server)
+                client.adopt(server, instance.sighting if instance.phase is Phase.AT_REST else None)
+            case Verdict.FOLLOW if instance and not self._nova.is_migrating(server):
+                client.follow(server, replace(instance.sighting, move_id=ours.move_id))
+            case Verdict.QUESTION:
+                client.question(
+                    server, "Nova's databases have no row for it, not even a deleted one"
+                )
+            case Verdict.ACKNOWLEDGE:
+                client.abandon(server)
+            case Verdict.FREE_DELETED:
+                # The scheduler's claim can land after a delete has dropped the allocation.
+                self._nova.drop_allocation(server)
+                client.release(server)
+            case Verdict.FREE_FAILED:
+                self._free(server, client.release)
+            case Verdict.STOP:
+                self._stop(ours)
+
+    def _stop(self, ours: HandOff) -> None:
+        """Stock Nova would leave the server in BUILD for ever."""
+        committed, client = ours.state is State.COMMITTED, self._client()
+        message = (
+            f"No compute host began to build the server within {self._timeout:g} seconds."
+            if committed
+            else f"The service that was building server {ours.server} stopped answering."
         )
+        error = PortError.from_fault(ours.failure) if ours.failure else None
+        if self._nova.stop_build(ours, error or PortError(Code.HOLD_EXPIRED, message)):
+            # A conductor that was only slow may have committed meanwhile, and `abandon` spares it.
+            self._free(ours.server, client.release if committed else client.abandon)
 
-    def _stop(self, instance: Any, error: PortError) -> None:
-        instance.vm_state, instance.task_state = vm_states.ERROR, None
-        try:  # A compute that has begun meanwhile wins.
-            instance.save(expected_task_state=[task_states.SCHEDULING])
-        except exception.UnexpectedTaskStateError:
-            return
-        LOG.warning("Put in ERROR: %s", error.message, instance=instance)
-        context = instance._context
-        spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
-        failing.set_error(self._tasks, context, instance, spec, translate.nova_error(error))
-        failing.give_up(self._tasks, self._link, context, instance)
+    def _free(self, server: str, release: Callable[[str], HandOff]) -> None:
+        if release(server).state is State.RELEASED:
+            self._nova.forget_ports(server)
+            self._nova.drop_allocation(server)
 
 
-def _instances(
-    filters: dict[str, Any], joins: list[str], limit: int | None = None
-) -> tuple[list[Any], bool]:
-    """From every cell, deleted ones too; and whether every cell answered."""
-    results = nova_context.scatter_gather_all_cells(
-        nova_context.get_admin_context(),
-        objects.InstanceList.get_by_filters,
-        filters,
-        expected_attrs=joins,
-        limit=limit,
-    )
-    answers = [each for each in results.values() if not nova_context.is_cell_failure_sentinel(each)]
-    return [instance for each in answers for instance in each], len(answers) == len(results)
-
-
-def _map(context: Any, instance: Any) -> None:
-    """Finish what the dead conductor had begun, so that the API finds the server in its cell."""
-    mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
-    if mapping.cell_mapping is None:
-        mapping.cell_mapping = objects.CellMapping.get_by_uuid(context, instance._context.cell_uuid)
-        mapping.save()
-
-
-def _waiting(instance: Any) -> bool:
-    return (instance.vm_state, instance.task_state) == (vm_states.BUILDING, task_states.SCHEDULING)
-
-
-def _at_rest(instance: Any) -> bool:
-    return instance.task_state is None and instance.vm_state not in (
-        vm_states.BUILDING,
-        vm_states.RESIZED,
-        vm_states.DELETED,
-    )
-
-
-def _migrating(instance: Any) -> bool:
-    return bool(
-        objects.MigrationList.get_by_filters(
-            instance._context, {"instance_uuid": instance.uuid, "status": _MOVING}
-        )
-    )
+def free_deleted(nova: Databases, client: Client, servers: Sequence[str]) -> bool:
+    """Release now those that Nova has deleted. Returns whether there was one."""
+    found = nova.find(dict.fromkeys(servers, False))
+    deleted = [server for server in servers if found[server].deleted]
+    for server in deleted:
+        client.permit_cleanup(server, verdicts.SIGNS[Verdict.FREE_DELETED])
+        client.release(server)
+    return bool(deleted)

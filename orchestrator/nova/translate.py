@@ -146,6 +146,7 @@ def sighting(instance: Any, move_id: str | None = None) -> Sighting:
         # An offload saves the state before it clears the host.
         host=None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host,
         move_id=move_id,
+        project_id=instance.project_id,
         ports={vif["id"]: not vif.get("preserve_on_delete") for vif in instance.get_network_info()},
     )
 

@@ -9,11 +9,20 @@ from typing import Any, Self, TypeVar
 
 from flows.errors import Code, PortError
 from flows.facts import Resources
-from flows.model import HAND_OFF_VERSION, Candidate, HandOff, MoveRequest, Nic, Request, Sighting
+from flows.model import (
+    HAND_OFF_VERSION,
+    Candidate,
+    HandOff,
+    MoveRequest,
+    Nic,
+    Request,
+    Sighting,
+    Sign,
+)
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
-from orchestrator.store.rows import Operation, PortUse, Review
+from orchestrator.store.rows import CleanupStatus, Operation, PortUse, Review
 
 T = TypeVar("T")
 
@@ -143,6 +152,32 @@ class Client:
         """Say where the server is and which ports it has, after changing that by yourself."""
         return self._operate("follow", server, key, sighting=sighting)
 
+    # Clean-up, and the way back from a restored ledger
+
+    def adopt(
+        self, server: str, sighting: Sighting | None = None, *, key: str | None = None
+    ) -> HandOff:
+        """Record a server that is building or running as committed. Writes only to the ledger."""
+        return self._operate("adopt", server, key, sighting=sighting)
+
+    def question(self, server: str, reason: str, *, key: str | None = None) -> HandOff:
+        """Say why you cannot tell whether the server exists. It is kept, and shown as undecided."""
+        return self._operate("question", server, key, reason=reason)
+
+    def permit_cleanup(self, server: str, sign: Sign) -> None:
+        """Ask before your own background work destroys anything. Raises if it must not."""
+        self._ask("permit_cleanup", type(None), server=server, sign=sign)
+
+    def cleanup_status(self) -> CleanupStatus:
+        return self._ask("cleanup_status", CleanupStatus)
+
+    def pause_cleanup(self, reason: str = "") -> CleanupStatus:
+        """Stop all background clean-up, on every worker. Callers' own calls go on."""
+        return self._ask("pause_cleanup", CleanupStatus, reason=reason)
+
+    def resume_cleanup(self) -> CleanupStatus:
+        return self._ask("resume_cleanup", CleanupStatus)
+
     # Queries and upkeep
 
     def show(self, server: str) -> HandOff:
@@ -175,9 +210,14 @@ class Client:
         """The servers that have had these ports, also after deletion."""
         return self._ask("port_uses", list[PortUse], port_ids=port_ids)
 
-    def review(self, also: Sequence[str] = ()) -> list[Review]:
-        """Your servers that are due to be compared with your own records, and those named."""
-        return self._ask("review", list[Review], caller=self.caller, also=also)
+    def review(self, also: Sequence[str] = (), *, while_paused: bool = False) -> list[Review]:
+        """Your servers that are due to be compared with your own records, and those named.
+
+        While clean-up is paused there are none, unless you promise to call `permit_cleanup`.
+        """
+        return self._ask(
+            "review", list[Review], caller=self.caller, also=also, while_paused=while_paused
+        )
 
     def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:
         """Say, for that long, which hand-off version one of your computes accepts."""

@@ -13,7 +13,7 @@ from oslo_context.context import RequestContext, generate_request_id
 from flows import validation
 from flows.errors import Code, PortError
 from flows.facts import Resources
-from flows.model import HandOff, Request
+from flows.model import HandOff, Request, Sign
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
 from orchestrator.conductor.queries import Queries
 from orchestrator.planning.rows import SegmentCapacity
@@ -36,8 +36,11 @@ LEDGER_QUERIES = (
     "renew",
     "review",
     "report",
+    "cleanup_status",
+    "pause_cleanup",
+    "resume_cleanup",
 )
-WORKER_QUERIES = ("ping", "show", "dry_run", "capacity", "gate", "recover")
+WORKER_QUERIES = ("ping", "show", "dry_run", "capacity", "gate", "recover", "permit_cleanup")
 METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
 
@@ -119,6 +122,11 @@ class Endpoint:
         from orchestrator.conductor import previews
 
         return previews.dry_run(self._worker().runner, context, caller, request)
+
+    def permit_cleanup(self, context: Context, server: str, sign: Sign) -> None:
+        from orchestrator.conductor import previews
+
+        previews.permit_cleanup(self._worker().runner, context, server, sign)
 
     def capacity(
         self,

@@ -4,7 +4,7 @@ A reply is {"result": ...} or {"error": {"code", "message", "detail"}}. An error
 "repeat_with" is not an outcome: send the call again with that key.
 
 Versions
-    1.0  The first.
+    1.0  Every method. A worker that is too old for one refuses it, and the client says so.
 """
 
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ OPERATIONS = (
     "follow",
     "attach",
     "detach",
+    "adopt",
+    "question",
 )
 """The methods that take `server`, `caller`, `key`, `deadline` and `arguments`."""
 

@@ -1,17 +1,20 @@
 """The operations: one row each, and at most one running for a server."""
 
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from flows.errors import Code, Fault, PortError
 from flows.gateways import Pace
 from flows.model import State, Step
+from flows.record import Standing
 from orchestrator.store import documents, ledger
+from orchestrator.store.brake import WINDOW_SECONDS, Brake
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.lease import LEASE_SECONDS, Lease
 from orchestrator.store.rows import Operation, Outcome
-from orchestrator.store.schema import is_set, operations, ports, reports, servers
+from orchestrator.store.schema import cleanups, is_set, operations, ports, reports, servers
 
 PURGE_BATCH = 500
 
@@ -57,15 +60,23 @@ def _parse(row: Row) -> Operation:
     )
 
 
+def _began_in(standing: Standing, row: Any) -> Any:
+    """For a row, or as SQL for the columns. The first release stores no epoch."""
+    unstamped = (row.epoch == None) & (row.started_at >= standing.serving_since)  # noqa: E711
+    return (row.epoch == standing.epoch) | unstamped
+
+
 class Journal:
-    def __init__(self, database: Database, pace: Pace) -> None:
+    def __init__(self, database: Database, pace: Pace, brake: Brake | None = None) -> None:
         self._database, self._pace = database, pace
+        self._brake = brake or Brake(database, pace)
 
     def begin(self, operation: Operation) -> Lease | None:
         """None if its key is taken, or its server has an operation running."""
         operation = replace(operation, lease_until=self._pace.now() + LEASE_SECONDS)
         try:
             with self._database.transaction() as connection:
+                standing = self._brake.heartbeat.read(connection)
                 connection.execute(
                     _INSERT,
                     {
@@ -85,15 +96,17 @@ class Journal:
                         "cancelled": False,
                         "started_at": operation.started_at,
                         "steps": "[]",
+                        "epoch": standing.epoch,
                     },
                 )
                 row = ledger.read_row(connection, operation.server)
         except Duplicate:
             return None
-        return Lease(self._database, self._pace, operation, row)
+        return Lease(self._database, self._pace, self._brake, operation, row, standing)
 
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
         """None unless its lease has lapsed and no other worker was quicker."""
+        self._brake.heartbeat.standing()  # Makes its row, outside the transaction below.
         now = self._pace.now()
         with self._database.transaction() as connection:
             won = connection.execute(
@@ -112,9 +125,12 @@ class Journal:
             ).rowcount
             if not won:
                 return None
-            taken = _parse(connection.execute(_BY_ID, {"value": operation.id}).one())
+            taken = connection.execute(_BY_ID, {"value": operation.id}).one()
+            standing = self._brake.heartbeat.read(connection)
             row = ledger.read_row(connection, operation.server)
-        return Lease(self._database, self._pace, taken, row)
+        lease = Lease(self._database, self._pace, self._brake, _parse(taken), row, standing)
+        lease.began_in_this_epoch = _began_in(standing, taken)
+        return lease
 
     def _all(self, query: sa.Executable, **values: object) -> list[Operation]:
         with self._database.transaction() as connection:
@@ -130,13 +146,19 @@ class Journal:
     def running_on(self, server: str) -> Operation | None:
         return next(iter(self._all(_BY_SERVER, value=server)), None)
 
-    def lapsing(self, before: float, limit: int | None = 100) -> list[Operation]:
-        """Running operations whose lease ends before then."""
-        return self._all(
-            _SELECT.where(operations.c.lease_until < before)
-            .order_by(operations.c.lease_until)
-            .limit(limit)
-        )
+    def lapsing(
+        self, before: float, limit: int | None = 100, *, standing: Standing | None = None
+    ) -> list[Operation]:
+        """Running operations whose lease ends before then.
+
+        With `standing`, one of an earlier epoch is left to its caller's repeat until its deadline.
+        """
+        query = _SELECT.where(operations.c.lease_until < before)
+        if standing:
+            query = query.where(
+                _began_in(standing, operations.c) | (operations.c.deadline < before)
+            )
+        return self._all(query.order_by(operations.c.lease_until).limit(limit))
 
     def latest(
         self, *, server: str | None = None, running: bool = False, limit: int = 100
@@ -198,6 +220,9 @@ class Journal:
                     ~sa.exists().where(servers.c.id == ports.c.server_id),
                     ~sa.exists().where(operations.c.server_id == ports.c.server_id),
                 )
+            )
+            connection.execute(
+                cleanups.delete().where(cleanups.c.at < min(before, now - WINDOW_SECONDS))
             )
             connection.execute(reports.delete().where(reports.c.expires_at < min(before, now)))
         return count

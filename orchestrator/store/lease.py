@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from flows.errors import Code, LeaseLost, PortError
 from flows.gateways import Pace
-from flows.model import Step
-from flows.record import Record
+from flows.model import Sign, Step
+from flows.record import Record, Standing
 from orchestrator.store import documents, ledger
+from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.rows import Operation, Outcome
 from orchestrator.store.schema import operations
@@ -41,10 +42,17 @@ class Lease:
     """
 
     def __init__(
-        self, database: Database, pace: Pace, operation: Operation, row: "Row | None"
+        self,
+        database: Database,
+        pace: Pace,
+        brake: Brake,
+        operation: Operation,
+        row: "Row | None",
+        standing: Standing,
     ) -> None:
-        self._database, self._pace = database, pace
-        self.operation = operation
+        self._database, self._pace, self._brake = database, pace, brake
+        self.operation, self.standing = operation, standing
+        self.began_in_this_epoch = True
         self.cancelled = operation.cancelled
         self.steps = list(operation.steps)
         self.news = True  # Whether the server's caller should look at it again soon.
@@ -58,6 +66,13 @@ class Lease:
         except PortError as error:
             self.damage = error
         self._stored = self.record
+        self._text = row.record if row else None  # It may have fields of a later release.
+
+    def cancel(self) -> None:
+        self.cancelled = True
+
+    def permit(self, sign: Sign) -> None:
+        self._brake.permit(self.operation.server, sign)
 
     def check(self) -> None:
         if self._lost:
@@ -84,9 +99,7 @@ class Lease:
     def save(self, record: Record) -> None:
         def write(connection: sa.Connection) -> None:
             self._fence(connection, steps=documents.dump(self.steps))
-            ledger.write(
-                connection, self._stored, record, self._pace.now(), final=False, news=self.news
-            )
+            self._write(connection, record, final=False)
 
         try:
             self._persist(write)
@@ -110,7 +123,7 @@ class Lease:
                 outcome=documents.dump(outcome),
             )
             if self.record and (self.record is not self._stored or self.record.spent):
-                ledger.write(connection, self._stored, self.record, now, final=True, news=self.news)
+                self._write(connection, self.record, final=True)
             if erase:
                 connection.execute(_ERASE, self._key)
 
@@ -122,6 +135,17 @@ class Lease:
         self._ended = True
         return replace(
             self.operation, ended_at=now, lease_until=None, outcome=outcome, steps=tuple(self.steps)
+        )
+
+    def _write(self, connection: sa.Connection, record: Record, *, final: bool) -> None:
+        ledger.write(
+            connection,
+            self._stored,
+            record,
+            self._pace.now(),
+            final=final,
+            news=self.news,
+            keeping=self._text,
         )
 
     @property

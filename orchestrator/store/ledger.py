@@ -62,6 +62,7 @@ def write(
     *,
     final: bool,
     news: bool,
+    keeping: str | None,
 ) -> None:
     """Replace `old`. Safe to repeat. `news` has the caller review the server soon."""
     key = {"server": new.server}
@@ -71,12 +72,15 @@ def write(
         values: dict[str, Any] = {
             "caller": new.caller,
             "state": new.state.value,
-            "record": documents.dump(new),
+            "record": documents.dump(new, keeping),
             "debt_due": min((debt.due for debt in new.debts), default=None),
             "owed": sum(not debt.paid for debt in new.debts),
         }
+        if not (old and old.undecided and new.undecided):
+            values["undecided_at"] = now if new.undecided else None
         wanted = new.live or new.unreported
-        if news or not wanted or not (old and old.live == new.live):
+        same = old and (old.live, old.undecided) == (new.live, new.undecided)
+        if news or not (wanted and same):
             values |= {"changed_at": now, "review_at": now + FIRST_REVIEW if wanted else None}
         if not connection.execute(_UPDATE, {**key, "hold": new.hold_until, **values}).rowcount:
             connection.execute(
@@ -197,7 +201,9 @@ class Ledger:
                 or 0
             )
 
-    def reviews(self, caller: str, now: float, also: Sequence[str] = ()) -> list[Review]:
+    def reviews(
+        self, caller: str, now: float, also: Sequence[str], epoch: int, lapsed_before: float
+    ) -> list[Review]:
         """Those that are due, or named. Each is next due after a quarter of its idle time."""
         query = _READ.add_columns(servers.c.changed_at).where(servers.c.caller == caller)
         with self._database.transaction() as connection:
@@ -240,7 +246,10 @@ class Ledger:
                 Review(
                     hand_off=hand_off.describe(record, {}),
                     idle_seconds=now - row.changed_at,
-                    lapsed=row.hold_until is not None and row.hold_until < now,
+                    lapsed=row.hold_until is not None and row.hold_until < lapsed_before,
+                    move_seconds=now - record.move.opened_at if record.move else 0.0,
+                    outdated=record.epoch != epoch,
+                    guessed=any(entry.guessed for entry in record.ports),
                 )
             )
         return found

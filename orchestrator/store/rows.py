@@ -51,6 +51,17 @@ class Review:
     hand_off: HandOff
     lapsed: bool  # Nobody renews its hold, so whoever was building it is gone.
     idle_seconds: float  # Since its last operation.
+    move_seconds: float = 0.0  # Since its open move began.
+    outdated: bool = False  # The service was down or the ledger was restored since it was written.
+    guessed: bool = False  # It has a port whose owner its caller has not told us.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanupStatus:
+    paused: bool
+    reason: str
+    since: float | None
+    undecided: int  # The servers that clean-up keeps, because a guest may use their ports.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import sys
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-REVISION = "0001"
+REVISION = "0002"
 
 METADATA = sa.MetaData()
 DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
@@ -25,6 +25,8 @@ servers = sa.Table(
     sa.Column("review_at", sa.Double),
     sa.Column("changed_at", sa.Double, nullable=False),
     sa.Column("record", DOCUMENT, nullable=False),
+    sa.Column("undecided_at", sa.Double),
+    sa.Index("servers_undecided", "undecided_at"),
     sa.Index("servers_hold", "hold_until"),
     sa.Index("servers_debt", "debt_due"),
     sa.Index("servers_review", "caller", "review_at"),
@@ -71,6 +73,7 @@ operations = sa.Table(
     sa.Column("ended_at", sa.Double),
     sa.Column("steps", DOCUMENT, nullable=False),
     sa.Column("outcome", DOCUMENT),
+    sa.Column("epoch", sa.BigInteger),  # In which it began.
     sa.UniqueConstraint("call_key", name="operations_key"),
     sa.UniqueConstraint("running_on", name="operations_running"),
     sa.Index("operations_server", "server_id", "started_at"),
@@ -87,6 +90,29 @@ reports = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
     sa.Index("reports_version", "caller", "version"),
+)
+
+# One row: the workers' heartbeat, and the brake on clean-up.
+service = sa.Table(
+    "service",
+    METADATA,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("epoch", sa.BigInteger, nullable=False),
+    sa.Column("beats", sa.BigInteger, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("serving_since", sa.Double, nullable=False),
+    sa.Column("paused_at", sa.Double),
+    sa.Column("pause_reason", sa.String(255)),
+    sa.Column("tripped", sa.Boolean),
+    sa.Column("unchecked_until", sa.Double),
+)
+
+# The servers that nobody deleted, and whose ports clean-up has lately taken.
+cleanups = sa.Table(
+    "cleanups",
+    METADATA,
+    sa.Column("server_id", sa.String(64), primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
 )
 
 

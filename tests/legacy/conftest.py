@@ -19,6 +19,7 @@ from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.store.database import Database
 from tests.doubles import World
 from tests.legacy.double import Cell
+from tests.lifecycle.rig import serve_since_yesterday, serve_until
 
 _PREFIXES = (f"10.{number // 250}.{number % 250}" for number in itertools.count(1))
 
@@ -43,9 +44,11 @@ class Rig:
         self._real_now, self._skipped = self.pace.now, 0.0
         self.pace.now = lambda: self._real_now() + self._skipped
         self.pace.sleep = lambda seconds: self.skip(10 * seconds)  # For fewer polls.
+        serve_since_yesterday(database, self.pace.now())
 
     def skip(self, seconds: float) -> None:
         self._skipped += seconds
+        serve_until(self.database, self.pace.now())
 
     def set(self, **values) -> None:
         for name, value in values.items():

@@ -24,7 +24,8 @@ from orchestrator.conductor.worker import CloudSite, Worker
 from orchestrator.pace import RealPace
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
-from orchestrator.store.database import Database
+from orchestrator.store import schema
+from orchestrator.store.database import Database, Duplicate
 from orchestrator.store.lease import LEASE_SECONDS
 from orchestrator.store.reports import Reports
 
@@ -56,6 +57,7 @@ class Clock(RealPace):
         super().__init__()
         self._now, self._frozen = EPOCH, False
         self._random = random.Random(seed)
+        self.on_sleep = lambda: None
 
     def now(self):
         return self._now
@@ -65,6 +67,7 @@ class Clock(RealPace):
             time.sleep(0.002)
         else:
             self._now += seconds
+            self.on_sleep()
 
     @contextlib.contextmanager
     def frozen(self):
@@ -74,6 +77,18 @@ class Clock(RealPace):
             yield
         finally:
             self._frozen = False
+
+
+def serve_since_yesterday(database, now):
+    row = {"id": 1, "epoch": 1, "beats": 0, "seen_at": now, "serving_since": now - 86400}
+    with contextlib.suppress(Duplicate), database.transaction() as connection:
+        connection.execute(schema.service.insert().values(row))
+
+
+def serve_until(database, now):
+    """However far the clock has jumped, a worker was serving all the while."""
+    with contextlib.suppress(PortError), database.transaction() as connection:
+        connection.execute(schema.service.update().values(seen_at=now))
 
 
 class Rig:
@@ -89,12 +104,26 @@ class Rig:
         self.faults = []
         self._numbers = itertools.count(1)
         self.restart(**settings)
+        serve_since_yesterday(self.database, self.clock.now())
+        self.clock.on_sleep = self._serve
+
+    def _serve(self):
+        serve_until(self.database, self.clock.now())
+
+    @contextlib.contextmanager
+    def outage(self, seconds):
+        """No worker serves in the block, nor for that long after it."""
+        self.clock.on_sleep = lambda: None
+        yield
+        self.clock.sleep(seconds)
+        self.worker.runner.brake.heartbeat.beat()
+        self.clock.on_sleep = self._serve
 
     def restart(self, **settings):
         self.worker = self.new_worker(**settings)
         self.client = self.client_of(self.worker)
 
-    def new_worker(self, **settings):
+    def new_worker(self, in_process=False, **settings):
         world = self.world
         gate = Gate(
             self.conf,
@@ -113,7 +142,12 @@ class Rig:
 
         name = f"worker-{next(self._numbers)}"
         runner = Runner(
-            self.database, gateways, self.clock, worker=name, settings=Settings(**settings)
+            self.database,
+            gateways,
+            self.clock,
+            worker=name,
+            settings=Settings(**settings),
+            in_process=in_process,
         )
         return Worker(runner, gate)
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flows.errors import Code
-from flows.model import MoveRequest, Nic, Sighting
+from flows.model import MoveRequest, Nic, Sighting, Sign
 from orchestrator.rpc.endpoint import METHODS
 from tests.doubles import World
 from tests.lifecycle.rig import MISSING, VCPU, Rig
@@ -54,9 +54,12 @@ class Scene:
             **dict.fromkeys(["reschedule", "show", "list_operations", "report"], ("running",)),
             **dict.fromkeys(["finish_move", "abort_move"], ("moving",)),
             **dict.fromkeys(["get_operation", "cancel_operation"], (operation_id,)),
-            **dict.fromkeys(["release", "follow"], ("running", seen)),
+            **dict.fromkeys(["release", "follow", "adopt"], ("running", seen)),
             **dict.fromkeys(["renew", "review"], (["prepared"],)),
             **dict.fromkeys(["list_servers", "gate", "capacity"], ()),
+            "pause_cleanup": ("a reason",),
+            "permit_cleanup": ("running", Sign.STOPPED),
+            "question": ("running", "a reason"),
             "bind": ("prepared", [winner]),
             "prepare_move": ("running", move, seen),
             "bind_move": ("moving", [target]),
@@ -94,7 +97,7 @@ class Scene:
         assert len(self.rig.ports()) == 1
 
 
-FUZZED = sorted(set(METHODS) - {"ping", "recover"})
+FUZZED = sorted(set(METHODS) - {"ping", "recover", "cleanup_status", "resume_cleanup"})
 
 
 @seeded(150)

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import replace
 
 from flows.errors import Code
-from flows.model import Candidate, MoveRequest, Sighting, Stage, State
+from flows.model import Candidate, MoveRequest, Sighting, Sign, Stage, State
 from orchestrator.conductor.calls import Recovered
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS
@@ -51,6 +51,13 @@ def test_every_method_works_over_the_bus(bus):
     assert client.gate().stage is Stage.CREATE
     with refused(Code.INVALID_REQUEST):
         client.capacity(resources={"VCPU": "many"})
+    assert client.question("web", "its row is missing").undecided == "its row is missing"
+    assert client.cleanup_status().undecided == 1
+    assert client.adopt("web").undecided == ""
+    assert client.pause_cleanup("a test").reason == "a test"
+    with refused(Code.CLEANUP_PAUSED, "a test"):
+        client.permit_cleanup("web", Sign.DELETED)
+    assert not client.resume_cleanup().paused
     assert client.recover() == Recovered()
     assert [client.release(server).debts for server in ("db", "web")] == [(), ()]
     assert (sent, bus.ports()) == (set(METHODS), [])

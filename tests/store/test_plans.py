@@ -13,13 +13,17 @@ from tests.store.helpers import rows
 
 FILLER = 3000
 
+# The heartbeat is one row, and the brake trips before its count of recent clean-ups is long.
+SMALL = re.compile(r"(FROM|UPDATE) (service|cleanups)\b")
+GROWING = set(schema.METADATA.sorted_tables) - {schema.service, schema.cleanups}
+
 
 def fill(rig):
     """With copies of a running server's rows, since planners rightly scan small tables."""
     net = rig.plain()
     rig.boot(net)
     rig.client.report("a1")
-    templates = {table: rows(rig.database, table) for table in schema.METADATA.sorted_tables}
+    templates = {table: rows(rig.database, table) for table in GROWING}
     with rig.database.transaction() as connection:
         for table, found in templates.items():
             template = found[0]._asdict() if found else {"port_id": "", "server_id": ""}
@@ -52,6 +56,7 @@ def work(rig):
     client.cancel_operation(client.list_operations(server.server)[0].id)
     client.list_operations(running=True)
     client.ping()
+    client.cleanup_status()
     rig.world.refuse("delete_port", times=math.inf)
     client.release(server.server)
     rig.world.after("create_port", die)
@@ -82,7 +87,7 @@ def test_no_query_of_a_request_or_of_recovery_scans_a_table(rig):
     statements = {}
 
     def record(_connection, _cursor, statement, parameters, _context, many):
-        if re.match("SELECT|UPDATE|DELETE", statement):
+        if re.match("SELECT|UPDATE|DELETE", statement) and not SMALL.search(statement):
             statements[statement] = parameters[0] if many else parameters
 
     sa.event.listen(rig.database.engine, "before_cursor_execute", record)

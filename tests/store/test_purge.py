@@ -65,4 +65,6 @@ def test_a_purge_takes_only_what_is_older_and_in_the_end_leaves_nothing(rig, mon
     assert rig.worker.runner.journal.purge(rig.clock.now() - 1) == 7
     rig.clock.sleep(YEAR)
     assert purge(rig) == 1
-    assert [rows(rig.database, table) for table in schema.METADATA.sorted_tables] == [[]] * 5
+    assert [each for each in schema.METADATA.sorted_tables if rows(rig.database, each)] == [
+        schema.service
+    ]

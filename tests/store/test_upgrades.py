@@ -64,3 +64,24 @@ def test_operations_of_a_newer_graph_are_left_to_a_newer_worker():
     assert rig.wait(1000).taken_over == 0
     assert rig.client.list_operations(running=True) == running
     assert [rig.worker.runner.ledger.get(each.server) for each in running] == records
+
+
+@pytest.mark.parametrize("name", snapshot.FORMATS)
+def test_work_in_flight_when_every_worker_was_stopped_loses_nothing(name):
+    """Such a ledger cannot be told from last night's backup."""
+    rig = snapshot.load(name)
+    with rig.outage(3600):
+        pass
+    rig.wait(31)
+    assert rig.client.list_operations(running=True) == []
+    listed = {each.server: each for each in rig.client.list_servers()}
+    assert {server for server, each in listed.items() if each.undecided} == {"binding", "moving"}
+    for server, host in {
+        "running": "a1",
+        "attaching": "a1",
+        "binding": "a1",
+        "moving": "a2",
+    }.items():
+        [port] = rig.world.network().ports_of(server)
+        assert port.host == host and host in rig.held(server)
+    assert listed.keys().isdisjoint({"creating", "held", "releasing"})

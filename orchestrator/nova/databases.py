@@ -1,0 +1,228 @@
+"""The sweep's reads and writes of Nova's databases: the real `sweep.Databases`."""
+
+import contextlib
+import datetime
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from keystoneauth1 import exceptions as keystone_exception
+from nova import context as nova_context
+from nova import exception, objects
+from nova.compute import task_states, vm_states
+from oslo_db import exception as db_exception
+from oslo_log import log
+from oslo_utils import timeutils
+from sqlalchemy import exc as sql_exception
+
+from flows.errors import Code, PortError
+from flows.model import HandOff
+from orchestrator.nova import failing, translate, vifs
+from orchestrator.nova.verdicts import Finding, Instance, Phase
+
+LOG = log.getLogger(__name__)
+
+OVERLAP = datetime.timedelta(seconds=5)
+_MOVING = [
+    "accepted",
+    "pre-migrating",
+    "migrating",
+    "queued",
+    "preparing",
+    "running",
+    "post-migrating",
+    "finished",
+    "confirming",
+    "reverting",
+]
+
+
+@contextlib.contextmanager
+def _reporting_outages() -> Iterator[None]:
+    try:
+        yield
+    except (
+        db_exception.DBError,
+        sql_exception.DBAPIError,
+        sql_exception.TimeoutError,
+        keystone_exception.ClientException,
+        exception.AllocationDeleteFailed,
+    ) as error:
+        raise PortError(
+            Code.UNAVAILABLE,
+            "Nova's database or Placement could not be asked.",
+            type(error).__name__,
+        ) from error
+
+
+class Databases:
+    def __init__(self, tasks: Any) -> None:
+        self._tasks = tasks
+        self._since = timeutils.utcnow()
+
+    @_reporting_outages()
+    def ended_lately(self, limit: int) -> list[str]:
+        now = timeutils.utcnow()
+        filters = {
+            "changes-since": self._since - OVERLAP,
+            "vm_state": [vm_states.DELETED, vm_states.ERROR],
+        }
+        cells = _ask_cells(filters, [], limit)
+        self._since = now
+        return [instance.uuid for rows in cells.values() for instance in rows or ()]
+
+    @_reporting_outages()
+    def find(self, servers: Mapping[str, bool]) -> dict[str, Finding]:
+        if not servers:
+            return {}
+        # A build request goes only after its row has come, so it must be read first.
+        requested = {server for server, ask in servers.items() if ask and _build_request(server)}
+        cells = _ask_cells({"uuid": list(servers)}, ["info_cache"])
+        rows: dict[str, dict[str, Any]] = {server: {} for server in servers}
+        for cell, instances in cells.items():
+            for instance in instances or ():
+                rows[instance.uuid][cell] = instance
+        silent = {cell for cell, instances in cells.items() if instances is None}
+        return {
+            server: _finding(server, rows[server], silent, server in requested)
+            for server in servers
+        }
+
+    @_reporting_outages()
+    def is_migrating(self, server: str) -> bool:
+        instance = _live_row(server)
+        filters = {"instance_uuid": server, "status": _MOVING}
+        return not instance or bool(
+            objects.MigrationList.get_by_filters(instance._context, filters)
+        )
+
+    @_reporting_outages()
+    def stop_build(self, ours: HandOff, error: PortError) -> bool:
+        context = nova_context.RequestContext(
+            ours.request.user_id, ours.request.project_id, is_admin=True, overwrite=False
+        )
+        request, instance = _build_request(ours.server, context), _live_row(ours.server, context)
+        try:
+            spec = objects.RequestSpec.get_by_instance_uuid(context, ours.server)
+            if instance is None:
+                return bool(request) and self._bury(context, request, spec, error)
+            if request:
+                _map(context, instance)
+                request.destroy()
+            instance.vm_state, instance.task_state = vm_states.ERROR, None
+            instance.save(expected_task_state=[task_states.SCHEDULING])
+        except (exception.UnexpectedTaskStateError, exception.NotFound):
+            return False  # A compute, another conductor or the user's delete came first.
+        LOG.warning("Put in ERROR: %s", error.message, instance=instance)
+        failing.set_error(
+            self._tasks, instance._context, instance, spec, translate.nova_error(error)
+        )
+        return True
+
+    def _bury(self, context: Any, request: Any, spec: Any, error: PortError) -> bool:
+        for mapping in request.block_device_mappings:  # Stored ones come back without it.
+            mapping._context = context
+        self._tasks._bury_in_cell0(
+            context,
+            spec,
+            translate.nova_error(error),
+            build_requests=[request],
+            tags=request.tags,
+            block_device_mapping=request.block_device_mappings,
+        )
+        return True
+
+    @_reporting_outages()
+    def forget_ports(self, server: str) -> None:
+        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            if instance := _live_row(server):
+                vifs.clear(instance._context, instance)
+
+    @_reporting_outages()
+    def drop_allocation(self, server: str) -> None:
+        self._tasks.report_client.delete_allocation_for_instance(
+            nova_context.get_admin_context(), server, force=True
+        )
+
+
+def _ask_cells(
+    filters: dict[str, Any], joins: list[str], limit: int | None = None, context: Any = None
+) -> dict[str, Any]:
+    """Each cell's rows, deleted ones too; None for a cell that does not answer."""
+    results = nova_context.scatter_gather_all_cells(
+        context or nova_context.get_admin_context(),
+        objects.InstanceList.get_by_filters,
+        filters,
+        expected_attrs=joins,
+        limit=limit,
+    )
+    if not results:
+        raise PortError(
+            Code.MISCONFIGURED,
+            "Nova's API database lists no cell. Check [api_database] connection.",
+        )
+    return {
+        cell: None if nova_context.is_cell_failure_sentinel(rows) else rows
+        for cell, rows in results.items()
+    }
+
+
+def _live_row(server: str, context: Any = None) -> Any:
+    cells = _ask_cells({"uuid": [server]}, ["info_cache"], context=context)
+    return _live([instance for rows in cells.values() for instance in rows or ()])
+
+
+def _live(rows: list[Any]) -> Any:
+    """If a build went on after it was buried in cell0, the row that may have a guest counts."""
+    live = [each for each in rows if not each.deleted]
+    return min(live, key=lambda each: _phase(each) is Phase.NEVER_RAN, default=None)
+
+
+def _finding(server: str, rows: dict[str, Any], silent: set[str], requested: bool) -> Finding:
+    if instance := _live(list(rows.values())):
+        changed = timeutils.normalize_time(instance.updated_at or instance.created_at)
+        return Finding(
+            instance=Instance(
+                phase=_phase(instance),
+                sighting=translate.sighting(instance),
+                unchanged_seconds=(timeutils.utcnow() - changed).total_seconds(),
+            ),
+            requested=requested,
+        )
+    try:
+        mapping = objects.InstanceMapping.get_by_instance_uuid(
+            nova_context.get_admin_context(), server
+        )
+    except exception.InstanceMappingNotFound:
+        return Finding(deleted=bool(rows and not silent), unanswered=bool(silent))
+    if mapping.cell_mapping is None:  # A server that is deleted before it has a cell gets no row.
+        deleted = bool(mapping.queued_for_delete)
+        return Finding(deleted=deleted, requested=requested, unanswered=bool(silent))
+    # A move between cells leaves a deleted row in the first, so only its own cell's row counts.
+    cell = mapping.cell_mapping.uuid
+    return Finding(deleted=cell in rows, unanswered=cell in silent)
+
+
+def _phase(instance: Any) -> Phase:
+    state, task = instance.vm_state, instance.task_state
+    if (state, task) == (vm_states.BUILDING, task_states.SCHEDULING):
+        return Phase.WAITING
+    if task or state in (vm_states.BUILDING, vm_states.RESIZED, vm_states.DELETED):
+        return Phase.BUSY
+    if state == vm_states.ERROR and not (instance.host or instance.launched_at):
+        return Phase.NEVER_RAN
+    return Phase.AT_REST
+
+
+def _build_request(server: str, context: Any = None) -> Any:
+    with contextlib.suppress(exception.BuildRequestNotFound):
+        context = context or nova_context.get_admin_context()
+        return objects.BuildRequest.get_by_instance_uuid(context, server)
+    return None
+
+
+def _map(context: Any, instance: Any) -> None:
+    """Finish what the dead conductor had begun, so that the API finds the server in its cell."""
+    mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
+    if mapping.cell_mapping is None:
+        mapping.cell_mapping = objects.CellMapping.get_by_uuid(context, instance._context.cell_uuid)
+        mapping.save()

@@ -1,0 +1,114 @@
+"""What the sweep does about one server, from what the ledger and Nova's databases say.
+
+Pure functions, with no import of Nova. A verdict that destroys has a `Sign`: see `flows.evidence`.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from flows.model import HandOff, Sighting, Sign, State
+from orchestrator.store.rows import Review
+
+CLOCK_SLACK = 2.0  # Nova's times are whole seconds, and its clocks are not ours.
+
+
+class Phase(Enum):
+    WAITING = auto()  # No compute has begun its build, or its next one.
+    BUSY = auto()  # It is being built, moved or deleted.
+    AT_REST = auto()
+    NEVER_RAN = auto()  # In ERROR, with no host, and never launched.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instance:
+    """A row of a cell that is not deleted."""
+
+    phase: Phase
+    sighting: Sighting
+    unchanged_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What Nova's databases say. With none of these set, they have no trace of the server."""
+
+    instance: Instance | None = None
+    deleted: bool = False  # A row says so.
+    requested: bool = False  # It has a build request, so no compute has been sent its build.
+    unanswered: bool = False  # A cell that may have it did not answer.
+
+
+class Verdict(Enum):
+    WAIT = auto()
+    ADOPT = auto()  # It is building or running.
+    FOLLOW = auto()  # Nova has changed its host or its ports, or has ended its move.
+    QUESTION = auto()  # Nova has no trace of it, which proves nothing.
+    ACKNOWLEDGE = auto()  # Our ports are gone already, and Nova needs nothing done.
+    FREE_DELETED = auto()
+    FREE_FAILED = auto()
+    STOP = auto()  # Its build will never begin.
+
+
+SIGNS = {
+    Verdict.FOLLOW: Sign.ELSEWHERE,
+    Verdict.FREE_DELETED: Sign.DELETED,
+    Verdict.FREE_FAILED: Sign.NEVER_RAN,
+    Verdict.STOP: Sign.STOPPED,
+}
+
+
+def needs_a_look(review: Review) -> bool:
+    """A server that is under a hold is its conductor's, until the service says that it lapsed."""
+    ours = review.hand_off
+    if ours.state is State.RELEASED:
+        return review.lapsed
+    return ours.state is State.COMMITTED or bool(ours.undecided)
+
+
+def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdict:
+    ours, instance = review.hand_off, found.instance
+    released = ours.state is State.RELEASED
+    if found.deleted:
+        return Verdict.FREE_DELETED
+    if instance is None:
+        if found.unanswered:
+            return Verdict.WAIT
+        if found.requested and ours.state is not State.COMMITTED:
+            return Verdict.STOP
+        return Verdict.ACKNOWLEDGE if released else Verdict.QUESTION
+    if instance.phase is Phase.NEVER_RAN:
+        return Verdict.FREE_FAILED
+    if instance.phase is Phase.WAITING:
+        return _of_waiting(review, instance, found.requested, build_start_timeout)
+    if released:
+        return Verdict.ACKNOWLEDGE
+    if ours.state is not State.COMMITTED or ours.undecided:
+        return Verdict.ADOPT
+    if instance.phase is Phase.AT_REST and _has_changed(review, instance):
+        return Verdict.FOLLOW
+    return Verdict.WAIT
+
+
+def _of_waiting(review: Review, instance: Instance, requested: bool, timeout: float) -> Verdict:
+    ours = review.hand_off
+    if ours.state is not State.COMMITTED and requested:
+        return Verdict.STOP
+    if ours.state in (State.PREPARED, State.BOUND):
+        # Its commit may be among those that the ledger has lost, and its build in a queue.
+        handed_over = review.outdated and instance.sighting.ports
+        return Verdict.ADOPT if handed_over else Verdict.STOP
+    overdue = min(review.idle_seconds, instance.unchanged_seconds) > timeout
+    return Verdict.STOP if overdue else Verdict.WAIT
+
+
+def _has_changed(review: Review, instance: Instance) -> bool:
+    ours, seen = review.hand_off, instance.sighting
+    if ours.move_id:  # A row from before the move says nothing about its end.
+        return instance.unchanged_seconds < review.move_seconds + CLOCK_SLACK
+    return (seen.host, set(seen.ports)) != (ours.host, _port_ids(ours)) or (
+        review.guessed and bool(seen.ports)
+    )
+
+
+def _port_ids(ours: HandOff) -> set[str]:
+    return {each.port.id for each in ours.ports}

@@ -1,0 +1,107 @@
+"""The brake on background clean-up, which an operator or an implausible rate of clean-up sets."""
+
+import contextlib
+import logging
+
+import sqlalchemy as sa
+
+from flows.errors import Code, PortError
+from flows.gateways import Pace
+from flows.model import Sign, State
+from orchestrator.store.database import Database, Duplicate
+from orchestrator.store.rows import CleanupStatus
+from orchestrator.store.schema import cleanups, is_set, servers, service
+from orchestrator.store.standing import Heartbeat
+
+LOG = logging.getLogger(__name__)
+
+WINDOW_SECONDS = 600.0
+PLAUSIBLE_SHARE = 0.01
+NOBODY_DELETED = (Sign.LAPSED, Sign.UNUSED, Sign.STOPPED)
+
+_COUNT = sa.select(sa.func.count())
+
+
+class Brake:
+    def __init__(
+        self, database: Database, pace: Pace, hold_seconds: float = 30, limit: int = 20
+    ) -> None:
+        self._database, self._pace, self._limit = database, pace, limit
+        self.heartbeat = Heartbeat(database, pace, hold_seconds)
+
+    def status(self) -> CleanupStatus:
+        with self._database.transaction() as connection:
+            row = connection.execute(sa.select(service)).first()
+            undecided = connection.execute(_COUNT.where(is_set(servers.c.undecided_at))).scalar()
+        since = row.paused_at if row else None
+        return CleanupStatus(
+            paused=since is not None,
+            reason=row.pause_reason if row and since is not None else "",
+            since=since,
+            undecided=undecided or 0,
+        )
+
+    def pause(self, reason: str, *, tripped: bool = False) -> None:
+        self.heartbeat.standing()  # Makes the row.
+        with self._database.transaction() as connection:
+            connection.execute(
+                service.update()
+                .where(service.c.paused_at.is_(None))
+                .values(paused_at=self._pace.now(), pause_reason=reason, tripped=tripped)
+            )
+
+    def resume(self) -> None:
+        """After a trip the operator has seen the backlog, so it must not trip the brake again."""
+        until = self._pace.now() + WINDOW_SECONDS
+        with self._database.transaction() as connection:
+            connection.execute(
+                service.update().where(service.c.tripped == sa.true()).values(unchecked_until=until)
+            )
+            connection.execute(service.update().values(paused_at=None, tripped=False))
+
+    def permit(self, server: str, sign: Sign) -> None:
+        """Raises CLEANUP_PAUSED if clean-up is paused, or if this server is one too many."""
+        count = 0
+        with contextlib.suppress(Duplicate), self._database.transaction() as connection:
+            row = connection.execute(sa.select(service)).first()
+            if row and row.paused_at is not None:
+                raise _paused(row.pause_reason)
+            checked = not (row and (row.unchecked_until or 0) > self._pace.now())
+            if sign in NOBODY_DELETED and self._limit and checked:
+                count = self._implausible(connection, server)
+        if count:
+            reason = (
+                f"it would take the ports of {count} servers that nobody deleted, "
+                f"within {WINDOW_SECONDS / 60:.0f} minutes"
+            )
+            self.pause(reason, tripped=True)
+            LOG.error(
+                "Clean-up has paused itself, because %s. Check Nova's databases and the ledger "
+                "with `portctl reconcile`, and then run `portctl cleanup resume`.",
+                reason,
+            )
+            raise _paused(reason)
+
+    def _implausible(self, connection: sa.Connection, server: str) -> int:
+        """Count the server. Returns how many were cleaned or wait for it, if that is too many."""
+        now = self._pace.now()
+        connection.execute(
+            cleanups.delete().where(
+                (cleanups.c.at < now - WINDOW_SECONDS) | (cleanups.c.server_id == server)
+            )
+        )
+        connection.execute(cleanups.insert().values(server_id=server, at=now))
+        counted = set(connection.execute(sa.select(cleanups.c.server_id)).scalars())
+        lapsed = (servers.c.hold_until < now) & (servers.c.state != State.RELEASED.value)
+        waiting = sa.select(servers.c.id).where(lapsed).order_by(servers.c.hold_until)
+        count = len(counted.union(connection.execute(waiting).scalars()))
+        if count <= self._limit:
+            return 0
+        total = connection.execute(_COUNT.select_from(servers)).scalar() or 0
+        return count if count > PLAUSIBLE_SHARE * total else 0
+
+
+def _paused(reason: str) -> PortError:
+    return PortError(
+        Code.CLEANUP_PAUSED, f"Clean-up is paused: {reason}. `portctl cleanup resume` restarts it."
+    )

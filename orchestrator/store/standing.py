@@ -1,0 +1,70 @@
+"""Whether the ledger can be trusted, and whether clean-up is paused: one row for all workers.
+
+Each worker that takes calls writes the time there. If the last such time is too long ago, then
+either all workers were down or the ledger was restored, and nothing can tell which. A new epoch
+begins, and records of earlier ones must be compared with the cloud before they are acted on.
+"""
+
+import contextlib
+import logging
+
+import sqlalchemy as sa
+
+from flows.gateways import Pace
+from flows.record import Standing
+from orchestrator.store.database import Database, Duplicate
+from orchestrator.store.schema import service
+
+LOG = logging.getLogger(__name__)
+
+BEAT_SECONDS = 1.0
+LONGEST_GAP = 10.0
+
+_READ = sa.select(service)
+_BEAT = service.update().values(beats=service.c.beats + 1)
+
+
+class Heartbeat:
+    def __init__(self, database: Database, pace: Pace, hold_seconds: float) -> None:
+        self._database, self._pace = database, pace
+        self._longest_gap = min(LONGEST_GAP, hold_seconds / 2)
+        self._beats = 0  # The count only rises, unless the ledger has lost commits.
+
+    def beat(self) -> None:
+        """Say that this worker takes calls."""
+        with contextlib.suppress(Duplicate), self._database.transaction() as connection:
+            self.read(connection)
+            connection.execute(_BEAT, {"seen_at": self._pace.now()})
+
+    def standing(self) -> Standing:
+        try:
+            with self._database.transaction() as connection:
+                return self.read(connection)
+        except Duplicate:  # Another worker has just made the row.
+            return self.standing()
+
+    def read(self, connection: sa.Connection) -> Standing:
+        """Begins a new epoch if one is due."""
+        remembered = self._beats
+        row = connection.execute(_READ).first()
+        now = self._pace.now()
+        if row is None:
+            values = {"epoch": 1, "beats": remembered, "seen_at": now, "serving_since": now}
+            connection.execute(service.insert().values(id=1, **values))
+            return Standing(epoch=1, serving_since=now, paused=False)
+        paused, gap = row.paused_at is not None, now - row.seen_at
+        self._beats = max(self._beats, row.beats)
+        if row.beats >= remembered and abs(gap) <= self._longest_gap:
+            return Standing(epoch=row.epoch, serving_since=row.serving_since, paused=paused)
+        if gap < -self._longest_gap:
+            LOG.warning("Another worker's clock is %.0f s ahead of ours. Correct the clocks.", -gap)
+        elif row.beats < remembered:
+            LOG.warning("The ledger has lost commits. Run `portctl reconcile`.")
+        else:
+            LOG.info("No worker has served for %.0f s. Callers get time to renew their holds.", gap)
+        connection.execute(
+            service.update().values(
+                epoch=row.epoch + 1, beats=self._beats + 1, seen_at=now, serving_since=now
+            )
+        )
+        return Standing(epoch=row.epoch + 1, serving_since=now, paused=paused)

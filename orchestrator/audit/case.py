@@ -51,6 +51,14 @@ def amounts(resources: Resources) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LostNic:
+    id: str  # The port's.
+    was: Port | None  # As the ledger's history has it, if it does.
+    now: Port | None  # None if it is deleted.
+    security_groups: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Case:
     id: str
     server: Server | None  # None if Nova has no such server.
@@ -60,7 +68,9 @@ class Case:
     agents: Agents | None  # Of the server's host.
     segments: Mapping[str, Segment]  # By subnet.
     trees: Trees
-    foreign: bool = False  # The id is the device of another caller's port.
+    # These name the server too, but are another project's, another service's or a trunk's.
+    others: tuple[Port, ...] = ()
+    lost: tuple[LostNic, ...] = ()
 
     # The rest is read only for a suspect.
     migrations: tuple[Migration, ...] = ()  # The newest first.
@@ -109,7 +119,16 @@ class Case:
     def _is_plugged(self, port: DatedPort, server: Server) -> bool:
         # Nova comes to list any port that has the server's id, also one that it never plugged.
         late = port.created_at > server.launched_at and port.status != "ACTIVE"
-        return port.mac_address.lower() in server.macs and (self.has_attached or not late)
+        return self.lists(port) and (self.has_attached or not late)
+
+    def lists(self, port: Port) -> bool:
+        """Whether Nova shows the server with a NIC that has this port's MAC."""
+        return self.server is not None and port.mac_address.lower() in self.server.macs
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the id is the device of another caller's port."""
+        return any(port.device_owner != "trunk:subport" for port in self.others)
 
     @cached_property
     def nics(self) -> tuple[Port, ...]:
@@ -143,12 +162,13 @@ class Case:
                 return segment
         return None
 
-    def finding(self, kind: Kind, port: Port | None = None, **fields: Any) -> Finding:
+    def finding(self, kind: Kind, port: Port | str | None = None, **fields: Any) -> Finding:
+        """A port that the server no longer has is given by its id."""
         return Finding(
             kind=kind,
             server=self.id,
             server_name=self.server.name if self.server else "",
-            port=port.id if port else None,
-            port_name=port.name if port else "",
+            port=port.id if isinstance(port, Port) else port,
+            port_name=port.name if isinstance(port, Port) else "",
             **fields,
         )

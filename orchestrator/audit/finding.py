@@ -10,6 +10,7 @@ ID_LENGTH = 10
 class Kind(StrEnum):
     """In the order in which one server's findings are repaired."""
 
+    MISSING_PORT = "MISSING_PORT"
     STALE_BINDING = "STALE_BINDING"
     WRONG_SEGMENT = "WRONG_SEGMENT"
     WRONG_HOST = "WRONG_HOST"

@@ -8,6 +8,7 @@ from orchestrator.audit import (
     duplicate_port,
     leaked_allocation,
     missing_allocation,
+    missing_port,
     orphan_port,
     stale_binding,
     wrong_allocation_key,
@@ -38,7 +39,10 @@ MODULES: dict[Kind, Drift] = {
     Kind.MISSING_ALLOCATION: missing_allocation,
     Kind.WRONG_ALLOCATION_KEY: wrong_allocation_key,
 }
+"""The kinds that have a repair, in its order."""
 
 
 def findings(case: Case) -> list[Finding]:
-    return [finding for kind in Kind for finding in MODULES[kind].find(case)]
+    return [
+        finding for module in (missing_port, *MODULES.values()) for finding in module.find(case)
+    ]

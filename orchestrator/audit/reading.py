@@ -11,11 +11,12 @@ from oslo_utils.uuidutils import is_uuid_like
 from flows import markers
 from flows.errors import Code, PortError
 from flows.facts import Allocation, Binding, Port, Resources, Segment
-from orchestrator.audit import ownership, shares
+from orchestrator.audit import history, ownership, shares
 from orchestrator.audit.case import Case, Trees
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
+from orchestrator.clients.servers import Server
 from orchestrator.rpc.client import Client
 
 T = TypeVar("T")
@@ -38,7 +39,6 @@ class Reader:
         self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
         self._subports: set[str] = set()
         self._has_bindings = False
-        self._foreign: set[str] = set()  # Devices of other callers' ports.
         self._moved: dict[str, str | None] = {}  # For a consumer that is a migration, its server.
 
     def survey(self) -> bool:
@@ -66,14 +66,16 @@ class Reader:
         if self.cloud.servers.computes() is None:
             raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
 
-    def scan(self) -> Iterator[Case]:
+    def scan(self) -> list[Case]:
         """Every case. The lists are of different moments, so they can only raise suspicion."""
         servers = {}
         for server in self.cloud.servers.every():
             servers[server.id] = server
             self._progress("servers", len(servers), None)
         self._progress("ports", 0, None)
-        ports = self._ports({})
+        named = self._ports({})
+        ports = {key: self._own(key, servers.get(key), each) for key, each in named.items()}
+        ports = {key: own for key, own in ports.items() if own}
         segments = self._segments(port for each in ports.values() for port in each)
         agents = self.cloud.ports.agents()
         held = self._allocations(self._trees.providers)
@@ -85,19 +87,22 @@ class Reader:
             each.consumer: each
             for each in self._each("consumers", self.cloud.placement.allocation, strangers)
         }
-        for key in sorted({*servers, *ports, *held}):
-            known = servers.get(key)
-            yield Case(
+
+        def case(key: str) -> Case:
+            known, own = servers.get(key), ports.get(key, ())
+            return Case(
                 id=key,
                 server=known,
-                ports=tuple(ports.get(key, ())),
+                ports=own,
+                others=_others(named.get(key, ()), own),
                 inactive=inactive,
                 allocation=typed.get(key) or Allocation(consumer=key, providers=held.get(key, {})),
                 agents=agents.get(known.host) if known else None,
                 segments=segments,
                 trees=self._trees,
-                foreign=key in self._foreign,
             )
+
+        return self._with_history([case(key) for key in sorted({*servers, *ports, *held})])
 
     def on_host(self, host: str) -> set[str]:
         """The servers that are on the host, or have a port bound or an allocation there."""
@@ -109,7 +114,11 @@ class Reader:
         ]
         return {
             *(server.id for server in self.cloud.servers.on(host)),
-            *self._ports({"binding:host_id": host}),
+            *(
+                key
+                for key, ports in self._ports({"binding:host_id": host}).items()
+                if self._own(key, None, ports)
+            ),
             *self._allocations(providers),
         }
 
@@ -119,7 +128,7 @@ class Reader:
             key = markers.consumer(name_or_id)
             if (
                 self.cloud.servers.get(key)
-                or self._ports_of(key)
+                or self._own(key, None, self._ports_of(key))
                 or self.cloud.placement.allocation(key).providers
             ):
                 return key
@@ -134,7 +143,8 @@ class Reader:
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
         """Read anew, with the migrations, actions and ledger entries that bear on each."""
-        cases = self._with_addresses(list(self._each("suspects", self._case, ids)))
+        cases = list(self._each("suspects", self._case, ids))
+        cases = self._with_history(self._with_addresses(cases))
         self._find_migrations({case.id for case in cases if _unclaimed(case)})
         cases = [self._with_proof(self._with_migration(case)) for case in cases]
         self.require_every_cell()
@@ -144,17 +154,18 @@ class Reader:
         cloud = self.cloud
         server, activity = cloud.servers.get(key), cloud.servers.quiet_action(key)
         migrations = tuple(cloud.servers.migrations(key)) if server else ()
-        ports, host = self._ports_of(key), server.host if server else ""
+        named, host = self._ports_of(key), server.host if server else ""
+        ports = self._own(key, server, named)
         case = Case(
             id=key,
             server=server,
-            ports=tuple(ports),
+            ports=ports,
+            others=_others(named, ports),
             inactive=dict(map(self._inactive, ports if server else ())),
             allocation=cloud.placement.allocation(key),
             agents=cloud.ports.agents(host).get(host) if host else None,
             segments={},
             trees=self._trees,
-            foreign=key in self._foreign,
             migrations=migrations,
         )
         if case.host and not shares.housed(case):
@@ -173,6 +184,16 @@ class Reader:
         unrouted = [port.id for case in cases for port in case.nics if case.unrouted(port)]
         floating = frozenset(each.port_id for each in self.cloud.network.floating_ips(unrouted))
         return [replace(case, floating=floating) for case in cases]
+
+    def _with_history(self, cases: list[Case]) -> list[Case]:
+        launched = [case for case in cases if case.server and case.server.launched_at]
+        if not (launched and (ledger := self._ledger())):
+            return cases
+        read = self._each(
+            "history", functools.partial(history.lost_nics, ledger, self.cloud), launched
+        )
+        lost = {case.id: nics for case, nics in zip(launched, read, strict=True) if nics}
+        return [replace(case, lost=lost[case.id]) if case.id in lost else case for case in cases]
 
     def _find_migrations(self, consumers: set[str]) -> None:
         """Nova cannot look one up by id. It records one before it claims for it, so ask once."""
@@ -205,16 +226,24 @@ class Reader:
         return replace(case, unproven=ownership.unproven(ledger, case, spare))
 
     def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
-        """By server."""
+        """By the server or other device that they name."""
         found = defaultdict(list)
         for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
-            if port.id in self._subports:
-                continue
-            if server := ownership.server_of(port):
-                found[server].append(port)
-            elif port.device_id:
-                self._foreign.add(port.device_id)
+            if key := port.device_id or ownership.server_of(port):
+                found[key].append(port)
         return found
+
+    def _own(
+        self, key: str, server: Server | None, ports: Iterable[DatedPort]
+    ) -> tuple[DatedPort, ...]:
+        """Anybody can give a port a server's id. Nova takes only those of the server's project."""
+        return tuple(
+            port
+            for port in ports
+            if port.id not in self._subports
+            and ownership.server_of(port) == key
+            and (server is None or port.project_id == server.project_id)
+        )
 
     def _ports_of(self, key: str) -> list[DatedPort]:
         attached = self._ports({"device_id": key}).get(key, [])
@@ -251,6 +280,10 @@ class Reader:
         for done, result in enumerate(read_each(read, items), start=1):
             self._progress(what, done, len(items))
             yield result
+
+
+def _others(named: Iterable[Port], own: Collection[Port]) -> tuple[Port, ...]:
+    return tuple(port for port in named if port.device_id and port not in own)
 
 
 def _unclaimed(case: Case) -> bool:

@@ -60,7 +60,8 @@ def match(case: Case) -> Shares:
     }
     shares = [
         Share(port=port, group=on_segment(group, case.segment_of(port)), named=_named(port, group))
-        for port in case.ports
+        # What Nova lists keeps its share, whoever's port it is.
+        for port in (*case.ports, *filter(case.lists, case.others))
         if port.device_id
         for group in port.resource_request.groups
     ]

@@ -38,6 +38,8 @@ class Flavor:
 class Server:
     id: str
     name: str = ""
+    project_id: str = ""
+    zone: str = ""
     host: str = ""
     node: str = ""  # The name of the host's root provider.
     state: str = "active"  # Nova's vm_state.
@@ -150,6 +152,11 @@ class Servers:
         reply = self._get(path("servers", server_id), {}, 404)
         return _server(reply["server"]) if _exists(reply) else None
 
+    def is_deleted(self, server_id: str) -> bool:
+        """Whether Nova shows its deleted row. A 404 says only that Nova finds no row."""
+        found = self._servers({"deleted": "true", "uuid": server_id})
+        return any((each.id, each.state) == (server_id, "deleted") for each in found)
+
     def claim(self, server_id: str) -> Claim | None:
         """None if the server is gone, or if its flavor alone does not say."""
         reply = self._get(path("servers", server_id), {}, 404)
@@ -215,9 +222,19 @@ class Servers:
 
     def has_attached(self, server_id: str) -> bool:
         """Whether Nova was ever asked to attach a NIC to it."""
+        return any(each["action"] == "attach_interface" for each in self._actions(server_id))
+
+    def detaches(self, server_id: str) -> list[float]:
+        """When each detach of a NIC began, unless it failed."""
+        return [
+            _seconds(each["start_time"])
+            for each in self._actions(server_id)
+            if each["action"] == "detach_interface" and not each.get("message")
+        ]
+
+    def _actions(self, server_id: str) -> Iterator[Json]:
         where = path("servers", server_id, "os-instance-actions")
-        actions = self._pages(where, "instanceActions", {})
-        return any(each["action"] == "attach_interface" for each in actions)
+        return self._pages(where, "instanceActions", {})
 
     def flavor(self, name_or_id: str) -> Flavor | None:
         if addressable(name_or_id):
@@ -264,7 +281,11 @@ def _exists(reply: Reply) -> bool:
 
 
 def _age(timestamp: str) -> float:
-    return time.time() - datetime.fromisoformat(timestamp).replace(tzinfo=UTC).timestamp()
+    return time.time() - _seconds(timestamp)
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).replace(tzinfo=UTC).timestamp()
 
 
 def _server(body: Json) -> Server:
@@ -275,6 +296,8 @@ def _server(body: Json) -> Server:
     return Server(
         id=body["id"],
         name=body["name"],
+        project_id=body["tenant_id"],
+        zone=body["OS-EXT-AZ:availability_zone"] or "",
         host=body["OS-EXT-SRV-ATTR:host"] or "",
         node=body["OS-EXT-SRV-ATTR:hypervisor_hostname"] or "",
         state=body["OS-EXT-STS:vm_state"],

@@ -246,6 +246,9 @@ class NovaApi(Answering, NovaTransport):
             return self._actions(key, request)
         if key != "detail":
             return (200, {"server": self._server(key)}) if key in estate.servers else NOT_FOUND
+        if "deleted" in query:
+            found = [estate.deleted[key] for key in query["uuid"] if key in estate.deleted]
+            return 200, {"servers": [self._render(each) for each in found]}
         ids = estate.index(listed_servers)
         if "host" in query:
             ids = [key for key in ids if estate.servers[key].host in query["host"]]
@@ -254,7 +257,10 @@ class NovaApi(Answering, NovaTransport):
         return page("servers", ids, query, self._server, estate.page_size)
 
     def _server(self, key):
-        server = self.estate.servers[key]
+        return self._render(self.estate.servers[key])
+
+    def _render(self, server):
+        key = server.id
         if server.host in self.estate.lost_cell:
             return {"id": key, "status": "UNKNOWN"}
         return {
@@ -281,8 +287,8 @@ class NovaApi(Answering, NovaTransport):
     def _actions(self, key, request):
         action = self.estate.unfinished.get(key)
         if request:
-            return 200, {"instanceAction": {"events": [{"finish_time": None}]}}
-        return 200, {"instanceActions": [action] if action else []}
+            return 200, {"instanceAction": {"events": [{"finish_time": None}] if action else []}}
+        return 200, {"instanceActions": [action] if action else self.estate.actions.get(key, [])}
 
     def get_os_server_groups(self, query):
         start = int(query["offset"][0])

@@ -31,6 +31,7 @@ class Estate(World):
         self.subports, self.unaggregated = set(), set()
         self.sizes, self.on_volumes = {}, set()  # By server, where its flavor is not SMALL.
         self.server_groups = []
+        self.deleted, self.actions = {}, {}  # Nova's deleted rows, and its finished actions.
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}
         self._indexes = None
@@ -108,6 +109,25 @@ class Estate(World):
 
     def become(self, server, **fields):
         self.servers[server] = replace(self.servers[server], **fields)
+
+    def delete(self, server):
+        """Nova deletes the server, keeps its row, and cleans up nothing."""
+        self.deleted[server] = replace(self.servers.pop(server), state="deleted")
+
+    def launch(self, server, host="a1"):
+        """Nova runs a server whose ports are there already."""
+        self.hold(server, {self.provider(host): SMALL})
+        launched_at = "2020-01-01T00:00:05.000000"
+        self.servers[server] = Server(id=server, name="web", host=host, launched_at=launched_at)
+        self.heal_cache(server)
+
+    def heal_cache(self, server):
+        ports = [port for port in self.ports(self.project) if port.device_id == server]
+        self.become(server, macs=frozenset(port.mac_address for port in ports))
+
+    def add_action(self, server, action, message=None):
+        done = {"action": action, "request_id": "done", "start_time": ago(0), "message": message}
+        self.actions.setdefault(server, []).append(done)
 
     def hold(self, consumer, providers, consumer_type=None):
         """Set the consumer's whole allocation."""

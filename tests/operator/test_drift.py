@@ -187,6 +187,7 @@ def test_f25_port_deleted_in_neutron(estate, mend):
     network = estate.guaranteed(1000)
     server, _, deleted = estate.boot("a1", network, network)
     estate.remove_port(deleted)
+    estate.heal_cache(server)
     actual = f"{BANDWIDTH}=1000 on a1:Open vSwitch agent:br-fabric"
     assert mend("LEAKED_ALLOCATION", actual=actual) == ["replace"]
     assert estate.allocation(server).providers == {

@@ -195,3 +195,26 @@ def test_without_nova_there_is_nothing_to_compare_unless_it_has_ports(estate, si
     silent()
     estate.boot("a1", estate.plain())
     assert portctl("audit").status == 3
+
+
+@pytest.mark.parametrize("same_network", [False, True])
+@pytest.mark.parametrize("same_mac", [False, True])
+def test_another_projects_port_is_never_the_servers(estate, portctl, same_network, same_mac):
+    network = estate.plain()
+    server, port = estate.boot("a1", network)
+    theirs = estate.add_port(
+        estate.add_project(),
+        network if same_network else estate.plain(),
+        device_id=server,
+        device_owner="compute:nova",
+    )
+    if same_mac:
+        estate.touch(theirs.id, mac_address=estate.port(port).mac_address)
+    for narrow in ([], ["--server", server]):
+        assert (portctl("repair", "--all", "--apply", *narrow).rows, estate.writes) == ([], [])
+
+
+def test_another_projects_port_that_nova_lists_keeps_its_guarantee(estate, silent):
+    _, port = estate.boot("a1", estate.guaranteed())
+    estate.touch(port, project_id=estate.add_project())
+    silent()

@@ -1,0 +1,76 @@
+"""MISSING_PORT: a server has lost a NIC that its user did not detach. Repair is manual."""
+
+import ipaddress
+import shlex
+from collections.abc import Iterator
+
+from flows import markers
+from flows.facts import Port
+from flows.model import NOVA
+from orchestrator.audit.case import Case, LostNic
+from orchestrator.audit.finding import Finding, Kind
+from orchestrator.clients.servers import Server
+
+ACTION = "restore-port"
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not (case.server and case.server.launched_at):
+        return
+    for nic in case.lost:
+        yield case.finding(
+            Kind.MISSING_PORT,
+            nic.id,
+            expected=_describe(nic.was) if nic.was else "a NIC",
+            actual="the port is not attached to it" if nic.now else "the port is deleted",
+            action=ACTION,
+            manual=_way_back(case.server, nic),
+        )
+    known = (*case.ports, *case.others, *(nic.was or nic.now for nic in case.lost))
+    for mac in sorted(case.server.macs - {port.mac_address.lower() for port in known if port}):
+        yield case.finding(
+            Kind.MISSING_PORT,
+            subject=mac,
+            expected=f"a NIC with MAC {mac}",
+            actual="Nova lists it, but the server has no such port",
+            action=ACTION,
+            manual=f"openstack server show {case.id}  # the ledger has no history of this NIC; "
+            "attach a port with its MAC and the addresses that Nova shows",
+        )
+
+
+def _describe(port: Port) -> str:
+    addresses = ", ".join(each.ip_address for each in port.fixed_ips)
+    return f"a NIC with MAC {port.mac_address}" + (f" and {addresses}" if addresses else "")
+
+
+def _way_back(server: Server, nic: LostNic) -> str:
+    was, now = nic.was, nic.now
+    if now and now.device_id:
+        return f"{shlex.join(['openstack', 'port', 'show', now.id])}  # another device has it now"
+    if now:
+        # Nova never detached it, and refuses to attach a port of which it still has a record.
+        words = ["openstack", "port", "set", "--device", server.id]
+        words += ["--device-owner", markers.device_owner(NOVA, server.zone)]
+        words += ["--host", server.host] if server.host else []
+        words += _addresses(was) if was and not now.fixed_ips else []
+        return shlex.join([*words, now.id])
+    if not was:
+        history = shlex.join(["portctl", "history", "--port", nic.id])
+        return f"{history}  # the ledger does not have its MAC; attach a new port on its network"
+    words = ["openstack", "port", "create", "--project", server.project_id]
+    words += ["--network", was.network_id, "--mac-address", was.mac_address, *_addresses(was)]
+    words += ["--vnic-type", was.vnic_type] if was.vnic_type != "normal" else []
+    words += [word for each in nic.security_groups for word in ("--security-group", each)]
+    words += ["-f", "value", "-c", "id", "--", was.name or f"restored-{was.id}"]
+    return f'port=$({shlex.join(words)}) && openstack server add port {server.id} "$port"'
+
+
+def _addresses(port: Port) -> list[str]:
+    words = []
+    for each in port.fixed_ips:
+        # Neutron derives a SLAAC address from the MAC, and refuses a request for one.
+        derived = ipaddress.ip_address(each.ip_address).packed[11:13] == b"\xff\xfe"
+        address = "" if derived else f",ip-address={each.ip_address}"
+        words += ["--fixed-ip", f"subnet={each.subnet_id}{address}"]
+    return words

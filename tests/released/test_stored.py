@@ -1,13 +1,15 @@
 """What the release stored opens whole, and what is stored now has the release's names.
 
 In `frozen/documents.json`, `full` has no field at its default, `bare` has only the fields that
-need a value, and `defaults` is what the release made of `bare`.
+need a value or hold an object, and `defaults` is what the release read from `bare`.
 """
 
 import dataclasses
 import json
 import math
+import sys
 
+import msgspec
 import pytest
 import sqlalchemy as sa
 
@@ -45,13 +47,27 @@ def test_every_field_of_a_record_survives_a_rewrite(rig):
     assert lost(kept, committed(rig, record)) == []
 
 
-def test_a_record_is_written_with_every_name_and_default_of_the_release(rig):
-    """A renamed field fails here, even if the old name is carried over as an unknown one."""
-    expected, rewritten = (
-        DOCUMENTS["record"]["defaults"],
-        committed(rig, DOCUMENTS["record"]["bare"]),
-    )
-    assert lost(expected | {name: rewritten[name] for name in SET_BY_COMMIT}, rewritten) == []
+def stored_class(names):
+    """The product's dataclass with all these fields, whatever it is called and wherever it is."""
+    found = {
+        each
+        for name, module in sys.modules.copy().items()
+        if name.startswith(("flows.", "orchestrator."))
+        for each in vars(module).values()
+        if isinstance(each, type) and dataclasses.is_dataclass(each)
+        if set(names) <= {field.name for field in dataclasses.fields(each)}
+    }
+    assert len(found) == 1, f"Exactly one dataclass must have all these fields: {list(names)}"
+    return found.pop()
+
+
+@pytest.mark.parametrize("name", ["record", "arguments"])
+@pytest.mark.parametrize(("stored", "expected"), [("full", "full"), ("bare", "defaults")])
+def test_every_field_of_a_record_and_of_arguments_is_read(name, stored, expected):
+    """A rewrite cannot show this: it carries a renamed field over as an unknown one."""
+    forms = DOCUMENTS[name]
+    read = msgspec.convert(forms[stored], stored_class(forms["full"]))
+    assert lost(forms[expected], as_json(read)) == []
 
 
 def as_json(value):
@@ -140,13 +156,6 @@ def paths(value, path, depth=2):
 def test_operations_keep_their_kinds_step_names_and_stored_fields(rig):
     live_through_everything(rig)
     assert lost(frozen("journal"), journal(rig)) == []
-
-
-def test_arguments_are_stored_with_the_defaults_of_the_release(rig):
-    rig.client.prepare(rig.request(rig.plain(), server="web"))
-    rig.client.abandon("web")
-    (stored,) = (each for each in rig.client.list_operations() if each.kind == "abandon")
-    assert lost(DOCUMENTS["arguments"]["defaults"], json.loads(stored.arguments)) == []
 
 
 def tables(rig):

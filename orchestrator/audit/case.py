@@ -1,11 +1,12 @@
 """All that the services say about one server. No I/O."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from flows.facts import Allocation, Binding, Port, Resources, Segment
+from flows.model import Sign
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.clients.neutron.inventory import Agents, DatedPort
 from orchestrator.clients.placement.inventory import Provider
@@ -50,6 +51,16 @@ def amounts(resources: Resources) -> str:
     return ",".join(f"{name}={amount}" for name, amount in sorted(resources.items()))
 
 
+def busy(server: Server, migrations: Sequence[Migration]) -> str | None:
+    """What Nova is doing to the server. The migrations are given newest first."""
+    if server.task or server.state not in AT_REST | DORMANT:
+        return server.task or server.state
+    last = migrations[0] if migrations else None
+    if last and not last.ended and last.idle_seconds < ABANDONED_SECONDS:
+        return f"{last.kind} {last.status}"
+    return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class LostNic:
     id: str  # The port's.
@@ -61,7 +72,7 @@ class LostNic:
 @dataclass(frozen=True, kw_only=True)
 class Case:
     id: str
-    server: Server | None  # None if Nova has no such server.
+    server: Server | None  # None if Nova finds no row, which does not prove that it is gone.
     ports: tuple[DatedPort, ...]
     inactive: Mapping[str, list[Binding]]  # Inactive bindings, by port.
     allocation: Allocation
@@ -79,6 +90,8 @@ class Case:
     floating: frozenset[str] = frozenset()  # Ports with a floating IP.
     unproven: Mapping[str, str] | None = None  # By spare port, why not to delete it; "" if we may.
     claim: Claim | None = None  # What a server that holds nothing should hold, if that is known.
+    ended: Sign | None = None  # What shows that no guest is left, though Nova shows no server.
+    migration: Migration | None = None  # If that is what the id is.
     sole_claim: bool = False  # An ended migration holds what its server runs on.
 
     @property
@@ -87,12 +100,14 @@ class Case:
         server = self.server
         if self.activity or server is None:
             return self.activity
-        if server.task or server.state not in AT_REST | DORMANT:
-            return server.task or server.state
-        last = self.migrations[0] if self.migrations else None
-        if last and not last.ended and last.idle_seconds < ABANDONED_SECONDS:
-            return f"{last.kind} {last.status}"
-        return None
+        return busy(server, self.migrations)
+
+    @property
+    def sign(self) -> Sign | None:
+        """The evidence on which a repair may take something away, if there is any."""
+        if self.server is None:
+            return self.ended
+        return Sign.ELSEWHERE if self.server.launched_at else Sign.NEVER_RAN
 
     @property
     def host(self) -> str:
@@ -124,6 +139,12 @@ class Case:
     def lists(self, port: Port) -> bool:
         """Whether Nova shows the server with a NIC that has this port's MAC."""
         return self.server is not None and port.mac_address.lower() in self.server.macs
+
+    @property
+    def unbacked(self) -> frozenset[str]:
+        """The MACs of NICs that Nova lists, and that none of the server's ports has."""
+        macs = {port.mac_address.lower() for port in (*self.ports, *self.others)}
+        return self.server.macs - macs if self.server else frozenset()
 
     @property
     def foreign(self) -> bool:

@@ -1,6 +1,7 @@
 """LEAKED_ALLOCATION: Placement holds resources that nothing uses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from flows.facts import Resources
 from orchestrator.audit import ownership, shares
@@ -12,16 +13,28 @@ from orchestrator.clients.servers import Server
 
 def find(case: Case) -> Iterator[Finding]:
     if leaked := _leaked(case):
-        homeless = case.sole_claim or (case.host and not shares.housed(case))
-        yield case.finding(
+        finding = case.finding(
             Kind.LEAKED_ALLOCATION,
             expected="released",
             actual=case.trees.describe(leaked),
             action="release",
-            manual="the server holds nothing on its own host; see its MISSING_ALLOCATION"
-            if homeless
-            else "",
         )
+        yield replace(finding, manual=_obstacle(case, finding))
+
+
+def _obstacle(case: Case, finding: Finding) -> str:
+    if case.sole_claim or (case.host and not shares.housed(case)):
+        return "the server holds nothing on its own host; see its MISSING_ALLOCATION"
+    if case.host and shares.match(case).spare and case.unbacked:
+        return "Nova still lists a NIC that may use it; see the server's MISSING_PORT"
+    if case.sign:
+        return ""
+    delete = f"openstack resource provider allocation delete {case.id}"
+    if case.migration:
+        return f"{delete}  # Nova does not show that this migration has ended"
+    if case.ports or case.others:
+        return f"{delete}  # {ownership.NO_ROW}"
+    return f"portctl repair {finding.id} --apply  # {ownership.NO_ROW}"
 
 
 def _leaked(case: Case) -> dict[str, Resources]:

@@ -26,8 +26,8 @@ def find(case: Case) -> Iterator[Finding]:
             action=ACTION,
             manual=_way_back(case.server, nic),
         )
-    known = (*case.ports, *case.others, *(nic.was or nic.now for nic in case.lost))
-    for mac in sorted(case.server.macs - {port.mac_address.lower() for port in known if port}):
+    known = [nic.was or nic.now for nic in case.lost]
+    for mac in sorted(case.unbacked - {port.mac_address.lower() for port in known if port}):
         yield case.finding(
             Kind.MISSING_PORT,
             subject=mac,

@@ -1,4 +1,4 @@
-"""ORPHAN_PORT: a port's server no longer exists."""
+"""ORPHAN_PORT: Nova does not show a port's server."""
 
 from collections.abc import Iterator
 

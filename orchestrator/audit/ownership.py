@@ -14,6 +14,7 @@ from orchestrator.rpc.client import Client
 
 OTHER_OWNERS = (markers.OWNER_PREFIX, "compute:kuryr", "compute:zun")
 NOVAS_CONSUMER_TYPES = (None, "INSTANCE", "MIGRATION")
+NO_ROW = "Nova has no row for the server, not even a deleted one; check that no guest runs"
 
 
 def server_of(port: Port) -> str | None:
@@ -41,11 +42,21 @@ def unproven(ledger: Client | None, case: Case, ports: Sequence[Port]) -> dict[s
         return {port.id: "there is no ledger to say who made it" for port in ports}
     last_use = {use.port_id: use for use in ledger.port_uses([port.id for port in ports])}
     made = {key for key, use in last_use.items() if use.made_by_us and use.server == case.id}
-    held = "the ledger still has the server" if made and _in_use(ledger, case) else ""
+    held = "" if case.sign else NO_ROW
+    if made and _in_use(ledger, case):
+        held = "the ledger still has the server"
     return {
         port.id: held if port.id in made else "the ledger does not show that we made it"
         for port in ports
     }
+
+
+def was_released(ledger: Client, server: str) -> bool:
+    """Whether the last that the ledger heard from Nova was the server's release."""
+    asked = [each for each in ledger.list_operations(server) if each.kind != "settle"]
+    return any(
+        (each.kind, each.caller, each.state) == ("release", NOVA, "done") for each in asked[-1:]
+    )
 
 
 def _in_use(ledger: Client, case: Case) -> bool:

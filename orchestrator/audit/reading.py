@@ -11,12 +11,13 @@ from oslo_utils.uuidutils import is_uuid_like
 from flows import markers
 from flows.errors import Code, PortError
 from flows.facts import Allocation, Binding, Port, Resources, Segment
+from flows.model import Sign
 from orchestrator.audit import history, ownership, shares
 from orchestrator.audit.case import Case, Trees
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
-from orchestrator.clients.servers import Server
+from orchestrator.clients.servers import Migration, Server
 from orchestrator.rpc.client import Client
 
 T = TypeVar("T")
@@ -27,19 +28,24 @@ Progress = Callable[[str, int, int | None], None]
 
 
 class Reader:
-    """Call `survey` first. `ledger` gives the conductor's client, or None if there is no ledger."""
+    """Call `survey` first. `ledger` gives the conductor's client, or None if there is no ledger.
+
+    `named` says that the operator has chosen the findings by their ids.
+    """
 
     def __init__(
         self,
         cloud: Inventory,
         ledger: Callable[[], Client | None] = lambda: None,
         progress: Progress = lambda what, done, total: None,
+        *,
+        named: bool = False,
     ) -> None:
-        self.cloud, self._ledger, self._progress = cloud, ledger, progress
+        self.cloud, self.ledger, self._progress, self._named = cloud, ledger, progress, named
         self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
         self._subports: set[str] = set()
         self._has_bindings = False
-        self._moved: dict[str, str | None] = {}  # For a consumer that is a migration, its server.
+        self._moved: dict[str, Migration | None] = {}  # By consumer; None if it is none.
 
     def survey(self) -> bool:
         """Read the hosts and providers anew. False if the cloud has no Nova, nor a port of one."""
@@ -146,7 +152,7 @@ class Reader:
         cases = list(self._each("suspects", self._case, ids))
         cases = self._with_history(self._with_addresses(cases))
         self._find_migrations({case.id for case in cases if _unclaimed(case)})
-        cases = [self._with_proof(self._with_migration(case)) for case in cases]
+        cases = [self._with_proof(self._with_sign(self._with_migration(case))) for case in cases]
         self.require_every_cell()
         return cases
 
@@ -187,7 +193,7 @@ class Reader:
 
     def _with_history(self, cases: list[Case]) -> list[Case]:
         launched = [case for case in cases if case.server and case.server.launched_at]
-        if not (launched and (ledger := self._ledger())):
+        if not (launched and (ledger := self.ledger())):
             return cases
         read = self._each(
             "history", functools.partial(history.lost_nics, ledger, self.cloud), launched
@@ -200,7 +206,7 @@ class Reader:
         unknown = consumers - self._moved.keys()
         for migration in self.cloud.servers.migrations() if unknown else ():
             if migration.id in unknown:
-                self._moved[migration.id] = migration.server
+                self._moved[migration.id] = migration
                 unknown.remove(migration.id)
                 if not unknown:
                     return
@@ -210,19 +216,34 @@ class Reader:
 
     def _with_migration(self, case: Case) -> Case:
         """A migration's allocation is as busy as its server, and may be all that the server has."""
-        if not (_unclaimed(case) and (key := self._moved[case.id])):
+        if not (_unclaimed(case) and (known := self._moved[case.id])):
             return case
-        owner = self._case(key)
+        owner = self._case(known.server)
+        migration = next((each for each in owner.migrations if each.id == case.id), known)
         nodes = map(self._trees.node_of, owner.allocation.providers)
         return replace(
             case,
             activity=owner.busy,
+            migration=migration,
+            ended=Sign.ELSEWHERE if migration.ended and owner.server else None,
             sole_claim=bool(owner.server and owner.host and owner.server.node not in nodes),
         )
 
+    def _with_sign(self, case: Case) -> Case:
+        """Nova's 404 is a missing row, not a deleted one: its database may be empty or behind."""
+        if case.server or case.ended or not (case.ports or _unclaimed(case)):
+            return case
+        if self.cloud.servers.is_deleted(case.migration.server if case.migration else case.id):
+            return replace(case, ended=Sign.DELETED)
+        if (ledger := self.ledger()) and ownership.was_released(ledger, case.id):
+            return replace(case, ended=Sign.RELEASED)
+        if self._named and not (case.migration or case.ports or case.others):
+            return replace(case, ended=Sign.OPERATOR)
+        return case
+
     def _with_proof(self, case: Case) -> Case:
         spare = case.duplicates if case.server else case.ports
-        ledger = self._ledger() if spare else None
+        ledger = self.ledger() if spare else None
         return replace(case, unproven=ownership.unproven(ledger, case, spare))
 
     def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:

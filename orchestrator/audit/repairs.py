@@ -58,7 +58,9 @@ def apply(reader: Reader, findings: list[Finding], log: Callable[[str], None]) -
 
 
 def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Outcome:
-    writer = Writer(reader.cloud, lambda line: log(f"{finding.id} {finding.kind} {line}"))
+    def say(line: str) -> None:
+        log(f"{finding.id} {finding.kind} {line}")
+
     attempts: Counter[str] = Counter()
     wrote = False
     while True:
@@ -86,10 +88,13 @@ def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Out
         if attempts[now.id] == MAX_WRITES:
             return Outcome(finding, Result.FAILED, f"still so after {MAX_WRITES} attempts")
         attempts[now.id] += 1
+        writer = Writer(reader.cloud, say, reader.ledger(), case.id, case.sign)
         try:
             kinds.MODULES[now.kind].repair(now, case, writer)
             wrote = True
         except PortError as error:
+            if error.code is Code.CLEANUP_PAUSED:
+                return Outcome(finding, Result.SKIPPED, error.message)
             if error.code is not Code.CONCURRENT_UPDATE:
                 raise
 

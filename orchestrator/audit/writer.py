@@ -1,4 +1,4 @@
-"""Every write that a repair can make, each logged before and after."""
+"""Every write that a repair can make. Each is logged, and one that takes away needs a sign."""
 
 import json
 from collections.abc import Callable
@@ -8,8 +8,11 @@ from typing import TypeVar
 from flows import wiring
 from flows.errors import Code, PortError
 from flows.facts import Port, PortChange, Resources
+from flows.model import Sign
+from orchestrator.audit import shares
 from orchestrator.audit.case import Case
 from orchestrator.clients.inventory import Inventory
+from orchestrator.rpc.client import Client
 
 T = TypeVar("T")
 
@@ -18,8 +21,19 @@ T = TypeVar("T")
 class Writer:
     cloud: Inventory
     log: Callable[[str], None]
+    ledger: Client | None
+    server: str
+    sign: Sign | None
+
+    def _permit(self) -> None:
+        """Raises CLEANUP_PAUSED while clean-up is paused."""
+        if self.sign is None:
+            raise PortError(Code.UNDECIDED, f"Nothing shows that server {self.server} is gone.")
+        if self.ledger:
+            self.ledger.permit_cleanup(self.server, self.sign)
 
     def update_port(self, port: Port, change: PortChange) -> Port:
+        self._permit()
         self.log(f"before: {_describe(port)}")
         # Neutron ignores If-Match on a PUT that only repeats the host.
         change = replace(change, device_id=port.device_id)
@@ -32,11 +46,13 @@ class Writer:
         return updated
 
     def delete_port(self, port: Port) -> None:
+        self._permit()
         self.log(f"before: {_describe(port)}")
         self.cloud.network.delete_port(port)
         self.log(f"after: port {port.id} is deleted")
 
     def delete_binding(self, port: Port, host: str) -> None:
+        self._permit()
         # This API has no If-Match, and deleting a binding that has become active breaks the port.
         if not any(
             each.host == host and not each.active for each in self.cloud.network.bindings(port.id)
@@ -48,6 +64,8 @@ class Writer:
 
     def allocate(self, case: Case, providers: dict[str, Resources]) -> None:
         """Replace the allocation, if it still has the generation that was read."""
+        if shares.without(case.allocation.providers, providers):
+            self._permit()
         self.log(f"before: {case.id} holds {case.trees.describe(case.allocation.providers)}")
         self.cloud.placement.replace([replace(case.allocation, providers=providers)])
         self.log(f"after: {case.id} holds {case.trees.describe(providers)}")

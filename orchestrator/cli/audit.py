@@ -3,9 +3,9 @@
 import argparse
 import time
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.cli import ledger
 from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 
@@ -60,7 +60,7 @@ class Audit(Checker):
             self.show_status(f"Waiting {args.settle:g} s, to read the suspects again")
             time.sleep(args.settle)
 
-        reader = Reader(self.inventory(), self._ledger, self.progress)
+        reader = Reader(self.inventory(), self._ledger, self.progress, named=bool(ids))
         report = search.audit(reader, settle, host=args.host, server=args.server, ids=ids)
         self.show_status("")
         if report.remark:
@@ -69,18 +69,7 @@ class Audit(Checker):
 
     def _ledger(self) -> "Client | None":
         """The conductor's client, unless opening it would create a ledger."""
-        from sqlalchemy.engine import make_url
-        from sqlalchemy.exc import ArgumentError
-
-        from orchestrator.store.database import default_connection
-
-        if self.conf.has_transport:
-            return self.client()
-        try:
-            url = make_url(self.conf.database.connection or default_connection())
-        except (ArgumentError, ValueError):
-            return self.client()  # Which says what is wrong with it.
-        absent = url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file()
+        absent = not self.conf.has_transport and ledger.missing_file(self.conf)
         return None if absent else self.client()
 
 

@@ -25,7 +25,7 @@ class List(base.Lister):
     """List every caller's servers, as the ledger has them. This asks no other service."""
 
     columns = views.SERVER_FIELDS
-    table_columns = ("server", "host", "state", "caller", "ports", "move", "debts")
+    table_columns = ("server", "host", "state", "caller", "ports", "move", "debts", "undecided")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         return self.rows(map(_row, self.client().list_servers()))

@@ -22,6 +22,7 @@ SERVER_FIELDS = (
     "resources",
     "move",
     "debts",
+    "undecided",
 )
 
 
@@ -89,6 +90,7 @@ def server(hand_off: HandOff) -> Fields:
         "debts": Cell(
             [asdict(each) for each in hand_off.debts], [debt(each) for each in hand_off.debts]
         ),
+        "undecided": hand_off.undecided or None,
     }
 
 

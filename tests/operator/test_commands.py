@@ -1,4 +1,4 @@
-"""What the five commands share: arguments, exit codes and output."""
+"""What the commands that examine a cloud share: arguments, exit codes and output."""
 
 import threading
 
@@ -33,7 +33,7 @@ def test_a_reply_that_makes_no_sense_is_exit_3_and_no_finding(estate, portctl, c
 
 def test_a_deleted_server_is_clean_once_it_is_repaired(estate, portctl):
     [server] = estate.boot("a1")
-    del estate.servers[server]
+    estate.delete(server)
     portctl("repair", "--all", "--apply", "--server", server).only(result="repaired")
     ran = portctl("audit", "--server", server)
     assert (ran.status, ran.rows) == (0, [])

@@ -163,7 +163,7 @@ def test_readdressing_to_a_full_segment_changes_nothing(estate, portctl):
 
 def test_an_orphan_of_unknown_origin_gets_the_command(estate, refuse):
     server, port = estate.boot("a1", estate.plain())
-    del estate.servers[server]
+    estate.delete(server)
     estate.hold(server, {})
     assert refuse("ORPHAN_PORT").startswith(f"openstack port delete {port} ")
 
@@ -198,7 +198,7 @@ def test_f25_port_deleted_in_neutron(estate, mend):
 
 def test_the_allocation_of_a_deleted_server_is_released(estate, mend):
     [server] = estate.boot("a1")
-    del estate.servers[server]
+    estate.delete(server)
     mend("LEAKED_ALLOCATION", server=server)
     assert estate.allocation(server).providers == {}
 

@@ -65,7 +65,10 @@ def test_f24_only_the_orphan_is_deleted(estate, conductor, portctl):
 
 
 def test_an_orphan_is_deleted_though_no_sweep_has_told_the_ledger(estate, conductor, portctl):
-    _, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+    estate.launch(server)
+    estate.hold(server, {})
+    estate.delete(server)
     portctl("repair", "--all", "--apply").only(port=port, result="repaired")
     assert estate.port(port) is None
 
@@ -173,3 +176,64 @@ def test_only_the_named_finding_is_repaired(estate, portctl, stale):
 def test_an_unknown_column_is_refused_before_any_repair(estate, portctl, stale):
     ran = portctl("repair", "--all", "--apply", "-c", "reslut")
     assert (ran.status, estate.writes) == (2, [])
+
+
+def test_a_server_that_nova_has_no_row_for_keeps_everything(estate, conductor, portctl):
+    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+    estate.hold(server, {estate.provider("a1"): SMALL})
+    estate.calls.clear()
+    for chosen in (["--all"], portctl("audit").column("id")):
+        done = portctl("repair", *chosen, "--apply")
+        assert (done.column("result"), estate.writes) == (["manual", "manual"], [])
+        assert [detail.partition("  # Nova has no row")[0] for detail in done.column("detail")] == [
+            f"openstack port delete {port}",
+            f"openstack resource provider allocation delete {server}",
+        ]
+
+
+def test_an_allocation_of_nobodys_is_released_only_by_its_id(estate, portctl):
+    estate.hold(consumer := estate.state.new_id(), {estate.provider("a1"): SMALL})
+    row = portctl("repair", "--all", "--apply").only(result="manual")
+    assert row["detail"].startswith(f"portctl repair {row['id']} --apply ")
+    assert estate.writes == []
+    portctl("repair", row["id"], "--apply").only(result="repaired")
+    assert estate.allocation(consumer).providers == {}
+
+
+def test_a_migration_that_nova_never_closed_keeps_its_allocation(estate, portctl):
+    [server] = estate.boot("a2")
+    migration = estate.add_migration(server, "live-migration", "running", idle=86400)
+    estate.hold(migration, {estate.provider("a1"): SMALL})
+    portctl("repair", portctl("audit").only()["id"], "--apply").only(result="manual")
+    assert estate.writes == []
+
+
+def test_the_guarantee_of_a_nic_that_nova_still_lists_is_kept(estate, portctl):
+    _, port = estate.boot("a1", estate.guaranteed())
+    estate.remove_port(port)
+    done = portctl("repair", "--all", "--apply")
+    assert done.column("kind") == ["MISSING_PORT", "LEAKED_ALLOCATION"]
+    assert (done.column("result"), estate.writes) == (["manual", "manual"], [])
+
+
+def test_a_pause_stops_each_repair_that_takes_something_away(estate, conductor, portctl, stale):
+    network = estate.plain()
+    deleted, _ = build(estate, conductor, Nic(network_id=network.id))
+    estate.launch(deleted)
+    estate.delete(deleted)
+    estate.edit_port(estate.boot("a1", network)[1], host="b1")
+    estate.hold(estate.boot("a1")[0], {})
+    conductor.pause_cleanup("the ledger is being restored")
+    estate.calls.clear()
+    done = portctl("repair", "--all", "--apply")
+    assert dict(zip(done.column("kind"), done.column("result"), strict=True)) == {
+        "STALE_BINDING": "skipped",
+        "WRONG_HOST": "skipped",
+        "ORPHAN_PORT": "skipped",
+        "LEAKED_ALLOCATION": "skipped",
+        "MISSING_ALLOCATION": "repaired",
+    }
+    assert sum("the ledger is being restored" in each for each in done.column("detail")) == 4
+    assert (done.status, [call.method for call in estate.writes]) == (1, ["replace"])
+    conductor.resume_cleanup()
+    assert portctl("repair", "--all", "--apply").column("result") == ["repaired"] * 4

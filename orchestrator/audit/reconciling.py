@@ -1,0 +1,285 @@
+"""Bring a restored, stale or empty ledger in line with the cloud. Writes only to the ledger."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from flows import markers, validation
+from flows.errors import Code, PortError
+from flows.facts import Port
+from flows.model import NOVA, HandOff, Sighting, State
+from orchestrator.audit.case import busy
+from orchestrator.audit.reading import Reader
+from orchestrator.clients.inventory import read_each
+from orchestrator.clients.servers import Server
+from orchestrator.rpc.client import Client
+
+
+class Kind(StrEnum):
+    UNRECORDED = "UNRECORDED"
+    OUTDATED = "OUTDATED"
+    ENDED = "ENDED"
+    UNKNOWN_SERVER = "UNKNOWN_SERVER"
+    UNLISTED_PORT = "UNLISTED_PORT"
+
+
+class Result(StrEnum):
+    PLANNED = "planned"
+    ADOPTED = "adopted"
+    FORGOTTEN = "forgotten"
+    LEFT = "left"  # To the sweep, which has its evidence.
+    BUSY = "busy"
+    MANUAL = "manual"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """All that the ledger and the cloud say about one server."""
+
+    id: str
+    record: HandOff | None
+    server: Server | None
+    named: Sequence[Port]  # The ports that name it, by device_id or by our marker.
+
+    @property
+    def live(self) -> HandOff | None:
+        return self.record if self.record and self.record.state is not State.RELEASED else None
+
+    @property
+    def caller(self) -> str:
+        """Empty if nothing shows that the server is Nova's, or that we have served it."""
+        if self.live:
+            return self.live.caller
+        if self.server:
+            return NOVA
+        owners = {port.device_owner for port in self.named}
+        ours = sorted(each for each in owners if each.startswith(markers.OWNER_PREFIX))
+        return ours[0].removeprefix(markers.OWNER_PREFIX) if ours else ""
+
+    @property
+    def ports(self) -> list[Port]:
+        """Anybody can give a port a server's id, so only the server's own project counts."""
+        project = self.live.request.project_id if self.live else None
+        project = self.server.project_id if self.server else project
+        return [
+            each for each in self.named if each.device_id and project in (None, each.project_id)
+        ]
+
+    @property
+    def host(self) -> str | None:
+        if self.server and self.caller == NOVA:
+            # An offload saves the state before it clears the host.
+            return None if self.server.state == "shelved_offloaded" else self.server.host or None
+        if self.live and not self.ports:
+            return self.live.host
+        return next((port.host for port in self.ports if port.host), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    kind: Kind
+    subject: Subject
+    cloud: str
+    result: Result = Result.PLANNED
+    detail: str = ""
+
+    @property
+    def ledger(self) -> str:
+        if not (record := self.subject.record):
+            return "no record"
+        return _describe(record.state, record.host, [each.port for each in record.ports])
+
+    @property
+    def remains(self) -> bool:
+        return self.result in (Result.PLANNED, Result.MANUAL, Result.FAILED)
+
+
+class Reconciler:
+    def __init__(self, reader: Reader, ledger: Client) -> None:
+        self._reader, self._cloud, self._ledger = reader, reader.cloud, ledger
+        self._has_nova = False
+
+    def differences(self) -> list[Difference]:
+        """Raises, and so concludes nothing, if any service or cell cannot be asked."""
+        self._has_nova = self._reader.survey()
+        records = {each.server: each for each in self._ledger.list_servers()}
+        if not self._has_nova and any(each.caller == NOVA for each in records.values()):
+            raise PortError(
+                Code.UNAVAILABLE, "The ledger has servers of Nova's, but Nova is not there."
+            )
+        servers = {each.id: each for each in self._cloud.servers.every()} if self._has_nova else {}
+        named = defaultdict(list)
+        for port in self._cloud.ports.ports():
+            if key := _server_of(port):
+                named[key].append(port)
+        subjects = (
+            Subject(id=key, record=records.get(key), server=servers.get(key), named=named[key])
+            for key in sorted({*records, *servers, *named})
+        )
+        # The lists are of different moments, so they can only raise suspicion.
+        suspects = [each for each in subjects if any(_compare(each))]
+        found = [each for some in read_each(self._examine, suspects) for each in some]
+        if self._has_nova:
+            self._reader.require_every_cell()
+        return found
+
+    def apply(self, planned: Difference) -> list[Difference]:
+        """Read the server once more, and adopt it. Nothing is returned if it is in line by now."""
+        found = self._examine(planned.subject)
+        return [
+            self._adopt(each) if each.result is Result.PLANNED else each
+            for each in found
+            if each.kind is not Kind.UNLISTED_PORT
+        ]
+
+    def _examine(self, suspect: Subject) -> list[Difference]:
+        key, nova = suspect.id, self._cloud.servers
+        running = self._ledger.list_operations(key, running=True)
+        subject = Subject(
+            id=key,
+            record=self._record(suspect),
+            server=nova.get(key) if self._has_nova and key == markers.consumer(key) else None,
+            named=[
+                port
+                for query in ({"device_id": key}, {"description": markers.description(key)})
+                for port in self._cloud.ports.ports(query)
+                if _server_of(port) == key and bool(port.device_id) == ("device_id" in query)
+            ],
+        )
+        found = list(_compare(subject))
+        activity = f"{running[0].kind} is running" if running else found and self._activity(subject)
+        if activity:
+            return [replace(each, result=Result.BUSY, detail=activity) for each in found]
+        return [judged for each in found if (judged := self._judge(each))]
+
+    def _record(self, suspect: Subject) -> HandOff | None:
+        try:
+            now = self._ledger.show(suspect.id)
+        except PortError as error:
+            if error.code is not Code.SERVER_NOT_FOUND:
+                raise
+            return None
+        # `show` reads the ports from Neutron, and so hides those that only the record has.
+        listed = suspect.record
+        return replace(now, ports=listed.ports) if listed and listed.state is now.state else now
+
+    def _activity(self, subject: Subject) -> str | None:
+        record, nova = subject.live, self._cloud.servers
+        if subject.server:
+            moves = list(nova.migrations(subject.id))
+            return busy(subject.server, moves) or nova.quiet_action(subject.id)
+        if not record or record.caller == NOVA:
+            return None
+        # Only its hold speaks for another caller's server. A lapsed one is marked undecided.
+        if len({port.host for port in subject.ports}) > 1:
+            return "its ports are bound on different hosts"
+        if record.undecided:
+            return None
+        if record.move_id:
+            return "moving"
+        return None if record.state is State.COMMITTED else "building"
+
+    def _judge(self, found: Difference) -> Difference | None:
+        """Settle what takes a call of its own to know."""
+        subject = found.subject
+        if found.kind is Kind.UNKNOWN_SERVER and self._cloud.servers.is_deleted(subject.id):
+            return _ended(subject, "Nova has deleted it")
+        if found.kind is Kind.OUTDATED and subject.caller != NOVA and not subject.ports:
+            assert subject.live
+            if subject.live.state is not State.COMMITTED:
+                advice = "ask its caller whether it runs, and release it if it does not"
+                return replace(found, result=Result.MANUAL, detail=advice)
+        return found
+
+    def _adopt(self, found: Difference) -> Difference:
+        subject, sighting = found.subject, None
+        if subject.server and subject.caller == NOVA:
+            # Nova's API does not say which ports go with the server. The sweep will.
+            sighting = Sighting(host=subject.host, ports={}, project_id=subject.server.project_id)
+        try:
+            record = replace(self._ledger, caller=subject.caller).adopt(subject.id, sighting)
+        except PortError as error:
+            if error.retryable:
+                raise
+            return replace(found, result=Result.FAILED, detail=error.message)
+        if record.state is State.RELEASED and not subject.ports:
+            return replace(found, result=Result.FORGOTTEN)
+        if _is_in_line(replace(subject, record=record)):
+            return replace(found, result=Result.ADOPTED)
+        return replace(found, result=Result.FAILED, detail="it still differs; see `portctl show`")
+
+
+def _server_of(port: Port) -> str | None:
+    """The server that the port names, unless no server could have that id."""
+    key = port.device_id
+    if not key and port.description.startswith(markers.DESCRIPTION_PREFIX):
+        key = port.description.removeprefix(markers.DESCRIPTION_PREFIX)
+    try:
+        return key if validation.server(key) == key else None
+    except PortError:
+        return None
+
+
+def _compare(subject: Subject) -> Iterator[Difference]:
+    """Judge the server as if it were at rest. No I/O."""
+    record, server = subject.live, subject.server
+    shown = _describe(server.state if server else "in Neutron", subject.host, subject.ports)
+    if subject.caller == NOVA and server is None:
+        yield Difference(
+            kind=Kind.UNKNOWN_SERVER,
+            subject=subject,
+            cloud="Nova has no row for it, not even a deleted one",
+            result=Result.MANUAL,
+            detail="check Nova's databases, and that no host runs its guest",
+        )
+    elif server and server.state == "error" and not (server.host or server.launched_at):
+        if record:
+            yield _ended(subject, "it failed before it ran")
+    elif record and not _is_in_line(subject):
+        yield Difference(kind=Kind.OUTDATED, subject=subject, cloud=shown)
+    elif not record and subject.caller and subject.ports and (server or not subject.record):
+        yield Difference(kind=Kind.UNRECORDED, subject=subject, cloud=shown)
+    # A record also has ports that it does not list: those that it is creating or deleting.
+    if not (subject.record and (subject.record.debts or record and not _is_committed(record))):
+        listed = {each.port.id for each in record.ports} if record else set()
+        for port in subject.named:
+            if not port.device_id and port.id not in listed:
+                yield Difference(
+                    kind=Kind.UNLISTED_PORT,
+                    subject=subject,
+                    cloud=f"port {port.id} is marked as made for it, and is not attached",
+                    result=Result.MANUAL,
+                    detail=f"openstack port delete {port.id}  # if nobody needs it",
+                )
+
+
+def _is_committed(record: HandOff) -> bool:
+    return record.state is State.COMMITTED
+
+
+def _is_in_line(subject: Subject) -> bool:
+    record = subject.live
+    return bool(
+        record
+        and _is_committed(record)
+        and not record.undecided
+        and record.host == subject.host
+        and {each.port.id for each in record.ports} == {port.id for port in subject.ports}
+    )
+
+
+def _ended(subject: Subject, how: str) -> Difference:
+    return Difference(
+        kind=Kind.ENDED,
+        subject=subject,
+        cloud=how,
+        result=Result.LEFT,
+        detail="the sweep releases it, unless clean-up is paused",
+    )
+
+
+def _describe(state: str, host: str | None, ports: Sequence[Port]) -> str:
+    ids = ", ".join(sorted(port.id for port in ports))
+    return f"{state} on {host or 'no host'}, with {f'ports {ids}' if ids else 'no port'}"

@@ -1,0 +1,59 @@
+"""portctl cleanup pause, resume and status. They work while the workers are down."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.cli import base, ledger, views
+
+if TYPE_CHECKING:
+    from orchestrator.rpc.client import Client
+    from orchestrator.store.rows import CleanupStatus
+
+
+class Status(base.ShowOne):
+    """Show whether background clean-up is paused, and how many servers are undecided."""
+
+    columns = ("paused", "reason", "since", "undecided")
+
+    def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
+        return client.cleanup_status()
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        from orchestrator.rpc.local import local_client
+
+        direct = bool(self.conf.database.connection)
+        ledger.require(self.conf, direct=direct)
+        if direct:
+            with local_client(self.conf, base.CALLER, timeout=self.app.options.timeout) as client:
+                status = self.call(client, parsed_args)
+        else:
+            status = self.call(self.client(), parsed_args)
+        return self.one(
+            {
+                "paused": status.paused,
+                "reason": status.reason or None,
+                "since": views.moment(status.since),
+                "undecided": status.undecided,
+            }
+        )
+
+
+class Pause(Status):
+    """Stop background clean-up on every worker, and repair's deletes, until it is resumed.
+
+    Callers' own requests go on, a release included.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--reason", default="", metavar="TEXT", help="for other operators")
+
+    def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
+        return client.pause_cleanup(args.reason)
+
+
+class Resume(Status):
+    """Restart background clean-up, after `cleanup pause` or after it has paused itself."""
+
+    def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
+        return client.resume_cleanup()

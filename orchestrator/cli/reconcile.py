@@ -1,0 +1,58 @@
+"""portctl reconcile"""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.cli import ledger
+from orchestrator.cli.checking import Checker, named
+from orchestrator.cli.exits import Exit
+
+
+class Reconcile(Checker):
+    """Compare the ledger with Nova, Neutron and Placement; with --apply, bring it in line.
+
+    It writes only to the ledger, and leaves alone a server that is building or moving.
+    """
+
+    columns = ("kind", "server", "caller", "ledger", "cloud", "result", "detail")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--apply", action="store_true", help="write; without it, only show the differences"
+        )
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from orchestrator.audit.reading import Reader
+        from orchestrator.audit.reconciling import Reconciler, Result
+
+        ledger.require(self.conf)
+        reconciler = Reconciler(Reader(self.inventory()), self.client())
+        self.show_status("Comparing the ledger with the cloud")
+        found, rows = reconciler.differences(), []
+        for done, each in enumerate(found):
+            if parsed_args.apply and each.result is Result.PLANNED:
+                self.show_status(f"Adopting: {done} of {len(found)}")
+                rows += reconciler.apply(each)
+            else:
+                rows.append(each)
+        self.show_status("")
+        if busy := {each.subject.id for each in rows if each.result is Result.BUSY}:
+            self.warn(f"Passed over, as building, moving or in an operation: {len(busy)}.")
+        if any(each.result is Result.PLANNED for each in rows):
+            self.warn("Nothing was changed. Repeat with --apply.")
+        if any(each.remains for each in rows):
+            self.exit_code = Exit.FAILED
+        return self.columns, [
+            (
+                each.kind.value,
+                named(each.subject.id, each.subject.server.name if each.subject.server else ""),
+                each.subject.caller or None,
+                each.ledger,
+                each.cloud,
+                each.result.value,
+                each.detail,
+            )
+            for each in rows
+            if each.result is not Result.BUSY
+        ]

@@ -1,11 +1,14 @@
 """The typed client. It repeats a lost call with the same key, until the call's deadline."""
 
+import functools
 import random
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
+
+import tenacity
 
 from flows.errors import Code, PortError
 from flows.facts import Resources
@@ -31,6 +34,8 @@ Send = Callable[[str, Mapping[str, Any], Mapping[str, Any], float], Mapping[str,
 
 ATTEMPT_SECONDS = 5.0
 GRACE_SECONDS = 15.0  # An operation that its deadline stops must still revert, and say so.
+FIRST_PAUSE_SECONDS = 0.05
+LONGEST_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -286,31 +291,61 @@ class Client:
             "request_id": self.request_id or f"req-{uuid.uuid4()}",
             "auth_token": self.user_token,
         }
-        give_up, pause = deadline, 0.05
-        # Once another worker may be running the operation, a full one's refusal is no outcome.
-        patient = self.wait_if_overloaded
-        while True:
-            try:
-                wait = max(0.5, min(attempt_seconds, give_up - time.time()))
-                reply = wire.decode(
-                    self.send(method, context, arguments, wait), wire.Reply, "reply"
-                )
-            except PortError as silence:
-                if not silence.retryable:
-                    raise
-                error = silence
-            else:
-                if reply.error is None:
-                    return wire.decode(reply.result, kind, "result")
-                error = PortError.from_fault(reply.error)
-                if reply.repeat_with:
-                    arguments = {**arguments, "key": reply.repeat_with}
-                    if error.code is Code.IN_PROGRESS:
-                        give_up, pause = deadline + GRACE_SECONDS, 0.05
-                elif not (error.code is Code.OVERLOADED and patient):
-                    raise error
-            patient = True
-            if time.time() + pause > give_up:
-                raise error
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, 1.0)
+        attempts = _Attempts(
+            functools.partial(self.send, method, context),
+            arguments,
+            deadline,
+            attempt_seconds,
+            self.wait_if_overloaded,
+        )
+        return wire.decode(attempts.run(), kind, "result")
+
+
+@dataclass
+class _Attempts:
+    """Sends one call again and again, until it has a result, a final error, or no time left."""
+
+    send: Callable[[Mapping[str, Any], float], Mapping[str, Any]]
+    arguments: Mapping[str, Any]
+    deadline: float
+    attempt_seconds: float
+    repeat_if_overloaded: bool
+    grace: float = 0.0
+    pause: float = FIRST_PAUSE_SECONDS
+
+    def run(self) -> Any:
+        return tenacity.Retrying(retry=tenacity.retry_never, wait=self._next_pause)(self._attempt)
+
+    def _attempt(self) -> Any:
+        wait = max(0.5, min(self.attempt_seconds, self._seconds_left()))
+        try:
+            reply = wire.decode(self.send(self.arguments, wait), wire.Reply, "reply")
+        except PortError as no_reply:
+            if not no_reply.retryable:
+                raise
+            self._try_again(no_reply)
+        if reply.error is None:
+            return reply.result
+        error = PortError.from_fault(reply.error)
+        if reply.repeat_with:
+            self.arguments = {**self.arguments, "key": reply.repeat_with}
+            if error.code is Code.IN_PROGRESS:
+                self.grace, self.pause = GRACE_SECONDS, FIRST_PAUSE_SECONDS
+        elif not (error.code is Code.OVERLOADED and self.repeat_if_overloaded):
+            raise error
+        return self._try_again(error)
+
+    def _try_again(self, error: PortError) -> NoReturn:
+        """Ask for another attempt, or raise the error if there is no time for one."""
+        if self.pause > self._seconds_left():
+            raise error
+        # A worker may be running the operation by now, so another one's refusal is not its result.
+        self.repeat_if_overloaded = True
+        raise tenacity.TryAgain
+
+    def _seconds_left(self) -> float:
+        return self.deadline + self.grace - time.time()
+
+    def _next_pause(self, _state: tenacity.RetryCallState) -> float:
+        pause, self.pause = self.pause, min(2 * self.pause, LONGEST_PAUSE_SECONDS)
+        return pause * random.uniform(0.5, 1)

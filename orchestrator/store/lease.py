@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
+import tenacity
 
 from flows.errors import Code, LeaseLost, PortError
 from flows.gateways import Pace
@@ -168,17 +169,22 @@ class Lease:
         self._until = until
 
     def _persist(self, write: Callable[[sa.Connection], None]) -> None:
-        """Ride out a short outage. After a longer one the operation is there to be taken over."""
+        """Retry the write until the lease ends. Another worker can then take the operation over."""
+
+        def attempt() -> None:
+            if self._lost:
+                raise LeaseLost(self.operation.id)
+            try:
+                self._once(write)
+            except PortError as error:
+                self._lost = self._pace.now() > self._until
+                if self._lost:
+                    LOG.warning("The ledger was not written: %s %s", error.message, error.detail)
+                raise
+
         with self._lock:
-            while not self._lost:
-                try:
-                    self._once(write)
-                    return
-                except PortError as error:
-                    self._lost = self._pace.now() > self._until
-                    if self._lost:
-                        LOG.warning(
-                            "The ledger was not written: %s %s", error.message, error.detail
-                        )
-                    self._pace.sleep(0.05 + self._pace.random() / 4)
-        raise LeaseLost(self.operation.id)
+            tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(PortError),
+                wait=lambda _state: 0.05 + self._pace.random() / 4,
+                sleep=self._pace.sleep,
+            )(attempt)

@@ -160,7 +160,9 @@ class Database:
         self.sync()
 
     def close(self) -> None:
-        self.engine.dispose()
+        # Closing a SQLite connection that another thread is using crashes the interpreter.
+        with self._writer_lock:
+            self.engine.dispose()
 
 
 def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:

@@ -44,3 +44,13 @@ def test_sqlite_waits_for_another_writer_before_it_switches_to_wal(tmp_path):
         database.transaction() as connection,
     ):
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
+def test_closing_sqlite_lets_another_threads_transaction_finish(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/ledger")
+    closer = threading.Thread(target=database.close)
+    with database.transaction() as connection:
+        closer.start()
+        closer.join(0.2)
+        assert connection.exec_driver_sql("SELECT 1").scalar() == 1
+    closer.join()

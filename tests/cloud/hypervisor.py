@@ -1,6 +1,7 @@
 """Nova's fake hypervisor, with faults, PCI devices, and libvirt's way of plugging VIFs."""
 
 import json
+import time
 
 from nova import context as nova_context
 from nova import exception, objects
@@ -46,6 +47,10 @@ class LabDriver(fake.FakeDriverWithoutFakeNodes):
         power_on=True,
         accel_info=None,
     ):
+        if (download := ROOT / "faults/image_seconds").exists():
+            time.sleep(float(download.read_text()))
+        while self._fails("slow"):
+            time.sleep(0.2)
         vifs = list(network_info or [])  # A real hypervisor needs them before it starts the guest.
         if self._fails("spawn"):
             raise exception.NovaException("injected spawn failure")

@@ -55,6 +55,7 @@ def test_a_port_deleted_after_the_hand_off_fails_the_build_by_name(lab):
     server = lab.request(lab.shared("overlay0"), lab.shared("overlay1"))
     lab.await_fault()
     victim = lab.ports(server)[0]["id"]
+    lab.tracebacks.expect(f"BuildAbortException: .*{victim}")
     lab.admin("DELETE", "neutron", f"/ports/{victim}")
     assert victim in fault_of(lab.reach(server, "ERROR"))
     lab.assert_nothing_made()
@@ -149,6 +150,7 @@ def test_a_prepare_that_times_out_falls_back_unless_an_address_was_chosen(lab):
     lab.boot(network)
     tools.signal_service("ports", signal.SIGSTOP)
     lab.faults.callback(tools.signal_service, "ports", signal.SIGCONT)
+    lab.tracebacks.expect("NovaException: .*does not answer")
     plain = lab.request(network)
     chosen = lab.request({"uuid": network["id"], "fixed_ip": "198.19.8.77"})
     lab.active(plain)
@@ -189,6 +191,7 @@ def test_ipv6_segments_are_honoured(lab, versions):
 
 
 def test_f31_a_quota_that_runs_out_midway_is_named_and_leaves_no_port(lab):
+    lab.tracebacks.expect("NovaException: .*quota")
     path, network = f"/quotas/{lab.project}", lab.shared("overlay0")
     used = len(lab.find("ports", project_id=lab.project))
     lab.faults.callback(lab.admin, "DELETE", "neutron", path)

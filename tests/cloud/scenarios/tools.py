@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pymysql
@@ -36,7 +36,7 @@ def sql(database, statement, *values):
         ) as connection,
         connection.cursor() as cursor,
     ):
-        cursor.execute(statement, values)
+        cursor.execute(statement, values or None)
         return cursor.fetchall()
 
 
@@ -75,6 +75,53 @@ def signal_service(name, number):
     os.kill(int((cloud.ROOT / f"pid/{name}").read_text()), number)
 
 
+def pause(lab, name):
+    """SIGSTOP a service. Returns the function that resumes it, which `heal` also calls."""
+    pid = cloud.running(name)
+
+    def resume():
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGCONT)
+
+    lab.faults.callback(resume)
+    os.killpg(pid, signal.SIGSTOP)
+    return resume
+
+
+def spawn(lab, name, *command):
+    """Start one more process in this cloud. `heal` ends it."""
+    with open(cloud.ROOT / f"log/{name}.log", "a") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=cloud.ROOT,
+            env=cloud.environment(),
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    (cloud.ROOT / f"pid/{name}").write_text(str(process.pid))
+    lab.faults.callback(cloud.kill, name)
+
+
+def start_ports():
+    if not cloud.running("ports"):
+        log = Log("ports")
+        cloud.start("ports")
+        eventually(lambda: "is serving" in log.text(), 90)
+
+
+def kill_ports(lab):
+    lab.faults.callback(start_ports)
+    cloud.kill("ports")
+
+
+def holdings(lab, server):
+    """What Nova says of the server, and what Neutron and Placement hold for it."""
+    rows = sql("nova_cell1", "select vm_state from instances where uuid = %s", server["id"])
+    held = lab.admin("GET", "placement", f"/allocations/{server['id']}")["allocations"]
+    return {"nova": rows and rows[0][0], "ports": len(lab.ports(server)), "allocated": bool(held)}
+
+
 def cap_stage(stage):
     """As an operator does: edit the file and send SIGHUP."""
     log = Log("ports")
@@ -88,9 +135,7 @@ def cap_stage(stage):
 def stop_port_service(lab):
     """Kill it, and wait until nova-conductor has noticed."""
     log = Log("conductor")
-    lab.faults.callback(cloud.on_the_bus, "ports")
-    lab.faults.callback(cloud.start, "ports")
-    cloud.kill("ports")
+    kill_ports(lab)
     eventually(lambda: "periodic call to the port service is paused" in log.text())
     time.sleep(0.1)
 
@@ -99,9 +144,8 @@ class Log:
     """What these services log from now on."""
 
     def __init__(self, *names):
-        self._starts = {
-            path: path.stat().st_size for path in (cloud.ROOT / f"log/{name}.log" for name in names)
-        }
+        paths = [cloud.ROOT / f"log/{name}.log" for name in names]
+        self._starts = {path: path.stat().st_size if path.exists() else 0 for path in paths}
 
     def text(self):
         parts = []

@@ -8,7 +8,7 @@ from typing import Any
 from keystoneauth1 import exceptions as keystone_exception
 from nova import context as nova_context
 from nova import exception, objects
-from nova.compute import task_states, vm_states
+from nova.compute import instance_actions, task_states, vm_states
 from oslo_db import exception as db_exception
 from oslo_log import log
 from oslo_utils import timeutils
@@ -101,35 +101,51 @@ class Databases:
             ours.request.user_id, ours.request.project_id, is_admin=True, overwrite=False
         )
         request, instance = _build_request(ours.server, context), _live_row(ours.server, context)
+        fault = translate.nova_error(error)
         try:
             spec = objects.RequestSpec.get_by_instance_uuid(context, ours.server)
             if instance is None:
-                return bool(request) and self._bury(context, request, spec, error)
+                return bool(request) and self._bury(context, request, spec, fault)
             if request:
-                _map(context, instance)
-                request.destroy()
+                self._finish_creating(context, instance, request)
+            _join_create_action(instance)
             instance.vm_state, instance.task_state = vm_states.ERROR, None
             instance.save(expected_task_state=[task_states.SCHEDULING])
         except (exception.UnexpectedTaskStateError, exception.NotFound):
             return False  # A compute, another conductor or the user's delete came first.
         LOG.warning("Put in ERROR: %s", error.message, instance=instance)
-        failing.set_error(
-            self._tasks, instance._context, instance, spec, translate.nova_error(error)
-        )
+        failing.fail(self._tasks, instance._context, instance, spec, fault)
         return True
 
-    def _bury(self, context: Any, request: Any, spec: Any, error: PortError) -> bool:
-        for mapping in request.block_device_mappings:  # Stored ones come back without it.
-            mapping._context = context
-        self._tasks._bury_in_cell0(
-            context,
-            spec,
-            translate.nova_error(error),
-            build_requests=[request],
-            tags=request.tags,
-            block_device_mapping=request.block_device_mappings,
-        )
+    def _bury(self, context: Any, request: Any, spec: Any, fault: Exception) -> bool:
+        def bury() -> None:
+            self._tasks._bury_in_cell0(
+                context,
+                spec,
+                fault,
+                build_requests=[request],
+                tags=request.tags,
+                block_device_mapping=_new_block_devices(context, request),
+            )
+
+        failing.while_handling(fault, bury)
         return True
+
+    def _finish_creating(self, context: Any, instance: Any, request: Any) -> None:
+        """Store what the dead conductor had not, so that the API can show and delete the server."""
+        mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
+        cell = objects.CellMapping.get_by_uuid(context, instance._context.cell_uuid)
+        if not objects.BlockDeviceMappingList.get_by_instance_uuid(
+            instance._context, instance.uuid
+        ):
+            self._tasks._create_block_device_mapping(
+                cell, request.instance.flavor, instance.uuid, _new_block_devices(context, request)
+            )
+        self._tasks._create_tags(instance._context, instance.uuid, request.tags)
+        if mapping.cell_mapping is None:
+            mapping.cell_mapping = cell
+            mapping.save()
+        request.destroy()
 
     @_reporting_outages()
     def forget_ports(self, server: str) -> None:
@@ -220,9 +236,25 @@ def _build_request(server: str, context: Any = None) -> Any:
     return None
 
 
-def _map(context: Any, instance: Any) -> None:
-    """Finish what the dead conductor had begun, so that the API finds the server in its cell."""
-    mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
-    if mapping.cell_mapping is None:
-        mapping.cell_mapping = objects.CellMapping.get_by_uuid(context, instance._context.cell_uuid)
-        mapping.save()
+def _new_block_devices(context: Any, request: Any) -> Any:
+    """Nova stores only an object's changed fields, and a loaded build request has none."""
+    return objects.BlockDeviceMappingList(
+        objects=[
+            objects.BlockDeviceMapping(
+                context, **{name: getattr(each, name) for name in each.fields if name in each}
+            )
+            for each in request.block_device_mappings
+        ]
+    )
+
+
+def _join_create_action(instance: Any) -> None:
+    """Nova finds the action of an event by the request id of the context."""
+    context = instance._context
+    for action in objects.InstanceActionList.get_by_instance_uuid(context, instance.uuid):
+        if action.action == instance_actions.CREATE:
+            context.request_id = action.request_id
+            return
+    objects.InstanceAction.action_start(
+        context, instance.uuid, instance_actions.CREATE, want_result=False
+    )

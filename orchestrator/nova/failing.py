@@ -1,10 +1,10 @@
 """The end of a server that will never run."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
-from nova import exception
-from nova.compute import utils as compute_utils
+from nova import exception, objects
 from nova.compute import vm_states
 from oslo_log import log
 
@@ -30,30 +30,31 @@ def give_up(tasks: Any, link: Link, context: Any, instance: Any) -> None:
         LOG.warning("Its claim will be dropped later: %s", error, instance=instance)
 
 
+def while_handling(error: Exception, action: Callable[[], None]) -> None:
+    """Nova builds a failure's event and notification from the exception that is being handled."""
+    try:
+        raise error
+    except Exception:
+        action()
+
+
 def fail(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
     """Put the server in ERROR, with the fault, event and notification of a failed schedule."""
-    with (
-        contextlib.suppress(
-            exception.InstanceNotFound, exception.InstanceActionNotFound, type(error)
-        ),
-        compute_utils.EventReporter(
+
+    def record() -> None:
+        tasks._set_vm_state_and_notify(
             context,
-            "conductor_schedule_and_build_instances",
-            CONF.host,
             instance.uuid,
-            graceful_exit=True,
-        ),
-    ):
-        set_error(tasks, context, instance, spec, error)
-        raise error
+            "build_instances",
+            {"vm_state": vm_states.ERROR, "task_state": None},
+            error,
+            spec,
+        )
+        event = context, instance.uuid, "conductor_schedule_and_build_instances"
+        objects.InstanceActionEvent.event_start(*event, want_result=False, host=CONF.host)
+        objects.InstanceActionEvent.event_finish_with_failure(
+            *event, exc_val=error, exc_tb=error.__traceback__, want_result=False
+        )
 
-
-def set_error(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
-    tasks._set_vm_state_and_notify(
-        context,
-        instance.uuid,
-        "build_instances",
-        {"vm_state": vm_states.ERROR, "task_state": None},
-        error,
-        spec,
-    )
+    with contextlib.suppress(exception.InstanceNotFound, exception.InstanceActionNotFound):
+        while_handling(error, record)

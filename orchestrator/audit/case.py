@@ -16,8 +16,6 @@ AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "err
 DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
 ABANDONED_SECONDS = 3600
 """Nova never closes the migration of a service that died."""
-BARE_METAL = frozenset({"baremetal", "smart-nic"})
-"""Ironic binds these, and to its own node rather than to the compute host."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +158,7 @@ class Case:
             if self.host
             and port.device_id
             and port.device_owner
-            and port.vnic_type not in BARE_METAL
+            and not port.bound_by_ironic
             and port not in self.duplicates
         )
 

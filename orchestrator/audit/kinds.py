@@ -43,6 +43,5 @@ MODULES: dict[Kind, Drift] = {
 
 
 def findings(case: Case) -> list[Finding]:
-    return [
-        finding for module in (missing_port, *MODULES.values()) for finding in module.find(case)
-    ]
+    repairable = [finding for module in MODULES.values() for finding in module.find(case)]
+    return [*missing_port.find(case), *repairable]

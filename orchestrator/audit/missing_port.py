@@ -17,7 +17,8 @@ ACTION = "restore-port"
 def find(case: Case) -> Iterator[Finding]:
     if not (case.server and case.server.launched_at):
         return
-    for nic in case.lost:
+    # Deleted ports first: Nova notices `port set` only on a server that it lists a NIC for.
+    for nic in sorted(case.lost, key=lambda nic: nic.now is not None):
         yield case.finding(
             Kind.MISSING_PORT,
             nic.id,

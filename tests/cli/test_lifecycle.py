@@ -36,6 +36,7 @@ def test_allocate_prints_the_port_as_neutron_has_it(portctl, cloud, project, rou
         "resources": {"VCPU": 2, "MEMORY_MB": 64},
         "move": None,
         "debts": [],
+        "undecided": None,
     }
     assert portctl("show", "web", "-f", "json").json == made
     assert portctl("list", "-f", "json").json == [made]

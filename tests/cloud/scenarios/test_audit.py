@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 from flows.model import Candidate, Nic, Request
-from harness import RACKS, Api, addresses, cloud, host_of
+from harness import RACKS, Api, addresses, cloud, eventually, host_of
 from orchestrator.conf.loading import Configuration
 from orchestrator.rpc.local import local_client
 
@@ -152,6 +152,7 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
     lab.remove("placement", f"/allocations/{bare['id']}")
 
     servers.append({"id": GONE})
+    eventually(lambda: len(lab.show(leaking)["addresses"]["fabric"]) == 1)
     found = about(portctl("audit", "--settle", "1", status=1), *servers)
     assert {(row["kind"], row["server"]) for row in found} == {
         ("LEAKED_ALLOCATION", leaking["id"]),
@@ -160,6 +161,7 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
         ("MISSING_ALLOCATION", bare["id"]),
         ("WRONG_ALLOCATION_KEY", misnamed["id"]),
     }
+    assert [row["server"] for row in found if row["repair"].startswith("manual")] == [GONE]
     portctl("repair", *ids(found), "--apply", "--settle", "0", account="service", status=0)
 
     after = lab.allocations()
@@ -181,6 +183,9 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
 def test_f24_only_the_orphan_is_deleted(lab, portctl, released):
     overlay = lab.shared("overlay0")
     vip, building = lab.port(overlay), {"id": GONE.replace("9", "7")}
+    gone = lab.boot() if not released else {"id": GONE}
+    if not released:  # Nova keeps the row of a deleted server.
+        lab.delete_servers()
     conf = Configuration("portctl", [])
     conf.set_override("hold_seconds", 600, "conductor")
     with local_client(conf, "nova", os_cloud="service") as client:
@@ -190,17 +195,17 @@ def test_f24_only_the_orphan_is_deleted(lab, portctl, released):
             )
             .ports[0]
             .port
-            for key in (building["id"], GONE)
+            for key in (building["id"], gone["id"])
         )
-        client.bind(GONE, [Candidate(host="a1", claimed=True, zone="nova")])
-        client.commit(GONE)
+        client.bind(gone["id"], [Candidate(host="a1", claimed=True, zone="nova")])
+        client.commit(gone["id"])
         if released:
             delete = f"^DELETE /v2.0/ports/{orphan.id}"
             lab.inject({"match": delete, "action": "refuse", "times": -1})
             assert client.release(GONE).debts
             lab.heal()
 
-        found = about(portctl("audit", "--settle", "0", status=1), building, {"id": GONE})
+        found = about(portctl("audit", "--settle", "0", status=1), building, gone)
         assert [(row["port"], row["repair"]) for row in found] == [(orphan.id, "delete-port")]
         portctl("repair", *ids(found), "--apply", "--settle", "0", status=0)
         left = lab.find("ports", id=[vip["id"], in_flight.id, orphan.id])

@@ -1,0 +1,141 @@
+"""The ways back: the manual's restore, an emptied ledger, and a server that has lost its ports."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BIND, Api, addresses, cloud, eventually, host_of
+from orchestrator.conf.loading import Configuration
+from orchestrator.rpc.local import local_client
+from tools import CONFIG, portctl, record, sql
+
+RUNBOOK = Path(__file__).resolve().parents[3] / "doc/examples/ledger.sh"
+
+
+def shell(*words, **variables):
+    variables |= {
+        "OS_CLIENT_CONFIG_FILE": str(cloud.ROOT / "clouds.yaml"),
+        "OS_CLOUD": "admin",
+        "PATH": f"{cloud.BIN}{os.pathsep}{os.environ['PATH']}",
+    }
+    return subprocess.run(["bash", *words], timeout=300, env=os.environ | variables).returncode
+
+
+def runbook(*words):
+    return shell(
+        RUNBOOK,
+        *words,
+        CONFIG=str(CONFIG),
+        DATABASE="extra",
+        MARIADB_OPTIONS=f"--no-defaults --socket={cloud.ROOT}/mysql.sock",
+        STOP_WORKERS=shlex.join([sys.executable, cloud.__file__, "stop", "ports"]),
+        START_WORKERS=shlex.join([sys.executable, cloud.__file__, "start", "ports"]),
+    )
+
+
+def rows(*words, status=0):
+    return json.loads(portctl(*words, "-f", "json", status=status))
+
+
+def nics(lab, server):
+    return sorted(
+        (port["mac_address"], addresses(port), port["binding:host_id"])
+        for port in lab.ports(server)
+    )
+
+
+def owned(server):
+    return {each["id"]: each["owned"] for each in rows("show", server["id"])["ports"]}
+
+
+def test_the_manuals_restore_keeps_every_running_server(lab, tmp_path):
+    lab.faults.callback(portctl, "cleanup", "resume")
+    overlay, mine = lab.shared("overlay0"), lab.port(lab.shared("overlay1"))
+    moved, deleted = lab.boot(overlay), lab.boot(overlay)
+    lab.inject({"match": BIND, "delay_before": 3})
+    building = lab.request(overlay, mine)
+    lab.await_fault()
+    assert runbook("backup", tmp_path / "dump") == 0
+    servers = [lab.active(building), lab.move(moved, "live"), lab.boot(lab.shared("routed"))]
+    lab.remove("nova", f"/servers/{deleted['id']}")
+    eventually(lambda: record(deleted) is None)
+    before = [nics(lab, each) for each in servers]
+
+    (tmp_path / "cut").write_bytes((tmp_path / "dump").read_bytes()[:2000])
+    assert runbook("restore", tmp_path / "cut") == 2
+    assert runbook("restore", tmp_path / "dump") == 0
+
+    assert rows("cleanup", "status")["paused"] is False
+    eventually(lambda: record(deleted) is None)
+
+    def in_line():
+        listed = {each["server"]: each for each in rows("list")}
+        for server in servers:
+            found = listed[server["id"]]
+            assert (found["state"], found["host"]) == ("committed", host_of(server))
+            assert found["undecided"] is None
+
+    eventually(in_line)
+    assert owned(building) == {port["id"]: port["id"] != mine["id"] for port in lab.ports(building)}
+    assert [nics(lab, each) for each in servers] == before
+
+
+def test_reconcile_refills_an_emptied_ledger(lab):
+    mine = lab.port(lab.shared("overlay1"))
+    server = lab.boot(lab.shared("routed"), mine)
+    before = owned(server)
+    for table in ("servers", "operations", "ports", "reservations"):
+        sql("extra", f"delete from {table}")
+    writes = len(lab.calls("^(POST|PUT|DELETE) "))
+
+    def mine_of(found):
+        return [(row["kind"], row["result"]) for row in found if row["server"] == server["id"]]
+
+    assert mine_of(rows("reconcile", status=1)) == [("UNRECORDED", "planned")]
+    assert record(server) is None
+    assert mine_of(rows("reconcile", "--apply")) == [("UNRECORDED", "adopted")]
+    assert rows("reconcile") == []
+    eventually(lambda: owned(server) == before)  # The sweep says which ports are the user's.
+    assert len(lab.calls("^(POST|PUT|DELETE) ")) == writes
+
+
+@pytest.mark.parametrize("cache", ["stale", "refreshed"])
+def test_audits_commands_bring_lost_ports_back(lab, cache):
+    group = lab.make("security_group", lab.user, name=lab.name)
+    mine, spare = lab.port(lab.shared("overlay1")), lab.shared("overlay2")
+    server = lab.boot(lab.shared("routed"), mine, spare, security_groups=[{"name": lab.name}])
+    lab.boot()
+    (detached,) = lab.find("ports", device_id=server["id"], network_id=spare["id"])
+    lab.user("DELETE", "nova", f"/servers/{server['id']}/os-interface/{detached['id']}")
+    eventually(lambda: len(lab.ports(server)) == 2)
+    lab.nics[server["id"]][spare["id"]] -= 1
+    audit = ("audit", "--settle", "0")
+    assert rows(*audit) == []
+    before, lost = nics(lab, server), {port["id"] for port in lab.ports(server)}
+
+    # As a conductor of the first release did on an empty API database.
+    with local_client(Configuration("portctl", [f"--config-file={CONFIG}"]), "nova") as client:
+        client.release(server["id"])
+    eventually(lambda: "routed" not in lab.show(server)["addresses"])
+    if cache == "refreshed":
+        event = {"name": "network-changed", "server_uuid": server["id"]}
+        Api("service")("POST", "nova", "/os-server-external-events", {"events": [event]})
+        eventually(lambda: not lab.show(server)["addresses"])
+
+    *found, unclaimed = rows(*audit, status=1)
+    assert unclaimed["kind"] == "MISSING_ALLOCATION"
+    portctl("repair", unclaimed["id"], "--apply", "--settle", "0")
+    assert {(row["kind"], row["port"]) for row in found} == {("MISSING_PORT", key) for key in lost}
+    for row in found:
+        assert shell("-ec", row["repair"].removeprefix("manual: ")) == 0
+    assert nics(lab, server) == before
+    (made,) = lab.made_ports()
+    assert made["security_groups"] == [group["id"]]
+    lab.user_ports.add(made["id"])  # Nova keeps a port that was attached by its id.
+    lab.undo.callback(lab.remove, "neutron", f"/ports/{made['id']}")
+    lab.check()
+    assert rows(*audit) == []

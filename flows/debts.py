@@ -83,14 +83,13 @@ def pay(job: Job, *, everything: bool = False) -> None:
 
 
 def set_aside(job: Job, risky: Sequence[Debt], cause: str) -> None:
-    """Stop watching for these, and pay the rest of them only when the record is confirmed."""
+    """Pay these only when the record is confirmed, and all others as usual."""
     due = job.pace.now() + BLOCKED_INTERVAL
     left = tuple(
         replace(debt, undecided=True, blocked=True, cause=cause, due=due)
         if debt in risky
         else replace(debt, undecided=False)
         for debt in job.record.debts
-        if not (debt in risky and debt.paid)
     )
     job.ledger.keep(replace(job.record, debts=left))
 

@@ -31,7 +31,6 @@ ASK_AGAIN_SECONDS = 5.0
 # What the kind of an operation says about the server's guest.
 _ENDS = frozenset({"release", "abandon"})
 _NO_GUEST = frozenset({"prepare", "bind", "reschedule"})
-_GIVES_A_SIGHTING = frozenset({"follow", "prepare_move"})
 _WRITES_ONLY_THE_LEDGER = frozenset({"commit", "adopt", "question"})
 
 _ASK_NOVA = "its build was interrupted, and Nova has not yet said whether the server runs"
@@ -65,7 +64,9 @@ def check(job: Job, sign: Sign) -> None:
 def question(job: Job, reason: str) -> None:
     """The caller has no row for the server. Forget it if nothing is left of it, or else keep it."""
     record = job.record
-    if record.state is State.COMMITTED and _unused(job, _named_ports(job)):
+    if record.state is State.COMMITTED and not (
+        _named_ports(job) or (not record.is_novas and _providers(job))
+    ):
         job.note("forget", detail=reason)
         job.keep(replace(record, state=State.RELEASED, ports=(), placed=None, undecided=""))
     else:
@@ -173,7 +174,9 @@ def _judge_interrupted(job: Job, request: Request | None) -> str:
             return _MAY_RUN
         if job.continuing and record.move is None and job.kind != "attach":
             job.sign = Sign.RELEASED  # Only its debts are left, and those have been screened.
-        elif not _newer(record, ports) and all(_unchanged(record, port) for port in ports):
+        elif (
+            ports and not _newer(record, ports) and all(_unchanged(record, port) for port in ports)
+        ):
             job.sign = Sign.UNUSED
             job.ledger.cancel()  # Its caller may have heard that it failed, so it must not succeed.
     if job.sign is None:
@@ -202,25 +205,45 @@ def _catch_up(job: Job, request: Request | None) -> None:
 def _compare(job: Job, record: Record) -> None:
     if record.is_novas and record.state is State.COMMITTED:
         return  # Nova says where the server is, each time that it matters.
-    ports, no_guest = _named_ports(job), job.kind in _NO_GUEST
-    if _unused(job, ports) or (no_guest and not (record.live and _newer(record, ports))):
+    ports = _named_ports(job)
+    if job.kind in _NO_GUEST:
+        _rebuild_on(job, record, ports)
+    elif _unused(job, ports):
         job.confirm()
-    elif job.kind == "follow" or (record.is_novas and job.kind in _GIVES_A_SIGHTING):
+    elif job.kind == "follow" or record.is_novas:
         adoption.adopt(job, None, ports)
-    elif record.is_novas:
-        job.confirm()
-    elif not (no_guest or _screen_debts(job, ports)):
+    elif not _screen_debts(job, ports):
         raise _undecided(job, _MAY_RUN)
-    elif record.state is State.COMMITTED and not (record.undecided or _newer(record, ports)):
-        if record.move and not all(_unchanged(record, port) for port in ports):
-            return  # It may be the same move, or a later one to the same host.
+    elif not ports and _claimed_elsewhere(job):
+        raise _undecided(job, "it has no port, and its allocation is not on the recorded host")
+    elif not record.live or _still_stands(job, record, ports):
         job.confirm()
-    elif len({port.host for port in ports}) > 1 and not no_guest:
+    elif len({port.host for port in ports}) > 1:
         raise _undecided(job, "its ports are bound on different hosts")
-    elif record.live:
-        adoption.adopt(job, None, ports)
     else:
-        job.confirm()
+        adoption.adopt(job, None, ports)
+
+
+def _rebuild_on(job: Job, record: Record, ports: list[Port]) -> None:
+    """The caller says that no guest runs, so only the list of ports needs to be right."""
+    if record.live and not record.is_novas and _newer(record, ports):
+        adoption.adopt(job, None, ports)
+    elif record.live:
+        adoption.take_in(
+            job, [port for port in ports if _entry(record.ports, port)], None, forget_others=False
+        )
+        if not all(entry.seen for entry in job.record.ports):
+            raise _undecided(job, "the ledger does not know all of its ports")
+    job.confirm()
+
+
+def _still_stands(job: Job, record: Record, ports: list[Port]) -> bool:
+    ends_the_move = record.move and job.kind in ("finish_move", "abort_move")
+    return (
+        record.state is State.COMMITTED
+        and not _newer(record, ports)
+        and bool(ends_the_move or not record.undecided)
+    )
 
 
 # What Neutron and Placement show.
@@ -239,11 +262,21 @@ def _unused(job: Job, ports: list[Port]) -> bool:
         return not (record.live and record.placed)
     if record.is_novas:  # Its computes make ports by themselves, later than it claims.
         return not (ports or debts.our_consumers(record) and record.held)
-    if record.state is not State.COMMITTED and not _newer(record, ports) and _never_given(job):
+    if record.state is State.COMMITTED:
+        return False
+    if not _newer(record, ports) and _never_given(job):
         return True
-    return not ports and not (
-        record.live and job.briefly(job.placement.allocation, record.consumer).providers
-    )
+    return not ports and not (record.live and _providers(job))
+
+
+def _providers(job: Job) -> set[str]:
+    return set(job.briefly(job.placement.allocation, job.record.consumer).providers)
+
+
+def _claimed_elsewhere(job: Job) -> bool:
+    recorded = job.record.claims[job.record.consumer].keys()
+    held = recorded if job.nova_network else _providers(job)
+    return bool(recorded or held) and recorded.isdisjoint(held)
 
 
 def _never_given(job: Job) -> bool:
@@ -295,7 +328,7 @@ def _screen_debts(job: Job, ports: list[Port]) -> bool:
     final = (record.is_novas and not record.live) or _unused(job, ports)
     risky = [debt for debt in record.debts if not final and _is_risky(record, debt, ports)]
     debts.set_aside(job, risky, f"{Code.UNDECIDED.value}: {_MAY_RUN}")
-    if all(debt.paid for debt in risky):
+    if not risky:
         return True
     keep_undecided(job, _NEWER if _newer(record, ports) else _MAY_RUN)
     return False

@@ -101,6 +101,7 @@ class Job:
 
     def save(self, record: Record) -> None:
         """Write first: store what is about to be done."""
+        self._require_evidence()  # What it stores could be paid as a debt later.
         self.ledger.save(self._stamped(record))
         self.wrote = True
 
@@ -132,13 +133,16 @@ class Job:
     def write(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Send one write, under the lease, and remember if its fate is unknown."""
         self.ledger.check()
-        if self.unattended and self.sign is None:
-            raise RuntimeError("Background work tried to write without evidence.")
+        self._require_evidence()
         try:
             return call(*args, **kwargs)
         except PortError as error:
             self.doubt |= error.code is Code.UNAVAILABLE
             raise
+
+    def _require_evidence(self) -> None:
+        if self.unattended and self.sign is None:
+            raise RuntimeError("Background work tried to write without evidence.")
 
     def insist(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Repeat until it works, the deadline comes or the operation is cancelled."""

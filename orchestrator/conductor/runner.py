@@ -20,7 +20,7 @@ from orchestrator.conductor.calls import LONGEST_CALL, Arguments, Call, Context,
 from orchestrator.store import documents, ledger
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
-from orchestrator.store.journal import Journal
+from orchestrator.store.journal import Journal, is_leased
 from orchestrator.store.lease import Lease
 from orchestrator.store.rows import Operation, Outcome
 
@@ -30,6 +30,7 @@ JOIN_SECONDS = 2.0  # How long a call waits for another's operation before it is
 FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
 DAMAGE_PAUSE = 900.0
+WORST_CLOCK = 86400.0  # A deadline further away than this is not put down to a wrong clock.
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ class Runner:
         call = operations.validated(call)
         if call.kind not in self.graphs or call.kind == operations.SETTLE:
             raise PortError(Code.UNSUPPORTED, f"This cloud has no operation {call.kind!r}.")
-        if not call.deadline <= self.pace.now() + LONGEST_CALL:
-            raise PortError(Code.INVALID_REQUEST, "The deadline is more than an hour away.")
+        if not call.deadline <= self.pace.now() + WORST_CLOCK:
+            raise _too_far()
         with self._slot():
             outcome = self._outcome(call, context)
         if outcome.error:
@@ -112,8 +113,10 @@ class Runner:
         key = call.key
         patience, pause, seen = self.pace.now() + JOIN_SECONDS, FIRST_POLL, False
         while True:
-            late = self.pace.now() > call.deadline
-            if not (late or seen) and (lease := self.journal.begin(self._operation(call, context))):
+            refusal = self._refusal(call)
+            if not (refusal or seen) and (
+                lease := self.journal.begin(self._operation(call, context))
+            ):
                 if self.pace.now() > call.deadline:
                     # We stalled: another worker may have refused the call, and its caller moved on.
                     with contextlib.suppress(LeaseLost):
@@ -129,10 +132,14 @@ class Runner:
                     call.caller,
                 ):
                     raise PortError(Code.INVALID_REQUEST, f"Key {key} belongs to another call.")
+                if other.outcome and self.journal.forget_refusal(other, call.deadline):
+                    continue
                 if other.outcome:
                     return other.outcome
-            elif late:
-                raise PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
+            elif refusal:
+                # It is stored, or a worker with another clock could still run a copy of the call.
+                if self.journal.refuse(self._operation(call, context), refusal.fault):
+                    raise refusal
             elif other := self.journal.running_on(call.server):
                 if self._joins(call, other):
                     key = other.key
@@ -146,13 +153,18 @@ class Runner:
             self.pace.sleep(pause)
             pause = min(1.5 * pause, LONGEST_POLL)
 
+    def _refusal(self, call: Call) -> PortError | None:
+        if self.pace.now() > call.deadline:
+            return PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
+        return _too_far() if call.deadline > self.pace.now() + LONGEST_CALL else None
+
     def _joins(self, call: Call, other: Operation) -> bool:
         """Whether a call with another key only asks again for what this operation does."""
         if (other.kind, other.caller) != (call.kind, call.caller):
             return False
         if _arguments(other) != call.arguments:
             return False
-        if (other.lease_until or 0.0) < self.pace.now():
+        if not is_leased(other, self.pace.now()):
             # portctl dies with its worker. On a bus, the operation may be one that a restore of
             # the ledger has brought back.
             return self._in_process
@@ -183,7 +195,7 @@ class Runner:
     def take_over(self, operation: Operation, deadline: float = 0.0) -> Lease | None:
         """Its lease, if that has lapsed. What a later release began is left to that release."""
         if (
-            (operation.lease_until or 0.0) >= self.pace.now()
+            is_leased(operation, self.pace.now())
             or operation.graph_version > engine.GRAPH_VERSION
             or operation.kind not in self.graphs
         ):
@@ -333,6 +345,10 @@ class Runner:
         for lease in self._leases.copy():
             with contextlib.suppress(LeaseLost, PortError):  # Its own thread will find out.
                 lease.renew()
+
+
+def _too_far() -> PortError:
+    return PortError(Code.INVALID_REQUEST, "The deadline is more than an hour away.")
 
 
 def _load_arguments(operation: Operation) -> Arguments:

@@ -75,7 +75,7 @@ def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdic
             return Verdict.WAIT
         if found.requested and ours.state is not State.COMMITTED:
             return Verdict.STOP
-        return Verdict.ACKNOWLEDGE if released else Verdict.QUESTION
+        return Verdict.WAIT if released else Verdict.QUESTION
     if instance.phase is Phase.NEVER_RAN:
         return Verdict.FREE_FAILED
     if instance.phase is Phase.WAITING:

@@ -1,5 +1,6 @@
 """The operations: one row each, and at most one running for a server."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from orchestrator.store.rows import Operation, Outcome
 from orchestrator.store.schema import cleanups, is_set, operations, ports, reports, servers
 
 PURGE_BATCH = 500
+IMPLAUSIBLE_LEASE = 60.0  # A longer one comes from a wrong clock, and must not block its server.
+NEVER_RAN = 0  # The fence of a call that was refused for its deadline. It is no part of history.
 
 _INSERT = operations.insert()
 _SELECT = sa.select(operations)
@@ -60,6 +63,31 @@ def _parse(row: Row) -> Operation:
     )
 
 
+def _row(operation: Operation) -> dict[str, Any]:
+    return {
+        "id": operation.id,
+        "call_key": operation.key,
+        "server_id": operation.server,
+        "running_on": operation.server,
+        "kind": operation.kind,
+        "caller": operation.caller,
+        "request_id": operation.request_id,
+        "graph_version": operation.graph_version,
+        "arguments": operation.arguments,
+        "worker": operation.worker,
+        "fence": operation.fence,
+        "lease_until": operation.lease_until,
+        "deadline": operation.deadline,
+        "cancelled": False,
+        "started_at": operation.started_at,
+        "steps": "[]",
+    }
+
+
+def is_leased(operation: Operation, now: float) -> bool:
+    return now <= (operation.lease_until or 0.0) <= now + IMPLAUSIBLE_LEASE
+
+
 def _began_in(standing: Standing, row: Any) -> Any:
     """For a row, or as SQL for the columns. The first release stores no epoch."""
     unstamped = (row.epoch == None) & (row.started_at >= standing.serving_since)  # noqa: E711
@@ -77,32 +105,33 @@ class Journal:
         try:
             with self._database.transaction() as connection:
                 standing = self._brake.heartbeat.read(connection)
-                connection.execute(
-                    _INSERT,
-                    {
-                        "id": operation.id,
-                        "call_key": operation.key,
-                        "server_id": operation.server,
-                        "running_on": operation.server,
-                        "kind": operation.kind,
-                        "caller": operation.caller,
-                        "request_id": operation.request_id,
-                        "graph_version": operation.graph_version,
-                        "arguments": operation.arguments,
-                        "worker": operation.worker,
-                        "fence": operation.fence,
-                        "lease_until": operation.lease_until,
-                        "deadline": operation.deadline,
-                        "cancelled": False,
-                        "started_at": operation.started_at,
-                        "steps": "[]",
-                        "epoch": standing.epoch,
-                    },
-                )
+                connection.execute(_INSERT, _row(operation) | {"epoch": standing.epoch})
                 row = ledger.read_row(connection, operation.server)
         except Duplicate:
             return None
         return Lease(self._database, self._pace, self._brake, operation, row, standing)
+
+    def refuse(self, operation: Operation, fault: Fault) -> bool:
+        """Store it as one that failed without running. False if its key is taken."""
+        ended = {
+            "running_on": None,
+            "ended_at": operation.started_at,
+            "fence": NEVER_RAN,
+            "outcome": documents.dump(Outcome(error=fault)),
+        }
+        with contextlib.suppress(Duplicate):
+            with self._database.transaction() as connection:
+                connection.execute(_INSERT, _row(operation) | ended)
+            return True
+        return False
+
+    def forget_refusal(self, operation: Operation, deadline: float) -> bool:
+        """A call that was refused for its deadline may be sent again with another one."""
+        if operation.fence != NEVER_RAN or operation.deadline == deadline:
+            return False
+        with self._database.transaction() as connection:
+            connection.execute(operations.delete().where(operations.c.id == operation.id))
+        return True
 
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
         """None unless its lease has lapsed and no other worker was quicker."""
@@ -114,7 +143,7 @@ class Journal:
                 .where(
                     operations.c.id == operation.id,
                     operations.c.fence == operation.fence,
-                    operations.c.lease_until < now,
+                    ~operations.c.lease_until.between(now, now + IMPLAUSIBLE_LEASE),
                 )
                 .values(
                     worker=worker,
@@ -171,7 +200,7 @@ class Journal:
             query = query.where(operations.c.server_id == server)
         if running:
             query = query.where(is_set(operations.c.lease_until))
-        return self._all(query)[::-1]
+        return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
 
     def cancel(self, operation_id: str) -> None:
         """Its worker learns of this at its next write or renewal, and reverts."""

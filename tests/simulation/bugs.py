@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
-from flows import claims, debts, survey, wiring
+from flows import claims, debts, evidence, survey, wiring
 from flows.errors import LeaseLost
 from flows.job import Job
+from flows.model import Sign
+from orchestrator.nova import verdicts
+from orchestrator.nova.verdicts import Verdict
 from orchestrator.store import lease
 
 
@@ -74,6 +77,32 @@ def a_moves_claim_forgotten(patch):
     )
 
 
+def a_lapsed_hold_or_a_passed_deadline_is_proof(patch):
+    examine = evidence.examine
+
+    def credulous(job, request=None):
+        if not job.unattended:
+            return examine(job, request)
+        record, job.sign = job.found, Sign.LAPSED
+        job.lapsed = bool(
+            job.kind == "settle" and record and record.held and record.hold_until < job.began
+        )
+        return True
+
+    patch.setattr(evidence, "examine", credulous)
+
+
+def a_missing_row_is_proof(patch):
+    decide = verdicts.decide
+
+    def credulous(review, found, timeout):
+        verdict = decide(review, found, timeout)
+        return Verdict.FREE_DELETED if verdict is Verdict.QUESTION else verdict
+
+    patch.setattr(verdicts, "decide", credulous)
+
+
+HARMFUL = (a_lapsed_hold_or_a_passed_deadline_is_proof, a_missing_row_is_proof)
 BUGS = (
     ports_created_before_the_ledger_knows,
     no_watch_for_late_writes,

@@ -24,6 +24,8 @@ class Gone(Exception):
 
 
 class Life:
+    caller = CALLER
+
     def __init__(self, episode: "Episode", server: str) -> None:
         self.episode, self.server = episode, server
         self.chance, self.oracle, self.scene = episode.chance, episode.oracle, episode.scene
@@ -62,9 +64,18 @@ class Life:
                         self.repeat,
                     )
                 )
-            with contextlib.suppress(Gone):
+            if self.server in self.oracle.shaken:
+                self.retire()
+                continue
+            with contextlib.suppress(Gone), self.oracle.changing(self.server, step.__name__):
                 if step() == "vanished":
                     return
+
+    def retire(self) -> None:
+        """Neither we nor the ledger know how the server stands, so give it up for a new one."""
+        self.release()
+        self.server += "x"
+        self.consumer = markers.consumer(self.server)
 
     # Calls
 
@@ -75,7 +86,7 @@ class Life:
         call = Call(
             kind=kind,
             server=self.server,
-            caller=CALLER,
+            caller=self.caller,
             key=f"key-{episode.operations.total()}",
             arguments=Arguments(**arguments),
             deadline=self.scheduler.now + chance.choice(self.deadlines),
@@ -84,12 +95,18 @@ class Life:
         reply = episode.fleet.call(call, chance.choice((None, self.scene.token)))
         episode.log_reply(call, reply)
         self.error = reply.code if isinstance(reply, PortError) else None
+        if self.error is Code.UNDECIDED and self.caller == CALLER:
+            self.oracle.shaken.add(self.server)
         require(
             self.error not in (Code.INTERNAL, Code.REJECTED, Code.MISCONFIGURED),
             "the engine has no defect",
             repr(reply),
         )
         episode.failures[self.error] += 1
+        if self.server in self.oracle.shaken and self.caller == CALLER and kind != "release":
+            if self.server in self.oracle.moving:
+                self.oracle.guests.pop(self.server, None)
+            raise Gone
         return None if self.error else reply
 
     def insist(self, kind: str, *, unless: Code | None = None) -> HandOff | None:
@@ -124,11 +141,11 @@ class Life:
 
     @contextlib.contextmanager
     def renewing(self) -> Iterator[None]:
-        active = [True]
+        active, server = [True], self.server
 
         def renew() -> None:
             while active:
-                self.episode.fleet.ask(lambda queries: queries.renew(CALLER, [self.server]))
+                self.episode.fleet.ask(lambda queries: queries.renew(self.caller, [server]))
                 self.scheduler.sleep(10)
 
         self.scheduler.spawn(renew, delay=10)

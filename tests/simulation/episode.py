@@ -22,14 +22,19 @@ from orchestrator.store.database import Database
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.rows import Operation
 from tests.doubles import Call, World
+from tests.lifecycle.rig import serve_since_yesterday, serve_until
 from tests.simulation.callers import CALLER, Life
+from tests.simulation.disasters import SKEWS, Disasters
 from tests.simulation.faults import LATEST, Faults
+from tests.simulation.nova import Databases, NovaLife, sweeper
 from tests.simulation.oracle import Oracle, Violation, require
 from tests.simulation.scene import Scene
 from tests.simulation.scheduler import Scheduler
 from tests.simulation.workers import Fleet, Wire
 
 LONGEST_DRAIN = 2000.0  # Long enough for a blocked debt to be tried again.
+SWEEP_SECONDS = 7.0
+NOVAS_PATIENCE = 300.0  # For its records to be back, a build to time out, and the next review.
 
 
 @functools.cache
@@ -64,6 +69,9 @@ class Episode:
         self.oracle = Oracle(self)
         self.scene = Scene(self)
         self.fleet = Fleet(self, 3)
+        self.nova, self.disasters = Databases(self), Disasters(self, possible=crash_at is None)
+        self._novas = chance.choice((0, 1, 2)) if crash_at is None else 0
+        self._sweep, self._quiet_until = sweeper(self), 0.0
         self._meddling = 0.0 if crash_at is not None else chance.choice((0, 0.01, 0.03, 0.08))
         self._ports_of: dict[str, dict[str, None]] = {}
         self._wire = Wire(self)
@@ -74,6 +82,7 @@ class Episode:
         with self.database.transaction() as connection:
             for table in schema.METADATA.sorted_tables:
                 connection.execute(table.delete())
+        serve_since_yesterday(self.database, self.scheduler.now)
         by_chance = [lambda life: life.lead(self._steps)] * self._servers
         try:
             with _defects_reported(self.scheduler):
@@ -86,9 +95,16 @@ class Episode:
     def _main(self, scripts: Sequence[Callable[[Life], object]]) -> None:
         scheduler = self.scheduler
         tasks = [
-            scheduler.spawn(functools.partial(script, Life(self, f"vm{number}")))
+            scheduler.spawn(
+                functools.partial(
+                    script, (NovaLife if number < self._novas else Life)(self, f"vm{number}")
+                )
+            )
             for number, script in enumerate(scripts)
         ]
+        self._every(8, self.disasters.serve)
+        if self._novas:
+            self._every(SWEEP_SECONDS, self._sweep)
         for task in tasks:
             while not task.done:
                 worker = self.fleet.any()
@@ -96,9 +112,10 @@ class Episode:
                 scheduler.wait(task, 3)
         self.log("the faults stop")
         self.faults.stop()
+        self.disasters.kinds = []
         self._meddling = 0
         self.scene.calm()
-        self._drain(scheduler.now + LATEST)
+        self._drain(scheduler.now + (NOVAS_PATIENCE if self._novas else LATEST))
         # A caller is told of a hold that lapsed, and answers with a release.
         scheduler.sleep(10)
         for review in self.fleet.ask(lambda queries: queries.review(CALLER)):
@@ -106,6 +123,29 @@ class Episode:
                 Life(self, review.hand_off.server).release()
         self._drain(scheduler.now)
         self.oracle.judge_rest()
+
+    def _every(self, seconds: float, action: Callable[[], None]) -> None:
+        def loop() -> None:
+            while True:
+                action()
+                self.scheduler.sleep(max(seconds, self._quiet_until - self.scheduler.now))
+
+        self.scheduler.spawn(loop)
+
+    def _fast_forward(self, until: float) -> None:
+        """Without a heartbeat or a sweep every few seconds, which would take most of the run."""
+        self._quiet_until = until
+        self.scheduler.sleep(until - self.scheduler.now - 0.001)
+        serve_until(self.database, self.scheduler.now)
+
+    def _operate(self) -> None:
+        """What the operator does about the servers that are shown as undecided."""
+        self.fleet.ask(lambda queries: queries.resume_cleanup())
+        for shown in self.fleet.ask(lambda queries: queries.list_servers()) or ():
+            if shown.undecided and shown.caller == CALLER:
+                require(self.disasters.struck, "only a disaster leaves a server undecided", shown)
+                self.faults.counts["undecided"] += 1
+                Life(self, shown.server).release()
 
     def _drain(self, soonest: float) -> None:
         servers, operations = schema.servers.c, schema.operations.c
@@ -115,7 +155,9 @@ class Episode:
             sa.select(sa.func.min(operations.lease_until)),
         )
         scheduler, limit = self.scheduler, self.scheduler.now + LONGEST_DRAIN
+        limit += 0 if self.oracle.clocks_agree else max(SKEWS)  # What it wrote falls due that late.
         while True:
+            self._operate()
             with self.database.transaction() as connection:
                 due = [at for query in queries if (at := connection.execute(query).scalar())]
             if not due and scheduler.now >= soonest:
@@ -128,7 +170,11 @@ class Episode:
                     for debt in ledger.get(server).debts
                 ]
                 require(False, "the ledger drains", owing)
-            scheduler.sleep(max(10, min(due, default=soonest) - scheduler.now + 0.01))
+            wake_at = max(scheduler.now + 10, min(due, default=soonest) + 0.01)
+            if wake_at > scheduler.now + NOVAS_PATIENCE + 20:
+                self._fast_forward(wake_at)
+                soonest = wake_at + NOVAS_PATIENCE if self._novas else soonest
+            scheduler.sleep(max(0, wake_at - scheduler.now))
             worker = self.fleet.any()
             scheduler.wait(worker.submit(worker.recovery.run))
 

@@ -1,6 +1,8 @@
 """The invariants. Only the check that the ledger drains looks at the ledger."""
 
+import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +52,61 @@ class Oracle:
         self._users: set[str] = set()
         self._chosen: dict[str, set[FixedIp]] = {}
         self._delayed: set[str] = set()  # Servers that a late write may have disturbed.
+        self.shaken: set[str] = set()  # Servers whose work a disaster has cut short.
+        self.moving: set[str] = set()  # Servers whose caller has asked for another host.
+        self.clocks_agree = True
+        self._changing: set[str] = set()
+
+    # Disasters.
+
+    @contextlib.contextmanager
+    def changing(self, server: str, step: str) -> Iterator[None]:
+        self._changing.add(server)
+        if "move" in step or step == "reschedule":
+            self.moving.add(server)
+        try:
+            yield
+        finally:
+            self._changing.remove(server)
+            self.moving.discard(server)
+
+    def ledger_lost_commits(self) -> None:
+        """What was under way, or still to be put right, can no longer be finished."""
+        self.shaken |= self._changing | self._delayed
+        for server, guest in self.guests.items():
+            try:
+                self._judge_guest(server, guest, settled=False)
+            except Violation:
+                self.shaken.add(server)
+
+    def _holdings(self, server: str, guest: Guest) -> set[tuple]:
+        """What the guest has of the things that it runs on."""
+        held = self._world.allocation(markers.consumer(server)).providers
+        root = self._state.hosts[guest.host].providers[0].id
+        found: set[tuple] = {("allocation",)} if root in held and guest.resources else set()
+        for port_id, told in guest.ports.items():
+            port = self._world.port(port_id)
+            if port and port.device_id == server and port_id not in guest.loose | self.lost:
+                found |= {("port", port_id)}
+                found |= {("address", each) for each in port.fixed_ips if each in told.fixed_ips}
+                found |= {("binding", port_id)} if port.host == guest.host and port.bound else set()
+        return found
+
+    @contextlib.contextmanager
+    def guarding(self, server: str, *, late: bool = False) -> Iterator[None]:
+        """No write takes anything from a running guest, unless its caller has asked for that."""
+        guest = self.guests.get(server)
+        before = self._holdings(server, guest) if guest and guest.host else set()
+        try:
+            yield
+        finally:
+            lost = before and before - self._holdings(server, guest)
+            if lost and (late or server in self.moving):
+                # Not every late write can be refused; those are put right, which `judge_rest` sees.
+                lost = {each for each in lost if each[0] in ("port", "address")}
+            if lost:
+                rule = "no running guest loses a port, an address, a binding or its allocation"
+                self._episode.scheduler.fail(Violation(rule, (server, lost)))
 
     # What people do.
 
@@ -69,8 +126,12 @@ class Oracle:
     # After each write of the engine's.
 
     def witness(self, call: Call, *, late: bool) -> Any:
-        if late:
+        if late or not self.clocks_agree:
             self.expect_delays(call.request_id)
+        with self.guarding(call.request_id, late=late):
+            return self._witness(call)
+
+    def _witness(self, call: Call) -> Any:
         subject = call.args[0]
         if call.method == "create_port":
             port = call.run()
@@ -224,7 +285,18 @@ class Oracle:
     def judge_rest(self) -> None:
         state = self._state
         for server, guest in self.guests.items():
-            self._judge_guest(server, guest, settled=True)
+            if server not in self.shaken:
+                self._judge_guest(server, guest, settled=True)
+        require(
+            self._users - self.lost <= state.ports.keys(),
+            "a user's port is never deleted",
+            self._users - state.ports.keys(),
+        )
+        if not self._episode.disasters.losses:  # Nothing but the ledger could find these.
+            self._judge_leaks()
+
+    def _judge_leaks(self) -> None:
+        state = self._state
         in_use = self.lost.union(*(guest.ports for guest in self.guests.values()))
         for port_id, row in state.ports.items():
             port = row.port
@@ -244,11 +316,6 @@ class Oracle:
                     "a user's port is handed back as it came",
                     row,
                 )
-        require(
-            self._users - self.lost <= state.ports.keys(),
-            "a user's port is never deleted",
-            self._users - state.ports.keys(),
-        )
         consumers = {markers.consumer(server) for server in self.guests}
         for consumer, allocation in state.allocations.items():
             require(consumer in consumers, "no allocation is leaked", allocation)

@@ -66,7 +66,7 @@ class Scene:
         net, kind = chance.choice(self.networks), chance.random()
         if kind < 0.15 and self._offered:  # Often one that another server has, or has just had.
             return Nic(port_id=chance.choice(self._offered[-4:]))
-        if kind < 0.35 and (port := self._users_port(net)):
+        if kind < 0.35 and (port := self.users_port(net)):
             return Nic(port_id=port.id)
         subnet = chance.choice(net.subnets)
         if kind < 0.45 and subnet.ip_version == 4:
@@ -74,7 +74,7 @@ class Scene:
             return Nic(network_id=net.id, fixed_ips=(address,))
         return Nic(network_id=net.id, subnet_id=subnet.id if kind < 0.5 else None)
 
-    def _users_port(self, net: Net) -> Port | None:
+    def users_port(self, net: Net) -> Port | None:
         asked = self._chance.choice(
             (None, None, None, (), [FixedIp(subnet_id=self._chance.choice(net.subnets).id)])
         )

@@ -24,6 +24,7 @@ class Script:
         self.project = self.world.add_project()
         self.plain = self.world.add_network(self.project, "10.0.0.0/24")
         life.deadlines = (60,)
+        self.oracle.moving.add(life.server)
         self.send = life.send
 
     def users_port(self, network):

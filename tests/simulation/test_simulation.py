@@ -10,7 +10,7 @@ import pytest
 
 from flows import engine
 from tests.simulation import shortcut
-from tests.simulation.bugs import BUGS
+from tests.simulation.bugs import BUGS, HARMFUL
 from tests.simulation.episode import Episode
 from tests.simulation.oracle import Violation
 
@@ -26,7 +26,7 @@ def test_nothing_is_lost_or_leaked_whatever_goes_wrong():
         episode = Episode(seed).run()
         operations += episode.operations
         faults += episode.faults.counts
-    assert len(operations) == 14, operations
+    assert len(operations) >= 15, operations
     assert faults.keys() >= {"crash", "stall", "lost reply", "late request", "user: take"}
 
 
@@ -49,6 +49,21 @@ def test_a_planted_bug_is_caught(quickly, monkeypatch, bug):
             Episode(seed).run()
     assert caught.value.rule != "the engine has no defect"
     assert f"seed {seed};" in caught.value.__notes__[0]
+    Episode(seed).run()
+
+
+@pytest.mark.parametrize("bug", HARMFUL, ids=lambda bug: bug.__name__)
+def test_destroying_without_evidence_is_caught_harming_a_guest(quickly, monkeypatch, bug):
+    def harms(seed):
+        try:
+            Episode(seed).run()
+        except Violation as violation:
+            return violation.rule.startswith(("no running guest loses", "a guest keeps"))
+        return False
+
+    with monkeypatch.context() as patch:
+        bug(patch)
+        seed = next(filter(harms, range(300)))
     Episode(seed).run()
 
 

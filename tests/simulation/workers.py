@@ -42,6 +42,7 @@ class Worker:
         self.random = episode.chance.random
         self.dead = False
         self.frozen_until = 0.0
+        self.skew = 0.0
         world = episode.world
 
         def gateways(context: calls.Context) -> Gateways:
@@ -58,7 +59,7 @@ class Worker:
         self.submit(self._renew)
 
     def now(self) -> float:
-        return self._scheduler.now
+        return self._scheduler.now + self.skew
 
     def sleep(self, seconds: float) -> None:
         self.pause(seconds and max(seconds, SHORTEST_SLEEP))
@@ -103,12 +104,13 @@ class Worker:
 
     def hazard(self) -> None:
         """A moment at which to die or freeze, with every thread."""
-        if self._faults.strikes("crash"):
+        self.episode.disasters.threaten(self)
+        if self.dead or self._faults.strikes("crash"):
             self.episode.log(f"{self.name} dies")
             self.dead = True
             raise Killed
         if self._faults.strikes("stall"):
-            self.frozen_until = self.now() + 2 + self.random() * (LATEST / 3 - 2)
+            self.frozen_until = self._scheduler.now + 2 + self.random() * (LATEST / 3 - 2)
             self.episode.log(f"{self.name} freezes until {self.frozen_until:.3f}")
             self.pause(0)
 
@@ -116,10 +118,12 @@ class Worker:
     def transaction(self) -> Iterator[Any]:
         self.pause(0.002 * self.random())
         self.hazard()
-        if self._faults.strikes("ledger refusal"):
+        away = self._scheduler.now < self.episode.disasters.ledger_away_until
+        if away or self._faults.strikes("ledger refusal"):
             raise unavailable()
         with self.episode.database.transaction() as connection:
             yield connection
+        self.episode.disasters.committed()
         self.hazard()
         if self._faults.strikes("ledger lost reply"):
             self.episode.log(f"{self.name} does not hear that a transaction was committed")
@@ -138,13 +142,14 @@ class Wire:
         episode, worker = self._episode, self._episode.scheduler.owner
         if worker is None:
             return call.run()  # A caller's own scheduler.
-        faults, sent = episode.faults, worker.now()
+        faults, clock = episode.faults, episode.scheduler
+        sent = clock.now
         worker.pause(0.02 * worker.random())
         if call.write:
             worker.hazard()
         if faults.strikes("outage"):
-            self._down_until[call.service] = worker.now() + faults.delay() * 2
-        if worker.now() < self._down_until.get(call.service, 0) or faults.strikes("refusal"):
+            self._down_until[call.service] = clock.now + faults.delay() * 2
+        if clock.now < self._down_until.get(call.service, 0) or faults.strikes("refusal"):
             episode.log(f"{worker.name} {call.request_id}: {call.method} is refused")
             raise unavailable()
         if call.write and faults.strikes("late request"):
@@ -154,8 +159,8 @@ class Wire:
             episode.scheduler.spawn(lambda: self._let_go(call), delay=faults.delay() * 2)
             raise unavailable()
         if call.write and faults.strikes("duplicate request"):
-            self._arrive(call, "first copy", worker.now() - sent > 1)
-        reply = self._arrive(call, worker.name, worker.now() - sent > 1)
+            self._arrive(call, "first copy", clock.now - sent > 1)
+        reply = self._arrive(call, worker.name, clock.now - sent > 1)
         if call.write:
             # A late request does most harm just after a newer one.
             for held in list(self._held[call.request_id]):
@@ -199,17 +204,23 @@ class Fleet:
         if self.workers[index].dead:
             self.workers[index] = Worker(self._episode, f"w{self._started}")
             self._started += 1
+            self.workers[index].dead = (
+                self._episode.scheduler.now < self._episode.disasters.workers_away_until
+            )
         return self.workers[index]
 
     def ask(self, question: Callable[[Queries], Any]) -> Any:
         """None if no answer comes."""
-        worker = self.any()
 
-        def answer() -> Any:
+        def answer(worker: Worker) -> Any:
             with contextlib.suppress(PortError):
                 return question(worker.queries)
 
-        return self._episode.scheduler.wait(worker.submit(answer), ATTEMPT_SECONDS)
+        return self.ask_worker(answer)
+
+    def ask_worker(self, question: Callable[[Worker], Any]) -> Any:
+        worker = self.any()
+        return self._episode.scheduler.wait(worker.submit(question, worker), ATTEMPT_SECONDS)
 
     def call(self, call: calls.Call, token: str | None) -> HandOff | PortError:
         """As the client does, but it repeats the call until it has an outcome."""
@@ -217,7 +228,10 @@ class Fleet:
         context = calls.Context(request_id=f"req-{call.key}", user_token=token)
         while scheduler.now < call.deadline + PATIENCE:
             if faults.strikes("duplicate message"):
-                scheduler.spawn(functools.partial(self._send, call, context), delay=faults.delay())
+                copy = functools.partial(
+                    self._send_late, call, context, self._episode.disasters.losses
+                )
+                scheduler.spawn(copy, delay=faults.delay())
             reply = None if faults.strikes("lost message") else self._send(call, context)
             if isinstance(reply, calls.InProgress):
                 call = replace(call, key=reply.key)
@@ -229,6 +243,11 @@ class Fleet:
                 return reply
             scheduler.sleep(1 + 2 * self._episode.chance.random())
         raise AssertionError(f"{call.kind} of {call.server} never ends")
+
+    def _send_late(self, call: calls.Call, context: calls.Context, losses: int) -> None:
+        """A ledger that has lost a call's key must take a copy of the call for a new one."""
+        if losses == self._episode.disasters.losses:
+            self._send(call, context)
 
     def _send(self, call: calls.Call, context: calls.Context) -> HandOff | PortError | None:
         worker = self.any()

@@ -1,0 +1,226 @@
+"""Background work destroys only on evidence, whatever the ledger says."""
+
+import logging
+import math
+
+import pytest
+
+from flows.errors import Code
+from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Sign, State
+from tests.lifecycle.rig import VCPU, die, nic, refused
+
+CALLERS = pytest.mark.parametrize("caller", ["tests", NOVA])
+
+
+def backup(rig):
+    """Returns what restores it, which takes a minute."""
+    with rig.database.engine.connect() as connection:
+        sqlite = connection.connection.driver_connection
+    saved = sqlite.serialize()
+
+    def restore(seconds=60):
+        with rig.outage(seconds):
+            sqlite.deserialize(saved)
+            rig.restart()
+
+    return restore
+
+
+def backup_at(rig, method):
+    """As `backup`, taken just after that write."""
+    taken = []
+    rig.world.after(method, lambda _call: taken.append(backup(rig)))
+    return lambda: taken[0]()
+
+
+def listed(rig, server):
+    return next(each for each in rig.client.list_servers() if each.server == server)
+
+
+def rest(rig):
+    for _ in range(4):
+        rig.wait(31)
+
+
+@CALLERS
+@pytest.mark.parametrize("moment", ["create_port", "prepared", "update_port", "bound"])
+def test_a_server_that_was_building_during_the_backup_keeps_everything(rig, caller, moment, caplog):
+    client, mine = rig.caller(caller), rig.port(rig.plain())
+    restore = backup_at(rig, moment) if "_" in moment else None
+    server = client.prepare(rig.request(rig.plain(), mine)).server
+    restore = backup(rig) if moment == "prepared" else restore
+    client.bind(server, [rig.candidate("a1")])
+    restore = backup(rig) if moment == "bound" else restore
+    running = client.commit(server)
+    restore()
+    rest(rig)
+    rig.assert_on(running, "a1")
+    assert rig.held(server) == {"a1": VCPU}
+    assert listed(rig, server).undecided
+    assert rig.client.cleanup_status().undecided == 1
+    assert f"Keeping the ports and allocation of server {server}" in caplog.text
+
+    writes = len(rig.world.writes)
+    adopted = rig.caller(caller).adopt(server)
+    assert (adopted.state, adopted.host, adopted.undecided) == (State.COMMITTED, "a1", "")
+    assert [each.owned for each in adopted.ports] == [True, False]
+    assert (len(rig.world.writes), rig.client.cleanup_status().undecided) == (writes, 0)
+    rig.caller(caller).release(server)
+    if caller == NOVA:  # It drops its own claims.
+        rig.claim(server, Candidate(host="a1"))
+    rig.assert_gone(server, mine)
+
+
+@pytest.mark.parametrize("kind", [MoveKind.COLD, MoveKind.LIVE])
+def test_a_move_that_the_restored_ledger_shows_as_running_is_not_reverted(rig, kind):
+    server = rig.boot(rig.guaranteed(), hosts=("a1",), resources=VCPU).server
+    restore = backup_at(rig, "replace")
+    moved = rig.client.move(server, MoveRequest(kind=kind, hosts=("a2",)))
+    restore()
+    rest(rig)
+    rig.assert_on(moved, "a2")
+    assert listed(rig, server).undecided
+
+
+def test_a_debt_that_was_paid_long_ago_does_not_take_a_port_that_has_come_back(rig):
+    mine = rig.port(rig.plain())
+    first = rig.boot(mine, server="web", hosts=("a1",), resources=VCPU)
+    rig.world.refuse("write", times=math.inf)
+    assert rig.client.release(first.server).debts
+    restore = backup(rig)
+    rig.world.heal()
+    again = rig.boot(mine, server="web", hosts=("a1",), resources=VCPU)
+    restore()
+    rest(rig)
+    rig.client.recover()
+    rig.assert_on(again, "a1")
+    assert rig.held("web") == {"a1": VCPU}
+    with refused(Code.UNDECIDED, "portctl reconcile"):
+        rig.client.attach("web", nic(rig.plain()))
+    rig.client.follow("web", Sighting(host="a1", ports={mine.id: False}))
+    rig.assert_on(rig.client.attach("web", nic(rig.plain())), "a1")
+
+
+def test_a_call_on_an_old_record_goes_by_where_neutron_has_the_server(rig):
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    restore = backup(rig)
+    rig.client.move(server, MoveRequest(hosts=("b1",)))
+    restore()
+    attached = rig.client.attach(server, nic(rig.plain()))
+    rig.assert_on(attached, "b1")
+    rig.client.release(server)
+    rig.assert_gone(server)
+
+
+def test_a_repeated_allocate_finds_the_server_that_the_ledger_has_lost(rig):
+    restore, request = backup(rig), rig.request(rig.plain(), resources=VCPU)
+    first = rig.client.allocate(request)
+    restore()
+    again = rig.client.allocate(request)
+    assert (again.host, [each.port.id for each in again.ports]) == (first.host, [rig.ports()[0].id])
+
+
+@CALLERS
+def test_after_an_outage_each_caller_gets_a_whole_hold_in_which_to_renew(rig, caller):
+    client = rig.caller(caller)
+    alive, dead = (client.prepare(rig.request(rig.plain())).server for _ in range(2))
+    with rig.outage(300):
+        pass
+    rig.wait(29)
+    assert len(rig.ports()) == 2 and not any(each.lapsed for each in client.review([alive, dead]))
+    client.renew([alive])
+    rig.wait(2)
+    assert len(rig.ports()) == 1
+    assert client.bind(alive, [rig.candidate("a1")]).host == "a1"
+
+
+def test_a_worker_notices_a_ledger_that_has_lost_only_its_last_seconds(rig, caplog):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rig.client.bind(server, [rig.candidate("a1")])
+    with rig.database.engine.connect() as connection:
+        sqlite = connection.connection.driver_connection
+    saved = sqlite.serialize()
+    running = rig.client.commit(server)
+    for _ in range(2):
+        rig.worker.runner.brake.heartbeat.beat()
+    sqlite.deserialize(saved)
+    rest(rig)
+    rig.assert_on(running, "a1")
+    assert "The ledger has lost commits" in caplog.text
+
+
+def test_novas_hold_outlasts_its_renewals_however_short_the_option(rig):
+    rig.restart(hold_seconds=5)
+    rig.caller(NOVA).prepare(rig.request(rig.plain()))
+    rig.wait(19)
+    assert len(rig.ports()) == 1
+    rig.wait(2)
+    assert rig.ports() == []
+
+
+def test_novas_bound_ports_wait_for_its_word_even_if_the_ledger_is_sound(rig):
+    nova = rig.caller(NOVA)
+    server = nova.prepare(rig.request(rig.plain())).server
+    bound = nova.bind(server, [rig.candidate("a1")])
+    rest(rig)
+    rig.assert_on(bound, "a1")
+    [review] = nova.review()
+    assert "Nova has not yet said" in review.hand_off.undecided
+    nova.permit_cleanup(server, Sign.STOPPED)
+    rig.world.touch(bound.ports[0].port.id, status="ACTIVE")
+    with refused(Code.UNDECIDED, "is active"):
+        nova.permit_cleanup(server, Sign.STOPPED)
+
+
+def test_a_missing_row_keeps_a_server_that_has_ports_and_forgets_one_that_has_none(rig):
+    nova = rig.caller(NOVA)
+    running, gone = (nova.allocate(rig.request(rig.plain(), hosts=("a1",))) for _ in range(2))
+    rig.world.remove_port(gone.ports[0].port.id)
+    for each in (running, gone):
+        nova.question(each.server, "it has no row")
+    assert [(each.server, each.undecided) for each in nova.list_servers()] == [
+        (running.server, "it has no row")
+    ]
+    rig.assert_on(running, "a1")
+
+
+def test_a_pause_stops_lapses_debts_and_take_overs_but_not_a_callers_own_release(rig):
+    net = rig.plain()
+    rig.client.prepare(rig.request(net))
+    owing, released = rig.boot(net), rig.boot(net)
+    rig.world.refuse("delete_port", times=math.inf)
+    rig.client.release(owing.server)
+    rig.world.heal()
+    rig.world.after("create_port", die)
+    rig.crash(rig.client.allocate, rig.request(net))
+    assert rig.client_of(rig.new_worker()).pause_cleanup("a restore").paused
+    rest(rig)
+    rig.client.recover()
+    assert len(rig.ports()) == 4
+    assert rig.client.review([released.server]) == []
+    rig.client.release(released.server)
+    assert len(rig.ports()) == 3
+    rig.client.resume_cleanup()
+    rig.wait(1)
+    assert rig.ports() == []
+
+
+@pytest.mark.parametrize(("servers", "trips"), [(20, False), (21, True)])
+def test_clean_up_pauses_itself_before_it_takes_too_many_servers(rig, servers, trips, caplog):
+    net = rig.plain()
+    for _ in range(servers):
+        rig.client.prepare(rig.request(net))
+    rig.wait(31)
+    status = rig.client.cleanup_status()
+    assert (status.paused, len(rig.ports())) == (trips, servers * trips)
+    assert ("21 servers that nobody deleted" in status.reason) == trips
+    assert any(each.levelno == logging.ERROR for each in caplog.records) == trips
+    rig.client.resume_cleanup()
+    rig.wait(6)
+    assert (rig.client.cleanup_status().paused, rig.ports()) == (False, [])
+
+
+def test_deleted_servers_do_not_trip_the_brake(rig):
+    for number in range(50):
+        rig.client.permit_cleanup(f"server-{number}", Sign.DELETED)
+    assert not rig.client.cleanup_status().paused

@@ -1,0 +1,76 @@
+"""What the sweep decides about a server."""
+
+import pytest
+
+from flows.facts import Port
+from flows.model import Candidate, HandedPort, HandOff, Request, Sighting, Stage, State
+from orchestrator.nova.verdicts import SIGNS, Finding, Instance, Phase, Verdict, decide
+from orchestrator.store.rows import Review
+
+PORT = HandedPort(port=Port(id="p", network_id="n", project_id="", mac_address=""), owned=True)
+UNCOMMITTED = (State.PREPARED, State.BOUND)
+
+
+def verdict(state, found, *, undecided="", move_id=None, idle_seconds=10, **more):
+    ours = HandOff(
+        request=Request(server="web", project_id="demo"),
+        state=state,
+        stage=Stage.BIND,
+        placed=Candidate(host="a1"),
+        ports=(PORT,),
+        undecided=undecided,
+        move_id=move_id,
+    )
+    return decide(Review(hand_off=ours, lapsed=True, idle_seconds=idle_seconds, **more), found, 300)
+
+
+def row(phase, *, host="a1", ports=("p",), age=10, requested=False):
+    sighting = Sighting(host=host, ports=dict.fromkeys(ports, True))
+    instance = Instance(phase=phase, sighting=sighting, unchanged_seconds=age)
+    return Finding(instance=instance, requested=requested)
+
+
+@pytest.mark.parametrize("state", State)
+def test_only_a_row_says_that_a_server_is_deleted(state):
+    assert verdict(state, Finding(deleted=True)) is Verdict.FREE_DELETED
+    assert verdict(state, Finding(unanswered=True)) is Verdict.WAIT
+    assert verdict(state, Finding()) not in SIGNS
+
+
+@pytest.mark.parametrize("state", UNCOMMITTED)
+@pytest.mark.parametrize("phase", [Phase.BUSY, Phase.AT_REST])
+def test_a_server_that_builds_or_runs_is_adopted(state, phase):
+    assert verdict(state, row(phase)) is Verdict.ADOPT
+    assert verdict(State.COMMITTED, row(phase), undecided="no row") is Verdict.ADOPT
+
+
+@pytest.mark.parametrize("state", [*UNCOMMITTED, State.RELEASED])
+def test_a_build_that_was_never_sent_to_a_compute_is_stopped(state):
+    assert verdict(state, Finding(requested=True)) is Verdict.STOP
+    assert verdict(state, row(Phase.WAITING, requested=True), outdated=True) is Verdict.STOP
+
+
+def test_a_build_in_a_computes_queue_survives_a_ledger_that_has_lost_its_commit():
+    assert verdict(State.BOUND, row(Phase.WAITING)) is Verdict.STOP
+    assert verdict(State.BOUND, row(Phase.WAITING), outdated=True) is Verdict.ADOPT
+    assert verdict(State.RELEASED, row(Phase.WAITING, ports=())) is Verdict.WAIT
+
+
+def test_a_committed_build_is_stopped_only_when_both_records_have_been_still_too_long():
+    assert verdict(State.COMMITTED, row(Phase.WAITING, age=301), idle_seconds=301) is Verdict.STOP
+    assert verdict(State.COMMITTED, row(Phase.WAITING, age=299), idle_seconds=301) is Verdict.WAIT
+    assert verdict(State.COMMITTED, row(Phase.WAITING, age=301), idle_seconds=299) is Verdict.WAIT
+
+
+def test_a_move_is_ended_only_by_a_row_that_is_newer_than_the_move():
+    moving = {"move_id": "m", "move_seconds": 60}
+    assert verdict(State.COMMITTED, row(Phase.AT_REST, age=50), **moving) is Verdict.FOLLOW
+    assert verdict(State.COMMITTED, row(Phase.AT_REST, age=70), **moving) is Verdict.WAIT
+    assert verdict(State.COMMITTED, row(Phase.BUSY, age=50), **moving) is Verdict.WAIT
+
+
+def test_the_ledger_follows_a_change_and_learns_whose_the_ports_are():
+    assert verdict(State.COMMITTED, row(Phase.AT_REST)) is Verdict.WAIT
+    assert verdict(State.COMMITTED, row(Phase.AT_REST, host="b1")) is Verdict.FOLLOW
+    assert verdict(State.COMMITTED, row(Phase.AT_REST, ports=("p", "q"))) is Verdict.FOLLOW
+    assert verdict(State.COMMITTED, row(Phase.AT_REST), guessed=True) is Verdict.FOLLOW

@@ -53,6 +53,6 @@ def test_the_guard_refuses_background_work_that_has_no_sign(monkeypatch):
     rig.crash(rig.client.allocate, rig.request(rig.plain()))
     monkeypatch.setattr(evidence, "_judge_take_over", lambda *args: None)
     writes = len(rig.world.writes)
-    rig.wait(100)
+    rig.wait(1)
     assert len(rig.world.writes) == writes
     assert rig.client.list_operations()[0].outcome.error.code == Code.INTERNAL

@@ -55,7 +55,8 @@ def _way_back(server: Server, nic: LostNic) -> str:
         words += ["--device-owner", markers.device_owner(NOVA, server.zone)]
         words += ["--host", server.host] if server.host else []
         words += _addresses(was) if was and not now.fixed_ips else []
-        return shlex.join([*words, now.id])
+        warning = "if Nova no longer lists this NIC, it will delete the port with the server"
+        return f"{shlex.join([*words, now.id])}  # {warning}"
     if not was:
         history = shlex.join(["portctl", "history", "--port", nic.id])
         return f"{history}  # the ledger does not have its MAC; attach a new port on its network"

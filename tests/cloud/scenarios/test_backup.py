@@ -139,3 +139,7 @@ def test_audits_commands_bring_lost_ports_back(lab, cache):
     lab.undo.callback(lab.remove, "neutron", f"/ports/{made['id']}")
     lab.check()
     assert rows(*audit) == []
+    lab.delete_servers()
+    if cache == "refreshed":  # As the advice warns, Nova has forgotten who brought the port.
+        eventually(lambda: not lab.find("ports", id=mine["id"]))
+        lab.user_ports.remove(mine["id"])

@@ -181,7 +181,7 @@ def _judge_interrupted(job: Job, request: Request | None) -> str:
             job.ledger.cancel()  # Its caller may have heard that it failed, so it must not succeed.
     if job.sign is None:
         return _NEWER if record is None or _newer(record, ports) else _MAY_RUN
-    if record and job.sign is Sign.UNUSED:
+    if record and job.sign is Sign.UNUSED and _screen_debts(job, ports) and record.live:
         job.confirm()
     return ""
 
@@ -327,6 +327,10 @@ def _screen_debts(job: Job, ports: list[Port]) -> bool:
     record = job.record
     final = (record.is_novas and not record.live) or _unused(job, ports)
     risky = [debt for debt in record.debts if not final and _is_risky(record, debt, ports)]
+    if not (ports or record.live or record.is_novas):
+        # Either a late write has claimed for it, or a new server with its id and no port.
+        watched = [debt for debt in record.debts if debt.consumers and debt.paid]
+        risky = watched if watched and _providers(job) else []
     debts.set_aside(job, risky, f"{Code.UNDECIDED.value}: {_MAY_RUN}")
     if not risky:
         return True

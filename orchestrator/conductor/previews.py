@@ -28,7 +28,9 @@ def _job(
 
 def show(runner: Runner, context: Context, server: str) -> HandOff:
     record = runner.ledger.get(validation.server(server))
-    if record is None or not (record.live or any(not debt.paid for debt in record.debts)):
+    if record is None or not (
+        record.live or record.undecided or any(not debt.paid for debt in record.debts)
+    ):
         raise PortError(Code.SERVER_NOT_FOUND, f"Server {server} has no ports here.")
     job, _ = _job(runner, context, record.server, record.caller, record)
     if error := engine.run(job, legacy.show if job.nova_network else allocate.show):

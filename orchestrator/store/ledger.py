@@ -116,10 +116,14 @@ class Ledger:
         return parse(row) if row else None
 
     def page(self, after: str = "", limit: int = BATCH) -> list[Record]:
-        """Live servers, and released ones that still owe something, in order of id."""
+        """Live servers, and released ones that still owe something or are undecided, in order of id."""
         query = _READ.where(
             servers.c.id > after,
-            sa.or_(servers.c.state != State.RELEASED.value, servers.c.owed > 0),
+            sa.or_(
+                servers.c.state != State.RELEASED.value,
+                servers.c.owed > 0,
+                servers.c.undecided_at.is_not(None),
+            ),
         )
         with self._database.transaction() as connection:
             rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()

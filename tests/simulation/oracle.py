@@ -292,7 +292,8 @@ class Oracle:
             "a user's port is never deleted",
             self._users - state.ports.keys(),
         )
-        if not self._episode.disasters.losses:  # Nothing but the ledger could find these.
+        # Only the ledger could find these, and a clock that is ahead ends a watch too soon.
+        if self.clocks_agree and not self._episode.disasters.losses:
             self._judge_leaks()
 
     def _judge_leaks(self) -> None:

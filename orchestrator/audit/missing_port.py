@@ -17,8 +17,7 @@ ACTION = "restore-port"
 def find(case: Case) -> Iterator[Finding]:
     if not (case.server and case.server.launched_at):
         return
-    # Deleted ports first: Nova notices `port set` only on a server that it lists a NIC for.
-    for nic in sorted(case.lost, key=lambda nic: nic.now is not None):
+    for nic in sorted(case.lost, key=lambda nic: _turn(case, nic)):
         yield case.finding(
             Kind.MISSING_PORT,
             nic.id,
@@ -38,6 +37,17 @@ def find(case: Case) -> Iterator[Finding]:
             manual=f"openstack server show {case.id}  # the ledger has no history of this NIC; "
             "attach a port with its MAC and the addresses that Nova shows",
         )
+
+
+def _turn(case: Case, nic: LostNic) -> int:
+    """The order in which the commands must run.
+
+    An attach drops a detached port from Nova's cache, and with it the fact that the user brought
+    it. But Nova notices `port set` for a port that it has dropped only if the cache is not empty.
+    """
+    if nic.now is None:
+        return 1
+    return 0 if case.lists(nic.now) else 2
 
 
 def _describe(port: Port) -> str:

@@ -128,11 +128,13 @@ def test_a_users_port_is_given_back_unless_another_device_has_it(estate, portctl
     assert commands(portctl("audit").only()) == [["port", "show", mine.id]]
 
 
-def test_a_deleted_port_is_brought_back_before_a_users(estate, portctl, run, strip):
+def test_a_users_port_comes_back_first_only_while_nova_lists_it(estate, portctl, run, strip):
     network = estate.plain()
     server, mine, made = run(Nic(port_id=estate.add_port(estate.project, network).id), on(network))
     strip(server)
     assert portctl("audit").column("port") == [made.id, mine.id]
+    estate.become(server, macs=frozenset({mine.mac_address}))
+    assert portctl("audit").column("port") == [mine.id, made.id]
 
 
 def test_a_ports_name_stays_text_in_the_commands(estate, portctl, run):

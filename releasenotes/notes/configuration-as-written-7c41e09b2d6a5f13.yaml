@@ -3,7 +3,7 @@ upgrade:
   - |
     oslo.config and openstacksdk now parse the configuration and ``clouds.yaml``
     by their own rules, and no value is rewritten. Before you restart a worker,
-    run ``portctl list`` with its files, and correct each line that is named.
+    run ``portctl list`` with its files, and correct each line that it reports.
 
     These used to be corrected silently, and are now errors:
 
@@ -22,8 +22,9 @@ upgrade:
       ``auth`` with no value.
 
     These are now used as they are written, with a warning: curly quotes around
-    a value, capital letters in an ID, and the domain ID ``Default``. So are, in
-    ``clouds.yaml``, other names with no value, and spaces inside quotes.
+    a value, capital letters in an ID, and the domain ID ``Default``. In
+    ``clouds.yaml``, the same applies to other names with no value, and to
+    spaces inside quotes.
   - |
     A logging flag of ``port-conductor``, such as ``--log-file``, now always
     overrides the files. Before, a ``--config-file`` that came after the flag

@@ -6,12 +6,18 @@ upgrade:
   - |
     Give ``port-conductor`` an account with the roles ``admin`` and ``service``
     in ``[neutron]``, and give Nova's conductors the ``[neutron]`` credentials
-    that its computes have. Without them, ports stay the computes' work.
+    that its computes have. Without them, the computes still create and bind
+    the ports.
   - |
-    Upgrade in this order: ``portctl db sync``; ``port-conductor`` with
-    ``[upgrade] stage = compute``; every Nova conductor, those of cells first;
-    the stage to ``auto``; the computes. ``portctl upgrade check`` names what
-    still holds the stage back.
+    Upgrade in this order:
+
+    #. Run ``portctl db sync``.
+    #. Start ``port-conductor`` with ``[upgrade] stage = compute``.
+    #. Replace every Nova conductor. Start with the cell conductors.
+    #. Set the stage to ``auto``.
+    #. Replace the computes.
+
+    ``portctl upgrade check`` names whatever still prevents a higher stage.
 deprecations:
   - |
     The ``nova-network`` backend is deprecated. It serves only clouds of Nova 20

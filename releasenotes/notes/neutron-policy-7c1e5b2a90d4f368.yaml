@@ -6,8 +6,9 @@ features:
     give the user's roles in ``Rights.roles``.
 security:
   - |
-    A boot from Nova no longer gets a port on a network that the user can see, but that the project
-    neither owns nor shares. Such a boot takes stock Nova's path, where Neutron decides.
+    A boot from Nova no longer gets a port on a network only because the user can see that network.
+    The project must own the network, or the network must be shared with it. Otherwise stock Nova's
+    code handles the boot, and Neutron decides.
   - |
-    ``attach`` no longer inherits the ``Rights`` of the server's boot. With them, it could attach
-    another project's private network.
+    ``attach`` no longer inherits the ``Rights`` of the server's boot. With those rights, it could
+    attach another project's private network.

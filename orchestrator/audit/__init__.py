@@ -1,6 +1,6 @@
 """Find where Nova, Neutron and Placement disagree, and repair it.
 
-`reading` gathers one `Case` for each server. Each module that `kinds` lists has `find`, which
-judges a case, and `repair`, which makes one write. `search` and `repairs` drive them.
+`reading` builds one `Case` for each server. `kinds` lists one module for each kind of finding. Its
+`find` checks a case, and its `repair` makes one write. `search` and `repairs` call those functions.
 `reconciling` compares the ledger itself with the cloud.
 """

@@ -1,4 +1,4 @@
-"""All that the services say about one server. No I/O."""
+"""Everything that the services report about one server. This module does no I/O."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,26 +15,26 @@ from orchestrator.clients.servers import Claim, Migration, Server
 AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "error"})
 DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
 ABANDONED_SECONDS = 3600
-"""Nova never closes the migration of a service that died."""
+"""A migration that is idle for this long is abandoned. Nova never ends one whose service died."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trees:
-    """Placement's providers."""
+    """Placement's provider trees, and the Nova host that each one belongs to."""
 
     providers: Mapping[str, Provider]
     nodes: Mapping[str, str]  # Nova's hosts, by the name of their root provider.
     traits: Callable[[str], frozenset[str]]
 
     def node_of(self, provider: str) -> str | None:
-        """None for a provider that is not under a compute of Nova's, such as shared storage."""
+        """Return the provider's Nova node. A provider such as shared storage has none."""
         known = self.providers.get(provider)
         root = self.providers.get(known.root) if known else None
         return root.name if root and root.name in self.nodes else None
 
     @cached_property
     def roots(self) -> dict[str, str]:
-        """By node."""
+        """The id of each root provider, by node name."""
         return {each.name: each.id for each in self.providers.values() if each.id == each.root}
 
     def name(self, provider: str) -> str:
@@ -50,7 +50,7 @@ def amounts(resources: Resources) -> str:
 
 
 def busy(server: Server, migrations: Sequence[Migration]) -> str | None:
-    """What Nova is doing to the server. The migrations are given newest first."""
+    """Return what Nova is doing to the server, if anything. Give the newest migration first."""
     if server.task or server.state not in AT_REST | DORMANT:
         return server.task or server.state
     last = migrations[0] if migrations else None
@@ -61,9 +61,9 @@ def busy(server: Server, migrations: Sequence[Migration]) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class LostNic:
-    id: str  # The port's.
-    was: Port | None  # As the ledger's history has it, if it does.
-    now: Port | None  # None if it is deleted.
+    id: str  # The id of the port.
+    was: Port | None  # The port as the ledger's history recorded it. None if there is no record.
+    now: Port | None  # The port as Neutron has it now. None if it is deleted.
     security_groups: tuple[str, ...]
 
 
@@ -74,27 +74,28 @@ class Case:
     ports: tuple[DatedPort, ...]
     inactive: Mapping[str, list[Binding]]  # Inactive bindings, by port.
     allocation: Allocation
-    agents: Agents | None  # Of the server's host.
+    agents: Agents | None  # The agents on the server's host.
     segments: Mapping[str, Segment]  # By subnet.
     trees: Trees
-    # These name the server too, but are another project's, another service's or a trunk's.
+    # Ports that have the server's id, but belong to another project, another service or a trunk.
     others: tuple[Port, ...] = ()
     lost: tuple[LostNic, ...] = ()
 
-    # The rest is read only for a suspect.
+    # The remaining fields are read only if the first scan found something wrong with the server.
     migrations: tuple[Migration, ...] = ()  # The newest first.
     activity: str | None = None  # Work in progress that the server's state does not show.
     has_attached: bool = False  # Nova has been asked to add a NIC at some time.
     floating: frozenset[str] = frozenset()  # Ports with a floating IP.
-    unproven: Mapping[str, str] | None = None  # By spare port, why not to delete it; "" if we may.
-    claim: Claim | None = None  # What a server that holds nothing should hold, if that is known.
-    ended: Sign | None = None  # What shows that no guest is left, though Nova shows no server.
-    migration: Migration | None = None  # If that is what the id is.
-    sole_claim: bool = False  # An ended migration holds what its server runs on.
+    # For each unused port, the reason why it must not be deleted. "" means that it may be deleted.
+    reasons_to_keep: Mapping[str, str] | None = None
+    claim: Claim | None = None  # What a server with no allocation should have, if that is known.
+    ended: Sign | None = None  # If Nova shows no server, the evidence that no guest is left.
+    migration: Migration | None = None  # Set if `id` is the id of a migration.
+    sole_claim: bool = False  # This migration holds the only allocation on its server's host.
 
     @property
     def busy(self) -> str | None:
-        """Why the services may rightly disagree just now."""
+        """The work in progress that explains why the services disagree, if there is any."""
         server = self.server
         if self.activity or server is None:
             return self.activity
@@ -102,20 +103,20 @@ class Case:
 
     @property
     def sign(self) -> Sign | None:
-        """The evidence on which a repair may take something away, if there is any."""
+        """The evidence that allows a repair to remove something, if there is any."""
         if self.server is None:
             return self.ended
         return Sign.ELSEWHERE if self.server.launched_at else Sign.NEVER_RAN
 
     @property
     def host(self) -> str:
-        """Where the guest is, and so where its ports and resources belong; "" if nowhere."""
+        """The guest's host, where its ports and resources belong. It is "" if there is none."""
         server = self.server
         return server.host if server and server.launched_at and server.state not in DORMANT else ""
 
     @cached_property
     def duplicates(self) -> tuple[Port, ...]:
-        """Ports that the guest does not have, on a network where it has another."""
+        """Ports that the guest does not use, on a network where it uses another port."""
         if not (self.server and self.host):
             return ()
         had = [port for port in self.ports if self._is_plugged(port, self.server)]
@@ -126,11 +127,12 @@ class Case:
             if port.device_id
             and port.network_id in served
             and port not in had
-            and (port.fixed_ips or port.ip_allocation == "deferred")  # Else Nova lists no MAC.
+            # Nova lists no MAC for a port without an address, so such a port only looks unused.
+            and (port.fixed_ips or port.ip_allocation == "deferred")
         )
 
     def _is_plugged(self, port: DatedPort, server: Server) -> bool:
-        # Nova comes to list any port that has the server's id, also one that it never plugged.
+        # After a while Nova lists every port that has the server's id, even if it never plugged it.
         late = port.created_at > server.launched_at and port.status != "ACTIVE"
         return self.lists(port) and (self.has_attached or not late)
 
@@ -139,14 +141,14 @@ class Case:
         return self.server is not None and port.mac_address.lower() in self.server.macs
 
     @property
-    def unbacked(self) -> frozenset[str]:
+    def macs_without_port(self) -> frozenset[str]:
         """The MACs of NICs that Nova lists, and that none of the server's ports has."""
         macs = {port.mac_address.lower() for port in (*self.ports, *self.others)}
         return self.server.macs - macs if self.server else frozenset()
 
     @property
     def foreign(self) -> bool:
-        """Whether the id is the device of another caller's port."""
+        """Whether a port of another caller has this id as its device_id."""
         return any(port.device_owner != "trunk:subport" for port in self.others)
 
     @cached_property
@@ -170,7 +172,7 @@ class Case:
         return next(filter(None, found), None)
 
     def unrouted(self, port: Port) -> Segment | None:
-        """A segment that the port has an address on, and that the host does not reach."""
+        """Return a segment that has one of the port's addresses, but does not reach the host."""
         for address in port.fixed_ips:
             segment = self.segments.get(address.subnet_id)
             if (
@@ -182,7 +184,7 @@ class Case:
         return None
 
     def finding(self, kind: Kind, port: Port | str | None = None, **fields: Any) -> Finding:
-        """A port that the server no longer has is given by its id."""
+        """Make a finding. If the server no longer has the port, pass the port's id."""
         return Finding(
             kind=kind,
             server=self.id,

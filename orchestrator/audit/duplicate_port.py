@@ -1,4 +1,4 @@
-"""DUPLICATE_PORT: a server has a further port on a network, which its guest does not have."""
+"""DUPLICATE_PORT: a server has an extra port on a network, which its guest does not use."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ def find(case: Case) -> Iterator[Finding]:
             Kind.DUPLICATE_PORT,
             port,
             expected="a NIC of the server",
-            actual=f"Nova gave it no NIC with MAC {port.mac_address}",
+            actual=f"the server has no NIC with MAC {port.mac_address}",
             action="delete-port",
             manual=deletion_obstacle(case, port),
         )

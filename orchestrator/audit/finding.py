@@ -8,7 +8,7 @@ ID_LENGTH = 10
 
 
 class Kind(StrEnum):
-    """In the order in which one server's findings are repaired."""
+    """The findings of one server are repaired in this order."""
 
     MISSING_PORT = "MISSING_PORT"
     STALE_BINDING = "STALE_BINDING"
@@ -25,11 +25,11 @@ class Kind(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     kind: Kind
-    server: str  # Or the Placement consumer, which Nova may not know.
+    server: str  # The id of the server, or of a Placement consumer that Nova may not know.
     server_name: str = ""
     port: str | None = None
     port_name: str = ""
-    subject: str = ""  # Tells apart two findings of one kind on the same port or server.
+    subject: str = ""  # Distinguishes two findings of one kind on the same port or server.
     expected: str
     actual: str
     action: str  # What `repair` does.
@@ -37,7 +37,7 @@ class Finding:
 
     @property
     def id(self) -> str:
-        """The same in every run, for as long as the same thing is wrong."""
+        """An id that is the same in every run, for as long as the same thing is wrong."""
         name = "\n".join((self.kind, self.server, self.port or "", self.subject))
         return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:ID_LENGTH]
 

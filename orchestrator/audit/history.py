@@ -1,4 +1,4 @@
-"""Which NICs a server has lost, by the ledger's history. It outlives the server's record."""
+"""Find a server's lost NICs in the ledger's history, which is kept longer than its record."""
 
 import math
 from collections.abc import Sequence
@@ -19,20 +19,20 @@ REMOVALS = frozenset({"delete", "hand-back"})
 
 @dataclass
 class Trace:
-    """What history says of one port."""
+    """What the history says about one port."""
 
     id: str
     first_seen: float
     last_seen: float
     network_id: str = ""
-    removed: bool = False  # We deleted it or handed it back, so it was not detached before.
-    detached: bool = False  # Through our own `detach`.
+    removed: bool = False  # The service deleted or unbound it, so nobody had detached it earlier.
+    detached: bool = False  # It was detached with the service's own `detach` call.
     port: Port | None = None
     security_groups: tuple[str, ...] = ()
 
 
 def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ...]:
-    """One call to the ledger. More are made only for a server that no longer has a port."""
+    """Return the lost NICs. This calls the ledger only once, unless a port is missing."""
     assert case.server
     history = _History(ledger, case.id)
     present = {port.id: port for port in (*case.ports, *case.others) if port.device_id}
@@ -53,11 +53,13 @@ def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ..
         if port.project_id == case.server.project_id and port not in case.duplicates
     ]
     # A port with the same MAC is the same NIC, which the operator has brought back.
-    gone = [each for each in gone if not (each.detached or _succeeded(each, later, same_mac=True))]
+    gone = [
+        each for each in gone if not (each.detached or _was_replaced(each, later, same_mac=True))
+    ]
     listed = [each for each in gone if each.port and case.lists(each.port)]
     gone = [each for each in gone if each not in listed]
     gone = _not_detached(gone, cloud.servers.detaches(case.id) if gone else [])
-    lost = listed + [each for each in gone if not _succeeded(each, later, same_mac=False)]
+    lost = listed + [each for each in gone if not _was_replaced(each, later, same_mac=False)]
     existing = cloud.network.ports([each.id for each in lost]) if lost else {}
     return tuple(
         LostNic(
@@ -120,8 +122,8 @@ class _History:
                     return
 
 
-def _succeeded(gone: Trace, later: list[Trace], *, same_mac: bool) -> bool:
-    """Whether a later port on its network has taken its place. That one is struck off `later`."""
+def _was_replaced(gone: Trace, later: list[Trace], *, same_mac: bool) -> bool:
+    """Whether a later port on the same network has replaced it. That port is taken off `later`."""
     for other in later:
         alike = gone.port and other.port and gone.port.mac_address == other.port.mac_address
         if (
@@ -135,7 +137,11 @@ def _succeeded(gone: Trace, later: list[Trace], *, same_mac: bool) -> bool:
 
 
 def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
-    """Nova does not say which port a detach took: it is the one that was last seen before it."""
+    """Return the ports whose absence no detach explains.
+
+    Nova does not record which port a detach removed. Assume that it was the port that was seen most
+    recently before the detach.
+    """
     left, doubtful = list(gone), set()
     for began in sorted(detaches):
         if possible := [each for each in left if each.last_seen < began + LONGEST_ACTION]:
@@ -145,12 +151,12 @@ def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
             )
             left.remove(possible[index])
             doubtful.add(possible[index].last_seen)
-    # Of ports that were last seen together, the user may have detached any.
+    # If several ports were last seen at the same time, the user may have detached any of them.
     return [each for each in left if each.removed or each.last_seen not in doubtful]
 
 
 def _group_ids(cloud: Inventory, project_id: str, groups: tuple[str, ...]) -> tuple[str, ...]:
-    """To an administrator a name means any project's group."""
+    """Replace names with ids, because an administrator's command matches names in all projects."""
     if groups in ((), ("default",)):
         return ()
     own = cloud.network.security_groups(project_id=project_id)

@@ -1,4 +1,4 @@
-"""The module that finds and repairs each kind of drift."""
+"""Map each kind of drift to the module that finds and repairs it."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -22,7 +22,7 @@ from orchestrator.audit.writer import Writer
 
 class Drift(Protocol):
     def find(self, case: Case) -> Iterator[Finding]:
-        """Judge the case as if its server were at rest."""
+        """Check the case, assuming that no work on the server is in progress."""
 
     def repair(self, finding: Finding, case: Case, writer: Writer) -> None:
         """Make one write."""
@@ -39,7 +39,7 @@ MODULES: dict[Kind, Drift] = {
     Kind.MISSING_ALLOCATION: missing_allocation,
     Kind.WRONG_ALLOCATION_KEY: wrong_allocation_key,
 }
-"""The kinds that have a repair, in its order."""
+"""The kinds that can be repaired, in the order in which they are repaired."""
 
 
 def findings(case: Case) -> list[Finding]:

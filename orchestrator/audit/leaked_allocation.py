@@ -23,10 +23,10 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _obstacle(case: Case, finding: Finding) -> str:
-    if case.sole_claim or (case.host and not shares.housed(case)):
-        return "the server holds nothing on its own host; see its MISSING_ALLOCATION"
-    if case.host and shares.match(case).spare and case.unbacked:
-        return "Nova still lists a NIC that may use it; see the server's MISSING_PORT"
+    if case.sole_claim or (case.host and not shares.has_host_allocation(case)):
+        return "the server has no allocation on its own host; repair its MISSING_ALLOCATION first"
+    if case.host and shares.match(case).spare and case.macs_without_port:
+        return "Nova still lists a NIC that may use these resources; see its MISSING_PORT"
     if case.sign:
         return ""
     delete = f"openstack resource provider allocation delete {case.id}"
@@ -40,11 +40,11 @@ def _obstacle(case: Case, finding: Finding) -> str:
 def _leaked(case: Case) -> dict[str, Resources]:
     server, held = case.server, case.allocation.providers
     nodes = {provider: case.trees.node_of(provider) for provider in held}
-    if server is None or _nowhere(server):
+    if server is None or _needs_no_host(server):
         return held if ownership.is_novas(case) and any(nodes.values()) else {}
     if not case.host or server.node not in case.trees.roots:
         return {}
-    # Nova keeps the source's share of an evacuated server until that host is back.
+    # After an evacuation, Nova keeps the allocation on the source until that host is back.
     rightful = {None, server.node} | {
         each.source_node
         for each in case.migrations
@@ -54,7 +54,7 @@ def _leaked(case: Case) -> dict[str, Resources]:
     return elsewhere | shares.match(case).spare
 
 
-def _nowhere(server: Server) -> bool:
+def _needs_no_host(server: Server) -> bool:
     if server.host:
         return False
     return server.state == "shelved_offloaded" or (

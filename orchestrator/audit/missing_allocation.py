@@ -1,4 +1,4 @@
-"""MISSING_ALLOCATION: a port's guarantee, or a whole server, has no allocation behind it."""
+"""MISSING_ALLOCATION: a port's guarantee, or a whole server, has no allocation."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,21 +17,21 @@ from orchestrator.audit.writer import Writer
 def find(case: Case) -> Iterator[Finding]:
     if not (case.server and case.host and case.server.node in case.trees.roots):
         return
-    if not shares.housed(case):
-        # What it holds elsewhere may mean that the guest is there, and that Nova is wrong.
-        plain = case.claim and case.allocation.providers == shares.at_home(case)
+    if not shares.has_host_allocation(case):
+        # An allocation on another host may mean that the guest runs there, and that Nova is wrong.
+        plain = case.claim and case.allocation.providers == shares.on_own_host(case)
         yield case.finding(
             Kind.MISSING_ALLOCATION,
             expected=f"an allocation on {case.server.node}",
             actual=case.trees.describe(case.allocation.providers),
             action="claim",
-            manual="" if plain else _heal(case),
+            manual="" if plain else _heal_command(case),
         )
         return
     matched = shares.match(case)
     for port in case.nics:
         if lacking := [share for share in matched.of(port) if not share.met]:
-            unknown = port.needs_pci and not all(_known(case, share) for share in lacking)
+            unknown = port.needs_pci and not all(_known_provider(case, share) for share in lacking)
             yield case.finding(
                 Kind.MISSING_ALLOCATION,
                 port,
@@ -40,18 +40,19 @@ def find(case: Case) -> Iterator[Finding]:
                     {each.provider: each.held for each in lacking if each.provider and each.held}
                 ),
                 action="claim",
-                manual=f"only the compute knows the device; openstack server migrate {case.id}"
+                manual="only the compute knows which device the port uses; "
+                f"run openstack server migrate {case.id}"
                 if unknown
                 else "",
             )
 
 
-def _heal(case: Case) -> str:
+def _heal_command(case: Case) -> str:
     force = " --force" if case.allocation.providers else ""
     return f"nova-manage placement heal_allocations{force} --instance {case.id}"
 
 
-def _known(case: Case, share: Share) -> str | None:
+def _known_provider(case: Case, share: Share) -> str | None:
     """The provider that the port is known to use."""
     for provider in (share.named, share.provider):
         if (
@@ -74,11 +75,19 @@ def repair(finding: Finding, case: Case, writer: Writer) -> None:
 def _claim_flavor(case: Case, writer: Writer) -> None:
     assert case.server and case.claim
     cloud, claim, root = writer.cloud, case.claim, case.trees.roots[case.server.node]
-    if "PCPU" in cloud.providers.totals(root):  # Its image may have asked for those.
-        raise PortError(Code.CLAIM_REFUSED, f"{case.host} has dedicated CPUs; run {_heal(case)}")
+    if "PCPU" in cloud.providers.totals(root):  # The image may have asked for dedicated CPUs.
+        raise PortError(
+            Code.CLAIM_REFUSED,
+            f"Host {case.host} has dedicated CPUs, which the server may use. "
+            f"Run `{_heal_command(case)}`.",
+        )
     found = cloud.placement.candidates(claim.resources, Constraints(), in_tree=root)
     if not found:
-        raise PortError(Code.CLAIM_REFUSED, f"{case.host} lacks {amounts(claim.resources)}.")
+        raise PortError(
+            Code.CLAIM_REFUSED,
+            f"Host {case.host} has no room for {amounts(claim.resources)}. "
+            "Free some resources there, or migrate the server.",
+        )
     owned = replace(case.allocation, project_id=claim.project_id, user_id=claim.user_id)
     writer.allocate(
         replace(case, allocation=owned), claims.added(owned.providers, found[0].allocations)
@@ -87,17 +96,21 @@ def _claim_flavor(case: Case, writer: Writer) -> None:
 
 def _claim_guarantee(case: Case, port: Port, writer: Writer) -> None:
     lacking = [share for share in shares.match(case).of(port) if not share.met]
-    chosen = _choose(case, port, [share for share in lacking if not _known(case, share)], writer)
+    chosen = _choose_providers(
+        case, port, [share for share in lacking if not _known_provider(case, share)], writer
+    )
     held = case.allocation.providers
     for share in lacking:
         if share.provider and share.held:
             held = shares.without(held, {share.provider: share.held})
-        whole = {_known(case, share) or chosen[share.group.id]: share.group.resources}
+        whole = {_known_provider(case, share) or chosen[share.group.id]: share.group.resources}
         held = claims.added(held, whole)
     writer.allocate(case, held)
 
 
-def _choose(case: Case, port: Port, open_shares: list[Share], writer: Writer) -> dict[str, str]:
+def _choose_providers(
+    case: Case, port: Port, open_shares: list[Share], writer: Writer
+) -> dict[str, str]:
     if not (open_shares and case.server):
         return {}
     wanted = Constraints(
@@ -107,4 +120,8 @@ def _choose(case: Case, port: Port, open_shares: list[Share], writer: Writer) ->
     root = case.trees.roots[case.server.node]
     if found := writer.cloud.placement.candidates({}, wanted, in_tree=root):
         return found[0].mappings
-    raise PortError(Code.CLAIM_REFUSED, f"{case.host} cannot give port {port.id} its guarantee.")
+    raise PortError(
+        Code.CLAIM_REFUSED,
+        f"Host {case.host} cannot give port {port.id} its guaranteed bandwidth or packet rate. "
+        "Free some there, or migrate the server.",
+    )

@@ -17,17 +17,19 @@ ACTION = "restore-port"
 def find(case: Case) -> Iterator[Finding]:
     if not (case.server and case.server.launched_at):
         return
-    for nic in sorted(case.lost, key=lambda nic: _turn(case, nic)):
+    for nic in sorted(case.lost, key=lambda nic: _command_order(case, nic)):
         yield case.finding(
             Kind.MISSING_PORT,
             nic.id,
             expected=_describe(nic.was) if nic.was else "a NIC",
-            actual="the port is not attached to it" if nic.now else "the port is deleted",
+            actual="the port is not attached" if nic.now else "the port is deleted",
             action=ACTION,
-            manual=_way_back(case.server, nic),
+            manual=_restore_command(case.server, nic),
         )
     known = [nic.was or nic.now for nic in case.lost]
-    for mac in sorted(case.unbacked - {port.mac_address.lower() for port in known if port}):
+    for mac in sorted(
+        case.macs_without_port - {port.mac_address.lower() for port in known if port}
+    ):
         yield case.finding(
             Kind.MISSING_PORT,
             subject=mac,
@@ -39,11 +41,12 @@ def find(case: Case) -> Iterator[Finding]:
         )
 
 
-def _turn(case: Case, nic: LostNic) -> int:
-    """The order in which the commands must run.
+def _command_order(case: Case, nic: LostNic) -> int:
+    """Return the position of this NIC's command in the order in which the commands must run.
 
-    An attach drops a detached port from Nova's cache, and with it the fact that the user brought
-    it. But Nova notices `port set` for a port that it has dropped only if the cache is not empty.
+    An attach removes any detached port from Nova's cache. Nova then forgets that the user created
+    that port, so ports that are still in the cache come first. For a port that is not in the cache,
+    Nova notices `port set` only if the cache is not empty, so those ports come last.
     """
     if nic.now is None:
         return 1
@@ -55,12 +58,12 @@ def _describe(port: Port) -> str:
     return f"a NIC with MAC {port.mac_address}" + (f" and {addresses}" if addresses else "")
 
 
-def _way_back(server: Server, nic: LostNic) -> str:
+def _restore_command(server: Server, nic: LostNic) -> str:
     was, now = nic.was, nic.now
     if now and now.device_id:
         return f"{shlex.join(['openstack', 'port', 'show', now.id])}  # another device has it now"
     if now:
-        # Nova never detached it, and refuses to attach a port of which it still has a record.
+        # Nova never detached the port. It still has a record of it, and so refuses to attach it.
         words = ["openstack", "port", "set", "--device", server.id]
         words += ["--device-owner", markers.device_owner(NOVA, server.zone)]
         words += ["--host", server.host] if server.host else []

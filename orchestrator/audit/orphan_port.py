@@ -11,7 +11,7 @@ from orchestrator.audit.writer import Writer
 def find(case: Case) -> Iterator[Finding]:
     for port in case.ports if case.server is None else ():
         manual = deletion_obstacle(case, port)
-        # With no owner it could be any caller's, and in flight, unless the ledger says otherwise.
+        # A port with no owner may belong to any caller's build. Only the ledger can rule that out.
         if (port.device_id and port.device_owner) or not manual:
             yield case.finding(
                 Kind.ORPHAN_PORT,
@@ -24,10 +24,13 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def deletion_obstacle(case: Case, port: Port) -> str:
-    """Before the ledger has been asked there is none, which makes the port a suspect."""
-    if case.unproven is None:
+    """Return the manual command and the reason if repair must not delete the port, or else "".
+
+    Before the ledger has been read, the result is always "", so that the port is examined again.
+    """
+    if case.reasons_to_keep is None:
         return ""
-    if reason := case.unproven[port.id]:
+    if reason := case.reasons_to_keep[port.id]:
         return f"openstack port delete {port.id}  # {reason}"
     return ""
 

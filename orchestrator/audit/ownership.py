@@ -1,4 +1,4 @@
-"""Which ports and allocations are Nova's, and which ports the ledger proves that we made."""
+"""Decide which ports and allocations belong to Nova, and which ports the service created."""
 
 import uuid
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ NO_ROW = "Nova has no row for the server, not even a deleted one; check that no 
 
 
 def server_of(port: Port) -> str | None:
-    """The server of Nova's that the port may belong to. Before its bind only a marker says so."""
+    """Return the Nova server that the port may belong to. An unbound port has only a marker."""
     owner = port.device_owner
     if owner and (not owner.startswith("compute:") or owner.startswith(OTHER_OWNERS)):
         return None
@@ -29,30 +29,34 @@ def server_of(port: Port) -> str | None:
 
 
 def is_novas(case: Case) -> bool:
-    """Of the allocation. A caller that claims for itself may leave out the type, as Nova does."""
+    """Whether the allocation belongs to Nova.
+
+    The consumer type is not enough. Nova sets none, and another caller that writes its own
+    allocations may set none either.
+    """
     if case.allocation.consumer_type not in NOVAS_CONSUMER_TYPES:
         return False
     # Nova's ids are random; `markers.consumer` hashes the name of another caller's server.
     return case.server is not None or not (case.foreign or uuid.UUID(case.id).version == 5)
 
 
-def unproven(ledger: Client | None, case: Case, ports: Sequence[Port]) -> dict[str, str]:
-    """For each of the server's ports, why it is not ours to delete; "" if it is."""
+def reasons_to_keep(ledger: Client | None, case: Case, ports: Sequence[Port]) -> dict[str, str]:
+    """Return the reason why each port must not be deleted, or "" if it may be deleted."""
     if ledger is None or not ports:
-        return {port.id: "there is no ledger to say who made it" for port in ports}
+        return {port.id: "there is no ledger to show who created it" for port in ports}
     last_use = {use.port_id: use for use in ledger.port_uses([port.id for port in ports])}
     made = {key for key, use in last_use.items() if use.made_by_us and use.server == case.id}
     held = "" if case.sign else NO_ROW
     if made and _in_use(ledger, case):
         held = "the ledger still has the server"
     return {
-        port.id: held if port.id in made else "the ledger does not show that we made it"
+        port.id: held if port.id in made else "the ledger does not show that the service created it"
         for port in ports
     }
 
 
 def was_released(ledger: Client, server: str) -> bool:
-    """Whether the last that the ledger heard from Nova was the server's release."""
+    """Whether Nova's last call about the server was a successful release."""
     asked = [each for each in ledger.list_operations(server) if each.kind != "settle"]
     return any(
         (each.kind, each.caller, each.state) == ("release", NOVA, "done") for each in asked[-1:]
@@ -68,6 +72,6 @@ def _in_use(ledger: Client, case: Case) -> bool:
         if error.code is not Code.SERVER_NOT_FOUND:
             raise
         return False
-    # After the commit Nova is the truth, whether or not a sweep runs to tell the ledger.
+    # After the commit, Nova knows best whether the server exists. The sweep may not be running.
     deleted = case.server is None and (record.caller, record.state) == (NOVA, State.COMMITTED)
     return not (deleted or record.state is State.RELEASED)

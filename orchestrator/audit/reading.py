@@ -1,4 +1,4 @@
-"""Gather cases: the whole cloud's in bulk, or one server's with all that could excuse it."""
+"""Read cases: quickly for the whole cloud, or in detail for single servers."""
 
 import functools
 from collections import defaultdict
@@ -24,13 +24,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Progress = Callable[[str, int, int | None], None]
-"""(what is being read, how many so far, of how many)"""
+"""The arguments are what is being read, how many are done, and the total if it is known."""
 
 
 class Reader:
-    """Call `survey` first. `ledger` gives the conductor's client, or None if there is no ledger.
+    """Reads cases from the cloud. Call `survey` before any other method.
 
-    `named` says that the operator has chosen the findings by their ids.
+    `ledger` returns the conductor's client, or None if there is no ledger. `named` is true if the
+    operator has chosen the findings by their ids.
     """
 
     def __init__(
@@ -45,17 +46,19 @@ class Reader:
         self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
         self._subports: set[str] = set()
         self._has_bindings = False
-        self._moved: dict[str, Migration | None] = {}  # By consumer; None if it is none.
+        self._migrations: dict[str, Migration | None] = {}  # None if a consumer is not a migration.
 
     def survey(self) -> bool:
-        """Read the hosts and providers anew. False if the cloud has no Nova, nor a port of one."""
+        """Read the hosts and providers again. Return False if the cloud does not use Nova."""
         cloud = self.cloud
         computes = cloud.servers.computes()
         providers = cloud.providers.providers()
         if computes is None:
             if any(port.device_owner and ownership.server_of(port) for port in cloud.ports.ports()):
                 raise PortError(
-                    Code.UNAVAILABLE, "Neutron has ports of Nova's servers, but Nova is not there."
+                    Code.UNAVAILABLE,
+                    "Neutron has ports of Nova servers, but Nova was not found. "
+                    "Check the compute endpoint in the catalog.",
                 )
             return False
         self._trees = Trees(
@@ -68,12 +71,12 @@ class Reader:
         return True
 
     def require_every_cell(self) -> None:
-        """Nova's lists leave out a cell that went down while they were read."""
+        """Raise if a cell is down. Nova's lists silently leave out the servers of such a cell."""
         if self.cloud.servers.computes() is None:
             raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
 
     def scan(self) -> list[Case]:
-        """Every case. The lists are of different moments, so they can only raise suspicion."""
+        """Return every case. The lists are read at different times, so check each result again."""
         servers = {}
         for server in self.cloud.servers.every():
             servers[server.id] = server
@@ -88,10 +91,10 @@ class Reader:
         attached = [port for key in servers for port in ports.get(key, ())]
         inactive = dict(self._each("bindings", self._inactive, attached))
         self.require_every_cell()
-        strangers = sorted(held.keys() - servers.keys())
+        other_consumers = sorted(held.keys() - servers.keys())
         typed = {
             each.consumer: each
-            for each in self._each("consumers", self.cloud.placement.allocation, strangers)
+            for each in self._each("consumers", self.cloud.placement.allocation, other_consumers)
         }
 
         def case(key: str) -> Case:
@@ -114,7 +117,9 @@ class Reader:
         """The servers that are on the host, or have a port bound or an allocation there."""
         trees = self._trees
         if host not in trees.nodes.values():
-            raise PortError(Code.INVALID_REQUEST, f"Nova has no compute host {host}.")
+            raise PortError(
+                Code.INVALID_REQUEST, f"Nova has no compute host {host}. Check the name."
+            )
         providers = [
             key for key in trees.providers if trees.nodes.get(trees.node_of(key) or "") == host
         ]
@@ -129,7 +134,7 @@ class Reader:
         }
 
     def identify(self, name_or_id: str) -> str | None:
-        """An id need not be a server's any more. None if nothing is left of it either."""
+        """Return the server's id, or None if an id has no server, port or allocation left."""
         if is_id := is_uuid_like(name_or_id):
             key = markers.consumer(name_or_id)
             if (
@@ -141,18 +146,24 @@ class Reader:
         named = self.cloud.servers.named(name_or_id)
         if len(named) > 1:
             raise PortError(
-                Code.INVALID_REQUEST, f"{len(named)} servers are named {name_or_id}; give an id."
+                Code.INVALID_REQUEST, f"{len(named)} servers are named {name_or_id}. Give an id."
             )
         if not (named or is_id):
-            raise PortError(Code.SERVER_NOT_FOUND, f"No server is named {name_or_id}.")
+            raise PortError(
+                Code.SERVER_NOT_FOUND,
+                f"No server is named {name_or_id}. Check the name, or give an id.",
+            )
         return named[0].id if named else None
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
-        """Read anew, with the migrations, actions and ledger entries that bear on each."""
-        cases = list(self._each("suspects", self._case, ids))
+        """Read these servers again, with their migrations, actions and ledger entries."""
+        cases = list(self._each("servers that look wrong", self._case, ids))
         cases = self._with_history(self._with_addresses(cases))
-        self._find_migrations({case.id for case in cases if _unclaimed(case)})
-        cases = [self._with_proof(self._with_sign(self._with_migration(case))) for case in cases]
+        self._find_migrations({case.id for case in cases if _may_be_migration(case)})
+        cases = [
+            self._with_deletion_checks(self._with_sign(self._with_migration(case)))
+            for case in cases
+        ]
         self.require_every_cell()
         return cases
 
@@ -174,7 +185,7 @@ class Reader:
             trees=self._trees,
             migrations=migrations,
         )
-        if case.host and not shares.housed(case):
+        if case.host and not shares.has_host_allocation(case):
             case = replace(case, claim=cloud.servers.claim(key))
         if server and cloud.servers.get(key) != server:
             activity = "changing"
@@ -202,21 +213,28 @@ class Reader:
         return [replace(case, lost=lost[case.id]) if case.id in lost else case for case in cases]
 
     def _find_migrations(self, consumers: set[str]) -> None:
-        """Nova cannot look one up by id. It records one before it claims for it, so ask once."""
-        unknown = consumers - self._moved.keys()
+        """Find out which of these consumers are migrations.
+
+        Nova cannot look up a migration by its id, so this reads the list. Nova records a migration
+        before it allocates for it, so each consumer needs to be looked for only once.
+        """
+        unknown = consumers - self._migrations.keys()
         for migration in self.cloud.servers.migrations() if unknown else ():
             if migration.id in unknown:
-                self._moved[migration.id] = migration
+                self._migrations[migration.id] = migration
                 unknown.remove(migration.id)
                 if not unknown:
                     return
         if unknown:
             self.require_every_cell()
-            self._moved.update(dict.fromkeys(unknown))
+            self._migrations.update(dict.fromkeys(unknown))
 
     def _with_migration(self, case: Case) -> Case:
-        """A migration's allocation is as busy as its server, and may be all that the server has."""
-        if not (_unclaimed(case) and (known := self._moved[case.id])):
+        """If the consumer is a migration, add the facts about its server.
+
+        The migration is busy whenever its server is. Its allocation may be the server's only one.
+        """
+        if not (_may_be_migration(case) and (known := self._migrations[case.id])):
             return case
         owner = self._case(known.server)
         migration = next((each for each in owner.migrations if each.id == case.id), known)
@@ -230,8 +248,8 @@ class Reader:
         )
 
     def _with_sign(self, case: Case) -> Case:
-        """Nova's 404 is a missing row, not a deleted one: its database may be empty or behind."""
-        if case.server or case.ended or not (case.ports or _unclaimed(case)):
+        """Add evidence that the server is gone. A 404 is not evidence: Nova's data may be old."""
+        if case.server or case.ended or not (case.ports or _may_be_migration(case)):
             return case
         if self.cloud.servers.is_deleted(case.migration.server if case.migration else case.id):
             return replace(case, ended=Sign.DELETED)
@@ -241,13 +259,13 @@ class Reader:
             return replace(case, ended=Sign.OPERATOR)
         return case
 
-    def _with_proof(self, case: Case) -> Case:
+    def _with_deletion_checks(self, case: Case) -> Case:
         spare = case.duplicates if case.server else case.ports
         ledger = self.ledger() if spare else None
-        return replace(case, unproven=ownership.unproven(ledger, case, spare))
+        return replace(case, reasons_to_keep=ownership.reasons_to_keep(ledger, case, spare))
 
     def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
-        """By the server or other device that they name."""
+        """Return the ports, grouped by the server or other device that they name."""
         found = defaultdict(list)
         for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
             if key := port.device_id or ownership.server_of(port):
@@ -257,7 +275,7 @@ class Reader:
     def _own(
         self, key: str, server: Server | None, ports: Iterable[DatedPort]
     ) -> tuple[DatedPort, ...]:
-        """Anybody can give a port a server's id. Nova takes only those of the server's project."""
+        """Return the server's own ports. Anyone can set a device_id, so the project must match."""
         return tuple(
             port
             for port in ports
@@ -277,7 +295,7 @@ class Reader:
         return port.id, [each for each in found if not each.active]
 
     def _segments(self, ports: Iterable[Port]) -> dict[str, Segment]:
-        """By subnet."""
+        """Return the segments of the ports' networks, by subnet id."""
         found = {}
         ids = {port.network_id for port in ports}
         for network in self.cloud.network.networks(ids, fresh=True).values():
@@ -288,7 +306,7 @@ class Reader:
         return found
 
     def _allocations(self, providers: Collection[str]) -> dict[str, dict[str, Resources]]:
-        """By consumer, what it holds on those of these providers that are Nova's."""
+        """Return each consumer's allocations on these providers. Only Nova's providers are read."""
         novas = [key for key in providers if self._trees.node_of(key)]
         found: dict[str, dict[str, Resources]] = defaultdict(dict)
         read = self._each("providers", self.cloud.providers.consumers, novas)
@@ -307,6 +325,6 @@ def _others(named: Iterable[Port], own: Collection[Port]) -> tuple[Port, ...]:
     return tuple(port for port in named if port.device_id and port not in own)
 
 
-def _unclaimed(case: Case) -> bool:
-    """Whether the consumer is Nova's and no server, so that it may be a migration."""
+def _may_be_migration(case: Case) -> bool:
+    """Whether the consumer belongs to Nova but is not a server. It may then be a migration."""
     return case.server is None and bool(case.allocation.providers) and ownership.is_novas(case)

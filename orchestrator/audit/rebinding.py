@@ -1,4 +1,4 @@
-"""Bind a port on its server's host: the write that several repairs share."""
+"""Bind a port on its server's host. Several repairs use this write."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from orchestrator.audit.writer import Writer
 
 
 def obstacle(case: Case, port: Port) -> str:
-    """What the operator must do instead, if a bind would fail or could cut a guest off."""
+    """Return what the operator must do instead, if a bind would fail or disconnect a guest."""
     last = case.migrations[0] if case.migrations else None
     if (
         last
@@ -20,24 +20,25 @@ def obstacle(case: Case, port: Port) -> str:
         and (last.kind, last.target_host) == ("live-migration", port.host)
         and port.host != case.host
     ):
-        return f"a live migration to {port.host} failed late; find out where the guest runs"
+        return f"a live migration to {port.host} failed partway; find out where the guest runs"
     if port.needs_pci and (port.host != case.host or "pci_slot" not in port.profile):
-        return f"only the compute knows the PCI address; openstack server migrate {case.id}"
+        return f"only the compute knows the PCI address; run openstack server migrate {case.id}"
     if case.agents and case.agents.dead_for(port):
-        return f"bring back the network agent of {case.host}, then repair again"
+        return f"start the network agent of {case.host}, and then repair again"
     return ""
 
 
 def bind(case: Case, port: Port, writer: Writer, addresses: PortChange | None = None) -> None:
-    """One write. If that is to clear the way, the finding stays and is repaired again."""
+    """Make one write. If it only removes an inactive binding, the repair runs again to bind."""
     if any(each.host == case.host for each in case.inactive.get(port.id, ())):
-        writer.delete_binding(port, case.host)  # A PUT would stall on it for minutes.
+        # While that inactive binding exists, an update of the port hangs for minutes.
+        writer.delete_binding(port, case.host)
         return
     mappings = shares.match(case).mappings(port)
     profile = wiring.profile_for(port, Candidate(host=case.host, mappings=mappings))
     if not mappings:  # Neutron cannot bind while the key names a provider of another host.
         profile.pop(wiring.ALLOCATION_KEY, None)
-    if port.id in mappings:  # A Neutron without request groups takes the bare provider.
+    if port.id in mappings:  # Without request groups, Neutron expects only the provider's id.
         profile[wiring.ALLOCATION_KEY] = mappings[port.id]
     change = replace(
         addresses or PortChange(),

@@ -1,4 +1,4 @@
-"""Bring a restored, stale or empty ledger in line with the cloud. Writes only to the ledger."""
+"""Update a restored, old or empty ledger to match the cloud. Only the ledger is changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class Result(StrEnum):
     PLANNED = "planned"
     ADOPTED = "adopted"
     FORGOTTEN = "forgotten"
-    LEFT = "left"  # To the sweep, which has its evidence.
+    LEFT = "left"  # It is left for the sweep, which has the evidence to release it.
     BUSY = "busy"
     MANUAL = "manual"
     FAILED = "failed"
@@ -36,12 +36,12 @@ class Result(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """All that the ledger and the cloud say about one server."""
+    """Everything that the ledger and the cloud report about one server."""
 
     id: str
     record: HandOff | None
     server: Server | None
-    named: Sequence[Port]  # The ports that name it, by device_id or by our marker.
+    named: Sequence[Port]  # The ports that name the server in their device_id or description.
 
     @property
     def live(self) -> HandOff | None:
@@ -49,7 +49,7 @@ class Subject:
 
     @property
     def caller(self) -> str:
-        """Empty if nothing shows that the server is Nova's, or that we have served it."""
+        """The server's caller. It is "" if neither Nova nor the service knows the server."""
         if self.live:
             return self.live.caller
         if self.server:
@@ -60,7 +60,7 @@ class Subject:
 
     @property
     def ports(self) -> list[Port]:
-        """Anybody can give a port a server's id, so only the server's own project counts."""
+        """The server's own ports. Anyone can set a device_id, so the project must match."""
         project = self.live.request.project_id if self.live else None
         project = self.server.project_id if self.server else project
         return [
@@ -70,7 +70,7 @@ class Subject:
     @property
     def host(self) -> str | None:
         if self.server and self.caller == NOVA:
-            # An offload saves the state before it clears the host.
+            # When Nova offloads a server, it saves the new state before it clears the host.
             return None if self.server.state == "shelved_offloaded" else self.server.host or None
         if self.live and not self.ports:
             return self.live.host
@@ -102,12 +102,14 @@ class Reconciler:
         self._has_nova = False
 
     def differences(self) -> list[Difference]:
-        """Raises, and so concludes nothing, if any service or cell cannot be asked."""
+        """Return the differences. Raise if any service or cell does not answer."""
         self._has_nova = self._reader.survey()
         records = {each.server: each for each in self._ledger.list_servers()}
         if not self._has_nova and any(each.caller == NOVA for each in records.values()):
             raise PortError(
-                Code.UNAVAILABLE, "The ledger has servers of Nova's, but Nova is not there."
+                Code.UNAVAILABLE,
+                "The ledger has Nova servers, but Nova was not found. "
+                "Check the compute endpoint in the catalog.",
             )
         servers = {each.id: each for each in self._cloud.servers.every()} if self._has_nova else {}
         named = defaultdict(list)
@@ -118,7 +120,7 @@ class Reconciler:
             Subject(id=key, record=records.get(key), server=servers.get(key), named=named[key])
             for key in sorted({*records, *servers, *named})
         )
-        # The lists are of different moments, so they can only raise suspicion.
+        # The lists were read at different times, so each difference must be checked again.
         suspects = [each for each in subjects if any(_compare(each))]
         found = [each for some in read_each(self._examine, suspects) for each in some]
         if self._has_nova:
@@ -126,7 +128,7 @@ class Reconciler:
         return found
 
     def apply(self, planned: Difference) -> list[Difference]:
-        """Read the server once more, and adopt it. Nothing is returned if it is in line by now."""
+        """Read the server again, and adopt it. Return no rows if its record is now correct."""
         found = self._examine(planned.subject)
         return [
             self._adopt(each) if each.result is Result.PLANNED else each
@@ -152,7 +154,7 @@ class Reconciler:
         activity = f"{running[0].kind} is running" if running else found and self._activity(subject)
         if activity:
             return [replace(each, result=Result.BUSY, detail=activity) for each in found]
-        return [judged for each in found if (judged := self._judge(each))]
+        return [judged for each in found if (judged := self._refine(each))]
 
     def _record(self, suspect: Subject) -> HandOff | None:
         try:
@@ -172,7 +174,7 @@ class Reconciler:
             return busy(subject.server, moves) or nova.quiet_action(subject.id)
         if not record or record.caller == NOVA:
             return None
-        # Only its hold speaks for another caller's server. A lapsed one is marked undecided.
+        # Other callers cannot be asked. If such a caller's hold lapsed, the record is undecided.
         if len({port.host for port in subject.ports}) > 1:
             return "its ports are bound on different hosts"
         if record.undecided:
@@ -181,22 +183,22 @@ class Reconciler:
             return "moving"
         return None if record.state is State.COMMITTED else "building"
 
-    def _judge(self, found: Difference) -> Difference | None:
-        """Settle what takes a call of its own to know."""
+    def _refine(self, found: Difference) -> Difference | None:
+        """Refine a difference with the facts that the first comparison did not have."""
         subject = found.subject
         if found.kind is Kind.UNKNOWN_SERVER and self._cloud.servers.is_deleted(subject.id):
             return _ended(subject, "Nova has deleted it")
         if found.kind is Kind.OUTDATED and subject.caller != NOVA and not subject.ports:
             assert subject.live
             if subject.live.state is not State.COMMITTED:
-                advice = "ask its caller whether it runs, and release it if it does not"
+                advice = "ask the server's caller whether it runs, and release it if it does not"
                 return replace(found, result=Result.MANUAL, detail=advice)
         return found
 
     def _adopt(self, found: Difference) -> Difference:
         subject, sighting = found.subject, None
         if subject.server and subject.caller == NOVA:
-            # Nova's API does not say which ports go with the server. The sweep will.
+            # Nova's API does not say which ports to delete with the server. The sweep adds that.
             sighting = Sighting(host=subject.host, ports={}, project_id=subject.server.project_id)
         try:
             record = replace(self._ledger, caller=subject.caller).adopt(subject.id, sighting)
@@ -206,13 +208,17 @@ class Reconciler:
             return replace(found, result=Result.FAILED, detail=error.message)
         if record.state is State.RELEASED and not subject.ports:
             return replace(found, result=Result.FORGOTTEN)
-        if _is_in_line(replace(subject, record=record)):
+        if _matches_cloud(replace(subject, record=record)):
             return replace(found, result=Result.ADOPTED)
-        return replace(found, result=Result.FAILED, detail="it still differs; see `portctl show`")
+        return replace(
+            found,
+            result=Result.FAILED,
+            detail="the record still differs from the cloud; see `portctl show`",
+        )
 
 
 def _server_of(port: Port) -> str | None:
-    """The server that the port names, unless no server could have that id."""
+    """Return the server that the port names, or None if that is not a valid server id."""
     key = port.device_id
     if not key and port.description.startswith(markers.DESCRIPTION_PREFIX):
         key = port.description.removeprefix(markers.DESCRIPTION_PREFIX)
@@ -223,7 +229,7 @@ def _server_of(port: Port) -> str | None:
 
 
 def _compare(subject: Subject) -> Iterator[Difference]:
-    """Judge the server as if it were at rest. No I/O."""
+    """Compare the record with the cloud, assuming that no work on the server is in progress."""
     record, server = subject.live, subject.server
     shown = _describe(server.state if server else "in Neutron", subject.host, subject.ports)
     if subject.caller == NOVA and server is None:
@@ -237,11 +243,11 @@ def _compare(subject: Subject) -> Iterator[Difference]:
     elif server and server.state == "error" and not (server.host or server.launched_at):
         if record:
             yield _ended(subject, "it failed before it ran")
-    elif record and not _is_in_line(subject):
+    elif record and not _matches_cloud(subject):
         yield Difference(kind=Kind.OUTDATED, subject=subject, cloud=shown)
     elif not record and subject.caller and subject.ports and (server or not subject.record):
         yield Difference(kind=Kind.UNRECORDED, subject=subject, cloud=shown)
-    # A record also has ports that it does not list: those that it is creating or deleting.
+    # A record does not list the ports that are still being created or deleted for it.
     if not (subject.record and (subject.record.debts or record and not _is_committed(record))):
         listed = {each.port.id for each in record.ports} if record else set()
         for port in subject.named:
@@ -249,7 +255,7 @@ def _compare(subject: Subject) -> Iterator[Difference]:
                 yield Difference(
                     kind=Kind.UNLISTED_PORT,
                     subject=subject,
-                    cloud=f"port {port.id} is marked as made for it, and is not attached",
+                    cloud=f"port {port.id} was created for the server, but is not attached",
                     result=Result.MANUAL,
                     detail=f"openstack port delete {port.id}  # if nobody needs it",
                 )
@@ -259,7 +265,7 @@ def _is_committed(record: HandOff) -> bool:
     return record.state is State.COMMITTED
 
 
-def _is_in_line(subject: Subject) -> bool:
+def _matches_cloud(subject: Subject) -> bool:
     record = subject.live
     return bool(
         record

@@ -1,4 +1,4 @@
-"""Apply a finding's repair: read, write once, and read again until it is gone."""
+"""Apply repairs. Each one reads, makes one write, and reads again, until the finding is gone."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Result(StrEnum):
     MANUAL = "manual"
     SKIPPED = "skipped"
     FAILED = "failed"
-    UNKNOWN = "unknown"  # A service could not be asked, so a write may or may not have happened.
+    UNKNOWN = "unknown"  # A service did not answer, so a write may or may not have happened.
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,15 @@ def plan(finding: Finding) -> Outcome:
 
 
 def apply(reader: Reader, findings: list[Finding], log: Callable[[str], None]) -> list[Outcome]:
-    """In order, and no further once a service cannot be asked."""
+    """Repair the findings in order. Stop as soon as a service does not answer."""
     outcomes: list[Outcome] = []
     for finding in findings:
         if outcomes and outcomes[-1].result is Result.UNKNOWN:
             rest = findings[len(outcomes) :]
-            return outcomes + [Outcome(each, Result.SKIPPED, "not tried") for each in rest]
+            return outcomes + [
+                Outcome(each, Result.SKIPPED, "not tried, because a service did not answer")
+                for each in rest
+            ]
         try:
             outcomes.append(_repair(reader, finding, log))
         except PortError as error:
@@ -70,7 +73,7 @@ def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Out
         left = [
             each
             for each in kinds.findings(case)
-            if each.id == finding.id or (wrote and _follows(each, finding))
+            if each.id == finding.id or (wrote and _is_part_of_repair(each, finding))
         ]
         if not left:
             return Outcome(finding, Result.REPAIRED if wrote else Result.GONE)
@@ -79,14 +82,20 @@ def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Out
             return Outcome(finding, Result.SKIPPED, f"the server has become busy: {case.busy}")
         if now.manual:
             return Outcome(finding, Result.MANUAL, now.manual)
-        # Only what was seen to last is drift; anything else may be Nova's work in progress.
+        # Repair only what the audit saw twice. Anything else may be Nova's work in progress.
         if now.id == finding.id and (now.expected, now.actual) != (
             finding.expected,
             finding.actual,
         ):
-            return Outcome(finding, Result.SKIPPED, f"it has changed to {now.actual}; audit again")
+            return Outcome(
+                finding,
+                Result.SKIPPED,
+                f"the finding has changed to {now.actual}; run the audit again",
+            )
         if attempts[now.id] == MAX_WRITES:
-            return Outcome(finding, Result.FAILED, f"still so after {MAX_WRITES} attempts")
+            return Outcome(
+                finding, Result.FAILED, f"the problem remains after {MAX_WRITES} attempts"
+            )
         attempts[now.id] += 1
         writer = Writer(reader.cloud, say, reader.ledger(), case.id, case.sign)
         try:
@@ -99,8 +108,12 @@ def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Out
                 raise
 
 
-def _follows(sequel: Finding, first: Finding) -> bool:
-    """A claim is not done until the ports that it concerns hold their share, and name it."""
+def _is_part_of_repair(sequel: Finding, first: Finding) -> bool:
+    """Whether `sequel` is part of the repair of `first`.
+
+    A missing allocation is repaired only when each affected port has its resources, and names their
+    provider.
+    """
     return (
         first.kind is Kind.MISSING_ALLOCATION
         and sequel.kind in (Kind.MISSING_ALLOCATION, Kind.WRONG_ALLOCATION_KEY)

@@ -1,4 +1,4 @@
-"""An audit: scan for suspects, and report only what two careful readings agree on."""
+"""Run an audit: scan the cloud, and report only what two further readings both show."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,8 @@ from orchestrator.audit.reading import Reader
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
-    passed_over: dict[Finding, str] = field(default_factory=dict)  # With what its server is doing.
+    # The findings whose server is busy, each with what the server is doing.
+    skipped: dict[Finding, str] = field(default_factory=dict)
     remark: str = ""  # Why there was nothing to compare.
 
 
@@ -24,22 +25,23 @@ def audit(
     server: str | None = None,
     ids: Collection[str] | None = None,
 ) -> Report:
-    """Writes nothing. Raises, and so concludes nothing, if any service cannot be asked.
+    """Return the findings, and change nothing. Raise if any service does not answer.
 
-    `settle` waits between the readings: Nova clears up after it has called a task complete.
+    `settle` waits between the two readings, because Nova still cleans up for a short time after it
+    reports that a task is complete.
     """
     if not reader.survey():
         return Report(remark="This cloud has no Nova, so there is nothing to compare.")
     report = Report()
 
-    def judge(cases: Iterable[Case]) -> list[Finding]:
+    def findings_of(cases: Iterable[Case]) -> list[Finding]:
         found = []
         for case in cases:
             for finding in kinds.findings(case):
                 if ids is not None and finding.id not in ids:
                     continue
                 if case.busy:
-                    report.passed_over[finding] = case.busy
+                    report.skipped[finding] = case.busy
                 else:
                     found.append(finding)
         return found
@@ -48,16 +50,18 @@ def audit(
         key = reader.identify(server)
         suspects = {key} if key else set()
         if not key:
-            report.remark = f"Nova has no server {server}, and nothing is left of one."
+            report.remark = (
+                f"Nova has no server {server}, and no port or allocation is left for it."
+            )
         if host is not None:
             suspects &= reader.on_host(host)
     elif host is not None:
         suspects = reader.on_host(host)
     else:
-        suspects = {finding.server for finding in judge(reader.scan())}
-    if first := set(judge(reader.cases(sorted(suspects)))):
+        suspects = {finding.server for finding in findings_of(reader.scan())}
+    if first := set(findings_of(reader.cases(sorted(suspects)))):
         settle()
         reader.survey()
-        second = judge(reader.cases(sorted({finding.server for finding in first})))
+        second = findings_of(reader.cases(sorted({finding.server for finding in first})))
         report.findings = [finding for finding in second if finding in first]
     return report

@@ -1,4 +1,4 @@
-"""Match what a server's ports request with what it holds on its host. No I/O but for traits."""
+"""Match the requests of a server's ports with its allocation. Only traits are read remotely."""
 
 from dataclasses import dataclass, replace
 
@@ -37,8 +37,8 @@ class Shares:
         return {each.group.id: each.provider for each in self.of(port) if each.provider}
 
 
-def at_home(case: Case) -> dict[str, Resources]:
-    """What the server holds on its own host."""
+def on_own_host(case: Case) -> dict[str, Resources]:
+    """Return the server's allocation on its own host."""
     node = case.server.node if case.server else None
     return {
         provider: held
@@ -47,25 +47,25 @@ def at_home(case: Case) -> dict[str, Resources]:
     }
 
 
-def housed(case: Case) -> bool:
+def has_host_allocation(case: Case) -> bool:
     """Whether the guest itself, and not just its ports, has an allocation on its host."""
-    classes = (name for held in at_home(case).values() for name in held)
+    classes = (name for held in on_own_host(case).values() for name in held)
     return not all(name.startswith(NETWORK_CLASSES) for name in classes)
 
 
 def match(case: Case) -> Shares:
     left = {
         provider: {name: n for name, n in held.items() if name.startswith(NETWORK_CLASSES)}
-        for provider, held in at_home(case).items()
+        for provider, held in on_own_host(case).items()
     }
     shares = [
         Share(port=port, group=on_segment(group, case.segment_of(port)), named=_named(port, group))
-        # What Nova lists keeps its share, whoever's port it is.
+        # A port that Nova lists keeps its share, even if the port belongs to someone else.
         for port in (*case.ports, *filter(case.lists, case.others))
         if port.device_id
         for group in port.resource_request.groups
     ]
-    # A port that is right must get its share before one that is wrong can take it.
+    # Match the guest's real NICs first, so that an extra port cannot take their share.
     shares.sort(key=lambda share: share.port not in case.nics)
     for only_named, whole in ((True, True), (False, True), (True, False), (False, False)):
         for index, share in enumerate(shares):
@@ -79,21 +79,21 @@ def match(case: Case) -> Shares:
                 if enough or (not whole and any(held.values()) and (suitable or only_named)):
                     held = {name: n for name, n in held.items() if n}
                     shares[index] = replace(share, provider=provider, held=held, suitable=suitable)
-                    left[provider] = _less(left[provider], held)
+                    left[provider] = _subtract(left[provider], held)
     return Shares(tuple(shares), {provider: held for provider, held in left.items() if held})
 
 
 def without(held: dict[str, Resources], part: dict[str, Resources]) -> dict[str, Resources]:
-    left = {provider: _less(each, part.get(provider, {})) for provider, each in held.items()}
+    left = {provider: _subtract(each, part.get(provider, {})) for provider, each in held.items()}
     return {provider: each for provider, each in left.items() if each}
 
 
-def _less(held: Resources, part: Resources) -> Resources:
+def _subtract(held: Resources, part: Resources) -> Resources:
     return {name: n - part.get(name, 0) for name, n in held.items() if n > part.get(name, 0)}
 
 
 def _named(port: Port, group: RequestGroup) -> str | None:
     key = port.profile.get(ALLOCATION_KEY)
-    # Without the port-resource-request-groups extension the key is the one provider.
+    # Without the port-resource-request-groups extension the key holds a single provider.
     named = key.get(group.id) if isinstance(key, dict) else key
     return named if isinstance(named, str) else None

@@ -1,4 +1,4 @@
-"""STALE_BINDING: an inactive binding has outlived its move, and blocks the next to that host."""
+"""STALE_BINDING: a move left an inactive binding, which blocks the next move to that host."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from orchestrator.audit.writer import Writer
 def find(case: Case) -> Iterator[Finding]:
     for port in case.nics:
         for binding in case.inactive.get(port.id, ()):
-            # One on the server's own host is part of a WRONG_HOST.
+            # An inactive binding on the server's own host is repaired as part of WRONG_HOST.
             if binding.host != case.host:
                 yield case.finding(
                     Kind.STALE_BINDING,

@@ -1,4 +1,4 @@
-"""Every write that a repair can make. Each is logged, and one that takes away needs a sign."""
+"""The writes that a repair can make. Each is logged. One that removes anything needs evidence."""
 
 import json
 from collections.abc import Callable
@@ -26,9 +26,13 @@ class Writer:
     sign: Sign | None
 
     def _permit(self) -> None:
-        """Raises CLEANUP_PAUSED while clean-up is paused."""
+        """Raise UNDECIDED if there is no evidence, or CLEANUP_PAUSED while clean-up is paused."""
         if self.sign is None:
-            raise PortError(Code.UNDECIDED, f"Nothing shows that server {self.server} is gone.")
+            raise PortError(
+                Code.UNDECIDED,
+                f"Nothing was removed, because there is no evidence that server {self.server} "
+                "is gone. Check Nova's databases.",
+            )
         if self.ledger:
             self.ledger.permit_cleanup(self.server, self.sign)
 
@@ -79,8 +83,8 @@ def _as_service(what: str, write: Callable[[], T]) -> T:
             raise
         raise PortError(
             error.code,
-            f"Neutron lets only the `service` role {what}; `admin` is not enough. "
-            "Repeat with an account that has both.",
+            f"Neutron lets only the `service` role {what}. The `admin` role is not enough. "
+            "Run the command again with an account that has both roles.",
             error.detail,
         ) from None
 

@@ -9,7 +9,7 @@ from orchestrator.audit.writer import Writer
 
 
 def find(case: Case) -> Iterator[Finding]:
-    # The repair of a port that is in the wrong place writes the key too.
+    # Skip ports on the wrong host or segment, because their own repair also writes the key.
     ports = [
         port
         for port in case.nics

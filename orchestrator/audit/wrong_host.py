@@ -1,4 +1,4 @@
-"""WRONG_HOST: a port is bound elsewhere than on its server's host, or nowhere."""
+"""WRONG_HOST: a port is unbound, or is bound on a host other than its server's."""
 
 from collections.abc import Iterator
 

@@ -26,11 +26,11 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _obstacle(case: Case, port: Port, move: str) -> str:
     if port.id in case.floating:
-        return f"a floating IP leads to the address; {move}"
+        return f"a floating IP points to the address; {move}"
     if port.ip_allocation != "deferred":
-        return f"the address may be the user's choice; {move}"
+        return f"the user may have chosen the address; {move}"
     if case.server and case.server.state != "stopped":
-        return f"the guest holds the address; {move}, or stop it and repair again"
+        return f"the guest is using the address; {move}, or stop it and repair again"
     return rebinding.obstacle(case, port)
 
 

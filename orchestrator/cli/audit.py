@@ -21,28 +21,28 @@ LONGEST_SETTLE = 3600
 
 
 class Audit(Checker):
-    """Find where Nova, Neutron and Placement disagree. Writes nothing."""
+    """Find where Nova, Neutron and Placement disagree. This command changes nothing."""
 
     columns: Sequence[str] = (*SUBJECT, "expected", "actual", "repair")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("--host", help="only what is on, bound to or allocated on this host")
-        add("--server", help="only this server, by name or id")
+        add("--host", help="check only the servers, ports and allocations on this host")
+        add("--server", help="check only this server (name or id)")
         add(
             "--settle",
             type=float,
             default=SETTLE_SECONDS,
             metavar="SECONDS",
-            help="how long a disagreement must last to count (default: %(default).0f)",
+            help="report a disagreement only if it lasts this long (default: %(default).0f)",
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         _, report = self.search(parsed_args)
         if report.findings:
             self.exit_code = Exit.FAILED
-        if busy := {finding.server for finding in report.passed_over}:
-            self.warn(f"Passed over, as building, moving or being deleted: {len(busy)}.")
+        if busy := {finding.server for finding in report.skipped}:
+            self.warn_skipped(len(busy), "being built, moved or deleted")
         return self.columns, [
             (*subject(each), each.expected, each.actual, each.repair) for each in report.findings
         ]
@@ -57,7 +57,7 @@ class Audit(Checker):
             raise UsageError(f"--settle must be from 0 to {LONGEST_SETTLE} seconds.")
 
         def settle() -> None:
-            self.show_status(f"Waiting {args.settle:g} s, to read the suspects again")
+            self.show_status(f"Waiting {args.settle:g} s before checking the findings again")
             time.sleep(args.settle)
 
         reader = Reader(self.inventory(), self._ledger, self.progress, named=bool(ids))
@@ -68,7 +68,7 @@ class Audit(Checker):
         return reader, report
 
     def _ledger(self) -> "Client | None":
-        """The conductor's client, unless opening it would create a ledger."""
+        """Return the conductor's client, or None if opening it would create an empty ledger."""
         absent = not self.conf.has_transport and ledger.missing_file(self.conf)
         return None if absent else self.client()
 

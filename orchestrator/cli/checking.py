@@ -1,4 +1,7 @@
-"""What the commands share that examine a cloud: 0 is clean, 1 a finding, 3 no conclusion."""
+"""The base class of the commands that examine a cloud.
+
+They exit with 0 if they find no problem, 1 if they find one, and 3 if they cannot check.
+"""
 
 import argparse
 import logging
@@ -38,8 +41,9 @@ class Checker(base.Lister):
             return Exit.UNREACHABLE
         except (UsageError, BrokenPipeError):
             raise
-        except Exception as error:  # Elsewhere that is exit 1, which here would mean a finding.
-            LOG.debug("The check broke off.", exc_info=True)
+        # Other commands exit with 1 after an unexpected error, but here 1 would mean a finding.
+        except Exception as error:
+            LOG.debug("The check stopped with an unexpected error.", exc_info=True)
             self.warn(f"Could not check. INTERNAL: {type(error).__name__}. Run again with --debug.")
             return Exit.UNREACHABLE
         finally:
@@ -59,13 +63,17 @@ class Checker(base.Lister):
         self.show_status("")
         super().warn(line)
 
+    def warn_skipped(self, count: int, activity: str) -> None:
+        servers = "server that is" if count == 1 else "servers that are"
+        self.warn(f"Skipped {count} {servers} {activity}.")
+
     def progress(self, what: str, done: int, total: int | None) -> None:
         if done in (0, total) or time.monotonic() > self._shown_at + REDRAW_SECONDS:
             count = f": {done} of {total}" if total else f": {done}" if done else ""
             self.show_status(f"Reading {what}{count}")
 
     def show_status(self, line: str) -> None:
-        """On a terminal, one line that the next replaces."""
+        """Show a status line that replaces the previous one. It is shown only on a terminal."""
         self._shown_at = time.monotonic()
         if line != self._shown and self.app.stderr.isatty():
             self.app.stderr.write(f"\r{' ' * len(self._shown)}\r{line}")
@@ -74,5 +82,5 @@ class Checker(base.Lister):
 
 
 def named(key: str | None, name: str) -> object:
-    """An id for programs; in a table, with its name above it."""
+    """Return a cell that has the id. A table also shows the name above the id."""
     return text.Cell(key, [name, key]) if key and name else key

@@ -40,13 +40,16 @@ class Status(base.ShowOne):
 
 
 class Pause(Status):
-    """Stop background clean-up on every worker, and repair's deletes, until it is resumed.
+    """Stop background clean-up on every worker, until you run `portctl cleanup resume`.
 
-    Callers' own requests go on, a release included.
+    `portctl repair` also removes nothing during the pause. Requests from callers still run,
+    including `release`.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--reason", default="", metavar="TEXT", help="for other operators")
+        parser.add_argument(
+            "--reason", default="", metavar="TEXT", help="the reason, for other operators to read"
+        )
 
     def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
         return client.pause_cleanup(args.reason)

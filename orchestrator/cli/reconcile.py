@@ -10,16 +10,18 @@ from orchestrator.cli.exits import Exit
 
 
 class Reconcile(Checker):
-    """Compare the ledger with Nova, Neutron and Placement; with --apply, bring it in line.
+    """Compare the ledger with Nova, Neutron and Placement. With --apply, update it to match.
 
-    It writes only to the ledger, and leaves alone a server that is building or moving.
+    This command writes only to the ledger. It skips servers that are being built or moved.
     """
 
     columns = ("kind", "server", "caller", "ledger", "cloud", "result", "detail")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
-            "--apply", action="store_true", help="write; without it, only show the differences"
+            "--apply",
+            action="store_true",
+            help="update the ledger (default: only show the differences)",
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
@@ -32,15 +34,15 @@ class Reconcile(Checker):
         found, rows = reconciler.differences(), []
         for done, each in enumerate(found):
             if parsed_args.apply and each.result is Result.PLANNED:
-                self.show_status(f"Adopting: {done} of {len(found)}")
+                self.show_status(f"Updating the ledger: {done} of {len(found)}")
                 rows += reconciler.apply(each)
             else:
                 rows.append(each)
         self.show_status("")
         if busy := {each.subject.id for each in rows if each.result is Result.BUSY}:
-            self.warn(f"Passed over, as building, moving or in an operation: {len(busy)}.")
+            self.warn_skipped(len(busy), "being built, moved or changed")
         if any(each.result is Result.PLANNED for each in rows):
-            self.warn("Nothing was changed. Repeat with --apply.")
+            self.warn("Nothing was changed. To update the ledger, add --apply.")
         if any(each.remains for each in rows):
             self.exit_code = Exit.FAILED
         return self.columns, [

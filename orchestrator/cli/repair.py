@@ -11,15 +11,15 @@ from orchestrator.cli.exits import Exit, UsageError
 
 
 class Repair(Audit):
-    """Plan the repair of what audit finds; with --apply, make it."""
+    """Show how the findings of an audit would be repaired. With --apply, repair them."""
 
     columns = (*SUBJECT, "repair", "result", "detail")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
-        add("ids", nargs="*", metavar="ID", help="findings, as audit shows them")
-        add("--all", action="store_true", help="every finding")
-        add("--apply", action="store_true", help="write; without it, only show the plan")
+        add("ids", nargs="*", metavar="ID", help="the id of a finding, from `portctl audit`")
+        add("--all", action="store_true", help="repair every finding")
+        add("--apply", action="store_true", help="make the repairs (default: only show the plan)")
         super().add_arguments(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
@@ -34,14 +34,14 @@ class Repair(Audit):
         else:
             outcomes = [repairs.plan(each) for each in report.findings]
             if any(each.result is Result.PLANNED for each in outcomes):
-                self.warn("Nothing was changed. Repeat with --apply.")
+                self.warn("Nothing was changed. To make these repairs, add --apply.")
         unseen = ids - {each.id for each in report.findings}
-        for finding, state in report.passed_over.items():
+        for finding, state in report.skipped.items():
             if finding.id in unseen:
                 unseen.remove(finding.id)
                 outcomes.append(Outcome(finding, Result.SKIPPED, f"the server is busy: {state}"))
         for each in sorted(unseen):
-            self.warn(f"There is no finding {each} now.")
+            self.warn(f"There is no finding {each} now. Run `portctl audit` for the current ids.")
         if any(each.result is Result.UNKNOWN for each in outcomes):
             self.exit_code = Exit.UNREACHABLE
         elif any(each.remains for each in outcomes):
@@ -54,8 +54,8 @@ class Repair(Audit):
 
 def _ids(args: argparse.Namespace) -> set[str]:
     if bool(args.ids) == args.all:
-        raise UsageError("Give the ids of findings, or --all.")
+        raise UsageError("Give either the ids of findings or --all.")
     for each in args.ids:
         if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", each):
-            raise UsageError(f"{each!r} is not the id of a finding; see `portctl audit`.")
+            raise UsageError(f"{each!r} is not the id of a finding. See `portctl audit`.")
     return set(args.ids)

@@ -22,7 +22,7 @@ class Show(base.ShowOne):
 
 
 class List(base.Lister):
-    """List every caller's servers, as the ledger has them. This asks no other service."""
+    """List the servers of all callers. This command reads only the ledger."""
 
     columns = views.SERVER_FIELDS
     table_columns = ("server", "host", "state", "caller", "ports", "move", "debts", "undecided")

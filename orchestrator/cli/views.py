@@ -1,4 +1,4 @@
-"""A server, an operation and a step, as fields. Their names are the keys of `-f json`."""
+"""The output fields of a server, an operation and a step. They are the keys of `-f json`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -39,7 +39,7 @@ def addresses(handed: HandedPort) -> list[str]:
 
 
 def debt(owed: Owed) -> str:
-    return f"{owed.subject}: {owed.cause}" + (" (needs a person)" if owed.blocked else "")
+    return f"{owed.subject}: {owed.cause}" + (" (needs an operator)" if owed.blocked else "")
 
 
 def port(handed: HandedPort) -> Fields:
@@ -128,7 +128,7 @@ def step(taken: Step) -> Fields:
 
 
 def steps(taken: Sequence[Step]) -> Cell:
-    """For one field of a table: a line each."""
+    """Return the steps as one cell. A table shows one line for each step."""
     lines = []
     for each in taken:
         words = (each.host, each.port, *each.addresses, each.detail)
@@ -137,7 +137,7 @@ def steps(taken: Sequence[Step]) -> Cell:
 
 
 def ending(found: Operation) -> Step:
-    """How the operation ended, as one more step."""
+    """Return the end of the operation in the form of a step."""
     error = found.outcome.error if found.outcome else None
     last = found.steps[-1].at if found.steps else found.started_at
     return Step(

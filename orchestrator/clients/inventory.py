@@ -1,4 +1,4 @@
-"""One request's view of a whole cloud, for the operator's commands."""
+"""The clients with which an operator's command reads a whole cloud."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +40,7 @@ class Inventory:
 
 
 def read_each(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """For what has no bulk read: in order, a few at a time, and no further after an error."""
+    """Read the items a few at a time, and yield the results in order. Stop after an error."""
     left = iter(items)
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         while chunk := list(islice(left, CHUNK)):

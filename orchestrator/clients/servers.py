@@ -1,4 +1,4 @@
-"""Nova's servers, hosts and migrations, as an administrator reads them. Nothing is cached."""
+"""Read Nova's servers, hosts and migrations as an administrator. Nothing is cached."""
 
 import re
 import time
@@ -13,13 +13,13 @@ from orchestrator.clients.http import Json, Query, Reply, addressable, path
 from orchestrator.clients.nova import NovaTransport
 
 PAGE = "1000"
-# Before 2.69 Nova leaves out a cell that is down, and says nothing.
+# Before microversion 2.69, Nova silently leaves out a cell that is down.
 VERSION = {"OpenStack-API-Version": "compute 2.69"}
 WITH_PINNED_ZONE = {"OpenStack-API-Version": "compute 2.96"}
 
 ENDED = frozenset({"completed", "confirmed", "reverted", "done", "error", "failed", "cancelled"})
 QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
-"""These change ports and allocations while the server shows no task, or is gone."""
+"""These actions change ports and allocations while the server has no task state, or is gone."""
 LONGEST_ACTION = 600
 BEYOND_THE_FLAVOR = re.compile(
     r"resources[^:]|pci_passthrough:|accel:"
@@ -31,7 +31,7 @@ BEYOND_THE_FLAVOR = re.compile(
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Flavor:
     resources: Resources = field(default_factory=dict)
-    traits: tuple[str, ...] = ()  # A forbidden one starts with "!".
+    traits: tuple[str, ...] = ()  # A forbidden trait starts with "!".
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -46,7 +46,7 @@ class Server:
     task: str | None = None
     launched_at: str = ""  # To the second, in UTC; empty if it never ran.
     updated: str = ""
-    macs: frozenset[str] = frozenset()  # Of the NICs that Nova reports an address for.
+    macs: frozenset[str] = frozenset()  # The MACs of the NICs for which Nova reports an address.
     pinned_zone: str | None = None
     traits: tuple[str, ...] = ()
 
@@ -67,7 +67,7 @@ class Group:
     id: str
     policy: str
     members: tuple[str, ...]
-    most_per_host: int  # For anti-affinity.
+    most_per_host: int  # This applies only to anti-affinity.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -94,13 +94,16 @@ class Migration:
 
 
 class Servers:
-    """Any method raises UNAVAILABLE if its answer shows that a cell is down."""
+    """Every method raises UNAVAILABLE if Nova's reply shows that a cell is down."""
 
     def __init__(self, transport: NovaTransport) -> None:
         self._transport = transport
 
     def computes(self) -> dict[str, Compute] | None:
-        """By host; None if the cloud has no Nova. Other lists skip a down cell; this one cannot."""
+        """Return the computes by host, or None if the cloud has no Nova.
+
+        Nova's other lists can silently leave out a cell that is down. This list always shows it.
+        """
         if self._transport.endpoint.url() is None:
             return None
         reply = self._get("/os-services", {"binary": "nova-compute"}, 404)
@@ -122,7 +125,7 @@ class Servers:
         """The host of each root provider, by the provider's name."""
         found: dict[str, Json] = {}
         query = {"limit": PAGE}
-        # A page that has lost a node with no service is short, and so has no link to the next.
+        # Nova drops nodes that have no service. The page is then short, and has no "next" link.
         while new := {
             each["id"]: each
             for each in self._get("/os-hypervisors/detail", query)["hypervisors"]
@@ -133,7 +136,7 @@ class Servers:
         return {each["hypervisor_hostname"]: each["service"]["host"] for each in found.values()}
 
     def every(self) -> Iterator[Server]:
-        """All but the soft-deleted."""
+        """Return all servers, except soft-deleted ones."""
         return self._servers({})
 
     def on(self, host: str) -> list[Server]:
@@ -153,12 +156,12 @@ class Servers:
         return _server(reply["server"]) if _exists(reply) else None
 
     def is_deleted(self, server_id: str) -> bool:
-        """Whether Nova shows its deleted row. A 404 says only that Nova finds no row."""
+        """Whether Nova has a deleted row for the server. A 404 means only that it has no row."""
         found = self._servers({"deleted": "true", "uuid": server_id})
         return any((each.id, each.state) == (server_id, "deleted") for each in found)
 
     def claim(self, server_id: str) -> Claim | None:
-        """None if the server is gone, or if its flavor alone does not say."""
+        """Return the server's claim. None if it is gone, or the flavor does not determine it."""
         reply = self._get(path("servers", server_id), {}, 404)
         if not _exists(reply):
             return None
@@ -173,7 +176,7 @@ class Servers:
         )
 
     def groups(self) -> list[Group]:
-        """This list has no links, and Nova may cap a page below what was asked for."""
+        """Return the server groups. The list has no links, and Nova may shorten any page."""
         found: dict[str, Json] = {}
         while True:
             query = {"all_projects": "True", "limit": PAGE, "offset": str(len(found))}
@@ -195,7 +198,7 @@ class Servers:
         ]
 
     def migrations(self, server_id: str | None = None) -> Iterator[Migration]:
-        """The newest first, a page at a time."""
+        """Yield the migrations, newest first. They are read one page at a time."""
         query = {"instance_uuid": server_id} if server_id else {}
         for each in self._pages("/os-migrations", "migrations", query):
             yield Migration(
@@ -209,7 +212,7 @@ class Servers:
             )
 
     def quiet_action(self, server_id: str) -> str | None:
-        """One of `QUIET_ACTIONS` that a compute is still working on."""
+        """Return one of `QUIET_ACTIONS` if a compute is still working on it."""
         where = path("servers", server_id, "os-instance-actions")
         listed = self._get(where, {"limit": "10"}, 404)
         for action in listed["instanceActions"] if _exists(listed) else ():
@@ -225,7 +228,7 @@ class Servers:
         return any(each["action"] == "attach_interface" for each in self._actions(server_id))
 
     def detaches(self, server_id: str) -> list[float]:
-        """When each detach of a NIC began, unless it failed."""
+        """Return the start time of each NIC detach that did not fail."""
         return [
             _seconds(each["start_time"])
             for each in self._actions(server_id)
@@ -270,11 +273,15 @@ class Servers:
 
 
 def _cell_down(subject: str) -> PortError:
-    return PortError(Code.UNAVAILABLE, "A cell of Nova does not answer.", f"it has {subject}")
+    return PortError(
+        Code.UNAVAILABLE,
+        "A Nova cell does not answer. Try again when it is back.",
+        f"that cell has {subject}",
+    )
 
 
 def _exists(reply: Reply) -> bool:
-    """A proxy's 404 does not say that anything is gone."""
+    """Whether the resource exists. Raise for a 404 from a proxy, because it proves nothing."""
     if not (reply.ok or "itemNotFound" in reply.body):
         raise reply.error(Code.UNAVAILABLE, "Nova could not be reached.")
     return reply.ok
@@ -292,7 +299,10 @@ def _server(body: Json) -> Server:
     if body["status"] == "UNKNOWN" and "OS-EXT-STS:vm_state" not in body:
         raise _cell_down(f"server {body['id']}")
     if "OS-EXT-SRV-ATTR:host" not in body:
-        raise PortError(Code.CREDENTIALS_REFUSED, "Nova does not show this account servers' hosts.")
+        raise PortError(
+            Code.CREDENTIALS_REFUSED,
+            "Nova hides the hosts of servers from this account. Use an administrator's account.",
+        )
     return Server(
         id=body["id"],
         name=body["name"],
@@ -309,7 +319,7 @@ def _server(body: Json) -> Server:
             for addresses in body["addresses"].values()
             for address in addresses
         ),
-        # A release that does not say whether the user chose the zone is taken to mean yes.
+        # Older Nova releases do not say whether the user chose the zone. Assume that the user did.
         pinned_zone=body.get("pinned_availability_zone", body["OS-EXT-AZ:availability_zone"]),
         traits=_traits(body["flavor"].get("extra_specs", {})),
     )

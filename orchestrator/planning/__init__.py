@@ -1,1 +1,1 @@
-"""What a cloud can take: capacity, drain plans, and whether a segment is ready."""
+"""Answer an operator's planning questions: capacity, drain plans and the readiness of a segment."""

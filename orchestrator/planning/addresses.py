@@ -1,4 +1,4 @@
-"""Count each segment's addresses. No I/O."""
+"""Count the addresses of each segment. This module does no I/O."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,9 +11,10 @@ EMPTY = Usage(total=0, free=0)
 
 
 def by_segment(network: Net, usage: Mapping[str, Usage]) -> dict[str, Usage | None]:
-    """Of the family with least room; None for SLAAC alone. If not routed, under the network's id.
+    """Return each segment's counts, for the IP version that has the fewest free addresses.
 
-    A segment with no subnet for servers is left out.
+    A segment that has only SLAAC gets None. A segment with no subnet for servers is left out. If
+    the network is not routed, the only key is the network's id.
     """
     if not network.routed:
         subnets = tuple(replace(subnet, segment_id=network.id) for subnet in network.subnets)

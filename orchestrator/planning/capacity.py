@@ -1,4 +1,4 @@
-"""How many more servers each segment can take, and what runs out first."""
+"""Work out how many more servers each segment can take, and what runs out first."""
 
 import functools
 from collections import Counter, defaultdict
@@ -20,20 +20,23 @@ def capacity(
     flavor: str | None = None,
     resources: Resources | None = None,
 ) -> list[SegmentCapacity]:
-    """Of one network, or of every routed one. `resources` stands in for a flavor of Nova's."""
+    """Return a row for each segment of one network, or of every routed network.
+
+    `resources` gives the size of a server directly, instead of a Nova flavor.
+    """
     hosts = lookup.hosts(cloud).values()
     size = _size(cloud, flavor, resources)
-    room = _Room(cloud, size) if size else None
+    room = _FreeResources(cloud, size) if size else None
     if network is None:
         found = cloud.network.networks(cloud.ports.routed_network_ids(), fresh=True)
         networks = sorted(found.values(), key=lambda each: (each.name, each.id))
     else:
         networks = [lookup.network(cloud, network)]
     usage = cloud.ports.usage([each.id for each in networks])
-    wired: dict[str | None, list[Host]] = defaultdict(list)
+    hosts_by_network: dict[str | None, list[Host]] = defaultdict(list)
     for host in hosts:
         for name in host.physical_networks:
-            wired[name].append(host)
+            hosts_by_network[name].append(host)
 
     def rows(net: Net) -> Iterator[SegmentCapacity]:
         counts = addresses.by_segment(net, usage)
@@ -41,7 +44,7 @@ def capacity(
         segments: Sequence[Segment | None] = sorted(net.segments, key=label) or [None]
         for segment in segments:
             if segment and segment.physical_network:
-                members = wired[segment.physical_network]
+                members = hosts_by_network[segment.physical_network]
             else:
                 members = [host for host in hosts if segment or host.reaches(net)]
             up = [host for host in members if not host.remedy]
@@ -82,17 +85,19 @@ def _size(cloud: Inventory, flavor: str | None, resources: Resources | None) -> 
         raise PortError(Code.INVALID_REQUEST, "Give a flavor or resources, not both.")
     found = None if cloud.servers.computes() is None else cloud.servers.flavor(flavor)
     if found is None:
-        raise PortError(Code.INVALID_REQUEST, f"There is no flavor {flavor}.")
+        raise PortError(
+            Code.INVALID_REQUEST, f"There is no flavor {flavor}. See `openstack flavor list --all`."
+        )
     return found
 
 
-class _Room:
-    """Placement's room for servers of one size."""
+class _FreeResources:
+    """Counts how many servers of one size fit into Placement's free resources."""
 
     def __init__(self, cloud: Inventory, size: Flavor) -> None:
         self._size = size
         self._offers = cloud.providers.offers(size.resources, size.traits)
-        self._having = functools.cache(
+        self._roots_with = functools.cache(
             lambda name: cloud.providers.offers({name: size.resources[name]}).keys()
         )
 
@@ -101,10 +106,10 @@ class _Room:
         roots = [root for host in hosts for root in host.roots]
         trees = [self._offers[root] for root in roots if root in self._offers]
         if not trees:
-            return 0, self._lacking(roots)
+            return 0, self._missing_resource(roots)
         each = [supply.count(groups, offers) for offers in trees]
         [(scarcest, _)] = Counter(name for _, name in each).most_common(1)
-        # What hosts share, such as storage, must count once.
+        # A provider that several hosts share, such as storage, must be counted only once.
         pooled = {offer.provider: offer for offers in trees for offer in offers}
         return min(
             (sum(times for times, _ in each), scarcest),
@@ -112,11 +117,11 @@ class _Room:
             key=lambda limit: limit[0],
         )
 
-    def _lacking(self, roots: Sequence[str]) -> str:
+    def _missing_resource(self, roots: Sequence[str]) -> str:
         lacks = Counter(
             name
             for name in self._size.resources
             for root in roots
-            if root not in self._having(name)
+            if root not in self._roots_with(name)
         )
         return lacks.most_common(1)[0][0] if lacks else "traits" if roots else "hosts"

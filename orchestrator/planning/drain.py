@@ -1,4 +1,4 @@
-"""Which servers can leave a host, to where, and what blocks the rest. Writes nothing."""
+"""Plan which servers can leave a host, where they can go, and what blocks the others."""
 
 import functools
 import math
@@ -16,19 +16,23 @@ from orchestrator.planning.guests import Guest
 from orchestrator.planning.lookup import Host
 
 MOVABLE_STATES = ("active", "stopped", "paused")
-NAMED = 3  # Hosts in one piece of advice.
+MAX_HOSTS_IN_ADVICE = 3  # One piece of advice names at most this many hosts.
 
 Offers = Mapping[str, Sequence[Offer]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Departure:
-    """`reason` is why the server must stay; or, if it can leave, why one more host cannot do."""
+    """The plan for one server.
+
+    `reason` says why the server must stay. If the server can leave, `reason` says why some other
+    host cannot take it.
+    """
 
     server: str
     server_name: str
-    target: str | None = None  # Where the plan puts it, with room for the whole batch.
-    targets: tuple[str, ...] = ()  # Every host that could take it, were it the only one to move.
+    target: str | None = None  # The planned host. It has room even when all the servers move.
+    targets: tuple[str, ...] = ()  # The hosts that could take the server if no other server moved.
     port: str | None = None
     reason: str | None = None
     fix: str | None = None
@@ -37,7 +41,7 @@ class Departure:
 @dataclass(frozen=True)
 class _Choice:
     guest: Guest
-    hosts: list[Host]  # Those that its networks allow.
+    hosts: list[Host]  # The hosts that the server's networks allow.
     offers: Offers
     row: Departure
 
@@ -53,7 +57,9 @@ def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[D
     hosts = lookup.hosts(cloud)
     for name in (source, *without):
         if name not in hosts:
-            raise PortError(Code.INVALID_REQUEST, f"There is no compute host {name}.")
+            raise PortError(
+                Code.INVALID_REQUEST, f"There is no compute host {name}. Check the name."
+            )
     others = [host for name, host in hosts.items() if name != source]
     ask = functools.cache(lambda amounts, traits: cloud.providers.offers(dict(amounts), traits))
 
@@ -64,8 +70,10 @@ def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[D
     choices = [
         _choice(guest, others, without, offers(guest)) for guest in guests.on(cloud, hosts[source])
     ]
-    cloud.servers.computes()  # Raises if a cell went down, and the list of servers is short.
-    # Those with fewest hosts go first, then the largest. Spread them, unless packing moves more.
+    # This raises if a cell has gone down, because the list of servers may then be incomplete.
+    cloud.servers.computes()
+    # Place the servers with the fewest possible hosts first, and among those the largest first.
+    # Spread them over the hosts, unless packing them lets more servers move.
     choices.sort(key=lambda each: (len(each.row.targets), -sum(each.guest.resources.values())))
     rows = max(
         (_place(choices, pick) for pick in (max, min)),
@@ -78,18 +86,18 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     server = guest.server
     row = Departure(server=server.id, server_name=server.name)
     if server.task or server.state not in MOVABLE_STATES:
-        fix = f"wait for, or end, the state {server.task or server.state}"
+        fix = f"the server's state is {server.task or server.state}; wait for it to end, or end it"
         return _Choice(guest, [], offers, replace(row, reason="SERVER_BUSY", fix=fix))
     judge = Judge(guest.needs, {})
     zone = server.pinned_zone
     in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
     unfit = {host.name: _unfit(guest, judge, host) for host in in_zone}
-    wired = [host for host in in_zone if not unfit[host.name]]
+    connected = [host for host in in_zone if not unfit[host.name]]
     remedies = {
         host.name: f"allow {host.name}" if host.name in without else _remedy(guest, host)
-        for host in wired
+        for host in connected
     }
-    up = [host for host in wired if not remedies[host.name]]
+    up = [host for host in connected if not remedies[host.name]]
     usable = [host for host in up if host.name not in guest.stale]
     if stale := [host.name for host in up if host.name in guest.stale]:
         fix = f"portctl repair --all --server {server.id} --apply, to allow {', '.join(stale)}"
@@ -99,14 +107,14 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
         cause = next(filter(None, unfit.values()), None)
         if cause:
             row = replace(row, port=cause.need.port_id, reason=cause.code.value)
-            fixes = fixes or [f"add a host to {_wire(cause)}"]
+            fixes = fixes or [f"add a host to {_physical_network(cause)}"]
         else:
             row = replace(row, reason="NO_HOST")
             fixes = fixes or [f"add a host to zone {zone}" if zone else "add a host"]
-        row = replace(row, fix=", or ".join(fixes[:NAMED]))
+        row = replace(row, fix=", or ".join(fixes[:MAX_HOSTS_IN_ADVICE]))
     allowed = [host for host in usable if guest.may_join(host.name)]
-    roomy = [host.name for host in allowed if _fit(guest, host, offers, Counter()).room]
-    return _Choice(guest, usable, offers, replace(row, targets=tuple(roomy)))
+    with_room = [host.name for host in allowed if _fit(guest, host, offers, Counter()).room]
+    return _Choice(guest, usable, offers, replace(row, targets=tuple(with_room)))
 
 
 def _unfit(guest: Guest, judge: Judge, host: Host) -> Unfit | None:
@@ -125,7 +133,7 @@ def _remedy(guest: Guest, host: Host) -> str | None:
     return host.remedy
 
 
-def _wire(cause: Unfit) -> str:
+def _physical_network(cause: Unfit) -> str:
     network = cause.need.network
     names = (each.physical_network for each in network.segments if each.id == cause.segment_id)
     return next(names, network.physical_network) or network.label
@@ -165,7 +173,7 @@ def _place(choices: Sequence[_Choice], pick: Callable[..., str]) -> list[Departu
             joined[target, guest.group] += 1
             row = replace(row, target=target)
         elif fits:
-            lacks = [f"{fit.lack} on {name}" for name, fit in fits.items()][:NAMED]
+            lacks = [f"{fit.lack} on {name}" for name, fit in fits.items()][:MAX_HOSTS_IN_ADVICE]
             fix = f"make room for {', or '.join(lacks)}" + (f"; or {row.fix}" if row.fix else "")
             row = replace(row, reason="NO_CAPACITY", fix=fix)
         elif choice.hosts and guest.group:

@@ -1,4 +1,4 @@
-"""What a port's guaranteed bandwidth or packet rate asks of Placement. No I/O."""
+"""Work out what a port's guaranteed bandwidth or packet rate needs from Placement."""
 
 from dataclasses import replace
 
@@ -6,11 +6,14 @@ from flows.facts import RequestGroup, Segment
 from flows.traits import PHYSNET_TRAIT, physnet_trait
 
 NETWORK_CLASSES = ("NET_BW_", "NET_PACKET_RATE_")
-"""How the resource classes start that ports request, as opposed to flavors."""
+"""The prefixes of the resource classes that are requested by ports, and not by flavors."""
 
 
 def on_segment(group: RequestGroup, segment: Segment | None) -> RequestGroup:
-    """Neutron names the physical network of a network's first segment, whichever the port is on."""
+    """Return the request group with the trait of this segment's physical network.
+
+    Neutron always names the physical network of the first segment, even if the port is on another.
+    """
     if not (segment and segment.physical_network):
         return group
     own = physnet_trait(segment.physical_network)

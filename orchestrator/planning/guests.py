@@ -1,4 +1,4 @@
-"""The servers on one host, Nova's and other callers', with what each needs from the next."""
+"""Read the servers of all callers on one host, and what each one needs from its next host."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -19,12 +19,12 @@ class Guest:
     needs: tuple[Need, ...]  # One for each port.
     resources: Resources
     guarantees: tuple[RequestGroup, ...]
-    stale: dict[str, str]  # By host, a port that has an inactive binding there.
+    stale: dict[str, str]  # Maps a host to a port that has an inactive binding there.
     group: Group | None
-    peers: Counter[str]  # By host, the group's other members.
+    peers: Counter[str]  # The number of other members of the group on each host.
 
     def may_join(self, host: str, arrived: int = 0) -> bool:
-        """Whether its group allows that host, once so many other members have moved there."""
+        """Whether the server group allows this host after `arrived` other members move there."""
         if self.group is None:
             return True
         if self.group.policy == "affinity":
@@ -53,7 +53,7 @@ def on(cloud: Inventory, host: Host) -> list[Guest]:
         {port.network_id for each in ports.values() for port in each}, fresh=True
     )
     providers = cloud.providers.providers()
-    # An evacuated server holds a second share on the host that it came from.
+    # An evacuated server still has an allocation on the host that it came from.
     elsewhere = {*cloud.servers.nodes()} if host.compute else set()
     foreign = {
         key

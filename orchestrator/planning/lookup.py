@@ -13,7 +13,7 @@ from orchestrator.clients.servers import Compute
 @dataclass(frozen=True, kw_only=True)
 class Host:
     name: str
-    roots: tuple[str, ...]  # Its root providers.
+    roots: tuple[str, ...]  # The ids of the host's root providers.
     compute: Compute | None  # None in a cloud without Nova.
     agents: Agents | None  # None if its backend has no agents.
 
@@ -23,7 +23,7 @@ class Host:
 
     @property
     def remedy(self) -> str | None:
-        """What must be done before it can take a server."""
+        """What the operator must do before the host can take a server, if anything."""
         if self.compute and not self.compute.up:
             return f"start nova-compute on {self.name}"
         if self.agents and self.agents.switch_dead:
@@ -33,13 +33,16 @@ class Host:
         return None
 
     def reaches(self, network: Net) -> bool:
-        """For a network that is not routed. If no agent says otherwise, the bind decides."""
-        one_wire = network.network_type and network.physical_network
-        return not (one_wire and self.agents) or network.physical_network in self.physical_networks
+        """Whether the host reaches a network that is not routed. With no agents, assume so."""
+        single_segment = network.network_type and network.physical_network
+        return (
+            not (single_segment and self.agents)
+            or network.physical_network in self.physical_networks
+        )
 
 
 def hosts(cloud: Inventory) -> dict[str, Host]:
-    """Nova's computes; without Nova, the hosts that have both an agent and a provider."""
+    """Return Nova's computes. Without Nova, return the hosts that have an agent and a provider."""
     computes = cloud.servers.computes()
     providers, agents = cloud.providers.providers(), cloud.ports.agents()
     nodes = {host: host for host in agents} if computes is None else cloud.servers.nodes()
@@ -62,8 +65,10 @@ def network(cloud: Inventory, name_or_id: str) -> Net:
     ids = cloud.ports.network_ids(name_or_id)
     if len(ids) > 1:
         raise PortError(
-            Code.NETWORK_AMBIGUOUS, f"{len(ids)} networks are named {name_or_id}; give an id."
+            Code.NETWORK_AMBIGUOUS, f"{len(ids)} networks are named {name_or_id}. Give an id."
         )
     for found in cloud.network.networks(ids, fresh=True).values():
         return found
-    raise PortError(Code.NETWORK_NOT_FOUND, f"There is no network {name_or_id}.")
+    raise PortError(
+        Code.NETWORK_NOT_FOUND, f"There is no network {name_or_id}. See `openstack network list`."
+    )

@@ -1,4 +1,4 @@
-"""Prove that a host can bind on a segment, with a port that is deleted again."""
+"""Check that a host can bind a port on a segment, by binding a temporary port."""
 
 import secrets
 from dataclasses import replace
@@ -13,14 +13,14 @@ DESCRIPTION = "portctl check-segment --probe"
 
 
 def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
-    """What the port got. Raises why it could not be bound, or could not be deleted."""
+    """Return the port's VIF type and addresses. Raise if it cannot be bound or deleted."""
     alone = replace(network, segments=(segment,))
     judge = Judge([Need(network=alone)], neutron.free_addresses([network.id]))
     verdict = judge.fit(frozenset({segment.physical_network or ""}))
     if isinstance(verdict, Unfit):
         raise verdict
     subnets = [key for spot in verdict if spot for key in spot.subnet_ids]
-    # A subnet that has service types serves only those owners.
+    # A subnet that has service types gives addresses only to ports with one of those owners.
     owners = (each for net in network.subnets if net.id in subnets for each in net.service_types)
     owner = next((each for each in owners if each.startswith("compute:")), None)
     change = PortChange(
@@ -44,7 +44,7 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
 
 
 def _remove(neutron: Network, new: NewPort) -> None:
-    """By MAC, since the reply to the create may have been lost."""
+    """Find the port by its MAC and delete it. The reply to the create may have been lost."""
     for _ in range(3):
         try:
             port = neutron.port_with_mac(new.network_id, new.mac_address)
@@ -55,6 +55,7 @@ def _remove(neutron: Network, new: NewPort) -> None:
             cause = error
     raise PortError(
         Code.UNAVAILABLE,
-        f"The probe's port, with MAC {new.mac_address}, may be left on network {new.network_id}.",
+        f"The probe could not delete its port. Look for a port with MAC {new.mac_address} "
+        f"on network {new.network_id}, and delete it.",
         cause.detail or cause.message,
     )

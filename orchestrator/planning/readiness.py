@@ -1,4 +1,4 @@
-"""Whether a segment is ready for servers. Only the probe writes."""
+"""Check whether a segment is ready for servers. Only the probe changes anything."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,27 +39,27 @@ def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -
         for subnet in net.subnets
         if subnet.segment_id == found.id and subnet.ip_version == 4
     ]
-    # Neutron counts the gateway too, and then reserves it.
+    # In Placement's inventory, Neutron includes the gateway's address and marks it as reserved.
     pooled = sum(size + bool(subnet.gateway_ip) for size, subnet in ipv4 if size)
     count = addresses.by_segment(net, usage).get(found.id, addresses.EMPTY)
     if count is None:
-        subnet = Check("subnet", Result.OK, "SLAAC only")
+        subnet = Check("subnet", Result.OK, "the segment has only SLAAC addresses")
     elif count.free:
-        subnet = Check("subnet", Result.OK, f"{count.free} of {count.total} addresses free")
+        subnet = Check("subnet", Result.OK, f"{count.free} of {count.total} addresses are free")
     elif count.total:
         subnet = Check("subnet", Result.FAIL, f"all {count.total} addresses are in use")
     else:
-        subnet = Check("subnet", Result.FAIL, "no subnet with an allocation pool for servers")
+        subnet = Check("subnet", Result.FAIL, "no subnet has an allocation pool for servers")
     checks = [subnet, _mapped(found, mapped)]
     if pooled:
         checks += [_aggregate(cloud, found, mapped, hosts), _inventory(cloud, found, pooled)]
     else:
-        why = "Neutron tells Placement only of segments with IPv4 pools"
+        why = "Neutron reports a segment to Placement only if it has an IPv4 allocation pool"
         checks += [Check(name, Result.SKIP, why) for name in ("aggregate", "inventory")]
     if not bind:
         return [*checks, Check("bind", Result.SKIP, "give --probe to bind a port on each host")]
     if subnet.result is Result.FAIL or not mapped:
-        return [*checks, Check("bind", Result.SKIP, "it needs a free address and a host")]
+        return [*checks, Check("bind", Result.SKIP, "the probe needs a free address and a host")]
     return [*checks, *_binds(cloud, net, found, mapped)]
 
 
@@ -69,8 +69,11 @@ def _segment(cloud: Inventory, network: Net, wanted: str) -> Segment:
         each for each in segments if each.physical_network == wanted
     ]
     if len(found) != 1:
-        problem = f"{len(found)} segments {wanted}; give an id" if found else f"no segment {wanted}"
-        raise PortError(Code.INVALID_REQUEST, f"Network {network.label} has {problem}.")
+        problem = f"{len(found)} segments that match" if found else "no segment that matches"
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"Network {network.label} has {problem} {wanted}. Give the id of a segment.",
+        )
     return found[0]
 
 
@@ -79,18 +82,18 @@ def _names(hosts: Sequence[Host]) -> str:
 
 
 def _mapped(segment: Segment, mapped: Sequence[Host]) -> Check:
-    name, wire = "hosts-mapped", segment.physical_network
+    name, physnet = "hosts-mapped", segment.physical_network
     if not mapped:
-        return Check(name, Result.FAIL, f"no compute host's agent maps {wire or 'the segment'}")
+        return Check(name, Result.FAIL, f"no compute host's agent maps {physnet or 'the segment'}")
     remedies = [
         host.remedy or f"start the network agent on {host.name}"
         for host in mapped
-        if host.remedy or not (host.agents and wire in host.agents.live)
+        if host.remedy or not (host.agents and physnet in host.agents.live)
     ]
     if not remedies:
         return Check(name, Result.OK, _names(mapped))
     up = len(mapped) - len(remedies)
-    detail = f"{up} of {len(mapped)} hosts on {wire} are up: {'; '.join(remedies)}"
+    detail = f"{up} of {len(mapped)} hosts on {physnet} are up: {'; '.join(remedies)}"
     return Check(name, Result.WARN if up else Result.FAIL, detail)
 
 
@@ -117,13 +120,14 @@ def _inventory(cloud: Inventory, segment: Segment, expected: int) -> Check:
     total = cloud.providers.totals(segment.id).get("IPV4_ADDRESS")
     if total is None:
         return Check("inventory", Result.FAIL, "Placement has no IPV4_ADDRESS for the segment")
-    if total != expected:  # Nothing is allocated from it, so a wrong count stops no boot.
+    # Nothing is allocated from this inventory, so a wrong total cannot stop a boot.
+    if total != expected:
         return Check("inventory", Result.WARN, f"IPV4_ADDRESS is {total}, not {expected}")
     return Check("inventory", Result.OK, f"IPV4_ADDRESS is {total}")
 
 
 def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) -> Iterator[Check]:
-    for host in hosts:  # One at a time, so that one free address is enough.
+    for host in hosts:  # Probe one host at a time, so that one free address is enough.
         try:
             got = probe.bind(cloud.network, net, segment, host.name)
         except PortError as error:

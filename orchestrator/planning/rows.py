@@ -1,11 +1,15 @@
-"""The answer to `capacity`, as the RPC API carries it. Light to import."""
+"""The result of `capacity`, as the RPC API carries it. This module is quick to import."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentCapacity:
-    """The counts are of the address family with least room; None where addresses never run out."""
+    """The capacity of one segment.
+
+    The counts are for the IP version that has the fewest free addresses. They are None if the
+    addresses can never run out.
+    """
 
     network: str
     network_name: str
@@ -16,5 +20,5 @@ class SegmentCapacity:
     total: int | None
     used: int | None
     free: int | None
-    fits: int | None  # How many more servers, with one port each.
+    fits: int | None  # How many more servers fit, with one port each.
     limit: str | None  # What runs out first: "hosts", "addresses", "traits" or a resource class.

@@ -1,4 +1,4 @@
-"""Count and hand out what providers have left. No I/O."""
+"""Count the free resources of providers, and assign them to servers. This module does no I/O."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,19 +7,19 @@ from flows.facts import RequestGroup, Resources
 from orchestrator.clients.placement.inventory import Offer
 
 Taken = Counter[tuple[str, str]]
-"""By provider and resource class."""
+"""The amounts that are already assigned, by provider and resource class."""
 
 
 def as_groups(resources: Resources) -> list[RequestGroup]:
-    """Each class of a flavor may come from another provider."""
+    """Make a group for each resource class, because each can come from a different provider."""
     return [RequestGroup(id=name, resources={name: n}) for name, n in sorted(resources.items())]
 
 
-def _serving(group: RequestGroup, offers: Iterable[Offer]) -> list[Offer]:
+def _with_required_traits(group: RequestGroup, offers: Iterable[Offer]) -> list[Offer]:
     return [offer for offer in offers if offer.traits.issuperset(group.required)]
 
 
-def _times(offer: Offer, group: RequestGroup, taken: Taken) -> tuple[int, str]:
+def _how_many_fit(offer: Offer, group: RequestGroup, taken: Taken) -> tuple[int, str]:
     return min(
         ((offer.free.get(name, 0) - taken[offer.provider, name]) // amount, name)
         for name, amount in group.resources.items()
@@ -27,17 +27,19 @@ def _times(offer: Offer, group: RequestGroup, taken: Taken) -> tuple[int, str]:
 
 
 def count(groups: Sequence[RequestGroup], offers: Sequence[Offer]) -> tuple[int, str]:
-    """How many times these providers can serve all the groups, and the class that runs out."""
+    """Return how many times the providers can serve all the groups, and which class runs out."""
 
     def room(group: RequestGroup) -> tuple[int, str]:
-        each = [_times(offer, group, Counter()) for offer in _serving(group, offers)]
+        each = [
+            _how_many_fit(offer, group, Counter()) for offer in _with_required_traits(group, offers)
+        ]
         return sum(times for times, _ in each), max(each, default=(0, min(group.resources)))[1]
 
     return min(map(room, groups))
 
 
 def take(groups: Sequence[RequestGroup], offers: Sequence[Offer], taken: Taken) -> Taken | str:
-    """What one more server would take from a host, or else the class that the host lacks."""
+    """Return what one more server would take from a host, or the class that the host lacks."""
     before = Counter(
         {
             (offer.provider, name): taken[offer.provider, name]
@@ -48,7 +50,10 @@ def take(groups: Sequence[RequestGroup], offers: Sequence[Offer], taken: Taken) 
     after = before.copy()
     for group in groups:
         (times, name), provider = max(
-            ((_times(offer, group, after), offer.provider) for offer in _serving(group, offers)),
+            (
+                (_how_many_fit(offer, group, after), offer.provider)
+                for offer in _with_required_traits(group, offers)
+            ),
             default=((0, min(group.resources)), ""),
         )
         if times < 1:

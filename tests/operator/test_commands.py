@@ -37,7 +37,16 @@ def test_a_deleted_server_is_clean_once_it_is_repaired(estate, portctl):
     portctl("repair", "--all", "--apply", "--server", server).only(result="repaired")
     ran = portctl("audit", "--server", server)
     assert (ran.status, ran.rows) == (0, [])
-    assert "nothing is left" in ran.err
+    assert "no port or allocation is left" in ran.err
+
+
+@pytest.mark.parametrize("count, words", [(1, "1 server that is"), (3, "3 servers that are")])
+def test_audit_says_how_many_busy_servers_it_skipped(estate, portctl, count, words):
+    for _ in range(count):
+        server, port = estate.boot("a1", estate.plain())
+        estate.edit_port(port, host="a2")
+        estate.become(server, task="migrating")
+    assert f"Skipped {words} being built, moved or deleted." in portctl("audit").err
 
 
 def test_no_credentials_is_exit_3(portctl):

@@ -142,7 +142,7 @@ def test_work_in_progress_is_left_alone(estate, conductor, portctl, work):
         }[work]()
     before, ran = list(conductor.list_servers()), portctl("reconcile", "--apply")
     assert (ran.status, ran.rows, list(conductor.list_servers())) == (0, [], before)
-    assert "Passed over" in ran.err
+    assert "Skipped 1 server that is being built" in ran.err
 
 
 def test_a_server_with_an_operation_running_is_left_alone(estate, conductor, portctl, backup):
@@ -151,7 +151,7 @@ def test_a_server_with_an_operation_running_is_left_alone(estate, conductor, por
     finish(estate, conductor, server)
     restores[0]()
     ran = portctl("reconcile", "--apply")
-    assert (ran.rows, "Passed over" in ran.err) == ([], True)
+    assert (ran.rows, "Skipped 1 server that is being built" in ran.err) == ([], True)
 
 
 @pytest.mark.parametrize("deleted", [False, True])

@@ -80,7 +80,9 @@ def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, conducto
     assert estate.port(port) is None
 
 
-@pytest.mark.parametrize("why", ["still has the server", "does not show that we made it"])
+@pytest.mark.parametrize(
+    "why", ["still has the server", "does not show that the service created it"]
+)
 def test_a_port_is_kept_without_proof(estate, conductor, portctl, why):
     network = estate.plain()
     if "still" in why:

@@ -1,4 +1,4 @@
-"""What an operator reads from Neutron beyond the gateway: whole collections, never cached."""
+"""Read whole collections from Neutron for the operator's commands. Nothing is cached."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from orchestrator.clients.neutron.transport import NeutronTransport
 
 PAGE = "1000"
 OVN_HELPERS = ("OVN Metadata agent", "OVN Neutron agent")
-"""They report their chassis's mappings, but no binding depends on them."""
+"""These agents report the mappings of their chassis, but no binding depends on them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +22,8 @@ class DatedPort(Port):
 class Agents:
     """A host's layer 2 agents."""
 
-    mapped: frozenset[str] = frozenset()  # Physical networks, of the living and the dead.
-    live: frozenset[str] = frozenset()
+    mapped: frozenset[str] = frozenset()  # The physical networks of all agents, up or down.
+    live: frozenset[str] = frozenset()  # The physical networks of the agents that are up.
     switch_dead: bool = False
     sriov_dead: bool = False
 
@@ -50,12 +50,12 @@ class NeutronInventory:
         ]
 
     def subports(self) -> set[str]:
-        """Needs the trunk extension."""
+        """Return the ids of all subports. Neutron must have the trunk extension."""
         trunks = self._list("/trunks", ("id", "sub_ports"))
         return {each["port_id"] for trunk in trunks for each in trunk["sub_ports"]}
 
     def agents(self, host: str | None = None) -> dict[str, Agents]:
-        """By host. One with no layer 2 agent is left out."""
+        """Return the agents by host. A host with no layer 2 agent is left out."""
         found: dict[str, Agents] = {}
         fields = (*parse.AGENT_FIELDS, "alive", "agent_type")
         for agent in self._transport.list("/agents", fields, {"host": host} if host else {}):
@@ -84,12 +84,12 @@ class NeutronInventory:
         return {each["network_id"] for each in subnets if each.get("segment_id")}
 
     def segments(self, network_id: str) -> list[Segment]:
-        """Also of a network that no subnet has made a routed one yet."""
+        """Return the network's segments, even if no subnet belongs to a segment yet."""
         found = self._list("/segments", parse.SEGMENT_FIELDS, {"network_id": network_id})
         return [parse.segment(each) for each in found]
 
     def usage(self, network_ids: Collection[str]) -> dict[str, Usage]:
-        """By subnet."""
+        """Return the address counts by subnet id."""
         found = self._transport.list(
             "/network-ip-availabilities", filters={"network_id": list(network_ids)}
         )

@@ -1,4 +1,4 @@
-"""What an operator reads from Placement beyond the gateway: providers, and what they hold."""
+"""Read providers and their allocations from Placement, for the operator's commands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Provider:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Offer:
-    """What one provider has left."""
+    """The free resources of one provider."""
 
     provider: str
     free: Resources
@@ -45,12 +45,15 @@ class PlacementInventory:
         return frozenset(self._of(provider, "traits") or ())
 
     def totals(self, provider: str) -> Resources:
-        """Its inventory, with what is reserved."""
+        """Return the provider's total inventory, including the reserved amounts."""
         inventories = self._of(provider, "inventories") or {}
         return {name: each["total"] for name, each in inventories.items()}
 
     def offers(self, resources: Resources, traits: Sequence[str] = ()) -> dict[str, list[Offer]]:
-        """By the root of each host that has these resources: its tree, and what it shares."""
+        """Return the offers of each host that has these resources, by its root provider.
+
+        They include the host's own provider tree, and the providers that share resources with it.
+        """
         query = {"resources": ",".join(f"{name}:{amount}" for name, amount in resources.items())}
         if traits:
             query["required"] = ",".join(traits)
@@ -79,7 +82,7 @@ class PlacementInventory:
         return {root: list(each.values()) for root, each in found.items()}
 
     def _of(self, provider: str, part: str) -> Json | None:
-        """None if the provider is gone."""
+        """Read one part of a provider. Return None if the provider no longer exists."""
         reply = self._transport.call(
             "GET", path("resource_providers", provider, part), expect=(404,)
         )

@@ -285,11 +285,11 @@ def test_a_claim_that_the_flavor_does_not_settle_is_left_to_nova(estate, refuse,
     assert refuse("MISSING_ALLOCATION").endswith(f"heal_allocations --instance {server}")
 
 
-@pytest.mark.parametrize("why", ["lacks", "dedicated"])
+@pytest.mark.parametrize("why", ["has no room for", "dedicated"])
 def test_a_host_that_is_full_or_pins_cpus_is_not_claimed(estate, portctl, monkeypatch, why):
     [server] = estate.boot("a1")
     estate.hold(server, {})
-    if why == "lacks":
+    if why == "has no room for":
         estate.boot("a1", resources={"VCPU": 64})
     else:
         monkeypatch.setattr(PlacementInventory, "totals", lambda *_: {"PCPU": 8})

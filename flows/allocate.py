@@ -7,71 +7,61 @@
     reschedule bind and commit again, without the host that failed
 
 Each write is in the ledger before it is sent. A host's failure reverts that attempt and keeps the
-ports; any other failure reverts the graph, back to its first task. Until `commit`, the ports are
+ports. Any other failure reverts the graph, back to its first task. Until `commit`, the ports are
 under a hold that the caller must renew. `release.py` has the way out.
 """
 
-from collections.abc import Sequence
-
 from taskflow.patterns.linear_flow import Flow
 
-from flows.job import Job
-from flows.model import Candidate, Request, State
-from flows.record import Record
 from flows.tasks.binding import BindPorts, ClaimHost
 from flows.tasks.hosts import Constrain, LeaveHost, ListHosts, NameHost, NextHost, TakeCandidates
-from flows.tasks.nics import ResolveNics
-from flows.tasks.ports import CreatePorts
-from flows.tasks.records import Commit, OpenRecord, ReadPorts, repeats
+from flows.tasks.ports import CreatePorts, ResolveNics
+from flows.tasks.records import Commit, OpenDryRun, OpenRecord, ReadPorts
 
 
-def prepare(job: Job, request: Request) -> Flow:
-    if repeats(job, request):
-        return Flow("prepare").add(ReadPorts(job), Constrain(job))
-    return Flow("prepare").add(
-        OpenRecord(job, request), ResolveNics(job), CreatePorts(job), Constrain(job)
-    )
+def prepare() -> Flow:
+    return Flow("prepare").add(OpenRecord(), ResolveNics(dry_run=False), CreatePorts(), Constrain())
 
 
-def try_hosts(job: Job) -> Flow:
+def prepare_again() -> Flow:
+    """For a request whose ports an earlier call has prepared."""
+    return Flow("prepare").add(ReadPorts(), Constrain())
+
+
+def try_hosts() -> Flow:
     """The one retry loop, which boots and moves share."""
-    return Flow("try-hosts", retry=NextHost(job)).add(ClaimHost(job), BindPorts(job))
+    return Flow("try-hosts", retry=NextHost()).add(ClaimHost(), BindPorts())
 
 
-def bind(job: Job, candidates: Sequence[Candidate]) -> Flow:
-    return Flow("bind").add(TakeCandidates(job), ListHosts(job, candidates), try_hosts(job))
+def bind() -> Flow:
+    return Flow("bind").add(TakeCandidates(), ListHosts(), try_hosts())
 
 
-def commit(job: Job) -> Flow:
-    return Flow("commit").add(Commit(job))
+def commit() -> Flow:
+    return Flow("commit").add(Commit())
 
 
-def allocate(job: Job, request: Request) -> Flow:
-    repeated = repeats(job, request)
-    if repeated and job.record.state is State.COMMITTED:
-        return show(job)
+def allocate() -> Flow:
     return Flow("allocate").add(
-        OpenRecord(job, request, adopt=repeated),
-        ResolveNics(job),
-        CreatePorts(job),
-        ListHosts(job),
-        try_hosts(job),
-        Commit(job),
+        OpenRecord(),
+        ResolveNics(dry_run=False),
+        CreatePorts(),
+        ListHosts(candidates=None),
+        try_hosts(),
+        Commit(),
     )
 
 
-def reschedule(job: Job) -> Flow:
-    listing = ListHosts(job)
-    return Flow("reschedule").add(LeaveHost(job, listing), listing, try_hosts(job), Commit(job))
+def reschedule() -> Flow:
+    return Flow("reschedule").add(LeaveHost(), ListHosts(candidates=None), try_hosts(), Commit())
 
 
-def show(job: Job) -> Flow:
-    return Flow("show").add(ReadPorts(job))
+def show() -> Flow:
+    return Flow("show").add(ReadPorts())
 
 
-def dry_run(job: Job, request: Request) -> Flow:
-    """`allocate` without its writes, for a job whose ledger stores nothing."""
-    if repeats(job, request):
-        return show(job)
-    job.keep(Record(request=request, caller=job.caller))
-    return Flow("dry-run").add(ResolveNics(job, dry_run=True), ListHosts(job), NameHost(job))
+def dry_run() -> Flow:
+    """`allocate` without its writes, for a run whose ledger stores nothing."""
+    return Flow("dry-run").add(
+        OpenDryRun(), ResolveNics(dry_run=True), ListHosts(candidates=None), NameHost()
+    )

@@ -2,16 +2,13 @@
 
 from taskflow.patterns.linear_flow import Flow
 
-from flows.job import Job
-from flows.model import Nic
-from flows.release import settle
 from flows.tasks.attachments import AddNic, BindNic, RemoveNic
 from flows.tasks.ports import CreatePorts
 
 
-def attach(job: Job, nic: Nic, security_groups: tuple[str, ...] = ()) -> Flow:
-    return Flow("attach").add(AddNic(job, nic, security_groups), CreatePorts(job), BindNic(job))
+def attach() -> Flow:
+    return Flow("attach").add(AddNic(), CreatePorts(), BindNic())
 
 
-def detach(job: Job, port_id: str) -> Flow:
-    return settle(job) if job.continuing else Flow("detach").add(RemoveNic(job, port_id))
+def detach() -> Flow:
+    return Flow("detach").add(RemoveNic())

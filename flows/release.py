@@ -2,20 +2,23 @@
 
 from taskflow.patterns.linear_flow import Flow
 
-from flows.job import Job
-from flows.model import Sighting
 from flows.tasks.records import ReleasePorts, Settle
 
 
-def release(job: Job, sighting: Sighting | None = None) -> Flow:
-    return Flow("release").add(ReleasePorts(job, sighting, uncommitted_only=False))
+def release() -> Flow:
+    return Flow("release").add(ReleasePorts(uncommitted_only=False))
 
 
-def abandon(job: Job) -> Flow:
+def abandon() -> Flow:
     """A release that is safe to send late: it spares a committed or unknown server."""
-    return Flow("abandon").add(ReleasePorts(job, None, uncommitted_only=True))
+    return Flow("abandon").add(ReleasePorts(uncommitted_only=True, sighting=None))
 
 
-def settle(job: Job, everything: bool = False) -> Flow:
+def settle() -> Flow:
     """What recovery runs when a hold has lapsed or a debt is due."""
-    return Flow("settle").add(Settle(job, everything=everything))
+    return Flow("settle").add(Settle())
+
+
+def pay_debts() -> Flow:
+    """The rest of an operation whose worker died when only its clean-up was left."""
+    return Flow("settle").add(Settle(everything=False, lapsed=False))

@@ -1,17 +1,5 @@
 """What a caller of the RPC API imports. Where each name is defined may change; this may not."""
 
-from flows.errors import Action, Code, Fault, PortError
-from flows.facts import (
-    FixedIp,
-    FloatingIp,
-    Net,
-    Port,
-    RequestGroup,
-    ResourceRequest,
-    Route,
-    Segment,
-    Subnet,
-)
 from flows.model import (
     Candidate,
     Constraints,
@@ -28,6 +16,18 @@ from flows.model import (
     Stage,
     State,
     Step,
+)
+from flows.model.errors import Action, Code, Fault, PortError
+from flows.model.resources import (
+    FixedIp,
+    FloatingIp,
+    Net,
+    Port,
+    RequestGroup,
+    ResourceRequest,
+    Route,
+    Segment,
+    Subnet,
 )
 from orchestrator.conductor.calls import DryRun, GateStatus, Holdback, Recovered
 from orchestrator.planning.rows import SegmentCapacity

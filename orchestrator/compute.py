@@ -9,20 +9,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flows import compute, engine, hand_off, legacy
-from flows.gateways import Network, NovaNetwork, Pace, Placement
-from flows.job import Job, Settings
-from flows.model import Candidate, HandOff, Stage
-from flows.record import Record
-from flows.scratch import ScratchLedger
+from flows import compute
+from flows.actions.operation import perform
+from flows.model import Candidate, HandOff, Stage, hand_off
+from flows.model.record import Record
+from flows.nova_network import graphs
+from flows.runtime.context import Run, Settings
+from flows.runtime.gateways import Gateways, Network, NovaNetwork, Placement, System
+from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator.clients.cloud import Cloud
-from orchestrator.pace import RealPace
 from orchestrator.policy import Facts, Policy
+from orchestrator.system import RealSystem
 
 
 @dataclass(frozen=True)
 class _ThisHost:
-    """The `flows.gateways.Site` of a compute, which is past every gate and check of the project."""
+    """The `Site` of a compute, which is past every gate and check of the project."""
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
@@ -60,7 +62,7 @@ def finish(
     return finish_with(
         cloud.network(request_id, user_token),
         cloud.placement(request_id),
-        RealPace(),
+        RealSystem(),
         given,
         target,
         timeout,
@@ -71,31 +73,29 @@ def finish(
 def finish_with(
     network: Network,
     placement: Placement,
-    pace: Pace,
+    system: System,
     given: HandOff,
     target: Candidate,
     timeout: float,
     nova_network: NovaNetwork | None = None,
 ) -> HandOff:
-    record, graph = hand_off.recall(given), compute.finish
+    record, graph = hand_off.recall(given), compute.bind_ports
     if nova_network:
-        record, graph = Record(request=given.request, caller=given.caller), legacy.finish
-    job = Job(
-        id=str(uuid.uuid4()),
+        record, graph = Record(request=given.request, caller=given.caller), graphs.finish
+    elif given.stage is Stage.COMPUTE and not given.ports:
+        graph = compute.create_and_bind_ports
+    if given.move_target and given.move_target.host == target.host:
+        target = replace(given.move_target, profiles=target.profiles, claimed=True)
+    run = Run.start(
+        Gateways(network, placement, _ThisHost(), nova_network),
+        ScratchLedger(record),
+        system,
+        Settings(),
+        operation_id=str(uuid.uuid4()),
         server=given.server,
         caller=given.caller,
-        network=network,
-        placement=placement,
-        site=_ThisHost(),
-        ledger=ScratchLedger(record),
-        pace=pace,
-        deadline=pace.now() + timeout,
-        settings=Settings(),
+        deadline=system.now() + timeout,
         on_compute=True,
-        nova_network=nova_network,
     )
-    if error := engine.run(job, lambda job: graph(job, given, target)):
-        raise error
-    return replace(
-        hand_off.describe(job.record, job.networks), state=given.state, stage=given.stage
-    )
+    done = perform(run, graph, hand_off=given, target=target)
+    return replace(done, state=given.state, stage=given.stage)

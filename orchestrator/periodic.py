@@ -7,7 +7,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 
 LOG = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from oslo_policy import policy as oslo
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 _ADMIN = "rule:admin_only or rule:service_api"
 _NETWORK_OWNER = f"{_ADMIN} or role:member and rule:network_owner"
@@ -54,7 +54,7 @@ class Policy:
         self._overrides = _read(path) if path else {}
 
     def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
-        """See `flows.gateways.Site.allows`."""
+        """See `flows.runtime.gateways.Site.allows`."""
         try:
             return self._rule(rule, user, target)
         except RecursionError:  # The rule refers to itself.

@@ -11,7 +11,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_log import log
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.conductor import metrics_server, monitoring
 from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
@@ -57,7 +57,7 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
         database.ensure_current()
         worker = Worker.from_conf(conf, database)
         endpoint = Endpoint(
-            Queries(database, worker.runner.pace, conf.conductor.hold_seconds), lambda: worker
+            Queries(database, worker.runner.system, conf.conductor.hold_seconds), lambda: worker
         )
         server = get_server(transport, endpoint, socket.gethostname())
         with _observed(conf, worker):

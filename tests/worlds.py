@@ -10,8 +10,8 @@ from keystoneauth1.identity import v3
 from keystoneauth1.session import Session
 from oslo_config import cfg
 
-from flows import gateways
-from flows.facts import Allocation, Binding, FixedIp, Net, Port, PortChange
+from flows.model.resources import Allocation, Binding, FixedIp, Net, Port, PortChange
+from flows.runtime import gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron import parse
 from orchestrator.sandbox import seed

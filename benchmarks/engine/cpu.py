@@ -18,7 +18,7 @@ from benchmarks.engine.measure import Options, interleave, milliseconds, ratios,
 from benchmarks.engine.rig import CALLER, Meter, Rig, ledger
 from flows import allocate
 from flows.model import State
-from flows.scratch import ScratchLedger
+from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator.conductor.calls import Context
 
 LIMIT = 0.1
@@ -28,19 +28,21 @@ BATCH = 10  # Of ours to one of the baseline, so that both take about as long.
 def _on_sql_backend(rig: Rig, backend: Any) -> None:
     """The graph alone: the baseline pays for no RPC, no journal and no ledger."""
     request = rig.request()
-    job = rig.worker.runner.job(
+    run = rig.worker.runner.new_run(
         ScratchLedger(),
         Context(request_id=f"req-{request.server}"),
-        job_id=request.server,
+        operation_id=request.server,
         server=request.server,
         caller=CALLER,
         deadline=time.time() + 600,
     )
-    flow, book = allocate.allocate(job, request), models.LogBook(request.server)
+    flow, book = allocate.allocate(), models.LogBook(request.server)
     # Tasks pass live objects on. The backend stores none of them, which flatters it.
     with mock.patch.object(jsonutils, "dumps", functools.partial(json.dumps, default=lambda _: "")):
-        engines.load(flow, book=book, backend=backend, engine="serial").run()
-    if job.record.state is not State.COMMITTED:
+        engine = engines.load(flow, book=book, backend=backend, engine="serial")
+        engine.storage.inject({"run": run, "request": request}, transient=True)
+        engine.run()
+    if run.record.state is not State.COMMITTED:
         raise RuntimeError("the baseline did not allocate")
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.engine import bus, report
 from benchmarks.engine.measure import Options
 from benchmarks.engine.rig import CALLER, Rig, ledger
-from flows.errors import PortError
 from flows.model import MoveRequest
+from flows.model.errors import PortError
 from orchestrator.rpc.client import Client
 
 OPERATIONS = 10_000

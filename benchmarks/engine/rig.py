@@ -11,8 +11,8 @@ from unittest import mock
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from flows.facts import Net
 from flows.model import Nic, Request
+from flows.model.resources import Net
 from orchestrator import conf as options
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conductor.queries import Queries
@@ -62,7 +62,7 @@ def ledger(url: str | None = None) -> Iterator[Database]:
 
 
 def endpoint_of(worker: Worker, database: Database) -> Endpoint:
-    return Endpoint(Queries(database, worker.runner.pace), lambda: worker)
+    return Endpoint(Queries(database, worker.runner.system), lambda: worker)
 
 
 def request(project: str, network_id: str, nics: int = 1) -> Request:

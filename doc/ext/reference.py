@@ -6,7 +6,7 @@ from docutils import nodes
 from sphinx.ext.graphviz import graphviz
 from sphinx.util.docutils import SphinxDirective
 
-from flows.errors import Code
+from flows.model.errors import Code
 from orchestrator import conf
 from orchestrator.conf import nova
 

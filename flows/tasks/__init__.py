@@ -1,1 +1,1 @@
-"""The steps that the graphs are made of, one module per subject."""
+"""Task classes only. Each says what it requires and provides, and what its revert does."""

@@ -2,30 +2,18 @@
 
 from dataclasses import replace
 
-from flows import claims, constraints, debts, rights, shortlist, survey
-from flows.errors import Code, Fault, PortError
-from flows.job import Job
-from flows.model import Candidate, Nic
-from flows.record import PortRecord
-from flows.shortlist import Shortlist
-from flows.tasks import binding, following, nics
+from flows.actions import allocations, binding, cleanup, following
+from flows.checks import nics, rights
+from flows.checks import ports as port_checks
+from flows.checks.validation import MAX_NICS
+from flows.model import Candidate, Constraints, Nic
+from flows.model.errors import Code, PortError
+from flows.model.record import PortKeys
+from flows.runtime.context import Run
+from flows.scheduling import constraints as scheduler_constraints
+from flows.scheduling import needs, sources
+from flows.scheduling.shortlist import Shortlist
 from flows.tasks.base import PortTask
-from flows.validation import MAX_NICS
-
-
-def _remove(job: Job, entry: PortRecord, failure: Fault | None = None) -> None:
-    record = job.record
-    placed, alternates = record.placed, record.alternates
-    if placed and entry.seen:
-        placed = claims.minus(placed, entry.seen)
-        alternates = tuple(claims.minus(each, entry.seen) for each in alternates)
-    ports = tuple(each for each in record.ports if each.key != entry.key)
-    debts.undo(
-        job,
-        replace(record, ports=ports, placed=placed, alternates=alternates, failure=failure),
-        (entry,),
-        (record.consumer,) if placed != record.placed else (),
-    )
 
 
 class AddNic(PortTask):
@@ -34,27 +22,22 @@ class AddNic(PortTask):
     Its revert takes the NIC away again, as a detach does.
     """
 
-    def __init__(self, job: Job, nic: Nic, security_groups: tuple[str, ...]) -> None:
-        super().__init__(job)
-        self.nic, self.security_groups = nic, security_groups
-        job.only_added = True
+    default_provides = ("ports", "near_quota")
 
-    def run(self) -> None:
-        job = self.job
-        if job.continuing and job.ports:
-            return
-        record = following.committed_record(job).at_rest()
-        if len(record.ports) >= MAX_NICS:
-            raise PortError(Code.INVALID_REQUEST, f"Server {job.server} has {MAX_NICS} NICs.")
-        request = replace(rights.for_attach(record.request), security_groups=self.security_groups)
-        entries = nics.resolve(job, request, [self.nic])
-        survey.usable(job, entries)
-        job.save(replace(job.record, ports=(*job.record.ports, *entries)))
+    def apply(self, run: Run, nic: Nic, security_groups: tuple[str, ...]) -> tuple[PortKeys, bool]:
+        if not (run.unit.continuing and run.record.added_by(run.id)):
+            record = following.committed_record(run).at_rest()
+            if len(record.ports) >= MAX_NICS:
+                raise PortError(Code.INVALID_REQUEST, f"Server {run.server} has {MAX_NICS} NICs.")
+            request = replace(rights.for_attach(record.request), security_groups=security_groups)
+            entries = nics.resolve(run, request, [nic])
+            needs.usable_segments(run, entries)
+            run.unit.store_now(replace(run.record, ports=(*run.record.ports, *entries)))
+        return tuple(entry.key for entry in run.record.added_by(run.id)), False
 
-    def undo(self, failure: Fault) -> None:
-        if self.job.ledger.record:
-            for entry in self.job.ports:
-                _remove(self.job, entry, failure)
+    def undo(self, run: Run, error: PortError) -> None:
+        for entry in run.record.added_by(run.id) if run.unit.current else ():
+            cleanup.remove_port(run, entry, error.fault)
 
 
 class BindNic(PortTask):
@@ -63,28 +46,33 @@ class BindNic(PortTask):
     `AddNic` reverts this.
     """
 
-    def run(self) -> None:
-        job = self.job
-        if job.continuing:
-            survey.reread_ports(job)
-        (entry,), placed, spot = job.ports, job.record.placed, None
-        if placed:
-            here = Candidate(host=placed.host)
-            spot = Shortlist(job, lambda _: [here]).next().spots[entry.key]
-            placed = self._with_its_resources(entry, placed)
-        entry = replace(entry, touched=True)
-        job.save(replace(job.record, placed=placed).with_ports(entry))
-        if placed and entry.port.resource_request.groups:
-            binding.claim(job)
-        binding.bind_all(job, [entry], placed, {entry.key: spot})
+    default_provides = "constraints"
 
-    def _with_its_resources(self, entry: PortRecord, placed: Candidate) -> Candidate:
-        job = self.job
-        if all(group.id in placed.mappings for group in entry.port.resource_request.groups):
-            return placed
-        job.constraints = constraints.gather(job, aggregates=False)
-        extra = Shortlist(job, lambda listed: shortlist.named_hosts(job, listed, [placed.host], {}))
-        return claims.plus(placed, extra.next().candidate)
+    def apply(self, run: Run, ports: PortKeys) -> Constraints:
+        if run.unit.continuing:
+            port_checks.read_again(run, ports)
+        (entry,), placed = run.unit.entries(ports), run.record.placed
+        groups, segment, constraints = entry.port.resource_request.groups, None, Constraints()
+        if placed:
+            host = placed.host
+            segment = (
+                Shortlist(run, ports, lambda _: [Candidate(host=host)]).next().segments[entry.key]
+            )
+            if any(group.id not in placed.mappings for group in groups):
+                constraints = scheduler_constraints.gather(run, ports, aggregates=False)
+                extra = Shortlist(
+                    run,
+                    ports,
+                    lambda listed: sources.named_hosts(run, listed, [host], {}, constraints),
+                    constraints=constraints,
+                )
+                placed = allocations.plus(placed, extra.next().candidate)
+        entry = replace(entry, touched=True)
+        run.unit.store_now(replace(run.record, placed=placed).with_ports(entry))
+        if placed and groups:
+            binding.claim(run, constraints)
+        binding.bind_all(run, [entry], placed, {entry.key: segment}, binds=True)
+        return constraints
 
 
 class RemoveNic(PortTask):
@@ -93,16 +81,11 @@ class RemoveNic(PortTask):
     Never reverted: the rest is a debt. A port that the server does not have is left alone.
     """
 
-    def __init__(self, job: Job, port_id: str) -> None:
-        super().__init__(job)
-        self.port_id = port_id
-
-    def run(self) -> None:
-        job = self.job
-        known = job.found.ports if job.found else ()
-        record = following.committed_record(job).at_rest()
+    def apply(self, run: Run, port_id: str) -> None:
+        known = run.unit.found.ports if run.unit.found else ()
+        record = following.committed_record(run).at_rest()
         # One that was deleted in Neutron is no longer listed, but may still hold resources.
         for entry in (*record.ports, *known):
-            if entry.seen and entry.seen.id == self.port_id:
-                _remove(job, replace(entry, pinned=True, named=False))
+            if entry.seen and entry.seen.id == port_id:
+                cleanup.remove_port(run, replace(entry, pinned=True, named=False))
                 return

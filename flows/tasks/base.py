@@ -1,80 +1,74 @@
 """What all tasks share.
 
-TaskFlow keeps nothing for us across a crash. The ledger does: an operation that is taken over
+A task requires the parameters of its `apply`, and provides its result under `default_provides`.
+`ports` is always the keys of the ports that the operation works on; the record has their details.
+
+TaskFlow keeps nothing for us across a crash, but the ledger does. An operation that is taken over
 runs its graph again from the start, and each task finds in the record how far it had got. So every
 task can run twice, and the first task's revert undoes the whole operation.
 """
 
-import logging
+import inspect
 import re
-from collections.abc import Iterable
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 from taskflow import task
+from taskflow.types.failure import Failure
 
-from flows.errors import Action, Fault, LeaseLost, PortError
-from flows.job import Job
-
-LOG = logging.getLogger(__name__)
-T = TypeVar("T")
+from flows.actions.operation import as_port_error
+from flows.model.errors import LeaseLost, PortError
+from flows.runtime import engine
+from flows.runtime.context import Run
 
 
 class PortTask(task.Task):
-    """Subclasses write `run`, which takes the values in `takes`, and `undo` if they write."""
+    """Subclasses write `apply`, and `undo` if they have something to revert.
 
-    takes: ClassVar[tuple[str, ...]] = ()
-    default_provides: ClassVar[str | None] = None
+    Keyword arguments fix a parameter of `apply` for one graph.
+    """
+
+    apply: Callable[..., Any]
+    default_provides: ClassVar[str | tuple[str, ...] | None] = None
     cancellable: ClassVar[bool] = True
+    in_history: ClassVar[bool] = True
+    step: ClassVar[str]  # Its name in a server's history, which never changes.
+    _parameters: ClassVar[tuple[str, ...]]
 
-    def __init__(self, job: Job) -> None:
-        name = re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
-        super().__init__(name=name, requires=self.takes, auto_extract=False)
-        self.job = job
+    def __init_subclass__(cls) -> None:
+        cls.step = re.sub(r"(?<!^)(?=[A-Z])", "-", cls.__name__).lower()
+        cls._parameters = tuple(inspect.signature(cls.apply).parameters)[1:]
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError
+    def __init__(self, **fixed: Any) -> None:
+        requires = [name for name in self._parameters if name not in fixed]
+        super().__init__(name=self.step, requires=requires, auto_extract=False)
+        self._fixed = fixed
 
-    def undo(self, failure: Fault) -> None:
-        """Called for the task that failed too, so it must cope with work half done."""
+    def undo(self, run: Run, error: PortError) -> None:
+        """This is called for the task that failed too, so it must cope with work half done."""
 
-    def execute(self, **values: Any) -> Any:
-        job, began, error = self.job, self.job.pace.now(), None
+    def execute(self, run: Run, **values: Any) -> Any:
+        began, error = run.system.now(), None
         try:
             if self.cancellable:
-                job.check()
-            return self.run(**values)
+                run.retry.stop_if_unwanted()
+            return self.apply(run, **values, **self._fixed)
         except LeaseLost:
             raise
         except Exception as raised:
-            raise (error := failed(job, raised)) from raised
+            error = as_port_error(run, raised)
+            raise error from None
         finally:
-            job.note(
-                self.name,
-                seconds=job.pace.now() - began,
-                host=values["choice"].candidate.host if "choice" in values else None,
-                result=error.code.value if error else "ok",
-                detail=(error.detail or error.message) if error else "",
-            )
+            if self.in_history:
+                run.unit.note(
+                    self.name,
+                    seconds=run.system.now() - began,
+                    host=values["choice"].candidate.host if "choice" in values else None,
+                    result=error.code.value if error else "ok",
+                    detail=(error.detail or error.message) if error else "",
+                )
 
-    def revert(self, **_values: Any) -> None:
-        self.job.ledger.check()
-        if self.job.error:
-            self.undo(self.job.error.fault)
-
-
-def failed(job: Job, raised: Exception) -> PortError:
-    """Keep the error on the job, where reverts and the runner find it whole."""
-    if isinstance(raised, PortError):
-        job.error = PortError(raised.code, raised.message, raised.detail)
-    else:
-        LOG.error("Operation %s hit a defect.", job.id, exc_info=raised)
-        job.error = PortError.from_defect(raised)
-    return job.error
-
-
-def raise_worst(outcomes: Iterable[object]) -> None:
-    """Raise the error among these that leaves least hope, if there is one."""
-    errors = [outcome for outcome in outcomes if isinstance(outcome, PortError)]
-    order = [Action.GIVE_UP, Action.RETRY, Action.NEXT_HOST]
-    if errors:
-        raise min(errors, key=lambda error: order.index(error.code.action))
+    def revert(self, run: Run, flow_failures: Mapping[str, Failure], **_values: Any) -> None:
+        run.unit.ledger.check()
+        if isinstance(error := engine.decisive(flow_failures.values()), PortError):
+            self.undo(run, error)

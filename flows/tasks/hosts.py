@@ -1,106 +1,79 @@
 """Which hosts to try, and the retry over them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from taskflow import retry
 
-from flows import constraints, debts, shortlist, survey
-from flows.errors import Action, Fault, LeaseLost, PortError
-from flows.job import Job
-from flows.model import Candidate, State
-from flows.shortlist import Choice, Shortlist
-from flows.tasks import binding, records
-from flows.tasks.base import PortTask, failed
+from flows.actions import binding, cleanup
+from flows.actions.operation import as_port_error
+from flows.checks import ports as port_checks
+from flows.checks import records
+from flows.model import Candidate, Constraints, State
+from flows.model.errors import LeaseLost, PortError
+from flows.model.record import PortKeys
+from flows.model.states import Event, after
+from flows.runtime import engine
+from flows.runtime.context import Run
+from flows.scheduling import constraints as scheduler_constraints
+from flows.scheduling import sources
+from flows.scheduling.shortlist import Choice, EveryHostFailed, Shortlist
+from flows.tasks.base import PortTask
 
 
 class Constrain(PortTask):
     """Work out what the caller's scheduler must honour. Writes nothing."""
 
-    def run(self) -> None:
-        job, move = self.job, self.job.record.move
-        job.constraints = constraints.for_another_scheduler(job)
+    default_provides = "constraints"
+
+    def apply(self, run: Run, ports: PortKeys) -> Constraints:
+        constraints, move = scheduler_constraints.for_another_scheduler(run, ports), run.record.move
         if move and move.hosts:  # A forced host never meets the scheduler, so refuse it here.
-            Shortlist(job, lambda _: [Candidate(host=host) for host in move.hosts]).next()
+            forced = [Candidate(host=host) for host in move.hosts]
+            Shortlist(run, ports, lambda _: forced, constraints=constraints).next()
+        return constraints
 
 
 class ListHosts(PortTask):
     """List the caller's candidates, or else Placement's. Writes nothing."""
 
-    default_provides = "shortlist"
+    default_provides = ("shortlist", "constraints")
 
-    def __init__(self, job: Job, offered: Sequence[Candidate] | None = None) -> None:
-        super().__init__(job)
-        self.offered = offered
-        self.shortlist: Shortlist | None = None
-
-    def run(self) -> Shortlist:
-        job, record = self.job, self.job.record
-        if job.continuing or (not record.move and any(entry.touched for entry in record.ports)):
-            survey.reread_ports(job)
-        move = record.move
-        hosts, resources = (
-            (move.hosts, move.resources)
-            if move
-            else (record.request.hosts, record.request.resources)
-        )
-        skip = set(move.failed_hosts if move else record.failed_hosts)
-        if move and record.placed:
-            skip.add(record.placed.host)
-        offered = self.offered
-        if offered is None and record.caller_schedules and not move:
-            offered = record.alternates
-        if offered is None:
-            job.constraints = constraints.gather(job, aggregates=job.settings.query_aggregates)
-
-        def source(listed: Shortlist) -> Iterator[Candidate]:
-            # The attempt that a crash cut short may hold the very room that others are denied.
-            if job.continuing and record.aim:
-                yield record.aim
-                yield shortlist.PAUSE
-            found: Iterable[Candidate] = (
-                offered
-                if offered is not None
-                else (
-                    shortlist.named_hosts(
-                        job, listed, (h for h in hosts if h not in skip), resources
-                    )
-                    if hosts
-                    else shortlist.any_host(job, resources)
-                )
+    def apply(
+        self, run: Run, ports: PortKeys, candidates: Sequence[Candidate] | None
+    ) -> tuple[Shortlist, Constraints]:
+        record = run.record
+        if run.unit.continuing or (not record.move and any(each.touched for each in record.ports)):
+            port_checks.read_again(run, ports)
+        if candidates is None and record.caller_schedules and not record.move:
+            candidates = record.alternates
+        constraints = Constraints()
+        if candidates is None:
+            constraints = scheduler_constraints.gather(
+                run, ports, aggregates=run.settings.query_aggregates
             )
-            yield from found
-
-        free_hand = offered is None and not hosts
-        self.shortlist = Shortlist(
-            job,
-            source,
-            skip=skip,
-            keep_addresses=free_hand and bool(record.failed_hosts),
-            max_attempts=job.settings.max_attempts if free_hand else None,
-        )
-        return self.shortlist
+        return sources.shortlist(run, ports, candidates, constraints), constraints
 
 
 class NameHost(PortTask):
     """For a dry run: note the host that would be tried first. Writes nothing."""
 
-    takes = ("shortlist",)
-
-    def run(self, shortlist: Shortlist) -> None:
-        job, choice = self.job, shortlist.next()
-        for entry in job.ports:
-            spot = choice.spots[entry.key]
-            job.note(
+    def apply(self, run: Run, shortlist: Shortlist, ports: PortKeys) -> None:
+        choice = shortlist.next()
+        for entry in run.unit.entries(ports):
+            segment = choice.segments[entry.key]
+            run.unit.note(
                 "would-bind",
                 host=choice.candidate.host,
                 network=entry.network_id,
                 port=entry.seen.id if entry.seen else None,
-                segment=spot.segment_id if spot else None,
+                segment=segment.segment_id if segment else None,
             )
         usable = tuple(each for each in choice.alternates if not shortlist.unfit(each.host))
-        job.keep(replace(job.record, placed=choice.candidate, alternates=usable))
+        run.unit.store_later(
+            after(Event.TRY_HOST, run.record, placed=choice.candidate, alternates=usable)
+        )
 
 
 class NextHost(retry.Retry):
@@ -108,41 +81,30 @@ class NextHost(retry.Retry):
 
     default_provides = "choice"
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(name="next-host", requires=("shortlist",), auto_extract=False)
-        self.job = job
-        self._host = ""
+    def __init__(self) -> None:
+        super().__init__(
+            name="next-host", requires=("run", "shortlist", "ports"), auto_extract=False
+        )
 
     def execute(self, history: retry.History, *args: Any, **values: Any) -> Choice:
-        job, listed = self.job, values["shortlist"]
+        run: Run = values["run"]
+        shortlist: Shortlist = values["shortlist"]
         try:
-            if job.error:
-                listed.failed(self._host, job.error)
-                job.error = None
-                survey.reread_ports(job)
-            choice: Choice = listed.next()
+            if len(history):
+                tried, failures = history[-1]
+                error = engine.decisive(failures.values())
+                shortlist.failed(tried.candidate.host, as_port_error(run, error))
+                port_checks.read_again(run, values["ports"])
+            return shortlist.next()
         except LeaseLost:
             raise
-        except Exception as error:
-            raise failed(job, error) from error
-        self._host = choice.candidate.host
-        return choice
+        except Exception as raised:
+            raise as_port_error(run, raised) from None
 
     def on_failure(self, history: retry.History, *args: Any, **values: Any) -> retry.Decision:
-        again = self.job.error is not None and self.job.error.code.action is Action.NEXT_HOST
+        _, failures = history[-1]
+        again = engine.is_hosts_fault(engine.decisive(failures.values()))
         return retry.Decision.RETRY if again else retry.Decision.REVERT_ALL
-
-
-def leave_hostless(job: Job, failure: Fault) -> None:
-    """End a failed bind: as it was found if nothing was written, else with ports but no host."""
-    if not job.wrote:
-        if job.found:
-            job.keep(job.found)
-        return
-    if job.record.aim:
-        binding.leave_host(job)
-    state = State.COMMITTED if job.record.was_committed else job.record.state
-    job.keep(replace(job.record, state=state, failure=failure))
 
 
 class TakeCandidates(PortTask):
@@ -152,22 +114,25 @@ class TakeCandidates(PortTask):
     that was committed is so again, and does not lapse.
     """
 
-    def run(self) -> None:
-        job, record = self.job, records.live_record(self.job).at_rest()
-        if not job.continuing:
-            job.keep(
-                replace(
+    default_provides = "ports"
+
+    def apply(self, run: Run) -> PortKeys:
+        record = records.live_record(run).at_rest()
+        if not run.unit.continuing:
+            run.unit.store_later(
+                after(
+                    Event.BIND_AGAIN,
                     record,
-                    state=State.PREPARED,
                     was_committed=record.was_committed or record.state is State.COMMITTED,
                     caller_schedules=True,
                     failed_hosts=(),
                     failure=None,
                 )
             )
+        return record.port_keys
 
-    def undo(self, failure: Fault) -> None:
-        leave_hostless(self.job, failure)
+    def undo(self, run: Run, error: PortError) -> None:
+        binding.end_without_host(run, error.fault)
 
 
 class LeaveHost(PortTask):
@@ -177,35 +142,22 @@ class LeaveHost(PortTask):
     serve just now, the ports stay.
     """
 
-    def __init__(self, job: Job, listing: ListHosts) -> None:
-        super().__init__(job)
-        self.listing = listing
+    default_provides = "ports"
 
-    def run(self) -> None:
-        job, record = self.job, records.live_record(self.job).at_rest()
-        if not job.continuing:
-            # With no host, the last try ran out; its hosts may have recovered since.
-            gone = (
+    def apply(self, run: Run) -> PortKeys:
+        record = records.live_record(run).at_rest()
+        if not run.unit.continuing:
+            # With no host, the last try ran out of them, and they may have recovered since.
+            failed = (
                 (*record.failed_hosts, record.placed.host)
                 if record.placed
-                else (record.failed_hosts[:1])
+                else record.failed_hosts[:1]
             )
-            job.keep(replace(record, failed_hosts=gone, failure=None))
+            run.unit.store_later(replace(record, failed_hosts=failed, failure=None))
+        return record.port_keys
 
-    def undo(self, failure: Fault) -> None:
-        listed = self.listing.shortlist
-        if listed and listed.all_failed and not self._others_are_full():
-            debts.release(self.job, failure)
+    def undo(self, run: Run, error: PortError) -> None:
+        if isinstance(error, EveryHostFailed) and not sources.has_untried_hosts(run):
+            cleanup.release(run, error.fault)
         else:
-            leave_hostless(self.job, failure)
-
-    def _others_are_full(self) -> bool:
-        """Placement lists no host that is full, so ask Neutron whether there are more."""
-        job, record = self.job, self.job.record
-        if record.request.hosts or record.caller_schedules or job.nova_network:
-            return False
-        try:
-            hosts = job.briefly(job.network.physical_networks, None)
-        except PortError:
-            return True
-        return bool(hosts.keys() - set(record.failed_hosts))
+            binding.end_without_host(run, error.fault)

@@ -3,143 +3,67 @@
 import uuid
 from dataclasses import replace
 
-from flows import debts, survey, wiring
-from flows.errors import Code, Fault, PortError
-from flows.facts import Resources
-from flows.job import Job
+from flows.actions import binding, cleanup, following, port_writes
+from flows.checks import moves, records
+from flows.checks import ports as port_checks
 from flows.model import MoveKind, MoveRequest, Sighting
-from flows.record import Move, Record
-from flows.tasks import following, hosts, records
-from flows.tasks.base import PortTask, raise_worst
+from flows.model.errors import Code, PortError, raise_worst
+from flows.model.record import Move, PortKeys
+from flows.model.states import Event, after
+from flows.runtime.context import Run
+from flows.tasks.base import PortTask
 
 
 class OpenMove(PortTask):
-    """Read the ports and their resource requests afresh, and clear stale inactive bindings.
+    """Read the ports and their resource requests again, and delete stale inactive bindings.
 
     Its revert aborts the move: one active binding, on the source, and no claim on the target.
     """
 
-    def __init__(self, job: Job, request: MoveRequest, sighting: Sighting | None = None) -> None:
-        super().__init__(job)
-        self.request, self.sighting = request, sighting
+    default_provides = "ports"
 
-    def run(self) -> None:
-        job, request = self.job, self.request
-        if job.continuing and job.record.move:
-            return
-        if job.found and not job.found.is_novas:  # Nova does not say when a move has ended.
-            job.found.at_rest()
-        record = following.committed_record(job, self.sighting)
-        self._check(record)
+    def apply(self, run: Run, move: MoveRequest, sighting: Sighting | None) -> PortKeys:
+        if run.unit.continuing and run.record.move:
+            return run.record.port_keys
+        # A caller that cuts over by itself does not say when its last move has ended.
+        if run.unit.found and not run.unit.found.policy.moves_ports_itself:
+            run.unit.found.at_rest()
+        record = following.committed_record(run, sighting)
+        moves.check(run, record, move)
         source = record.placed.host if record.placed else None
         raise_worst(
-            job.each(
-                lambda entry: job.insist(
-                    wiring.drop_inactive_bindings, job, entry.port, but=source
+            run.in_parallel(
+                lambda entry: run.retry.until_deadline(
+                    port_writes.drop_inactive_bindings, run, entry.port, but=source
                 ),
                 record.ports,
             )
         )
-        survey.networks_of(job, record.ports)
-        job.keep(
-            replace(
-                record,
-                ports=tuple(
-                    replace(entry, bare=source is None and not entry.port.fixed_ips)
-                    for entry in record.ports
-                ),
-                alternates=(),
-                move=Move(
-                    id=request.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, job.id)),
-                    kind=request.kind,
-                    opened_at=job.pace.now(),
-                    hosts=request.hosts,
-                    resources=request.resources or self._resources(record),
-                ),
-            )
+        run.reads.networks_of(record.ports)
+        opened = Move(
+            id=move.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, run.id)),
+            kind=move.kind,
+            opened_at=run.system.now(),
+            hosts=move.hosts,
+            resources=move.resources or record.guests_resources,
         )
-
-    def _check(self, record: Record) -> None:
-        kind = self.request.kind
-        if (record.placed is None) != (kind is MoveKind.UNSHELVE):
-            raise PortError(
-                Code.SERVER_CONFLICT,
-                f"Server {record.server} "
-                + ("is not shelved." if record.placed else "has no host; unshelve it instead."),
-            )
-        if record.placed and self.request.hosts == (record.placed.host,):
-            raise PortError(
-                Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
-            )
-        self._check_id(record)
-        guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
-        if (
-            kind is MoveKind.LIVE
-            and guaranteed
-            and not self.job.insist(self.job.network.supports, "binding-extended")
-        ):
-            raise PortError(
-                Code.UNSUPPORTED,
-                f"Port {guaranteed[0].port.id} has a resource "
-                "request, and cannot be live-migrated without Neutron's "
-                "binding-extended API.",
-            )
-
-    def _check_id(self, record: Record) -> None:
-        """The move's consumer is emptied at the end, so it must be nobody else's."""
-        job, move_id = self.job, self.request.move_id
-        if move_id == record.consumer:
-            raise PortError(Code.INVALID_REQUEST, f"Move {move_id} needs an id of its own.")
-        if move_id and not record.is_novas:
-            held = job.insist(job.placement.allocation, move_id).providers
-            # A caller that makes its own claims may have given the source's to the move already.
-            if held and not (record.placed and record.placed.claimed):
-                raise PortError(
-                    Code.SERVER_CONFLICT,
-                    f"Consumer {move_id} already holds resources in Placement.",
-                )
-
-    def _resources(self, record: Record) -> Resources:
-        """What the server was allocated with; failing that, what it holds on its host."""
-        placed = record.placed
-        if record.request.resources or not placed or not placed.allocations:
-            return record.request.resources
-        of_ports = {
-            provider
+        entries = tuple(
+            replace(entry, bare=source is None and not entry.port.fixed_ips)
             for entry in record.ports
-            for group, provider in placed.mappings.items()
-            if any(each.id == group for each in entry.port.resource_request.groups)
-        }
-        total: Resources = {}
-        for provider, held in placed.allocations.items():
-            for name, amount in held.items():
-                if provider not in of_ports and not name.startswith("NET_"):
-                    total[name] = total.get(name, 0) + amount
-        return total
+        )
+        run.unit.store_later(
+            after(Event.OPEN_MOVE, record, move=opened, ports=entries, alternates=())
+        )
+        return record.port_keys
 
-    def undo(self, failure: Fault) -> None:
-        job = self.job
-        if job.wrote and job.record.move:
-            abort(job, failure)
-        elif job.found is not None or job.ledger.record is not None:
-            job.keep(replace(job.record, move=job.found.move if job.found else None))
-
-
-def _moving(job: Job) -> tuple[Record, Move]:
-    record = records.live_record(job)
-    if record.move is None or record.is_novas:
-        raise PortError(Code.SERVER_CONFLICT, f"Server {job.server} is not being moved.")
-    return record, record.move
-
-
-def abort(job: Job, failure: Fault | None = None) -> None:
-    record = job.record
-    debts.undo(
-        job,
-        replace(record, move=None, alternates=(), failure=failure),
-        record.ports if record.aim else (),
-        debts.our_consumers(record),
-    )
+    def undo(self, run: Run, error: PortError) -> None:
+        found = run.unit.found
+        if run.unit.wrote and run.record.move:
+            cleanup.abort_move(run, error.fault)
+        elif run.unit.current:
+            run.unit.store_later(
+                after(Event.CLOSE_MOVE, run.record, move=found.move if found else None)
+            )
 
 
 class ResumeMove(PortTask):
@@ -148,20 +72,22 @@ class ResumeMove(PortTask):
     Its revert leaves the server on its source and the move prepared, for other candidates.
     """
 
-    def run(self) -> None:
-        job = self.job
-        record, move = _moving(job)
-        if job.continuing:
-            return
+    default_provides = "ports"
+
+    def apply(self, run: Run) -> PortKeys:
+        record, move = records.open_move(run)
+        if run.unit.continuing:
+            return record.port_keys
         if move.bound or move.kind is MoveKind.SHELVE:
             raise PortError(
-                Code.SERVER_CONFLICT, f"The move of server {job.server} needs no other target."
+                Code.SERVER_CONFLICT, f"The move of server {run.server} needs no other target."
             )
-        job.keep(replace(record, failure=None, move=replace(move, failed_hosts=())))
-        survey.reread_ports(job)
+        run.unit.store_later(replace(record, failure=None, move=replace(move, failed_hosts=())))
+        port_checks.read_again(run, record.port_keys)
+        return record.port_keys
 
-    def undo(self, failure: Fault) -> None:
-        hosts.leave_hostless(self.job, failure)
+    def undo(self, run: Run, error: PortError) -> None:
+        binding.end_without_host(run, error.fault)
 
 
 class CutOver(PortTask):
@@ -172,29 +98,24 @@ class CutOver(PortTask):
 
     cancellable = False
 
-    def run(self) -> None:
-        job = self.job
-        record, move = _moving(job)
+    def apply(self, run: Run) -> None:
+        record, move = records.open_move(run)
         if not move.bound and move.kind is not MoveKind.SHELVE:
-            raise PortError(Code.SERVER_CONFLICT, f"The move of server {job.server} has no target.")
-        placed = record.placed
-        if placed and move.kind is MoveKind.SHELVE:  # Whoever made the claim, it goes.
-            record = replace(record, placed=replace(placed, claimed=False))
-        debts.undo(
-            job,
-            replace(
-                record,
-                placed=move.target,
-                ports=tuple(replace(entry, bare=False) for entry in record.ports),
-                move=None,
-                failed_hosts=(),
-                alternates=(),
-                failure=None,
-                request=replace(record.request, resources=move.resources),
-            ),
-            record.ports,
-            debts.our_consumers(record),
+            raise PortError(Code.SERVER_CONFLICT, f"The move of server {run.server} has no target.")
+        if record.placed and move.kind is MoveKind.SHELVE:  # The claim goes, whoever made it.
+            record = replace(record, placed=replace(record.placed, claimed=False))
+        moved = after(
+            Event.CUT_OVER,
+            record,
+            placed=move.target,
+            ports=tuple(replace(entry, bare=False) for entry in record.ports),
+            move=None,
+            failed_hosts=(),
+            alternates=(),
+            failure=None,
+            request=replace(record.request, resources=move.resources),
         )
+        cleanup.undo(run, moved, record.ports, cleanup.our_consumers(record))
 
 
 class AbortMove(PortTask):
@@ -202,6 +123,6 @@ class AbortMove(PortTask):
 
     cancellable = False
 
-    def run(self) -> None:
-        _moving(self.job)
-        abort(self.job)
+    def apply(self, run: Run) -> None:
+        records.open_move(run)
+        cleanup.abort_move(run)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from flows.facts import Allocation, Binding, Port, Resources, Segment
 from flows.model import Sign
+from flows.model.resources import Allocation, Binding, Port, Resources, Segment
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.clients.neutron.inventory import Agents, DatedPort
 from orchestrator.clients.placement.inventory import Provider

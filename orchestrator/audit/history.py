@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flows.facts import Port
 from flows.model import HandOff
+from flows.model.resources import Port
 from orchestrator.audit.case import Case, LostNic
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import LONGEST_ACTION

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flows.facts import Resources
+from flows.model.resources import Resources
 from orchestrator.audit import ownership, shares
 from orchestrator.audit.case import Case
 from orchestrator.audit.finding import Finding, Kind

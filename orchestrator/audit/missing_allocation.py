@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flows import claims
-from flows.errors import Code, PortError
-from flows.facts import Port
+from flows.actions import allocations
 from flows.model import Constraints
+from flows.model.errors import Code, PortError
+from flows.model.resources import Port
 from orchestrator.audit import shares
 from orchestrator.audit.case import Case, amounts
 from orchestrator.audit.finding import Finding, Kind
@@ -90,7 +90,7 @@ def _claim_flavor(case: Case, writer: Writer) -> None:
         )
     owned = replace(case.allocation, project_id=claim.project_id, user_id=claim.user_id)
     writer.allocate(
-        replace(case, allocation=owned), claims.added(owned.providers, found[0].allocations)
+        replace(case, allocation=owned), allocations.added(owned.providers, found[0].allocations)
     )
 
 
@@ -104,7 +104,7 @@ def _claim_guarantee(case: Case, port: Port, writer: Writer) -> None:
         if share.provider and share.held:
             held = shares.without(held, {share.provider: share.held})
         whole = {_known_provider(case, share) or chosen[share.group.id]: share.group.resources}
-        held = claims.added(held, whole)
+        held = allocations.added(held, whole)
     writer.allocate(case, held)
 
 

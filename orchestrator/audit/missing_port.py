@@ -4,9 +4,8 @@ import ipaddress
 import shlex
 from collections.abc import Iterator
 
-from flows import markers
-from flows.facts import Port
-from flows.model import NOVA
+from flows.model import NOVA, markers
+from flows.model.resources import Port
 from orchestrator.audit.case import Case, LostNic
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.clients.servers import Server

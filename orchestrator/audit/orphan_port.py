@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flows.facts import Port
+from flows.model.resources import Port
 from orchestrator.audit.case import Case
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.audit.writer import Writer

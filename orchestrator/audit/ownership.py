@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from oslo_utils.uuidutils import is_uuid_like
 
-from flows import markers
-from flows.errors import Code, PortError
-from flows.facts import Port
-from flows.model import NOVA, State
+from flows.model import NOVA, State, markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import Port
 from orchestrator.audit.case import Case
 from orchestrator.rpc.client import Client
 

@@ -8,10 +8,9 @@ from typing import TypeVar
 
 from oslo_utils.uuidutils import is_uuid_like
 
-from flows import markers
-from flows.errors import Code, PortError
-from flows.facts import Allocation, Binding, Port, Resources, Segment
-from flows.model import Sign
+from flows.model import Sign, markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import Allocation, Binding, Port, Resources, Segment
 from orchestrator.audit import history, ownership, shares
 from orchestrator.audit.case import Case, Trees
 from orchestrator.clients.http import Query

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from flows import wiring
-from flows.facts import Port, PortChange
+from flows.actions import port_writes
 from flows.model import Candidate
+from flows.model.resources import Port, PortChange
 from orchestrator.audit import shares
 from orchestrator.audit.case import Case
 from orchestrator.audit.writer import Writer
@@ -35,14 +35,14 @@ def bind(case: Case, port: Port, writer: Writer, addresses: PortChange | None = 
         writer.delete_binding(port, case.host)
         return
     mappings = shares.match(case).mappings(port)
-    profile = wiring.profile_for(port, Candidate(host=case.host, mappings=mappings))
+    profile = port_writes.profile_for(port, Candidate(host=case.host, mappings=mappings))
     if not mappings:  # Neutron cannot bind while the key names a provider of another host.
-        profile.pop(wiring.ALLOCATION_KEY, None)
+        profile.pop(port_writes.ALLOCATION_KEY, None)
     if port.id in mappings:  # Without request groups, Neutron expects only the provider's id.
-        profile[wiring.ALLOCATION_KEY] = mappings[port.id]
+        profile[port_writes.ALLOCATION_KEY] = mappings[port.id]
     change = replace(
         addresses or PortChange(),
         host=case.host,
         profile=None if profile == port.profile else profile,
     )
-    wiring.verify(writer.update_port(port, change), case.host)
+    port_writes.verify(writer.update_port(port, change), case.host)

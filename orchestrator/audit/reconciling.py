@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from flows import markers, validation
-from flows.errors import Code, PortError
-from flows.facts import Port
-from flows.model import NOVA, HandOff, Sighting, State
+from flows.checks import validation
+from flows.model import NOVA, HandOff, Sighting, State, markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import Port
 from orchestrator.audit.case import busy
 from orchestrator.audit.reading import Reader
 from orchestrator.clients.inventory import read_each

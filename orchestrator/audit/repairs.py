@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.audit import kinds
 from orchestrator.audit.finding import Finding, Kind
 from orchestrator.audit.reading import Reader

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from flows.facts import Port, RequestGroup, Resources
-from flows.wiring import ALLOCATION_KEY
+from flows.actions.port_writes import ALLOCATION_KEY
+from flows.model.resources import Port, RequestGroup, Resources
 from orchestrator.audit.case import Case
 from orchestrator.planning.guarantees import NETWORK_CLASSES, on_segment
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from flows import wiring
-from flows.errors import Code, PortError
-from flows.facts import Port, PortChange, Resources
+from flows.actions import port_writes
 from flows.model import Sign
+from flows.model.errors import Code, PortError
+from flows.model.resources import Port, PortChange, Resources
 from orchestrator.audit import shares
 from orchestrator.audit.case import Case
 from orchestrator.clients.inventory import Inventory
@@ -94,5 +94,5 @@ def _describe(port: Port) -> str:
     return (
         f"port {port.id} network={port.network_id} mac={port.mac_address} addresses={addresses} "
         f"host={port.host or 'none'} vif_type={port.vif_type} "
-        f"allocation={json.dumps(port.profile.get(wiring.ALLOCATION_KEY))}"
+        f"allocation={json.dumps(port.profile.get(port_writes.ALLOCATION_KEY))}"
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from flows.facts import FixedIp, Port, PortChange
-from flows.segments import Judge, Need, Unfit
+from flows.model.resources import FixedIp, Port, PortChange
+from flows.scheduling.segments import Need, SegmentMatcher, Unfit
 from orchestrator.audit import rebinding
 from orchestrator.audit.case import Case
 from orchestrator.audit.finding import Finding, Kind
@@ -37,7 +37,9 @@ def _obstacle(case: Case, port: Port, move: str) -> str:
 def repair(finding: Finding, case: Case, writer: Writer) -> None:
     port, neutron = case.port(finding.port), writer.cloud.network
     network = neutron.networks([port.network_id], fresh=True)[port.network_id]
-    judge = Judge([Need(network=network, port_id=port.id)], neutron.free_addresses([network.id]))
+    judge = SegmentMatcher(
+        [Need(network=network, port_id=port.id)], neutron.free_addresses([network.id])
+    )
     verdict = judge.fit(case.agents.mapped if case.agents else frozenset())
     if isinstance(verdict, Unfit):
         raise verdict

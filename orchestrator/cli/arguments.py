@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from flows.facts import Resources
 from flows.model import Nic
+from flows.model.resources import Resources
 from orchestrator.cli.exits import UsageError
 
 Mode = Literal["auto", "none"]

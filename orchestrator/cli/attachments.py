@@ -2,7 +2,7 @@
 
 import argparse
 
-from flows import validation
+from flows.checks import validation
 from flows.model import HandOff
 from orchestrator.cli import arguments
 from orchestrator.cli.exits import Exit, UsageError

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.cli import text
 from orchestrator.cli.exits import Exit, UsageError
 

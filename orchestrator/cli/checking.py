@@ -9,7 +9,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.cli import base, exits, text
 from orchestrator.cli.exits import Exit, UsageError
 
@@ -52,7 +52,7 @@ class Checker(base.Lister):
     def inventory(self) -> "Inventory":
         from oslo_context.context import generate_request_id
 
-        from flows.allotments import needs_neutron
+        from flows.nova_network.addresses import needs_neutron
         from orchestrator.clients.inventory import Inventory
 
         if self.conf.conductor.backend != "neutron":

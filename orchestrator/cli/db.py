@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.cli import base
-from orchestrator.pace import RealPace
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
+from orchestrator.system import RealSystem
 
 
 class Sync(base.ShowOne):
@@ -54,5 +54,5 @@ class Purge(base.ShowOne):
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.require_existing()
             database.ensure_current()
-            purged = Journal(database, RealPace()).purge(parsed_args.before)
+            purged = Journal(database, RealSystem()).purge(parsed_args.before)
             return self.one({"ledger": database.name, "purged": purged})

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 
 class Exit(IntEnum):

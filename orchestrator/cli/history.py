@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows import validation
-from flows.errors import Code, PortError
+from flows.checks import validation
 from flows.model import Step
+from flows.model.errors import Code, PortError
 from orchestrator.cli import views
 from orchestrator.cli.steps import StepLister
 from orchestrator.store.rows import Operation

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 if TYPE_CHECKING:
     from orchestrator.conf.loading import Configuration

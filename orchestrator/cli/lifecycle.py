@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.errors import Code
 from flows.model import HandOff, Request
+from flows.model.errors import Code
 from orchestrator.cli import arguments, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.operating import Operating

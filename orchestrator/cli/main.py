@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from cliff import app, commandmanager
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.cli import exits
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.exits import Exit, UsageError

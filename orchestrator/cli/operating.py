@@ -5,8 +5,8 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.errors import Action, Code, PortError
 from flows.model import HandOff
+from flows.model.errors import Action, Code, PortError
 from orchestrator.cli import base, views
 
 HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)

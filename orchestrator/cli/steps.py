@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.cli import base, views
 from orchestrator.cli.text import Cell
 from orchestrator.store.rows import PAGE, Operation

@@ -8,15 +8,15 @@ from typing import Any
 
 from oslo_upgradecheck import upgradecheck
 
-from flows.errors import PortError
 from flows.model import NOVA, Stage
+from flows.model.errors import PortError
 from orchestrator.cli import base, exits
 from orchestrator.cli.text import printable
 from orchestrator.conductor.calls import GateStatus, Holdback
 from orchestrator.conductor.gate import Gate
-from orchestrator.pace import RealPace
 from orchestrator.store.database import Database
 from orchestrator.store.reports import Reports
+from orchestrator.system import RealSystem
 
 
 def _verdict(stage: Stage, holdbacks: Sequence[Holdback]) -> upgradecheck.Result:
@@ -73,7 +73,7 @@ class Check(base.ShowOne):
         with contextlib.closing(Database.from_conf(conf)) as database:
             database.ensure_current()
             gate = Gate(
-                conf, Reports(database), RealPace(), has_credentials=False, nova_hosts=tuple
+                conf, Reports(database), RealSystem(), has_credentials=False, nova_hosts=tuple
             )
             return gate.status(NOVA)
 

@@ -13,7 +13,7 @@ import requests
 from keystoneauth1 import exceptions
 from keystoneauth1.adapter import Adapter
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 
 LOG = logging.getLogger(__name__)

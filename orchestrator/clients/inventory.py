@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self, TypeVar
 
-from flows import gateways
+from flows.runtime import gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
 from orchestrator.clients.placement.inventory import PlacementInventory

@@ -10,9 +10,9 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_context.context import generate_request_id
 
-from flows.errors import Code, PortError
-from flows.facts import FixedIp, FloatingIp, Interface, Net, Port, Subnet
 from flows.model import Request
+from flows.model.errors import Code, PortError
+from flows.model.resources import FixedIp, FloatingIp, Interface, Net, Port, Subnet
 from orchestrator.conf import nova_network as options
 
 LOG = logging.getLogger(__name__)
@@ -132,7 +132,7 @@ class _Refused(PortError):
 
 @dataclass(frozen=True)
 class NovaNetwork:
-    """The `flows.gateways.NovaNetwork` of one request."""
+    """The `flows.runtime.gateways.NovaNetwork` of one request."""
 
     cells: Cells
     request_id: str

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
-from flows.errors import Code, PortError
-from flows.facts import Resources
+from flows.model.errors import Code, PortError
+from flows.model.resources import Resources
 from orchestrator.clients.http import Json, Query, Reply, addressable, path
 from orchestrator.clients.nova import NovaTransport
 

@@ -13,7 +13,7 @@ from keystoneauth1.plugin import BaseAuthPlugin
 from keystoneauth1.session import Session
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.conf import services
 
 POOL_SIZE = 64

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from flows.errors import Code, PortError
 from flows.model import Candidate, HandOff, MoveRequest, Nic, Request, Sighting, Stage, Step
+from flows.model.errors import Code, PortError
 
 LONGEST_CALL = 3600.0
 

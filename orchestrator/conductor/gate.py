@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 
 from oslo_config import cfg
 
-from flows.errors import PortError
-from flows.gateways import Pace
 from flows.model import HAND_OFF_VERSION, NOVA, Stage
+from flows.model.errors import PortError
+from flows.runtime.gateways import System
 from orchestrator.conductor.calls import GateStatus, Holdback
 from orchestrator.store.reports import Reports
 
@@ -30,12 +30,12 @@ class Gate:
         self,
         conf: cfg.ConfigOpts,
         reports: Reports,
-        pace: Pace,
+        system: System,
         *,
         has_credentials: bool,
         nova_hosts: Callable[[], Collection[str]],
     ) -> None:
-        self._conf, self._reports, self._pace = conf, reports, pace
+        self._conf, self._reports, self._system = conf, reports, system
         self._has_credentials, self._nova_hosts = has_credentials, nova_hosts
         self._last: dict[tuple[bool, bool], Stage] = {}
 
@@ -92,7 +92,7 @@ class Gate:
                     reason=f"[upgrade] rpc_pin is {options.rpc_pin}",
                 )
             )
-        older = self._reports.current(caller, self._pace.now(), below=HAND_OFF_VERSION)
+        older = self._reports.current(caller, self._system.now(), below=HAND_OFF_VERSION)
         return found + [
             Holdback(
                 name=name,
@@ -111,7 +111,7 @@ class Gate:
         except PortError as error:
             reasons = {"[nova]": f"Nova's computes could not be listed ({error.message})"}
         else:
-            stock = hosts - self._reports.current(caller, self._pace.now()).keys()
+            stock = hosts - self._reports.current(caller, self._system.now()).keys()
             reasons = {host: f"{host} runs a stock nova-compute" for host in sorted(stock)}
         return [
             Holdback(name=name, stage=Stage.COMPUTE, reason=reason, only_resource_requests=True)

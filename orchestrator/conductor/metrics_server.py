@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import prometheus_client as prometheus
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 HealthCheck = Callable[[], tuple[int, str]]
 """Returns an HTTP status and one line of text."""

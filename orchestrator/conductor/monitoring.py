@@ -7,8 +7,8 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from flows.errors import Action, Code, PortError
 from flows.model import NOVA, Stage
+from flows.model.errors import Action, Code, PortError
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.inventory import Inventory
 from orchestrator.conductor.notifications import Notifications

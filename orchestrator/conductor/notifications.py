@@ -15,8 +15,8 @@ from typing import Any, Self
 import oslo_messaging
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
 from flows.model import HandedPort
+from flows.model.errors import Code, PortError
 from orchestrator.store.rows import Operation
 
 LOG = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""The kinds of operation: the arguments that each needs, and its graph."""
+"""The kinds of operation: the arguments that each needs, and which graph it runs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,13 +6,17 @@ from typing import TypeVar
 
 from taskflow.flow import Flow
 
-from flows import allocate, allotments, attach, legacy, move, release, validation
-from flows.errors import Code, PortError
-from flows.job import Job
+from flows import allocate, attach, move, release
+from flows.checks import validation
+from flows.checks.records import is_repeat
+from flows.model import MoveKind, State
+from flows.model.errors import Code, PortError
+from flows.nova_network import addresses, graphs
+from flows.runtime.context import Run
 from orchestrator.conductor.calls import Arguments, Call
 
 T = TypeVar("T")
-Graphs = Mapping[str, Callable[[Job, Arguments], Flow]]
+Graphs = Mapping[str, Callable[[Run, Arguments], Flow]]
 
 SETTLE = "settle"
 """Recovery's own operation, which no caller can ask for."""
@@ -38,43 +42,76 @@ def given(value: T | None) -> T:
     return value
 
 
+def _prepare(run: Run, args: Arguments) -> Flow:
+    return allocate.prepare_again() if is_repeat(run, given(args.request)) else allocate.prepare()
+
+
+def _is_running_already(run: Run, args: Arguments) -> bool:
+    return is_repeat(run, given(args.request)) and run.record.state is State.COMMITTED
+
+
+def _move(args: Arguments) -> Flow:
+    return move.move(needs_target=given(args.move).kind is not MoveKind.SHELVE, finish=args.finish)
+
+
+def _move_has_ended(run: Run) -> bool:
+    """Whether an earlier run of this operation got as far as closing the move."""
+    return run.unit.continuing and run.record.move is None
+
+
 NEUTRON: Graphs = {
-    "prepare": lambda job, args: allocate.prepare(job, given(args.request)),
-    "bind": lambda job, args: allocate.bind(job, given(args.candidates)),
-    "commit": lambda job, args: allocate.commit(job),
-    "allocate": lambda job, args: allocate.allocate(job, given(args.request)),
-    "reschedule": lambda job, args: allocate.reschedule(job),
-    "release": lambda job, args: release.release(job, args.sighting),
-    "abandon": lambda job, args: release.abandon(job),
-    "prepare_move": lambda job, args: move.prepare_move(job, given(args.move), args.sighting),
-    "bind_move": lambda job, args: move.bind_move(job, args.candidates),
-    "finish_move": lambda job, args: move.finish_move(job),
-    "abort_move": lambda job, args: move.abort_move(job),
-    "move": lambda job, args: move.move(job, given(args.move), args.finish),
-    "follow": lambda job, args: move.follow(job, given(args.sighting)),
-    "adopt": lambda job, args: move.adopt(job, args.sighting),
-    "question": lambda job, args: move.question(job, args.reason),
-    "attach": lambda job, args: attach.attach(job, given(args.nic), args.security_groups),
-    "detach": lambda job, args: attach.detach(job, given(args.port_id)),
-    SETTLE: lambda job, args: release.settle(job, args.everything),
+    "prepare": _prepare,
+    "bind": lambda run, args: allocate.bind(),
+    "commit": lambda run, args: allocate.commit(),
+    "allocate": lambda run, args: (
+        allocate.show() if _is_running_already(run, args) else allocate.allocate()
+    ),
+    "reschedule": lambda run, args: allocate.reschedule(),
+    "release": lambda run, args: release.release(),
+    "abandon": lambda run, args: release.abandon(),
+    "prepare_move": lambda run, args: move.prepare_move(),
+    "bind_move": lambda run, args: move.bind_move(),
+    "finish_move": lambda run, args: (
+        release.pay_debts() if _move_has_ended(run) else move.finish_move()
+    ),
+    "abort_move": lambda run, args: (
+        release.pay_debts() if _move_has_ended(run) else move.abort_move()
+    ),
+    "move": lambda run, args: release.pay_debts() if _move_has_ended(run) else _move(args),
+    "follow": lambda run, args: move.follow(),
+    "adopt": lambda run, args: move.adopt(),
+    "question": lambda run, args: move.question(),
+    "attach": lambda run, args: attach.attach(),
+    "detach": lambda run, args: release.pay_debts() if run.unit.continuing else attach.detach(),
+    SETTLE: lambda run, args: release.settle(),
 }
 
 
-def _needs_neutron(kind: str) -> Callable[[Job, Arguments], Flow]:
-    def refuse(job: Job, args: Arguments) -> Flow:
-        raise allotments.needs_neutron(f"The operation {kind}")
+def _needs_neutron(kind: str) -> Callable[[Run, Arguments], Flow]:
+    def refuse(run: Run, args: Arguments) -> Flow:
+        raise addresses.needs_neutron(f"The operation {kind}")
 
     return refuse
 
 
+def _prepare_addresses(run: Run, args: Arguments) -> Flow:
+    addresses.check_supported(given(args.request))
+    return graphs.show() if is_repeat(run, given(args.request)) else graphs.prepare()
+
+
+def _allocate_addresses(run: Run, args: Arguments) -> Flow:
+    addresses.check_supported(given(args.request))
+    return graphs.show() if _is_running_already(run, args) else graphs.allocate()
+
+
 NOVA_NETWORK: Graphs = {kind: _needs_neutron(kind) for kind in NEUTRON} | {
-    "prepare": lambda job, args: legacy.prepare(job, given(args.request)),
-    "bind": lambda job, args: legacy.bind(job, given(args.candidates)),
+    "prepare": _prepare_addresses,
+    "bind": lambda run, args: graphs.bind(),
     "commit": NEUTRON["commit"],
-    "allocate": lambda job, args: legacy.allocate(job, given(args.request)),
-    "reschedule": lambda job, args: legacy.reschedule(job),
-    "release": lambda job, args: legacy.release(job),
-    "abandon": lambda job, args: legacy.abandon(job),
+    "allocate": _allocate_addresses,
+    "reschedule": lambda run, args: graphs.reschedule(),
+    "release": lambda run, args: graphs.release(),
+    "abandon": lambda run, args: graphs.abandon(),
     SETTLE: NEUTRON[SETTLE],
 }
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows import hand_off, validation
-from flows.errors import Code, PortError
-from flows.gateways import Pace
-from flows.model import HAND_OFF_VERSION, HandOff
-from flows.record import hold_seconds
+from flows.checks import validation
+from flows.model import HAND_OFF_VERSION, HandOff, hand_off
+from flows.model.callers import hold_seconds
+from flows.model.errors import Code, PortError
+from flows.runtime.gateways import System
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
@@ -30,10 +30,10 @@ def _limit(value: int) -> int:
 
 
 class Queries:
-    def __init__(self, database: Database, pace: Pace, hold_seconds: float = 30) -> None:
-        self._ledger, self._journal = Ledger(database), Journal(database, pace)
-        self._reports, self._pace, self._hold_seconds = Reports(database), pace, hold_seconds
-        self._brake = Brake(database, pace, hold_seconds)
+    def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
+        self._ledger, self._journal = Ledger(database), Journal(database, system)
+        self._reports, self._system, self._hold_seconds = Reports(database), system, hold_seconds
+        self._brake = Brake(database, system, hold_seconds)
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
@@ -71,14 +71,14 @@ class Queries:
         self._ledger.renew(
             validation.identifier("caller", caller),
             _servers(servers),
-            self._pace.now() + hold_seconds(caller, self._hold_seconds),
+            self._system.now() + hold_seconds(caller, self._hold_seconds),
         )
 
     def review(
         self, caller: str, also: Sequence[str] = (), while_paused: bool = False
     ) -> list[Review]:
         caller, servers = validation.identifier("caller", caller), _servers(also)
-        standing, now = self._brake.heartbeat.standing(), self._pace.now()
+        standing, now = self._brake.heartbeat.standing(), self._system.now()
         if standing.paused and not while_paused:  # Such a caller does not ask before it cleans up.
             return []
         renewable = now < standing.serving_since + hold_seconds(caller, self._hold_seconds)
@@ -108,5 +108,5 @@ class Queries:
             validation.identifier("caller", caller),
             validation.text("name", name),
             version,
-            self._pace.now() + seconds,
+            self._system.now() + seconds,
         )

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import partial
 
-from flows.errors import PortError
-from flows.record import Standing
+from flows.model.errors import PortError
+from flows.model.record import Standing
 from orchestrator.conductor.calls import Recovered
 from orchestrator.conductor.runner import Runner
 from orchestrator.store.lease import LEASE_SECONDS, Lease
@@ -30,12 +30,12 @@ class Recovery:
         runner = self._runner
         return [
             partial(runner.take_over, operation)
-            for operation in runner.journal.lapsing(runner.pace.now(), limit, standing=standing)
+            for operation in runner.journal.lapsing(runner.system.now(), limit, standing=standing)
         ]
 
     def _settlements(self, *, everything: bool, limit: int | None = 100) -> Claims:
         runner = self._runner
-        due = runner.ledger.due(runner.pace.now(), every_debt=everything, limit=limit)
+        due = runner.ledger.due(runner.system.now(), every_debt=everything, limit=limit)
         return [
             partial(runner.begin_settling, server, caller, everything=everything)
             for server, caller in due.items()
@@ -57,10 +57,10 @@ class Recovery:
 
     def _wait_for_silent_workers(self) -> None:
         """A worker that has only just died still has its lease. Wait until that is known."""
-        journal, pace = self._runner.journal, self._runner.pace
-        horizon = pace.now() + LEASE_SECONDS
-        while any((each.lease_until or 0.0) >= pace.now() for each in journal.lapsing(horizon)):
-            pace.sleep(0.2)
+        journal, system = self._runner.journal, self._runner.system
+        horizon = system.now() + LEASE_SECONDS
+        while any((each.lease_until or 0.0) >= system.now() for each in journal.lapsing(horizon)):
+            system.sleep(0.2)
 
     def start_due(self, executor: Executor) -> None:
         """Hand what is due to free threads, so that one slow operation delays no other."""

@@ -5,16 +5,17 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from oslo_context.context import RequestContext
+from taskflow.flow import Flow
 
-from flows import engine, hand_off
-from flows.errors import Code, LeaseLost, PortError
-from flows.gateways import Ledger, Network, NovaNetwork, Pace, Placement, Site
-from flows.job import Job, Settings
-from flows.model import HandOff, Request, Stage, State
+from flows.actions.operation import perform
+from flows.model import HandOff
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.runtime import engine
+from flows.runtime.context import Run, Settings
+from flows.runtime.gateways import Gateways, Ledger, System
 from orchestrator.conductor import operations
 from orchestrator.conductor.calls import LONGEST_CALL, Arguments, Call, Context, InProgress
 from orchestrator.store import documents, ledger
@@ -33,14 +34,6 @@ DAMAGE_PAUSE = 900.0
 WORST_CLOCK = 86400.0  # A deadline further away than this is not put down to a wrong clock.
 
 
-@dataclass(frozen=True)
-class Gateways:
-    network: Network
-    placement: Placement
-    site: Site
-    nova_network: NovaNetwork | None = None
-
-
 class Observer(Protocol):
     """Told of every operation, but for recovery's checks that find nothing to do."""
 
@@ -54,7 +47,7 @@ class Runner:
         self,
         database: Database,
         gateways: Callable[[Context], Gateways],
-        pace: Pace,
+        system: System,
         *,
         worker: str,
         settings: Settings | None = None,
@@ -64,9 +57,9 @@ class Runner:
         graphs: operations.Graphs = operations.NEUTRON,
         observers: Sequence[Observer] = (),
     ) -> None:
-        self.pace, self.worker, self.settings = pace, worker, settings or Settings()
-        self.brake = Brake(database, pace, self.settings.hold_seconds, cleanup_limit)
-        self.journal, self.ledger = Journal(database, pace, self.brake), ledger.Ledger(database)
+        self.system, self.worker, self.settings = system, worker, settings or Settings()
+        self.brake = Brake(database, system, self.settings.hold_seconds, cleanup_limit)
+        self.journal, self.ledger = Journal(database, system, self.brake), ledger.Ledger(database)
         self._in_process = in_process
         self.graphs, self.observers = graphs, list(observers)
         self.draining = False
@@ -75,7 +68,7 @@ class Runner:
         self._leases: dict[Lease, None] = {}  # In order, so that a simulation repeats.
 
     def new_id(self) -> str:
-        bits = sum(int(self.pace.random() * 2**44) << shift for shift in (0, 44, 88))
+        bits = sum(int(self.system.random() * 2**44) << shift for shift in (0, 44, 88))
         return str(uuid.UUID(int=bits % 2**128, version=4))
 
     def submit(self, call: Call, context: Context) -> HandOff:
@@ -83,7 +76,7 @@ class Runner:
         call = operations.validated(call)
         if call.kind not in self.graphs or call.kind == operations.SETTLE:
             raise PortError(Code.UNSUPPORTED, f"This cloud has no operation {call.kind!r}.")
-        if not call.deadline <= self.pace.now() + WORST_CLOCK:
+        if not call.deadline <= self.system.now() + WORST_CLOCK:
             raise _too_far()
         with self._slot():
             outcome = self._outcome(call, context)
@@ -111,13 +104,13 @@ class Runner:
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
         key = call.key
-        patience, pause, seen = self.pace.now() + JOIN_SECONDS, FIRST_POLL, False
+        patience, pause, seen = self.system.now() + JOIN_SECONDS, FIRST_POLL, False
         while True:
             refusal = self._refusal(call)
             if not (refusal or seen) and (
                 lease := self.journal.begin(self._operation(call, context))
             ):
-                if self.pace.now() > call.deadline:
+                if self.system.now() > call.deadline:
                     # We stalled: another worker may have refused the call, and its caller moved on.
                     with contextlib.suppress(LeaseLost):
                         lease.finish(Outcome(), erase=True)
@@ -148,15 +141,15 @@ class Runner:
             seen = other is not None and other.key == key
             if other and self._replace_dead_worker(other, call if seen else None, context):
                 continue
-            if self.pace.now() > patience:
+            if self.system.now() > patience:
                 raise InProgress(call.server, key)
-            self.pace.sleep(pause)
+            self.system.sleep(pause)
             pause = min(1.5 * pause, LONGEST_POLL)
 
     def _refusal(self, call: Call) -> PortError | None:
-        if self.pace.now() > call.deadline:
+        if self.system.now() > call.deadline:
             return PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
-        return _too_far() if call.deadline > self.pace.now() + LONGEST_CALL else None
+        return _too_far() if call.deadline > self.system.now() + LONGEST_CALL else None
 
     def _joins(self, call: Call, other: Operation) -> bool:
         """Whether a call with another key only asks again for what this operation does."""
@@ -164,7 +157,7 @@ class Runner:
             return False
         if _arguments(other) != call.arguments:
             return False
-        if not is_leased(other, self.pace.now()):
+        if not is_leased(other, self.system.now()):
             # portctl dies with its worker. On a bus, the operation may be one that a restore of
             # the ledger has brought back.
             return self._in_process
@@ -189,13 +182,13 @@ class Runner:
             worker=self.worker,
             arguments=documents.dump(call.arguments),
             deadline=call.deadline,
-            started_at=self.pace.now(),
+            started_at=self.system.now(),
         )
 
     def take_over(self, operation: Operation, deadline: float = 0.0) -> Lease | None:
         """Its lease, if that has lapsed. What a later release began is left to that release."""
         if (
-            is_leased(operation, self.pace.now())
+            is_leased(operation, self.system.now())
             or operation.graph_version > engine.GRAPH_VERSION
             or operation.kind not in self.graphs
         ):
@@ -219,41 +212,15 @@ class Runner:
                     server=server,
                     caller=caller,
                     key=key,
-                    deadline=self.pace.now() + SETTLE_SECONDS,
+                    deadline=self.system.now() + SETTLE_SECONDS,
                     arguments=Arguments(everything=everything),
                 ),
                 Context(request_id=f"req-{key}"),
             )
         )
 
-    def job(
-        self,
-        ledger: Ledger,
-        context: Context,
-        *,
-        job_id: str,
-        server: str,
-        caller: str,
-        deadline: float,
-        kind: str = "",
-        unattended: bool = False,
-    ) -> Job:
-        gateways = self._gateways(context)
-        return Job(
-            id=job_id,
-            server=server,
-            caller=caller,
-            network=gateways.network,
-            placement=gateways.placement,
-            site=gateways.site,
-            nova_network=gateways.nova_network,
-            ledger=ledger,
-            pace=self.pace,
-            settings=self.settings,
-            deadline=deadline,
-            kind=kind,
-            unattended=unattended,
-        )
+    def new_run(self, ledger: Ledger, context: Context, **operation: Any) -> Run:
+        return Run.start(self._gateways(context), ledger, self.system, self.settings, **operation)
 
     def run(self, lease: Lease, context: Context | None = None) -> Outcome | None:
         """Run the operation to its end; None if another worker has taken it over.
@@ -298,12 +265,12 @@ class Runner:
         operation = lease.operation
         if lease.damage:
             with contextlib.suppress(PortError):
-                self.ledger.postpone(operation.server, self.pace.now() + DAMAGE_PAUSE)
+                self.ledger.postpone(operation.server, self.system.now() + DAMAGE_PAUSE)
             return Outcome(error=lease.damage.fault)
-        job = self.job(
+        run = self.new_run(
             lease,
             context,
-            job_id=operation.id,
+            operation_id=operation.id,
             server=operation.server,
             caller=operation.caller,
             deadline=operation.deadline,
@@ -311,28 +278,19 @@ class Runner:
             unattended=unattended,
         )
         if operation.fence > 1:
-            job.doubt = True
-            job.note("take-over", detail=f"by {self.worker}")
-            # An older graph may have meant something else by its record: revert what can be.
+            run.writes.may_arrive_late = True
+            run.unit.note("take-over", detail=f"by {self.worker}")
+            # An older graph may have meant something else by its record, so revert what can be.
             lease.cancelled |= operation.graph_version < engine.GRAPH_VERSION
-        readable = _arguments(operation)
-        error = engine.run(
-            job,
-            lambda job: self.graphs[operation.kind](job, readable or _load_arguments(operation)),
-            readable.request if readable else None,
-        )
-        if error:
+
+        def choose_graph() -> Flow:
+            return self.graphs[operation.kind](run, arguments or _load_arguments(operation))
+
+        arguments = _arguments(operation)
+        try:
+            return Outcome(hand_off=perform(run, choose_graph, **vars(arguments or Arguments())))
+        except PortError as error:
             return Outcome(error=error.fault)
-        if lease.record is None:
-            return Outcome(
-                hand_off=HandOff(
-                    request=Request(server=job.server, project_id=""),
-                    caller=job.caller,
-                    state=State.RELEASED,
-                    stage=Stage.BIND,
-                )
-            )
-        return Outcome(hand_off=hand_off.describe(lease.record, job.networks, job.constraints))
 
     def _tell(self, event: str, operation: Operation) -> None:
         for observer in self.observers:

@@ -10,21 +10,22 @@ from typing import TYPE_CHECKING, Self
 
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
-from flows.job import Settings
 from flows.model import Stage
+from flows.model.errors import Code, PortError
+from flows.runtime.context import Settings
+from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conductor import operations, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
-from orchestrator.conductor.runner import Gateways, Runner
-from orchestrator.pace import RealPace
+from orchestrator.conductor.runner import Runner
 from orchestrator.periodic import Periodic
 from orchestrator.policy import Facts, Policy
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
 from orchestrator.store.standing import BEAT_SECONDS
+from orchestrator.system import RealSystem
 
 if TYPE_CHECKING:
     from orchestrator.clients.nova_network import Cells
@@ -37,7 +38,7 @@ FIRST_CONTACT_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class CloudSite:
-    """The `flows.gateways.Site` of one request."""
+    """The `flows.runtime.gateways.Site` of one request."""
 
     cloud: Cloud
     gate: Gate
@@ -94,11 +95,11 @@ class Worker:
                 "[neutron] has no credentials, so the computes will create and bind all "
                 "ports. Set [upgrade] require_credentials to make this an error."
             )
-        pace = RealPace(options.max_parallel_ports)
+        system = RealSystem(options.max_parallel_ports)
         gate = Gate(
             conf,
             Reports(database),
-            pace,
+            system,
             has_credentials=cloud.has_credentials or cells is not None,
             nova_hosts=lambda: () if cells else cloud.nova().compute_hosts(),
         )
@@ -123,7 +124,7 @@ class Worker:
             Runner(
                 database,
                 gateways,
-                pace,
+                system,
                 worker=f"{socket.gethostname()}:{os.getpid()}",
                 settings=settings,
                 max_operations=options.max_operations,

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator import conf as options
 from orchestrator.conf import conductor, ini, nova_network, textfile
 from orchestrator.conf.spelling import INVISIBLE, Setting

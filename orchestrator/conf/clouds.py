@@ -14,7 +14,7 @@ from pathlib import Path
 import yaml
 from openstack.config import OpenStackConfig, loader
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.conf import spelling, textfile
 from orchestrator.conf.spelling import Setting
 from orchestrator.conf.textfile import TextFile

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator import conf as options
 from orchestrator.conf import checks, ini, textfile
 

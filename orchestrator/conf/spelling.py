@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.conf.textfile import TextFile
 
 INVISIBLE = "\u00a0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff\x1a"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import webencodings
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 MAX_BYTES = 2**24
 

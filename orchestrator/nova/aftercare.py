@@ -6,8 +6,8 @@ from nova import objects
 from nova.compute import manager, task_states, vm_states
 from oslo_log import log
 
-from flows.errors import PortError
-from flows.traits import PHYSNET_TRAIT
+from flows.model.errors import PortError
+from flows.model.traits import PHYSNET_TRAIT
 from orchestrator.nova import translate, vifs
 from orchestrator.nova.link import Link
 

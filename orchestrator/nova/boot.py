@@ -7,14 +7,14 @@ from typing import Any
 
 from oslo_log import log
 
-from flows.errors import Code, PortError
 from flows.model import HandOff, Request, Stage
+from flows.model.errors import Code, PortError
 from orchestrator.nova import sweep, translate
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.link import OPTIONS, Link
 from orchestrator.nova.scheduling import Select, schedule_within
-from orchestrator.pace import RealPace
+from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Boot:
         if not self._link.answering():
             self._leave_to_nova("the port service does not answer")
             return None
-        RealPace().map(self._prepare_one, builds)
+        RealSystem().map(self._prepare_one, builds)
         ready = [build.prepared for build in builds if build.prepared]
         for build in builds:
             if (error := build.error) and _left_to_nova(error):

@@ -11,10 +11,10 @@ from nova.network import model
 from oslo_concurrency import lockutils
 from oslo_log import log
 
-from flows import hand_off
-from flows.errors import Action, Code, PortError
-from flows.facts import Port
+from flows.checks import hand_offs
 from flows.model import HAND_OFF_VERSION, Candidate, HandOff, Stage
+from flows.model.errors import Action, Code, PortError
+from flows.model.resources import Port
 from orchestrator import compute
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.cloud import Cloud
@@ -207,7 +207,7 @@ class ComputeManager(AftercareManager):
             lockutils.lock(f"refresh_cache-{instance.uuid}"),
         ):
             if known and (
-                now := hand_off.refreshed(self._cloud.network(context.global_id), known, port_ids)
+                now := hand_offs.refreshed(self._cloud.network(context.global_id), known, port_ids)
             ):
                 return vifs.update(context, instance, now)
         return False

@@ -8,8 +8,8 @@ from nova.compute import task_states
 from nova.conductor import manager
 from oslo_log import log
 
-from flows.errors import PortError
 from flows.model import HAND_OFF_VERSION
+from flows.model.errors import PortError
 from orchestrator.nova import holds, sweep, translate
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.link import CONF, OPTIONS, Link

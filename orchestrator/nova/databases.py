@@ -14,8 +14,8 @@ from oslo_log import log
 from oslo_utils import timeutils
 from sqlalchemy import exc as sql_exception
 
-from flows.errors import Code, PortError
 from flows.model import HandOff
+from flows.model.errors import Code, PortError
 from orchestrator.nova import failing, translate, vifs
 from orchestrator.nova.verdicts import Finding, Instance, Phase
 

@@ -8,7 +8,7 @@ from nova import exception, objects
 from nova.compute import vm_states
 from oslo_log import log
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.nova import vifs
 from orchestrator.nova.link import CONF, Link
 

@@ -6,8 +6,8 @@ from nova import exception, objects
 from nova.scheduler import utils as scheduler_utils
 from oslo_log import log
 
-from flows.errors import Code, PortError
 from flows.model import HandOff, Stage
+from flows.model.errors import Code, PortError
 from orchestrator.nova import failing, scheduling, translate, vifs
 from orchestrator.nova.boot import Boot, Build
 from orchestrator.nova.link import CONF, OPTIONS, Link

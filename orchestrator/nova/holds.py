@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.nova.link import Link
 
 RENEW_SECONDS = 5.0

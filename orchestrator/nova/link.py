@@ -9,8 +9,8 @@ import nova.conf
 from nova import rpc
 from oslo_log import log
 
-from flows.errors import PortError
 from flows.model import NOVA
+from flows.model.errors import PortError
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
 from orchestrator.periodic import Periodic

@@ -7,8 +7,8 @@ from typing import Any
 from nova import exception
 from oslo_log import log
 
-from flows.errors import Code, PortError
 from flows.model import HandOff, MoveKind, MoveRequest
+from flows.model.errors import Code, PortError
 from orchestrator.nova import translate, versions, vifs
 from orchestrator.nova.link import OPTIONS, Link
 from orchestrator.nova.scheduling import Select, schedule_within

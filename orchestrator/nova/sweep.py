@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from flows.errors import Code, PortError
 from flows.model import HandOff, State
+from flows.model.errors import Code, PortError
 from orchestrator.nova import verdicts
 from orchestrator.nova.verdicts import Finding, Phase, Verdict
 from orchestrator.rpc.client import Client

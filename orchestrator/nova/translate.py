@@ -8,8 +8,8 @@ from nova.compute import vm_states
 from nova.policies import servers as policies
 from oslo_serialization import jsonutils
 
-from flows.errors import Code, PortError
 from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting
+from flows.model.errors import Code, PortError
 
 MARK = "port_orchestrator"
 """In system_metadata: the ledger has this server's ports. In filter_properties: the hand-off."""

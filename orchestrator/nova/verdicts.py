@@ -1,6 +1,6 @@
 """What the sweep does about one server, from what the ledger and Nova's databases say.
 
-Pure functions, with no import of Nova. A verdict that destroys has a `Sign`: see `flows.evidence`.
+Pure functions, with no import of Nova. A verdict that destroys has a `Sign`.
 """
 
 from dataclasses import dataclass

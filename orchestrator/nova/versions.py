@@ -5,7 +5,7 @@ from typing import Any
 from nova import objects
 from nova.objects import service as history
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 # From Nova's service history: 49 moves servers with QoS ports, and 59 those whose request has
 # several groups, as every request of today's Neutron has.

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from flows import segments
-from flows.facts import Net
+from flows.model.resources import Net
+from flows.scheduling import segments
 from orchestrator.clients.neutron.inventory import Usage
 
 EMPTY = Usage(total=0, free=0)

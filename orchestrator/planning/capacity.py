@@ -4,8 +4,8 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from flows.errors import Code, PortError
-from flows.facts import Net, RequestGroup, Resources, Segment
+from flows.model.errors import Code, PortError
+from flows.model.resources import Net, RequestGroup, Resources, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Flavor
 from orchestrator.planning import addresses, lookup, supply

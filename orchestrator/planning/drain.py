@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flows.errors import Code, PortError
-from flows.segments import Judge, Unfit
+from flows.model.errors import Code, PortError
+from flows.scheduling.segments import SegmentMatcher, Unfit
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.placement.inventory import Offer
 from orchestrator.clients.servers import Group
@@ -88,7 +88,7 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     if server.task or server.state not in MOVABLE_STATES:
         fix = f"the server's state is {server.task or server.state}; wait for it to end, or end it"
         return _Choice(guest, [], offers, replace(row, reason="SERVER_BUSY", fix=fix))
-    judge = Judge(guest.needs, {})
+    judge = SegmentMatcher(guest.needs, {})
     zone = server.pinned_zone
     in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
     unfit = {host.name: _unfit(guest, judge, host) for host in in_zone}
@@ -117,7 +117,7 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     return _Choice(guest, usable, offers, replace(row, targets=tuple(with_room)))
 
 
-def _unfit(guest: Guest, judge: Judge, host: Host) -> Unfit | None:
+def _unfit(guest: Guest, judge: SegmentMatcher, host: Host) -> Unfit | None:
     verdict = judge.fit(host.agents.mapped) if host.agents else ()
     if isinstance(verdict, Unfit):
         return verdict

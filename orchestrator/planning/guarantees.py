@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from flows.facts import RequestGroup, Segment
-from flows.traits import PHYSNET_TRAIT, physnet_trait
+from flows.model.resources import RequestGroup, Segment
+from flows.model.traits import PHYSNET_TRAIT, physnet_trait
 
 NETWORK_CLASSES = ("NET_BW_", "NET_PACKET_RATE_")
 """The prefixes of the resource classes that are requested by ports, and not by flavors."""

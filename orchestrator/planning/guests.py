@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from flows import markers
-from flows.facts import Net, Port, RequestGroup, Resources
-from flows.segments import Need
+from flows.model import markers
+from flows.model.resources import Net, Port, RequestGroup, Resources
+from flows.scheduling.segments import Need
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.servers import Group, Server
 from orchestrator.planning.guarantees import NETWORK_CLASSES, on_segment

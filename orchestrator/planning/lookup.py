@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from flows.errors import Code, PortError
-from flows.facts import Net
+from flows.model.errors import Code, PortError
+from flows.model.resources import Net
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.neutron.inventory import Agents
 from orchestrator.clients.servers import Compute

@@ -3,11 +3,12 @@
 import secrets
 from dataclasses import replace
 
-from flows import markers, wiring
-from flows.errors import Code, PortError
-from flows.facts import FixedIp, Net, NewPort, PortChange, Segment
-from flows.gateways import Network
-from flows.segments import Judge, Need, Unfit
+from flows.actions import port_writes
+from flows.model import markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import FixedIp, Net, NewPort, PortChange, Segment
+from flows.runtime.gateways import Network
+from flows.scheduling.segments import Need, SegmentMatcher, Unfit
 
 DESCRIPTION = "portctl check-segment --probe"
 
@@ -15,7 +16,7 @@ DESCRIPTION = "portctl check-segment --probe"
 def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
     """Return the port's VIF type and addresses. Raise if it cannot be bound or deleted."""
     alone = replace(network, segments=(segment,))
-    judge = Judge([Need(network=alone)], neutron.free_addresses([network.id]))
+    judge = SegmentMatcher([Need(network=alone)], neutron.free_addresses([network.id]))
     verdict = judge.fit(frozenset({segment.physical_network or ""}))
     if isinstance(verdict, Unfit):
         raise verdict
@@ -37,7 +38,7 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
     )
     try:
         port = neutron.update_port(neutron.create_port(new), change)
-        wiring.verify(port, host)
+        port_writes.verify(port, host)
         return f"{port.vif_type}, {', '.join(each.ip_address for each in port.fixed_ips)}"
     finally:
         _remove(neutron, new)

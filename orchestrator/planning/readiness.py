@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from flows.errors import Code, PortError
-from flows.facts import Net, Segment
+from flows.model.errors import Code, PortError
+from flows.model.resources import Net, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.planning import addresses, lookup, probe
 from orchestrator.planning.lookup import Host

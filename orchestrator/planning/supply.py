@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from flows.facts import RequestGroup, Resources
+from flows.model.resources import RequestGroup, Resources
 from orchestrator.clients.placement.inventory import Offer
 
 Taken = Counter[tuple[str, str]]

@@ -10,8 +10,6 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import tenacity
 
-from flows.errors import Code, PortError
-from flows.facts import Resources
 from flows.model import (
     HAND_OFF_VERSION,
     Candidate,
@@ -22,6 +20,8 @@ from flows.model import (
     Sighting,
     Sign,
 )
+from flows.model.errors import Code, PortError
+from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from oslo_context.context import RequestContext, generate_request_id
 
-from flows import validation
-from flows.errors import Code, PortError
-from flows.facts import Resources
+from flows.checks import validation
 from flows.model import HandOff, Request, Sign
+from flows.model.errors import Code, PortError
+from flows.model.resources import Resources
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
 from orchestrator.conductor.queries import Queries
 from orchestrator.planning.rows import SegmentCapacity

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from oslo_config import cfg
 
 from orchestrator.conductor.queries import Queries
-from orchestrator.pace import RealPace
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.store.database import Database
+from orchestrator.system import RealSystem
 
 if TYPE_CHECKING:
     from orchestrator.conductor.worker import Worker
@@ -35,7 +35,7 @@ def local_client(
             stack.callback(made.stop)
             return made
 
-        endpoint = Endpoint(Queries(database, RealPace(), conf.conductor.hold_seconds), worker)
+        endpoint = Endpoint(Queries(database, RealSystem(), conf.conductor.hold_seconds), worker)
         yield Client(
             lambda method, context, arguments, _seconds: endpoint.handle(
                 method, context, arguments

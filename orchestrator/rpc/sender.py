@@ -5,7 +5,7 @@ from typing import Any
 
 import oslo_messaging
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.rpc import wire
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from flows.errors import Code, Fault, PortError
+from flows.model.errors import Code, Fault, PortError
 
 T = TypeVar("T")
 

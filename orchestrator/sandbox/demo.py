@@ -10,8 +10,8 @@ import oslo_messaging
 from kombu.transport import memory
 from oslo_config import cfg
 
-from flows.errors import Code
 from flows.model import Candidate, Nic, Request, State
+from flows.model.errors import Code
 from orchestrator import conf as options
 from orchestrator.rpc.client import Client
 from orchestrator.sandbox import seed

@@ -5,9 +5,9 @@ import logging
 
 import sqlalchemy as sa
 
-from flows.errors import Code, PortError
-from flows.gateways import Pace
 from flows.model import Sign, State
+from flows.model.errors import Code, PortError
+from flows.runtime.gateways import System
 from orchestrator.store.database import Database, Duplicate
 from orchestrator.store.rows import CleanupStatus
 from orchestrator.store.schema import cleanups, is_set, servers, service
@@ -24,10 +24,10 @@ _COUNT = sa.select(sa.func.count())
 
 class Brake:
     def __init__(
-        self, database: Database, pace: Pace, hold_seconds: float = 30, limit: int = 20
+        self, database: Database, system: System, hold_seconds: float = 30, limit: int = 20
     ) -> None:
-        self._database, self._pace, self._limit = database, pace, limit
-        self.heartbeat = Heartbeat(database, pace, hold_seconds)
+        self._database, self._system, self._limit = database, system, limit
+        self.heartbeat = Heartbeat(database, system, hold_seconds)
 
     def status(self) -> CleanupStatus:
         with self._database.transaction() as connection:
@@ -47,12 +47,12 @@ class Brake:
             connection.execute(
                 service.update()
                 .where(service.c.paused_at.is_(None))
-                .values(paused_at=self._pace.now(), pause_reason=reason, tripped=tripped)
+                .values(paused_at=self._system.now(), pause_reason=reason, tripped=tripped)
             )
 
     def resume(self) -> None:
         """After a trip the operator has seen the backlog, so it must not trip the brake again."""
-        until = self._pace.now() + WINDOW_SECONDS
+        until = self._system.now() + WINDOW_SECONDS
         with self._database.transaction() as connection:
             connection.execute(
                 service.update().where(service.c.tripped == sa.true()).values(unchecked_until=until)
@@ -66,7 +66,7 @@ class Brake:
             row = connection.execute(sa.select(service)).first()
             if row and row.paused_at is not None:
                 raise _paused(row.pause_reason)
-            checked = not (row and (row.unchecked_until or 0) > self._pace.now())
+            checked = not (row and (row.unchecked_until or 0) > self._system.now())
             if sign in NOBODY_DELETED and self._limit and checked:
                 count = self._implausible(connection, server)
         if count:
@@ -84,7 +84,7 @@ class Brake:
 
     def _implausible(self, connection: sa.Connection, server: str) -> int:
         """Count the server. Returns how many were cleaned or wait for it, if that is too many."""
-        now = self._pace.now()
+        now = self._system.now()
         connection.execute(
             cleanups.delete().where(
                 (cleanups.c.at < now - WINDOW_SECONDS) | (cleanups.c.server_id == server)

@@ -13,7 +13,7 @@ import tenacity
 from oslo_config import cfg
 from oslo_db import exception as db_exception
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.store import schema
 
 VERSION_TABLE = "port_orchestrator_version"

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from flows.errors import Code, Fault, PortError
-from flows.facts import Interface
 from flows.model import Candidate, HandedPort
-from flows.record import Allotment
+from flows.model.errors import Code, Fault, PortError
+from flows.model.record import Allotment
+from flows.model.resources import Interface
 
 T = TypeVar("T")
 Address = tuple[object, ...]

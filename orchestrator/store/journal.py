@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.errors import Code, Fault, PortError
-from flows.gateways import Pace
 from flows.model import State, Step
-from flows.record import Standing
+from flows.model.errors import Code, Fault, PortError
+from flows.model.record import Standing
+from flows.runtime.gateways import System
 from orchestrator.store import documents, ledger
 from orchestrator.store.brake import WINDOW_SECONDS, Brake
 from orchestrator.store.database import Database, Duplicate, Row
@@ -95,13 +95,13 @@ def _began_in(standing: Standing, row: Any) -> Any:
 
 
 class Journal:
-    def __init__(self, database: Database, pace: Pace, brake: Brake | None = None) -> None:
-        self._database, self._pace = database, pace
-        self._brake = brake or Brake(database, pace)
+    def __init__(self, database: Database, system: System, brake: Brake | None = None) -> None:
+        self._database, self._system = database, system
+        self._brake = brake or Brake(database, system)
 
     def begin(self, operation: Operation) -> Lease | None:
         """None if its key is taken, or its server has an operation running."""
-        operation = replace(operation, lease_until=self._pace.now() + LEASE_SECONDS)
+        operation = replace(operation, lease_until=self._system.now() + LEASE_SECONDS)
         try:
             with self._database.transaction() as connection:
                 standing = self._brake.heartbeat.read(connection)
@@ -109,7 +109,7 @@ class Journal:
                 row = ledger.read_row(connection, operation.server)
         except Duplicate:
             return None
-        return Lease(self._database, self._pace, self._brake, operation, row, standing)
+        return Lease(self._database, self._system, self._brake, operation, row, standing)
 
     def refuse(self, operation: Operation, fault: Fault) -> bool:
         """Store it as one that failed without running. False if its key is taken."""
@@ -136,7 +136,7 @@ class Journal:
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
         """None unless its lease has lapsed and no other worker was quicker."""
         self._brake.heartbeat.standing()  # Makes its row, outside the transaction below.
-        now = self._pace.now()
+        now = self._system.now()
         with self._database.transaction() as connection:
             won = connection.execute(
                 operations.update()
@@ -157,7 +157,7 @@ class Journal:
             taken = connection.execute(_BY_ID, {"value": operation.id}).one()
             standing = self._brake.heartbeat.read(connection)
             row = ledger.read_row(connection, operation.server)
-        lease = Lease(self._database, self._pace, self._brake, _parse(taken), row, standing)
+        lease = Lease(self._database, self._system, self._brake, _parse(taken), row, standing)
         lease.began_in_this_epoch = _began_in(standing, taken)
         return lease
 
@@ -216,7 +216,7 @@ class Journal:
 
         A call can be repeated until its deadline, so its row stays at least that long.
         """
-        now, count = self._pace.now(), 0
+        now, count = self._system.now(), 0
         old = (
             sa.select(operations.c.id)
             .limit(PURGE_BATCH)

@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 import tenacity
 
-from flows.errors import Code, LeaseLost, PortError
-from flows.gateways import Pace
 from flows.model import Sign, Step
-from flows.record import Record, Standing
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.record import Record, Standing
+from flows.runtime.gateways import System
 from orchestrator.store import documents, ledger
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database, Duplicate, Row
@@ -36,7 +36,7 @@ _ERASE = operations.delete().where(_MINE)
 
 
 class Lease:
-    """The `flows.gateways.Ledger` of a running operation.
+    """The `flows.runtime.gateways.Ledger` of a running operation.
 
     Every write first updates the operation's row under its fencing number, in the same
     transaction, so a worker that has been replaced can change nothing.
@@ -45,13 +45,13 @@ class Lease:
     def __init__(
         self,
         database: Database,
-        pace: Pace,
+        system: System,
         brake: Brake,
         operation: Operation,
         row: "Row | None",
         standing: Standing,
     ) -> None:
-        self._database, self._pace, self._brake = database, pace, brake
+        self._database, self._system, self._brake = database, system, brake
         self.operation, self.standing = operation, standing
         self.began_in_this_epoch = True
         self.cancelled = operation.cancelled
@@ -78,7 +78,7 @@ class Lease:
     def check(self) -> None:
         if self._lost:
             raise LeaseLost(self.operation.id)
-        if self._pace.now() > self._until - RENEW_SECONDS:  # We were stalled, or renewals fail.
+        if self._system.now() > self._until - RENEW_SECONDS:  # We were stalled, or renewals fail.
             self._persist(self._fence)
 
     def renew(self) -> None:
@@ -94,10 +94,10 @@ class Lease:
         if len(self.steps) < MAX_STEPS:
             self.steps.append(step)
 
-    def keep(self, record: Record) -> None:
+    def store_later(self, record: Record) -> None:
         self.record = record
 
-    def save(self, record: Record) -> None:
+    def store_now(self, record: Record) -> None:
         def write(connection: sa.Connection) -> None:
             self._fence(connection, steps=documents.dump(self.steps))
             self._write(connection, record, final=False)
@@ -112,7 +112,7 @@ class Lease:
 
     def finish(self, outcome: Outcome, *, erase: bool = False) -> Operation:
         """Store the last record and the outcome together. `erase` leaves no journal row."""
-        now = self._pace.now()
+        now = self._system.now()
 
         def write(connection: sa.Connection) -> None:
             self._fence(
@@ -143,7 +143,7 @@ class Lease:
             connection,
             self._stored,
             record,
-            self._pace.now(),
+            self._system.now(),
             final=final,
             news=self.news,
             keeping=self._text,
@@ -154,7 +154,7 @@ class Lease:
         return {"mine": self.operation.id, "my_fence": self.operation.fence}
 
     def _fence(self, connection: sa.Connection, **values: Any) -> None:
-        values = {**self._key, "lease_until": self._pace.now() + LEASE_SECONDS, **values}
+        values = {**self._key, "lease_until": self._system.now() + LEASE_SECONDS, **values}
         if connection.execute(_WRITE_UNLESS_CANCELLED, values).rowcount:
             return
         if not connection.execute(_WRITE, values).rowcount:
@@ -163,7 +163,7 @@ class Lease:
         self.cancelled = True
 
     def _once(self, write: Callable[[sa.Connection], None]) -> None:
-        until = self._pace.now() + LEASE_SECONDS
+        until = self._system.now() + LEASE_SECONDS
         with self._database.transaction() as connection:
             write(connection)
         self._until = until
@@ -177,7 +177,7 @@ class Lease:
             try:
                 self._once(write)
             except PortError as error:
-                self._lost = self._pace.now() > self._until
+                self._lost = self._system.now() > self._until
                 if self._lost:
                     LOG.warning("The ledger was not written: %s %s", error.message, error.detail)
                 raise
@@ -185,6 +185,6 @@ class Lease:
         with self._lock:
             tenacity.Retrying(
                 retry=tenacity.retry_if_exception_type(PortError),
-                wait=lambda _state: 0.05 + self._pace.random() / 4,
-                sleep=self._pace.sleep,
+                wait=lambda _state: 0.05 + self._system.random() / 4,
+                sleep=self._system.sleep,
             )(attempt)

@@ -6,10 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows import hand_off
-from flows.errors import PortError
-from flows.model import State
-from flows.record import Record
+from flows.model import State, hand_off
+from flows.model.errors import PortError
+from flows.model.record import Record
 from orchestrator.store import documents
 from orchestrator.store.database import Database, Row
 from orchestrator.store.rows import PortUse, Review
@@ -116,7 +115,7 @@ class Ledger:
         return parse(row) if row else None
 
     def page(self, after: str = "", limit: int = BATCH) -> list[Record]:
-        """Live servers, and released ones that still owe something or are undecided, in order of id."""
+        """Live servers, and released ones that owe something or are undecided, in order of id."""
         query = _READ.where(
             servers.c.id > after,
             sa.or_(

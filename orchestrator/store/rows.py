@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from flows.errors import Fault
 from flows.model import HandOff, Step
+from flows.model.errors import Fault
 
 PAGE = 500
 """The most rows in one reply."""

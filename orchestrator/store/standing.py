@@ -10,8 +10,8 @@ import logging
 
 import sqlalchemy as sa
 
-from flows.gateways import Pace
-from flows.record import Standing
+from flows.model.record import Standing
+from flows.runtime.gateways import System
 from orchestrator.store.database import Database, Duplicate
 from orchestrator.store.schema import service
 
@@ -25,8 +25,8 @@ _BEAT = service.update().values(beats=service.c.beats + 1)
 
 
 class Heartbeat:
-    def __init__(self, database: Database, pace: Pace, hold_seconds: float) -> None:
-        self._database, self._pace = database, pace
+    def __init__(self, database: Database, system: System, hold_seconds: float) -> None:
+        self._database, self._system = database, system
         self._longest_gap = min(LONGEST_GAP, hold_seconds / 2)
         self._beats = 0  # The count only rises, unless the ledger has lost commits.
 
@@ -34,7 +34,7 @@ class Heartbeat:
         """Say that this worker takes calls."""
         with contextlib.suppress(Duplicate), self._database.transaction() as connection:
             self.read(connection)
-            connection.execute(_BEAT, {"seen_at": self._pace.now()})
+            connection.execute(_BEAT, {"seen_at": self._system.now()})
 
     def standing(self) -> Standing:
         try:
@@ -47,7 +47,7 @@ class Heartbeat:
         """Begins a new epoch if one is due."""
         remembered = self._beats
         row = connection.execute(_READ).first()
-        now = self._pace.now()
+        now = self._system.now()
         if row is None:
             values = {"epoch": 1, "beats": remembered, "seen_at": now, "serving_since": now}
             connection.execute(service.insert().values(id=1, **values))

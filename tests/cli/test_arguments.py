@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows import validation
-from flows.errors import PortError
+from flows.checks import validation
 from flows.model import Nic, Request
+from flows.model.errors import PortError
 from orchestrator.cli import arguments
 from orchestrator.cli.exits import UsageError
 

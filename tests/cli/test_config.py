@@ -6,7 +6,7 @@ import pytest
 from openstack.config.defaults import get_defaults
 from oslo_config import cfg
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.clients import sessions
 from orchestrator.conf import checks, nova
 from orchestrator.conf.clouds import load as load_clouds

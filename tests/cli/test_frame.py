@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.cli import exits, text
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.rpc.client import Client

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from flows.errors import Code
+from flows.model.errors import Code
 
 UNKNOWN = "99999999-9999-4999-8999-999999999999"
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from orchestrator.pace import RealPace
 from orchestrator.store import schema
+from orchestrator.system import RealSystem
 
 UNKNOWN = "99999999-9999-4999-8999-999999999999"
 
@@ -116,7 +116,7 @@ def test_purge_drops_only_old_history(portctl, cloud, overlay, allocate, monkeyp
     assert allocate("kept", overlay).code == allocate("gone", overlay).code == 0
     assert portctl("release", "gone").code == 0
     later = time.time() + 30 * 86400
-    monkeypatch.setattr(RealPace, "now", lambda _self: later)
+    monkeypatch.setattr(RealSystem, "now", lambda _self: later)
     assert portctl("db", "purge", "--before", "2001-01-01", "-f", "json").json["purged"] == 0
     portctl("db", "purge", "--before", "2999-01-01", "-c", "count").refused(2, "count")
     assert portctl("db", "purge", "--before", "2999-01-01T12:00Z", "-f", "json").json["purged"] == 3

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, PortError
-from flows.facts import Allocation, Net, NewPort, Port, PortChange
+from flows.model.errors import Code, PortError
+from flows.model.resources import Allocation, Net, NewPort, Port, PortChange
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
 from orchestrator.clients.placement.inventory import PlacementInventory

@@ -6,7 +6,7 @@ import pytest
 from keystoneauth1 import loading
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conf import services
 from tests.clients.mock import PASSWORD

@@ -20,13 +20,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import oslo_messaging
-from flows import markers
-from flows.errors import Code, PortError
-from flows.model import Nic, Request
-from orchestrator.pace import RealPace
+from flows.model import Nic, Request, markers
+from flows.model.errors import Code, PortError
 from orchestrator.rpc.client import Client
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
+from orchestrator.system import RealSystem
 from oslo_config import cfg
 
 import cloud
@@ -69,7 +68,7 @@ class Workers:
         cloud.run(RABBITMQCTL, "set_permissions", "-p", name, "guest", ".*", ".*", ".*")
         database = stack.enter_context(closing(Database(cloud.db(name))))
         database.sync()
-        self.journal = Journal(database, RealPace())
+        self.journal = Journal(database, RealSystem())
         self.config.write_text(f"""[DEFAULT]
 transport_url = {self.transport_url}
 [database]

@@ -1,7 +1,7 @@
 import pytest
 
-from flows import gateways
-from flows.facts import Net
+from flows.model.resources import Net
+from flows.runtime import gateways
 from tests.doubles import Builder
 
 

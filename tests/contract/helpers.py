@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, PortError
-from flows.facts import FixedIp, Net, NewPort, Port, PortChange
+from flows.model.errors import Code, PortError
+from flows.model.resources import FixedIp, Net, NewPort, Port, PortChange
 from tests.doubles import Builder
 
 MISSING = "99999999-9999-4999-8999-999999999999"

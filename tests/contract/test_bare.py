@@ -2,9 +2,9 @@
 
 import pytest
 
-from flows.errors import Code
-from flows.facts import FixedIp
 from flows.model import MoveKind, MoveRequest, Nic
+from flows.model.errors import Code
+from flows.model.resources import FixedIp
 from orchestrator.clients.inventory import Inventory
 from orchestrator.sandbox import configs
 from orchestrator.sandbox.cloud import Sandbox

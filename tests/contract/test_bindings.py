@@ -2,9 +2,9 @@
 
 import pytest
 
-from flows import wiring
-from flows.errors import Code
-from flows.facts import Binding, PortChange
+from flows.actions import port_writes
+from flows.model.errors import Code
+from flows.model.resources import Binding, PortChange
 from tests.contract.helpers import put, refusal
 
 
@@ -93,7 +93,7 @@ def test_deleting_the_active_binding_breaks_the_port_until_another_is_made(world
 
 def test_even_a_binding_that_fails_mends_a_broken_port(world, network, port):
     network.delete_binding(port.id, "a1")
-    assert refusal(network.create_binding, port, wiring.NOWHERE, {}) is Code.BINDING_FAILED
+    assert refusal(network.create_binding, port, port_writes.NOWHERE, {}) is Code.BINDING_FAILED
     assert put(world, port, host="", device_id="").device_id == ""
     assert put(world, port, host="a2").bound
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code
-from flows.facts import Allocation, RequestGroup
 from flows.model import Constraints
+from flows.model.errors import Code
+from flows.model.resources import Allocation, RequestGroup
 from tests.contract.helpers import MISSING, put, refusal
 
 EGRESS = "NET_BW_EGR_KILOBIT_PER_SEC"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from flows.errors import Code
-from flows.facts import FixedIp, PortChange
+from flows.model.errors import Code
+from flows.model.resources import FixedIp, PortChange
 from tests.contract.helpers import MISSING, any_in, new_port, put, refusal, same
 from tests.doubles import Sub
 

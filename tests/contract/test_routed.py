@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.errors import Code
-from flows.facts import FixedIp
+from flows.model.errors import Code
+from flows.model.resources import FixedIp
 from tests.contract.helpers import any_in, new_port, put, refusal, same, subnets_of
 from tests.doubles import Sub, slaac
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from flows.errors import Code
-from flows.facts import FixedIp, FloatingIp, Net, ResourceRequest, Subnet
+from flows.model.errors import Code
+from flows.model.resources import FixedIp, FloatingIp, Net, ResourceRequest, Subnet
 from tests.contract.helpers import MISSING, refusal
 from tests.doubles import Sub, slaac
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from flows import gateways
-from flows.facts import Allocation, Binding, FixedIp, Net, Port
 from flows.model import Stage
+from flows.model.resources import Allocation, Binding, FixedIp, Net, Port
+from flows.runtime import gateways
 from orchestrator.policy import Policy
 from tests.doubles.tap import Tap
 
@@ -32,7 +32,7 @@ def sub(spec: str | Sub) -> Sub:
 
 
 class Site:
-    """`flows.gateways.Site`, with a gate that the test sets."""
+    """`flows.runtime.gateways.Site`, with a gate that the test sets."""
 
     def __init__(self, world: "Builder") -> None:
         self._world = world

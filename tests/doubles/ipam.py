@@ -5,8 +5,8 @@ import ipaddress
 import random
 from collections.abc import Collection, Sequence
 
-from flows.errors import Code
-from flows.facts import FixedIp, Net, Port, PortChange, Subnet
+from flows.model.errors import Code
+from flows.model.resources import FixedIp, Net, Port, PortChange, Subnet
 
 
 class Refusal(Exception):

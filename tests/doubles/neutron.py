@@ -1,4 +1,4 @@
-"""`flows.gateways.Network` over the shared state."""
+"""`flows.runtime.gateways.Network` over the shared state."""
 
 import copy
 import logging
@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from flows.errors import Code, PortError
-from flows.facts import (
+from flows.model.errors import Code, PortError
+from flows.model.resources import (
     Binding,
     FixedIp,
     FloatingIp,

@@ -1,4 +1,4 @@
-"""`flows.gateways.Placement` over the shared state."""
+"""`flows.runtime.gateways.Placement` over the shared state."""
 
 import itertools
 import re
@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flows.errors import Code, PortError
-from flows.facts import Allocation, Resources
 from flows.model import Candidate, Constraints
+from flows.model.errors import Code, PortError
+from flows.model.resources import Allocation, Resources
 from tests.doubles.neutron import trait
 from tests.doubles.state import Host, Provider, State, atomic
 

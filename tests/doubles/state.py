@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from flows.facts import Allocation, Binding, FloatingIp, Net, Port, Resources
+from flows.model.resources import Allocation, Binding, FloatingIp, Net, Port, Resources
 from tests.doubles.ipam import Addresses
 
 F = TypeVar("F", bound=Callable[..., Any])

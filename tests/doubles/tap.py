@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 
 WRITES = frozenset(
     {

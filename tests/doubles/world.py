@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from flows import gateways
-from flows.facts import (
+from flows.model.resources import (
     Allocation,
     Binding,
     FixedIp,
@@ -19,6 +18,7 @@ from flows.facts import (
     Segment,
     Subnet,
 )
+from flows.runtime import gateways
 from tests.doubles.builder import Builder, Sub, sub
 from tests.doubles.ipam import Addresses
 from tests.doubles.neutron import Neutron, trait

@@ -37,18 +37,18 @@ class Rig:
         self.set(transport_url=cell.url, exchange=cell.exchange, cell=[f"b?,c* {west.url}"])
         self.set(read_timeout=20)
         self.worker = Worker.from_conf(self.conf, database)
-        self.pace = self.worker.runner.pace
-        endpoint = Endpoint(Queries(database, self.pace), lambda: self.worker)
+        self.system = self.worker.runner.system
+        endpoint = Endpoint(Queries(database, self.system), lambda: self.worker)
         self.client = Client(lambda *call: endpoint.handle(*call[:3]), "test", timeout=600)
         self.cells = self.worker.cells
-        self._real_now, self._skipped = self.pace.now, 0.0
-        self.pace.now = lambda: self._real_now() + self._skipped
-        self.pace.sleep = lambda seconds: self.skip(10 * seconds)  # For fewer polls.
-        serve_since_yesterday(database, self.pace.now())
+        self._real_now, self._skipped = self.system.now, 0.0
+        self.system.now = lambda: self._real_now() + self._skipped
+        self.system.sleep = lambda seconds: self.skip(10 * seconds)  # For fewer polls.
+        serve_since_yesterday(database, self.system.now())
 
     def skip(self, seconds: float) -> None:
         self._skipped += seconds
-        serve_until(self.database, self.pace.now())
+        serve_until(self.database, self.system.now())
 
     def set(self, **values) -> None:
         for name, value in values.items():

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 from oslo_config import cfg
 
-from flows.errors import Code
 from flows.model import MoveRequest, Nic, Sighting, State
+from flows.model.errors import Code
 from orchestrator import conf as options
 from orchestrator.clients import nova_network
 from orchestrator.rpc.local import local_client

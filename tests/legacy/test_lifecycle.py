@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from flows.errors import Code, PortError
 from flows.model import Candidate, Nic, Rights, Stage, State
+from flows.model.errors import Code, PortError
 from orchestrator.clients.nova_network import NovaNetwork
 from tests.doubles import unavailable
 from tests.legacy.conftest import addresses

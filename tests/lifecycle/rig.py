@@ -12,22 +12,22 @@ from dataclasses import replace
 import pytest
 from oslo_config import cfg
 
-from flows import markers
-from flows.errors import Code, PortError
-from flows.job import Settings
-from flows.model import Constraints, Nic, Request
+from flows.model import Constraints, Nic, Request, markers
+from flows.model.errors import Code, PortError
+from flows.runtime.context import Settings
+from flows.runtime.gateways import Gateways
 from orchestrator import conf as options
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.queries import Queries
-from orchestrator.conductor.runner import Gateways, Runner
+from orchestrator.conductor.runner import Runner
 from orchestrator.conductor.worker import CloudSite, Worker
-from orchestrator.pace import RealPace
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.store import schema
 from orchestrator.store.database import Database, Duplicate
 from orchestrator.store.lease import LEASE_SECONDS
 from orchestrator.store.reports import Reports
+from orchestrator.system import RealSystem
 
 CALLER = "tests"
 EPOCH = 1_800_000_000.0
@@ -50,7 +50,7 @@ def die(_call=None):
     raise Killed
 
 
-class Clock(RealPace):
+class Clock(RealSystem):
     """Time passes only when somebody sleeps."""
 
     def __init__(self, seed=None):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code
 from flows.model import MoveKind, MoveRequest, Nic
+from flows.model.errors import Code
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, MISSING, VCPU, addresses, both, nic, refused
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.errors import Code
 from flows.model import Candidate
+from flows.model.errors import Code
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, PACKET_RATE, VCPU, both, refused
 

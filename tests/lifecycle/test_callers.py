@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, State
+from flows.model.errors import Code
 from tests.lifecycle.rig import BANDWIDTH, VCPU, both, nic, refused
 
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from flows.errors import Code
 from flows.model import State
+from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, both, refused
 
 WRITES = ["create_port", "replace", "update_port", "delete_port"]

@@ -1,7 +1,7 @@
 """A port's dns_name follows its server's hostname."""
 
-from flows.errors import Code
 from flows.model import Nic
+from flows.model.errors import Code
 from tests.lifecycle.rig import both, refused
 
 

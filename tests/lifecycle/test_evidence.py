@@ -5,8 +5,8 @@ import math
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Sign, State
+from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, die, nic, refused
 
 CALLERS = pytest.mark.parametrize("caller", ["tests", NOVA])

@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting
+from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import nic, refused
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, Stage, State
+from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, both, eventually, refused
 
 

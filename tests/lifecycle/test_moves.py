@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from flows.errors import Code
 from flows.model import Candidate, MoveKind, MoveRequest
+from flows.model.errors import Code
 from tests.doubles import slaac, unavailable
 from tests.lifecycle.rig import BANDWIDTH, VCPU, binds_on, both, nic, refused
 

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, MoveRequest, Sighting, State
+from flows.model.errors import Code
 from tests.lifecycle.rig import BANDWIDTH, VCPU, eventually, nic, refused
 
 

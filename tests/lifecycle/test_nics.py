@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows import markers
-from flows.errors import Code
-from flows.model import Nic, Stage, State
+from flows.model import Nic, Stage, State, markers
+from flows.model.errors import Code
 from tests.doubles import Sub, slaac
 from tests.lifecycle.rig import CALLER, MISSING, VCPU, addresses, both, meeting, refused, subnets
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, PortError
 from flows.model import State
+from flows.model.errors import Code, PortError
 from tests.doubles import Sub
 from tests.lifecycle.rig import VCPU, both, eventually, meeting, outcome, refused
 

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from flows.errors import Code
-from flows.facts import FixedIp
 from flows.model import Candidate, Nic, State
+from flows.model.errors import Code
+from flows.model.resources import FixedIp
 from tests.doubles import Sub, slaac
 from tests.lifecycle.rig import VCPU, addresses, both, refused, subnets
 

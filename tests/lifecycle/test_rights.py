@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.errors import Code, PortError
 from flows.model import NOVA, Nic, Rights
+from flows.model.errors import Code, PortError
 from orchestrator.policy import Policy
 from tests.lifecycle.rig import both, refused
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code
 from flows.model import Candidate, MoveKind, MoveRequest
+from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import VCPU, both, refused
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.errors import Code
 from flows.model import NOVA, Candidate, Sighting, Stage
+from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import VCPU, addresses, both, refused
 

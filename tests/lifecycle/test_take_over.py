@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from flows.errors import Code
 from flows.model import MoveKind, MoveRequest
+from flows.model.errors import Code
 from tests.doubles import World
 from tests.lifecycle.rig import BANDWIDTH, VCPU, Killed, Rig, both, die, nic, outcome, refused
 

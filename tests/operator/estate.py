@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from flows import claims, wiring
+from flows.actions import allocations, port_writes
 from flows.model import Candidate, Constraints
 from orchestrator.clients.servers import Server
 from orchestrator.planning.guarantees import on_segment
@@ -98,7 +98,7 @@ class Estate(World):
         [placed] = self._placement.candidates(resources, wanted, in_tree=self.provider(host))
         self.hold(key, placed.allocations)
         for port in ports:
-            profile = wiring.profile_for(port, placed)
+            profile = port_writes.profile_for(port, placed)
             self.edit_port(
                 port.id, device_id=key, device_owner="compute:nova", host=host, profile=profile
             )
@@ -143,7 +143,7 @@ class Estate(World):
     def hold_more(self, consumer, providers):
         held = Candidate(host="", allocations=self.allocation(consumer).providers)
         self.hold(
-            consumer, claims.plus(held, Candidate(host="", allocations=providers)).allocations
+            consumer, allocations.plus(held, Candidate(host="", allocations=providers)).allocations
         )
 
     def add_binding(self, port, host):

@@ -1,6 +1,6 @@
 import pytest
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from tests.doubles import Sub, slaac
 
 

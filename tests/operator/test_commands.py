@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from flows.errors import Code
+from flows.model.errors import Code
 from orchestrator.clients.inventory import CHUNK, PARALLEL_READS, read_each
 
 COMMANDS = [

@@ -1,7 +1,6 @@
 import pytest
 
-from flows import markers
-from flows.model import Nic, Request
+from flows.model import Nic, Request, markers
 from orchestrator.rpc.client import Client
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.facts import FixedIp
+from flows.model.resources import FixedIp
 from orchestrator.clients.placement.inventory import PlacementInventory
 from tests.doubles import Sub, slaac
 from tests.operator.estate import BANDWIDTH, SMALL

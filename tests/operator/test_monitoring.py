@@ -15,8 +15,8 @@ import oslo_messaging
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from flows.errors import Code, PortError
 from flows.model import Nic, Request
+from flows.model.errors import Code, PortError
 from orchestrator import service
 from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
@@ -34,7 +34,7 @@ class Served:
     def __init__(self, estate, conf, worker, port):
         self.estate, self.conf, self.worker, self.port = estate, conf, worker, port
         self.database = Database.from_conf(conf)
-        endpoint = Endpoint(Queries(self.database, worker.runner.pace), lambda: worker)
+        endpoint = Endpoint(Queries(self.database, worker.runner.system), lambda: worker)
         self.client = Client(lambda *call: endpoint.handle(*call[:3]), "k8s")
         self.network = estate.routed()
 

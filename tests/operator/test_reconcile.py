@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows import markers
-from flows.errors import Code
-from flows.model import Candidate, Nic, Request, State
+from flows.model import Candidate, Nic, Request, State, markers
+from flows.model.errors import Code
 from tests.operator.estate import SMALL
 
 

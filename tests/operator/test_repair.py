@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from flows.errors import Code
 from flows.model import Candidate, Nic, Request
+from flows.model.errors import Code
 from orchestrator.audit import repairs, search
 from orchestrator.audit.reading import Reader
 from orchestrator.audit.repairs import Result

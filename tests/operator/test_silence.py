@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from flows import markers
-from flows.errors import Code
+from flows.model import markers
+from flows.model.errors import Code
 from tests.operator.estate import BANDWIDTH, SMALL
 
 GONE = "99999999-9999-4999-8999-999999999999"

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, PortError
 from flows.model import State
+from flows.model.errors import Code, PortError
 from orchestrator.rpc import client as client_module
 from orchestrator.rpc import wire
 from tests.lifecycle.rig import PATIENCE, eventually, refused

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.errors import Code
 from flows.model import MoveRequest
+from flows.model.errors import Code
 from orchestrator.store import schema
 from tests.lifecycle.rig import outcome, refused
 from tests.rpc.mutations import broken, seeded

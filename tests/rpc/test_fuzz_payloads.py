@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.errors import Code
 from flows.model import MoveRequest, Nic, Sighting, Sign
+from flows.model.errors import Code
 from orchestrator.rpc.endpoint import METHODS
 from tests.doubles import World
 from tests.lifecycle.rig import MISSING, VCPU, Rig

@@ -4,8 +4,8 @@ import logging
 import uuid
 from dataclasses import replace
 
-from flows.errors import Code
 from flows.model import Candidate, MoveRequest, Sighting, Sign, Stage, State
+from flows.model.errors import Code
 from orchestrator.conductor.calls import Recovered
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS

@@ -9,7 +9,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from flows import engine
+from flows.runtime import engine
 from tests.simulation import shortcut
 from tests.simulation.episode import Episode
 

@@ -2,40 +2,42 @@
 
 from dataclasses import replace
 
-from flows import claims, debts, evidence, survey, wiring
-from flows.errors import LeaseLost
-from flows.job import Job
+from flows.actions import allocations, cleanup, evidence, port_writes
 from flows.model import Sign
+from flows.model.errors import LeaseLost
+from flows.runtime.unit_of_work import UnitOfWork
+from flows.runtime.writes import Writes
+from flows.scheduling import needs
 from orchestrator.nova import verdicts
 from orchestrator.nova.verdicts import Verdict
 from orchestrator.store import lease
 
 
 def ports_created_before_the_ledger_knows(patch):
-    save = Job.save
+    store_now = UnitOfWork.store_now
 
-    def lazy(job, record):
+    def lazy(unit, record):
         unborn = any(entry.seen is None for entry in record.ports)
-        (Job.keep if unborn else save)(job, record)
+        (UnitOfWork.store_later if unborn else store_now)(unit, record)
 
-    patch.setattr(Job, "save", lazy)
+    patch.setattr(UnitOfWork, "store_now", lazy)
 
 
 def no_watch_for_late_writes(patch):
-    rescheduled = debts._rescheduled
-    patch.setattr(debts, "watch", lambda job: None)
-    patch.setattr(debts, "_rescheduled", lambda *args: replace(rescheduled(*args), watch_until=0))
+    rescheduled = cleanup._rescheduled
+    patch.setattr(cleanup, "watch", lambda run: None)
+    patch.setattr(cleanup, "_rescheduled", lambda *args: replace(rescheduled(*args), watch_until=0))
 
 
 def no_if_match(patch):
-    write = Job.write
+    send = Writes.send
 
-    def blind(job, call, *args, **kwargs):
+    def blind(writes, call, *args, **kwargs):
         if hasattr(args[0], "revision"):
             args = (replace(args[0], revision=None), *args[1:])
-        return write(job, call, *args, **kwargs)
+        return send(writes, call, *args, **kwargs)
 
-    patch.setattr(Job, "write", blind)
+    patch.setattr(Writes, "send", blind)
 
 
 def no_fence(patch):
@@ -51,43 +53,42 @@ def no_fence(patch):
 
 
 def a_200_is_success(patch):
-    patch.setattr(wiring, "verify", lambda *args: None)
+    patch.setattr(port_writes, "verify", lambda *args: None)
 
 
 def chosen_addresses_traded(patch):
-    needs, give = survey.needs, wiring.give
+    of_ports, give = needs.of_ports, port_writes.give
     patch.setattr(
-        survey, "needs", lambda *args: [replace(each, pinned=False) for each in needs(*args)]
+        needs, "of_ports", lambda *args: [replace(each, pinned=False) for each in of_ports(*args)]
     )
     patch.setattr(
-        wiring,
+        port_writes,
         "give",
-        lambda job, entry, *args, **kwargs: give(
-            job, replace(entry, pinned=False), *args, **kwargs
+        lambda run, entry, *args, **kwargs: give(
+            run, replace(entry, pinned=False), *args, **kwargs
         ),
     )
 
 
 def a_moves_claim_forgotten(patch):
-    settle = claims.settle
+    settle = allocations.settle
     patch.setattr(
-        claims,
+        allocations,
         "settle",
-        lambda job, debt: settle(job, replace(debt, consumers=(job.record.consumer,))),
+        lambda run, debt: settle(run, replace(debt, consumers=(run.record.consumer,))),
     )
 
 
 def a_lapsed_hold_or_a_passed_deadline_is_proof(patch):
     examine = evidence.examine
 
-    def credulous(job, request=None):
-        if not job.unattended:
-            return examine(job, request)
-        record, job.sign = job.found, Sign.LAPSED
-        job.lapsed = bool(
-            job.kind == "settle" and record and record.held and record.hold_until < job.began
-        )
-        return True
+    def credulous(run, request=None):
+        if not run.writes.unattended:
+            return examine(run, request)
+        record, run.writes.sign = run.unit.found, Sign.LAPSED
+        held = run.kind == "settle" and record and record.held and record.hold_until
+        lapsed = held and record.hold_until < run.unit.began
+        return evidence.Verdict.HOLD_LAPSED if lapsed else evidence.Verdict.PROCEED
 
     patch.setattr(evidence, "examine", credulous)
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from flows import markers
-from flows.errors import Code, PortError
-from flows.facts import Allocation, Resources
-from flows.model import Candidate, HandOff, MoveKind, MoveRequest, Request, State
+from flows.model import Candidate, HandOff, MoveKind, MoveRequest, Request, State, markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import Allocation, Resources
 from orchestrator.conductor.calls import Arguments, Call
 from tests.simulation.oracle import Guest, require
 from tests.simulation.scene import HOSTS

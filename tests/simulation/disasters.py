@@ -3,7 +3,7 @@
 import contextlib
 from typing import TYPE_CHECKING
 
-from flows.errors import PortError
+from flows.model.errors import PortError
 from orchestrator.store import schema
 from orchestrator.store.standing import LONGEST_GAP, Heartbeat
 

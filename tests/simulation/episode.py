@@ -12,10 +12,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.errors import PortError
-from flows.facts import NewPort, Port, PortChange
-from flows.job import Settings
 from flows.model import HandOff, State
+from flows.model.errors import PortError
+from flows.model.resources import NewPort, Port, PortChange
+from flows.runtime.context import Settings
 from orchestrator.conductor import calls
 from orchestrator.store import schema
 from orchestrator.store.database import Database

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from flows import markers
-from flows.errors import PortError
-from flows.facts import Allocation
-from flows.model import NOVA, Candidate, HandOff, MoveRequest, Nic, Request, Sighting
+from flows.model import NOVA, Candidate, HandOff, MoveRequest, Nic, Request, Sighting, markers
+from flows.model.errors import PortError
+from flows.model.resources import Allocation
 from orchestrator.conductor import previews
 from orchestrator.conductor.calls import Arguments, Call, Context
 from orchestrator.nova.sweep import SECONDS, Sweep

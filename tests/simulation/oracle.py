@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from flows import markers
-from flows.facts import FixedIp, Port, Resources
-from flows.model import HandOff
+from flows.model import HandOff, markers
+from flows.model.resources import FixedIp, Port, Resources
 from orchestrator.store import schema
 from tests.doubles import Call
 

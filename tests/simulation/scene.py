@@ -3,9 +3,9 @@
 import contextlib
 from typing import TYPE_CHECKING
 
-from flows.errors import PortError
-from flows.facts import FixedIp, Net, Port
 from flows.model import Nic
+from flows.model.errors import PortError
+from flows.model.resources import FixedIp, Net, Port
 from tests.doubles import Sub, slaac
 from tests.simulation.oracle import STRANGER, USERS_PROFILE
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, PortError
-from flows.facts import FixedIp
 from flows.model import Candidate, MoveKind, MoveRequest, Nic, Request
+from flows.model.errors import Code, PortError
+from flows.model.resources import FixedIp
 from orchestrator.conductor.calls import Call, Context
 from tests.simulation.callers import CALLER, Life
 from tests.simulation.episode import Episode

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from flows import engine
+from flows.runtime import engine
 from tests.simulation import shortcut
 from tests.simulation.bugs import BUGS, HARMFUL
 from tests.simulation.episode import Episode

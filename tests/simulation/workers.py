@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from flows.errors import Code, PortError
-from flows.job import Job
 from flows.model import HandOff
+from flows.model.errors import Code, PortError
+from flows.runtime.context import Run
+from flows.runtime.gateways import Gateways
 from orchestrator.conductor import calls
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.recovery import Recovery
-from orchestrator.conductor.runner import Gateways, Runner
+from orchestrator.conductor.runner import Runner
 from orchestrator.store.lease import RENEW_SECONDS
 from tests.doubles import Call, unavailable
 from tests.simulation.faults import LATEST
@@ -28,13 +29,13 @@ PATIENCE = 1500.0
 
 
 class _Runner(Runner):
-    def job(self, ledger: Any, context: calls.Context, *, server: str, **more: Any) -> Job:
+    def new_run(self, ledger: Any, context: calls.Context, *, server: str, **more: Any) -> Run:
         """Every gateway call names its server, by way of the request id."""
-        return super().job(ledger, replace(context, request_id=server), server=server, **more)
+        return super().new_run(ledger, replace(context, request_id=server), server=server, **more)
 
 
 class Worker:
-    """One process. It is its runner's `Pace` and `Database`, and an executor for its recovery."""
+    """One process. It is its runner's `System` and `Database`, and an executor for its recovery."""
 
     def __init__(self, episode: "Episode", name: str) -> None:
         self.episode, self.name = episode, name

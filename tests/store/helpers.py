@@ -2,7 +2,7 @@ import uuid
 
 import sqlalchemy as sa
 
-from flows.engine import GRAPH_VERSION
+from flows.runtime.engine import GRAPH_VERSION
 from orchestrator.store.rows import Operation
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Fault
-from flows.facts import FixedIp, Port
 from flows.model import Candidate, MoveKind, Nic, Request, State, Step
-from flows.record import Debt, Move, PortRecord, Record
+from flows.model.errors import Fault
+from flows.model.record import Debt, Move, PortRecord, Record
+from flows.model.resources import FixedIp, Port
 from orchestrator.store import documents
 
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 import sqlalchemy as sa
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.store.database import Database
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from flows.errors import Code, LeaseLost, PortError
 from flows.model import Request, State
-from flows.record import Record
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.record import Record
 from orchestrator.store import schema
 from orchestrator.store.rows import Outcome
 from tests.lifecycle.rig import PATIENCE, VCPU, refused

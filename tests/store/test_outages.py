@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.store import database as database_module
 from orchestrator.store import schema
 from tests.lifecycle.rig import VCPU, refused

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 from alembic import autogenerate, migration, script
 
-from flows.errors import Code
+from flows.model.errors import Code
 from orchestrator.store import migrations, schema
 from orchestrator.store.database import VERSION_TABLE, Database
 from tests.lifecycle.rig import PATIENCE, refused

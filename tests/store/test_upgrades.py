@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows import engine
+from flows.runtime import engine
 from orchestrator.store import schema
 from tests.lifecycle.rig import BANDWIDTH
 from tests.store.fixtures import make, snapshot

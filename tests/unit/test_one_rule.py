@@ -3,8 +3,8 @@
 import ast
 from pathlib import Path
 
-from flows import evidence
-from flows.errors import Code
+from flows.actions import evidence
+from flows.model.errors import Code
 from tests.doubles import World
 from tests.lifecycle.rig import Rig, die
 
@@ -24,7 +24,7 @@ OUTSIDE_THE_ENGINE = ("audit/", "nova/", "planning/probe.py", "sandbox/")
 
 
 def direct_writes(source):
-    """The calls of a gateway's write. Under the rule it is passed to `write`, and not called."""
+    """The calls of a gateway's write. Under the rule it is passed to `send`, and not called."""
     return [
         ast.unparse(node.func)
         for node in ast.walk(ast.parse(source))
@@ -37,7 +37,7 @@ def direct_writes(source):
 
 
 def test_the_service_writes_only_through_the_guard():
-    assert direct_writes("job.network.delete_port(port)") == ["job.network.delete_port"]
+    assert direct_writes("run.network.delete_port(port)") == ["run.network.delete_port"]
     found = {
         str(path.relative_to(ROOT)): direct_writes(path.read_text())
         for package in ("flows", "orchestrator")

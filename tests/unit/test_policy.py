@@ -8,7 +8,7 @@ import sys
 import pytest
 from oslo_config import cfg
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator import conf as options
 from orchestrator.conductor.worker import Worker
 from orchestrator.policy import DEFAULTS, Policy

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from flows.errors import Code, PortError
-from flows.facts import Net, Segment, Subnet
-from flows.segments import Judge, Need, Unfit, usable
+from flows.model.errors import Code, PortError
+from flows.model.resources import Net, Segment, Subnet
+from flows.scheduling.segments import Need, SegmentMatcher, Unfit, usable
 
 RACKS = ("a", "b", "c")
 CASES = 3000
@@ -109,7 +109,7 @@ def test_a_host_fits_exactly_when_its_nics_can_all_be_addressed(racks_per_host):
     outcomes = Counter()
     for seed in range(CASES):
         needs, free = random_case(seed)
-        judge = Judge(needs, free)
+        judge = SegmentMatcher(needs, free)
         for racks in itertools.combinations(RACKS, racks_per_host):
             verdict = judge.fit(frozenset(racks))
             outcomes[isinstance(verdict, Unfit)] += 1
@@ -127,7 +127,7 @@ def test_an_unfit_host_is_given_the_true_cause_and_no_segment_is_named():
     for seed in range(CASES):
         needs, free = random_case(seed)
         for rack in RACKS:
-            verdict = Judge(needs, free).fit(frozenset(rack))
+            verdict = SegmentMatcher(needs, free).fit(frozenset(rack))
             if isinstance(verdict, Unfit):
                 need = verdict.need
                 causes[verdict.code] += 1

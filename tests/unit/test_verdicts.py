@@ -2,8 +2,8 @@
 
 import pytest
 
-from flows.facts import Port
 from flows.model import Candidate, HandedPort, HandOff, Request, Sighting, Stage, State
+from flows.model.resources import Port
 from orchestrator.nova.verdicts import SIGNS, Finding, Instance, Phase, Verdict, decide
 from orchestrator.store.rows import Review
 

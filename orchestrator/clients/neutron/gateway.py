@@ -1,11 +1,11 @@
-"""Implements `flows.gateways.Network`. It adds ports and bindings to what `Topology` reads."""
+"""Implements The `Network` gateway. It adds ports and bindings to what `Topology` reads."""
 
 import logging
 from collections.abc import Collection
 from typing import Any
 
-from flows.errors import Code
-from flows.facts import Binding, FloatingIp, NewPort, Port, PortChange
+from flows.model.errors import Code
+from flows.model.resources import Binding, FloatingIp, NewPort, Port, PortChange
 from orchestrator.clients.http import Query, Reply, fit_for_header, path
 from orchestrator.clients.neutron import parse, refusals
 from orchestrator.clients.neutron.topology import Caches, Topology

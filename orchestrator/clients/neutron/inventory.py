@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from flows.facts import Port, Segment
+from flows.model.resources import Port, Segment
 from orchestrator.clients.http import Json, Query
 from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from flows.facts import (
+from flows.model.resources import (
     Binding,
     FixedIp,
     FloatingIp,
@@ -17,7 +17,7 @@ from flows.facts import (
     Segment,
     Subnet,
 )
-from flows.traits import TUNNEL_TRAIT, physnet_trait
+from flows.model.traits import TUNNEL_TRAIT, physnet_trait
 from orchestrator.clients.http import Json
 
 PORT_FIELDS = (

@@ -1,7 +1,7 @@
 """Translate Neutron's errors for port writes. Tenants see these, so name no host or segment."""
 
-from flows.errors import Code, PortError
-from flows.facts import NewPort, Port, PortChange
+from flows.model.errors import Code, PortError
+from flows.model.resources import NewPort, Port, PortChange
 from orchestrator.clients.http import Reply
 
 

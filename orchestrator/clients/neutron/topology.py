@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Literal
 
-from flows.errors import Code
-from flows.facts import Net, ResourceRequest
+from flows.model.errors import Code
+from flows.model.resources import Net, ResourceRequest
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, path
 from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport
-from orchestrator.pace import RealPace
+from orchestrator.system import RealSystem
 
 MANY_HOSTS = 200
 """For more hosts than this, listing all agents once is cheaper than asking in batches."""
@@ -186,7 +186,7 @@ class Topology:
 
 
 def _in_parallel(*reads: Callable[[], list[Json]]) -> list[list[Json]]:
-    return RealPace().map(operator.call, reads)
+    return RealSystem().map(operator.call, reads)
 
 
 def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:

@@ -14,7 +14,7 @@ import tenacity
 from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
-from flows.errors import Code, PortError
+from flows.model.errors import Code, PortError
 from orchestrator.clients.http import (
     MAX_QUERY,
     Endpoint,

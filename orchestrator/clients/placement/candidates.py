@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from flows.facts import Resources
 from flows.model import Candidate, Constraints
+from flows.model.resources import Resources
 from orchestrator.clients.http import Json
 
 Query = dict[str, str | list[str]]

@@ -1,13 +1,13 @@
-"""Implements `flows.gateways.Placement`."""
+"""Implements `flows.runtime.gateways.Placement`."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.errors import Code, PortError
-from flows.facts import Allocation, Resources
 from flows.model import Candidate, Constraints
-from flows.traits import PHYSNET_TRAIT, TUNNEL_TRAIT
+from flows.model.errors import Code, PortError
+from flows.model.resources import Allocation, Resources
+from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import MAX_QUERY, Json, encode, path, plausible
 from orchestrator.clients.placement import candidates

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flows.errors import Code
-from flows.facts import Resources
+from flows.model.errors import Code
+from flows.model.resources import Resources
 from orchestrator.clients.http import Json, path
 from orchestrator.clients.placement.transport import PlacementTransport
 

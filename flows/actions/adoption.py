@@ -1,0 +1,190 @@
+"""After commit the caller and Neutron are the truth. These bring the record into line.
+
+Nothing here writes to Neutron or Placement.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.model import Candidate, Request, Sighting, markers
+from flows.model.errors import Code, PortError
+from flows.model.record import PortRecord, Record
+from flows.model.resources import Port
+from flows.model.states import Event, after
+from flows.runtime.context import Run
+
+
+def ports_of_server(
+    run: Run, project: str | None = None, sighting: Sighting | None = None, *, briefly: bool = False
+) -> list[Port]:
+    """Any project can put a server's id on a port, so only the server's own project counts."""
+    ports = (run.retry.a_few_times if briefly else run.retry.until_deadline)(
+        run.network.ports_of, run.server
+    )
+    record = run.unit.current
+    project = (
+        project
+        or (sighting.project_id if sighting else None)
+        or (record.request.project_id if record else _project(run, ports, sighting))
+    )
+    return [port for port in ports if port.project_id == project]
+
+
+def _project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str | None:
+    """The project of a server that the ledger has never seen."""
+    listed = [port for port in ports if sighting and port.id in sighting.ports]
+    if not ports or listed:
+        return next((port.project_id for port in listed), None)
+    held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
+    projects = {held.project_id} if held.providers else {port.project_id for port in ports}
+    if len(projects) > 1:
+        raise PortError(
+            Code.SERVER_CONFLICT,
+            f"Ports of several projects name server {run.server}. Call follow with its project.",
+        )
+    return projects.pop()
+
+
+def adopt_unknown(
+    run: Run, sighting: Sighting | None, request: Request | None = None, *, briefly: bool = False
+) -> bool:
+    """Start a record for a server that has no live one, if Neutron has ports of it."""
+    if run.nova_network:
+        return False
+    found = run.unit.current
+    leaving = _leaving(found) if found else set()
+    ports = ports_of_server(run, request.project_id if request else None, sighting, briefly=briefly)
+    if not (ports := [port for port in ports if port.id not in leaving]):
+        return False
+    _check_caller(run, ports)
+    run.unit.store_later(
+        after(
+            Event.ADOPT,
+            Record(
+                request=request or Request(server=run.server, project_id=ports[0].project_id),
+                caller=run.caller,
+            ),
+            caller_schedules=not run.policy.keeps_own_claims,
+            placed=_place(run, None, ports, sighting),
+            debts=found.debts if found else (),
+        )
+    )
+    take_in(run, ports, sighting)
+    run.unit.confirm()
+    run.unit.note("adopt", host=run.record.placed.host if run.record.placed else None)
+    return True
+
+
+def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
+    """Make the record that of a committed server with these ports. Each port keeps its owner."""
+    record = run.record
+    # Any other debt would undo what has happened since.
+    deletions = [
+        debt
+        for debt in record.debts
+        if debt.port and debt.port.owned and not record.entry(debt.key)
+    ]
+    run.unit.store_later(replace(record, debts=tuple(deletions)))
+    if not record.live:
+        adopt_unknown(run, sighting)
+        run.unit.confirm()
+        return
+    placed = _place(run, record.aim or record.placed, ports, sighting)
+    run.unit.store_later(
+        after(
+            Event.ADOPT,
+            run.record,
+            placed=placed,
+            move=record.move if run.policy.moves_ports_itself else None,
+            failure=None,
+        ).owing(run.system.now(), _never_given(run, record, ports))
+    )
+    take_in(run, ports, sighting)
+    run.unit.confirm()
+    run.unit.note("adopt", host=placed.host if placed else None)
+
+
+def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortRecord, ...]:
+    """The ports that we made and that the server has gone on without."""
+    spare = [each for each in record.ports if each.owned and not any(map(each.describes, ports))]
+    found = run.retry.until_deadline(
+        run.network.ports, [each.port.id for each in spare if each.seen]
+    )
+    marker = markers.description(run.server)
+    return tuple(
+        each
+        for each in spare
+        if not each.seen or (each.port.id in found and found[each.port.id].description == marker)
+    )
+
+
+def _place(
+    run: Run, known: Candidate | None, ports: Sequence[Port], sighting: Sighting | None
+) -> Candidate | None:
+    if sighting:
+        host = sighting.host
+    elif ports:
+        host = next((port.host for port in ports if port.host), None)
+    else:
+        return known
+    if host is None:
+        return None
+    place = known if known and known.host == host else Candidate(host=host, claimed=True)
+    if run.policy.keeps_own_claims:
+        return place
+    held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
+    ours = held.consumer_type == markers.CONSUMER_TYPE
+    return replace(place, allocations=held.providers, claimed=place.claimed and not ours)
+
+
+def _leaving(record: Record) -> set[str]:
+    """Ports that still name the server only because their clean-up is owed."""
+    owed = (debt.port.seen for debt in record.debts if debt.port and not debt.paid)
+    return {port.id for port in owed if port} - {each.seen.id for each in record.ports if each.seen}
+
+
+def _check_caller(run: Run, ports: Sequence[Port]) -> None:
+    owners = {port.device_owner for port in ports}
+    mine = markers.device_owner(run.caller, None)
+    foreign = any(
+        owner != mine and owner.startswith((markers.OWNER_PREFIX, "network:")) for owner in owners
+    )
+    if foreign or (
+        not run.policy.owner_names_zone
+        and owners != {mine}
+        and run.retry.until_deadline(run.site.nova_has, run.server)
+    ):
+        raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to another service.")
+
+
+def take_in(
+    run: Run, ports: Sequence[Port], sighting: Sighting | None, *, forget_others: bool = True
+) -> None:
+    """List these ports in the record. A new one is the user's unless the caller says otherwise."""
+    record, said = run.record, sighting.ports if sighting else {}
+    leaving = _leaving(record)
+
+    def updated(entry: PortRecord, port: Port) -> PortRecord:
+        if entry.guessed and port.id in said:
+            entry = replace(entry, owned=said[port.id], guessed=False)
+        return replace(entry, seen=port, touched=True)
+
+    entries, new = [], list(ports)
+    for entry in record.ports:
+        if port := next(filter(entry.describes, new), None):
+            entries.append(updated(entry, port))
+            new.remove(port)
+        elif not forget_others:
+            entries.append(entry)
+    order = {port_id: index for index, port_id in enumerate(said)}
+    for port in sorted(new, key=lambda port: order.get(port.id, len(order))):
+        if port.id not in leaving:
+            entry = PortRecord(
+                network_id=port.network_id,
+                mac_address=port.mac_address,
+                owned=port.description == markers.description(run.server),
+                guessed=True,
+                pinned=bool(port.fixed_ips),
+            )
+            entries.append(updated(entry, port))
+    run.unit.store_later(replace(record, ports=tuple(entries)))

@@ -1,0 +1,144 @@
+"""The writes that make Placement hold what a record says. Each function is one attempt."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+
+from flows.model import Candidate, markers
+from flows.model.errors import Code, PortError
+from flows.model.record import Debt, Record
+from flows.model.resources import Allocation, Port, Resources
+from flows.runtime.context import Run
+
+
+def _holding(record: Record, held: Allocation, providers: dict[str, Resources]) -> Allocation:
+    # What we write bears our type, even over a caller's claim: a debt that outlives the record
+    # has nothing else to know it by.
+    kind = held.consumer_type if record.policy.keeps_own_claims else markers.CONSUMER_TYPE
+    if held.generation is not None:
+        return replace(held, providers=providers, consumer_type=kind)
+    request = record.request
+    return Allocation(
+        consumer=held.consumer,
+        providers=providers,
+        project_id=request.project_id,
+        user_id=request.user_id or request.project_id,
+        consumer_type=kind,
+    )
+
+
+def _ours(held: Allocation) -> bool:
+    return not held.providers or held.consumer_type == markers.CONSUMER_TYPE
+
+
+def claim(run: Run, *, assume_none: bool) -> None:
+    """Replace what the server, and its move, hold. `assume_none` saves the read."""
+    record, changes = run.record, []
+    for consumer, wanted in record.claims.items():
+        held = Allocation(consumer=consumer) if assume_none else run.placement.allocation(consumer)
+        if held.providers == wanted:
+            continue
+        if not (_ours(held) or record.caller_schedules):
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"Another service holds resources for {consumer} in Placement.",
+            )
+        changes.append(_holding(record, held, wanted))
+    if changes:
+        run.writes.send(run.placement.replace, changes)
+
+
+def settle(run: Run, debt: Debt) -> Candidate | None:
+    """Returns the server's place if its claim has become ours."""
+    record = run.record
+    aim = record.move.target if record.move and record.move.target else record.placed
+    if record.policy.keeps_own_claims and record.live:
+        return None  # The caller's to keep right.
+    callers = record.claims if aim and aim.claimed else {}
+    # A watch looks only for a late write of ours, not for what others have changed since.
+    anyones = record.caller_schedules and (record.policy.keeps_own_claims or not debt.paid)
+    changes = []
+    for consumer in (each for each in debt.consumers if each not in callers):
+        held, wanted = run.placement.allocation(consumer), record.claims.get(consumer, {})
+        right = held.providers.keys() == wanted.keys() if debt.paid else held.providers == wanted
+        if not right and (anyones or _ours(held)):
+            changes.append(_holding(record, held, wanted))
+    if changes:
+        run.writes.send(run.placement.replace, changes)
+        run.unit.note("settle-claim", host=aim.host if aim else None)
+    return _mend(run, aim) if aim and callers and debt.watch_until and not record.move else None
+
+
+def _mend(run: Run, placed: Candidate) -> Candidate | None:
+    """An emptied consumer's generation starts afresh, so a late write can hit a caller's claim."""
+    held = run.placement.allocation(run.record.consumer)
+    if not (placed.allocations and _ours(held)):
+        return None
+    if held.providers != placed.allocations:
+        run.writes.send(run.placement.replace, [_holding(run.record, held, placed.allocations)])
+        run.unit.note("settle-claim", host=placed.host)
+    return replace(placed, claimed=False)
+
+
+def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]:
+    total: dict[str, Resources] = {}
+    for provider, resources, sign in parts:
+        held = total.setdefault(provider, {})
+        for name, amount in resources.items():
+            held[name] = held.get(name, 0) + sign * amount
+    left = {
+        provider: {name: amount for name, amount in held.items() if amount > 0}
+        for provider, held in total.items()
+    }
+    return {provider: held for provider, held in left.items() if held}
+
+
+def added(held: dict[str, Resources], more: dict[str, Resources]) -> dict[str, Resources]:
+    return _summed((key, each, 1) for part in (held, more) for key, each in part.items())
+
+
+def plus(placed: Candidate, extra: Candidate) -> Candidate:
+    return replace(
+        placed,
+        claimed=False,
+        mappings=placed.mappings | extra.mappings,
+        allocations=added(placed.allocations, extra.allocations),
+    )
+
+
+def minus(placed: Candidate, port: Port) -> Candidate:
+    groups = {
+        group.id: group.resources
+        for group in port.resource_request.groups
+        if group.id in placed.mappings
+    }
+    if not groups:
+        return placed
+    return replace(
+        placed,
+        claimed=False,
+        mappings={key: value for key, value in placed.mappings.items() if key not in groups},
+        allocations=_summed(
+            [
+                *((key, held, 1) for key, held in placed.allocations.items()),
+                *((placed.mappings[key], held, -1) for key, held in groups.items()),
+            ]
+        ),
+    )
+
+
+def without(placed: Candidate, lost: Iterable[Port], kept: Iterable[Port]) -> Candidate:
+    """As `minus`, but never below what the others need: a repair may have come first."""
+    less = functools.reduce(minus, lost, placed)
+    needed = _summed(
+        (placed.mappings[group.id], group.resources, 1)
+        for port in kept
+        for group in port.resource_request.groups
+        if group.id in placed.mappings
+    )
+    allocations = {provider: dict(held) for provider, held in less.allocations.items()}
+    for provider, held in placed.allocations.items():
+        for name in held.keys() & needed.get(provider, {}).keys():
+            left = allocations.setdefault(provider, {})
+            left[name] = max(left.get(name, 0), min(held[name], needed[provider][name]))
+    return replace(less, allocations=allocations)

@@ -1,0 +1,195 @@
+"""Claim a host and bind ports there, with their retries; and leave a host that has failed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from flows.actions import allocations, cleanup, port_writes
+from flows.checks import ports as port_checks
+from flows.model import Candidate, Constraints
+from flows.model.errors import Action, Code, Fault, PortError, raise_worst
+from flows.model.record import PortRecord
+from flows.model.resources import PortChange
+from flows.model.states import Event, after
+from flows.runtime.context import Run
+from flows.scheduling import segments
+from flows.scheduling.constraints import lacks_resources
+from flows.scheduling.segments import SegmentChoice
+
+
+def claim(run: Run, constraints: Constraints, *, assume_none: bool = False) -> None:
+    guesses = iter([assume_none])
+    try:
+        run.retry.until_deadline(lambda: allocations.claim(run, assume_none=next(guesses, False)))
+    except PortError as error:
+        if error.code is not Code.CLAIM_REFUSED:
+            raise
+        raise PortError(
+            error.code, lacks_resources(constraints).message, error.detail or error.message
+        ) from error
+
+
+def leave_host(run: Run) -> None:
+    record = run.record
+    cleanup.undo(
+        run,
+        after(Event.HOST_FAILED, record, **record.giving_up_aim()),
+        record.ports,
+        cleanup.our_consumers(record),
+    )
+
+
+def end_without_host(run: Run, failure: Fault) -> None:
+    """End a failed bind. If it wrote nothing, the record stays as it was found."""
+    if not run.unit.wrote:
+        if run.unit.found:
+            run.unit.store_later(run.unit.found)
+        return
+    if run.record.aim:
+        leave_host(run)
+    record = replace(run.record, failure=failure)
+    run.unit.store_later(after(Event.KEEP_COMMITTED, record) if record.was_committed else record)
+
+
+class _AddressChosen(PortError):
+    """The user has just given the port an address, which must be in the ledger before a bind."""
+
+    def __init__(self, entry: PortRecord) -> None:
+        super().__init__(Code.SEGMENT_PINNED, "")
+        self.entry = entry
+
+
+def bind_all(
+    run: Run,
+    entries: Sequence[PortRecord],
+    target: Candidate | None,
+    chosen: Mapping[str, SegmentChoice | None],
+    *,
+    binds: bool,
+) -> None:
+    """In parallel. The record keeps those that were bound, even if another fails.
+
+    Unless `binds`, the ports only get their device_id, and the compute side binds them.
+    """
+    while entries:
+        outcomes = run.in_parallel(
+            lambda entry: _bind(run, entry, target, chosen[entry.key], binds), entries
+        )
+        entries = [each.entry for each in outcomes if isinstance(each, _AddressChosen)]
+        bound = (each for each in outcomes if isinstance(each, PortRecord))
+        (run.unit.store_now if entries else run.unit.store_later)(
+            run.record.with_ports(*bound, *entries)
+        )
+        raise_worst(each for each in outcomes if not isinstance(each, _AddressChosen))
+
+
+def _bind(
+    run: Run, entry: PortRecord, target: Candidate | None, choice: SegmentChoice | None, binds: bool
+) -> PortRecord:
+    network = run.reads.networks[entry.network_id]
+    host, segment = (target.host if target else None), (choice.segment_id if choice else None)
+    try:
+        if target and run.record.standby:
+            run.retry.until_deadline(_bind_inactive, run, entry, target)
+        else:
+            # If-Match makes it safe to write the first time on what we last saw, with no read.
+            first = iter([True])
+            entry = run.retry.until_deadline(
+                lambda: _give(run, entry, target, choice, binds, read=not next(first, False))
+            )
+            entry = run.retry.until_deadline(_set_dns_name, run, entry)
+    except _AddressChosen:
+        raise
+    except PortError as error:
+        run.unit.note(
+            "bind",
+            result=error.code.value,
+            host=host,
+            port=entry.port.id,
+            segment=segment,
+            network=network.id,
+            detail=error.detail or error.message,
+        )
+        if error.code.action is not Action.NEXT_HOST:
+            raise
+        raise PortError(
+            error.code,
+            segments.cause(error.code, network, entry.port.id),
+            error.detail or error.message,
+        ) from error
+    run.unit.note(
+        "bind",
+        host=host,
+        port=entry.port.id,
+        network=network.id,
+        segment=segment,
+        addresses=tuple(ip.ip_address for ip in entry.port.fixed_ips),
+    )
+    return entry
+
+
+def _reread(run: Run, entry: PortRecord) -> PortRecord:
+    return port_checks.observed(
+        run, entry, port_checks.still_ours(run, entry, port_writes.read(run, entry))
+    )
+
+
+def _give(
+    run: Run,
+    entry: PortRecord,
+    target: Candidate | None,
+    choice: SegmentChoice | None,
+    binds: bool,
+    *,
+    read: bool,
+) -> PortRecord:
+    if read:
+        pinned, entry = entry.pinned, _reread(run, entry)
+        if entry.pinned and not pinned:
+            raise _AddressChosen(entry)
+    port = entry.port
+    binds = binds and target is not None and port_writes.can_bind(port, target)
+    change = port_writes.give(run, entry, target, choice, bind=binds)
+    if port.fixed_ips and change.fixed_ips is not None and run.network.floating_ips([port.id]):
+        raise PortError(Code.SEGMENT_PINNED, "")  # It has come since the host was chosen.
+    if not (read and port_writes.applied(port, change)):
+        if port.host != change.host:
+            # A PUT to a host that has an inactive binding stalls Neutron for minutes.
+            port_writes.drop_inactive_bindings(run, port)
+        try:
+            port = port_writes.put(run, entry, port, change)
+        except PortError as error:
+            if error.code is Code.PORT_NOT_FOUND:
+                port_checks.still_ours(run, entry, None)
+            raise
+    if change.host:
+        port_writes.verify(port, change.host, run.reads.networks[port.network_id], choice)
+    return replace(entry, seen=port)
+
+
+def _set_dns_name(run: Run, entry: PortRecord) -> PortRecord:
+    """External DNS takes a name only from the user, so this is a write of its own."""
+    hostname = run.record.request.hostname
+    if (
+        not hostname
+        or not run.reads.networks[entry.network_id].dns_domain
+        or entry.port.dns_name in (None, hostname.lower())
+    ):
+        return entry
+    entry = _reread(run, entry)
+    change = PortChange(device_id=run.server, dns_name=hostname)
+    return replace(entry, seen=port_writes.put(run, entry, entry.port, change, as_user=True))
+
+
+def _bind_inactive(run: Run, entry: PortRecord, target: Candidate) -> None:
+    port = entry.port
+    if not port_writes.can_bind(port, target):
+        raise PortError(
+            Code.UNSUPPORTED,
+            f"Port {port.id} is SR-IOV, and a live migration needs its PCI address on the target.",
+        )
+    if run.network.supports("binding-extended"):
+        port = _reread(run, entry).port  # The bindings API takes no If-Match.
+        port_writes.drop_inactive_bindings(run, port)
+        run.writes.send(
+            run.network.create_binding, port, target.host, port_writes.profile_for(port, target)
+        )

@@ -1,0 +1,211 @@
+"""All undoing: change the record, write down what must follow, then do as much as can be done."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.actions import allocations, port_writes
+from flows.model import Candidate, State
+from flows.model.errors import Code, Fault, PortError
+from flows.model.record import Debt, PortRecord, Record
+from flows.model.states import Event, after
+from flows.nova_network import addresses
+from flows.runtime.context import Run
+
+SOONEST = 2.0
+LATEST = 30.0
+LATEST_WATCH = 300.0
+BLOCKED_INTERVAL = 900.0
+
+
+def undo(
+    run: Run, record: Record, ports: tuple[PortRecord, ...] = (), consumers: tuple[str, ...] = ()
+) -> None:
+    """Store the record, then make these ports and allocations agree with it, now or as debts."""
+    before = run.unit.current
+    given_up = before.allotment if before and not record.allotment else None
+    run.unit.store_now(record.owing(run.system.now(), ports, consumers, given_up))
+    pay(run)
+
+
+def release(run: Run, failure: Fault | None = None) -> None:
+    """Give up everything: delete created ports, hand the user's back, drop our claim."""
+    record = run.record
+    ports = record.ports
+    if record.state is State.COMMITTED:  # A guest has had these addresses and names.
+        ports = tuple(replace(entry, pinned=True, named=False) for entry in ports)
+    released = after(
+        Event.RELEASE,
+        record.confirmed(run.unit.standing.epoch),
+        ports=(),
+        placed=None,
+        move=None,
+        allotment=None,
+        alternates=(),
+        failure=failure,
+        unreported=failure is not None
+        and (record.policy.has_a_sweep or failure.code == Code.HOLD_EXPIRED),
+    )
+    undo(run, released, ports, our_consumers(record))
+
+
+def release_on_request(run: Run) -> None:
+    """As `release`. Asking again is also a reason to try the older debts again now."""
+    if run.record.caller == run.caller:  # Only it may take the notice of a lapsed hold.
+        release(run)
+    if any(not debt.paid and debt.since < run.unit.began for debt in run.record.debts):
+        pay(run, everything=True)
+
+
+def abort_move(run: Run, failure: Fault | None = None) -> None:
+    record = run.record
+    aborted = after(Event.CLOSE_MOVE, record, move=None, alternates=(), failure=failure)
+    undo(run, aborted, record.ports if record.aim else (), our_consumers(record))
+
+
+def remove_port(run: Run, entry: PortRecord, failure: Fault | None = None) -> None:
+    """Take one port, and what it has claimed, away from the server."""
+    record = run.record
+    placed, alternates = record.placed, record.alternates
+    if placed and entry.seen:
+        placed = allocations.minus(placed, entry.seen)
+        alternates = tuple(allocations.minus(each, entry.seen) for each in alternates)
+    ports = tuple(each for each in record.ports if each.key != entry.key)
+    undo(
+        run,
+        replace(record, ports=ports, placed=placed, alternates=alternates, failure=failure),
+        (entry,),
+        (record.consumer,) if placed != record.placed else (),
+    )
+
+
+def our_consumers(record: Record) -> tuple[str, ...]:
+    """The consumers for which we have, or may have, written."""
+    if record.policy.keeps_own_claims:
+        return (record.consumer,) if record.caller_schedules and record.live else ()
+    aim = record.move.target if record.move and record.move.target else record.placed
+    return tuple(record.claims) if aim and not aim.claimed and any(record.claims.values()) else ()
+
+
+def pay(run: Run, *, everything: bool = False) -> None:
+    """Try the debts that are due. What fails stays, to be tried again later."""
+    now = run.system.now()
+    due = [
+        debt for debt in run.record.debts if (everything or debt.due <= now) and not debt.undecided
+    ]
+    if not due:
+        return
+    outcomes = run.in_parallel(lambda debt: run.retry.a_few_times(_pay, run, debt), due)
+    debts = {debt.key: debt for debt in run.record.debts}
+    for debt, outcome in zip(due, outcomes, strict=True):
+        debts[debt.key] = _rescheduled(
+            run, debt, outcome if isinstance(outcome, PortError) else None
+        )
+        if debts[debt.key].watch_until <= now and not isinstance(outcome, PortError):
+            del debts[debt.key]
+    restored = (outcome for outcome in outcomes if isinstance(outcome, PortRecord))
+    placed = next((each for each in outcomes if isinstance(each, Candidate)), run.record.placed)
+    run.unit.store_later(
+        replace(run.record.with_ports(*restored), placed=placed, debts=tuple(debts.values()))
+    )
+
+
+def set_aside(run: Run, risky: Sequence[Debt], cause: str) -> None:
+    """Pay these only when the record is confirmed, and all others as usual."""
+    due = run.system.now() + BLOCKED_INTERVAL
+    left = tuple(
+        replace(debt, undecided=True, blocked=True, cause=cause, due=due)
+        if debt in risky
+        else replace(debt, undecided=False)
+        for debt in run.record.debts
+    )
+    run.unit.amend(replace(run.record, debts=left))
+
+
+def postpone(run: Run, error: PortError, seconds: float) -> None:
+    """Leave the hold and every debt as they are, and look at them again a little later."""
+    record, later = run.record, run.system.now() + seconds
+    cause = f"{error.code.value}: {error.message}"
+    run.unit.amend(
+        replace(
+            record,
+            hold_until=record.hold_until and max(record.hold_until, later),
+            debts=tuple(
+                replace(debt, due=later, cause=cause) if debt.due < later else debt
+                for debt in record.debts
+            ),
+        )
+    )
+
+
+def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
+    record = run.record
+    if debt.host:
+        addresses.settle(run, debt.host, watching=debt.paid)
+    elif debt.port is None:
+        return allocations.settle(run, debt)
+    elif entry := record.entry(debt.key):
+        if entry.owned and entry.seen and debt.watch_until:
+            port_writes.delete_unseen(run, entry)
+        # Once Nova has taken over, only its own word moves a port: see `follow`.
+        if entry.seen and not (
+            record.policy.moves_ports_itself and record.state is State.COMMITTED
+        ):
+            return port_writes.restore(run, entry)
+    elif debt.port.seen and any(
+        each.seen and each.seen.id == debt.port.seen.id for each in record.ports
+    ):
+        pass  # It has come back to the server as a port of the user's.
+    elif debt.port.owned:
+        port_writes.delete(
+            run, debt.port, by_mac=run.writes.may_arrive_late or debt.watch_until > 0
+        )
+    else:
+        port_writes.hand_back(run, debt.port)
+    return None
+
+
+def _rescheduled(run: Run, debt: Debt, error: PortError | None) -> Debt:
+    now = run.system.now()
+    if run.writes.may_arrive_late:
+        debt = replace(debt, watch_until=now + run.settings.watch_seconds)
+    blocked = error is not None and error.code is Code.PORT_BLOCKED
+    wait = min(max(SOONEST, (now - debt.since) / 4), LATEST if error else LATEST_WATCH)
+    wait = BLOCKED_INTERVAL if blocked else wait * (0.75 + run.system.random() / 4)
+    if error is None:
+        return replace(debt, paid=True, blocked=False, cause="", due=now + wait)
+    cause = f"{error.code.value}: {error.message}"
+    if cause != debt.cause:
+        port = debt.port.seen if debt.port else None
+        run.unit.note(
+            "owe",
+            result=error.code.value,
+            port=port.id if port else None,
+            detail=error.detail or error.message,
+        )
+    return replace(
+        debt, paid=debt.paid and not blocked, blocked=blocked, cause=cause, due=now + wait
+    )
+
+
+def watch(run: Run) -> None:
+    """End an operation in doubt by watching all that a late write of it could change."""
+    record = run.unit.current
+    if record is None or not run.writes.may_arrive_late or record.written_by != run.id:
+        return
+    now = run.system.now()
+    known = {debt.key for debt in record.debts}
+    new = [Debt(port=entry, since=now, due=now + SOONEST, paid=True) for entry in record.ports]
+    if consumers := our_consumers(record):
+        new.append(Debt(consumers=consumers, since=now, due=now + SOONEST, paid=True))
+    if record.allotment:
+        new.append(Debt(host=record.allotment.host, since=now, due=now + SOONEST, paid=True))
+    until = now + run.settings.watch_seconds
+    run.unit.store_later(
+        replace(
+            record,
+            debts=tuple(
+                replace(debt, watch_until=until)
+                for debt in (*record.debts, *(debt for debt in new if debt.key not in known))
+            ),
+        )
+    )

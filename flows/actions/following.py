@@ -1,0 +1,105 @@
+"""Read a running server again, and bring its record in line with what its caller has changed."""
+
+from dataclasses import replace
+
+from flows.actions import adoption, allocations, cleanup, port_writes
+from flows.model import Candidate, Sighting, State
+from flows.model.errors import Code, PortError
+from flows.model.record import Record
+from flows.model.states import Event, after
+from flows.runtime.context import Run
+
+
+def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
+    """The record of a running server, with its ports and what it holds as they now stand."""
+    if run.unit.found is None or not run.unit.found.live:
+        if not adoption.adopt_unknown(run, sighting):
+            raise PortError(Code.SERVER_NOT_FOUND, f"Server {run.server} has no ports.")
+    elif run.record.state is not State.COMMITTED:
+        raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} has not been committed yet.")
+    else:
+        cleanup.pay(run, everything=not run.policy.moves_ports_itself)
+        adoption.take_in(run, adoption.ports_of_server(run, sighting=sighting), sighting)
+    record = run.record
+    placed = record.placed
+    if sighting and (placed.host if placed else None) != sighting.host:
+        placed = Candidate(host=sighting.host, claimed=True) if sighting.host else None
+    if placed and not (record.move and record.move.target):
+        placed = _as_it_stands(run, placed)
+    run.unit.store_later(
+        freeing_lost_ports(run, after(Event.SIGHTED, record, placed=placed, failure=None))
+    )
+    return run.record
+
+
+def freeing_lost_ports(run: Run, record: Record) -> Record:
+    """The record is about to forget ports that Neutron no longer lists, and what they hold."""
+    placed = record.placed
+    if (
+        not (run.unit.found and placed)
+        or placed.claimed
+        or run.policy.keeps_own_claims
+        or record.move
+    ):
+        return record
+    lost = [
+        entry.port for entry in run.unit.found.ports if entry.seen and not record.entry(entry.key)
+    ]
+    less = allocations.without(placed, lost, [entry.port for entry in record.ports])
+    if less == placed:
+        return record
+    return replace(record, placed=less).owing(run.system.now(), consumers=(record.consumer,))
+
+
+def _as_it_stands(run: Run, placed: Candidate) -> Candidate:
+    record = run.record
+    there = [entry.port for entry in record.ports if entry.port.host == placed.host]
+    mappings, profiles = dict(placed.mappings), dict(placed.profiles)
+    for port in there:
+        if isinstance(providers := port.profile.get(port_writes.ALLOCATION_KEY), dict):
+            mappings.update((str(group), str(provider)) for group, provider in providers.items())
+        if port.needs_pci:
+            profiles[port.id] = {
+                key: value for key, value in port.profile.items() if key in port_writes.PCI_KEYS
+            }
+    placed = replace(placed, mappings=mappings, profiles=profiles)
+    if run.policy.keeps_own_claims:
+        return placed
+    if any(debt.port is None and not debt.paid for debt in record.debts):
+        raise PortError(
+            Code.UNAVAILABLE,
+            f"The allocation of server {run.server} is still being "
+            "put right; try again when Placement answers.",
+        )
+    if placed.allocations and any(debt.consumers and debt.watch_until for debt in record.debts):
+        return placed  # What Placement holds may be the work of a late write.
+    return replace(
+        placed,
+        allocations=run.retry.until_deadline(run.placement.allocation, record.consumer).providers,
+    )
+
+
+def without_unsighted_ports(run: Run, record: Record, sighting: Sighting) -> Record:
+    """A port that Nova is still attaching waits for the sighting that says whose it is."""
+    known = {entry.key for entry in run.unit.found.ports} if run.unit.found else set()
+    return replace(
+        record,
+        ports=tuple(
+            entry for entry in record.ports if entry.key in known or entry.port.id in sighting.ports
+        ),
+    )
+
+
+def with_claimed_providers(run: Run, record: Record) -> Candidate | None:
+    """After a move that broke off before its ports were rebound, only Placement knows them."""
+    placed = record.placed
+    groups = [group for entry in record.ports for group in entry.port.resource_request.groups]
+    if not placed or all(group.id in placed.mappings for group in groups):
+        return placed
+    held = run.retry.until_deadline(run.placement.allocation, record.consumer).providers
+    mappings = dict(placed.mappings)
+    for group in groups:
+        fitting = [key for key, each in held.items() if group.resources.keys() <= each.keys()]
+        if len(fitting) == 1:  # Otherwise audit finds the missing key, and can tell them apart.
+            mappings.setdefault(group.id, fitting[0])
+    return replace(placed, mappings=mappings)

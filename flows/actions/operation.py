@@ -1,0 +1,68 @@
+"""One operation from start to end: the evidence first, then its graph, then the watch."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from taskflow.flow import Flow
+
+from flows.actions import cleanup, evidence
+from flows.model import Constraints, HandOff, Request, Stage, State, hand_off
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.record import Record
+from flows.runtime import engine
+from flows.runtime.context import Run
+
+LOG = logging.getLogger(__name__)
+
+
+def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOff:
+    """Run the graph to its end, forward or back. Raises its error, or `LeaseLost`.
+
+    `inputs` are the values that its tasks require and do not provide.
+    """
+    error, constraints = None, None
+    try:
+        constraints = _run_graph(run, choose_graph, inputs)
+    except LeaseLost:
+        raise
+    except Exception as raised:
+        run.unit.ledger.check()
+        error = as_port_error(run, raised)
+    if run.writes.sign or not run.writes.unattended:
+        cleanup.watch(run)
+    if error:
+        raise error
+    if run.unit.current is None:
+        request = Request(server=run.server, project_id="")
+        return HandOff(request=request, caller=run.caller, state=State.RELEASED, stage=Stage.BIND)
+    return hand_off.describe(run.record, run.reads.networks, constraints)
+
+
+def _run_graph(
+    run: Run, choose_graph: Callable[[], Flow], inputs: dict[str, Any]
+) -> Constraints | None:
+    found = run.unit.found
+    if found and found.caller != run.caller and _is_taken(found, run.kind):
+        raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to {found.caller}.")
+    verdict = evidence.examine(run, inputs.get("request"))
+    if verdict is evidence.Verdict.WAIT:
+        return None
+    if found and run.unit.continuing and found.failure and run.unit.renews_hold:
+        cleanup.pay(run)  # An earlier run has failed, and left only its debts.
+        raise PortError.from_fault(found.failure)
+    values = {**inputs, "run": run, "lapsed": verdict is evidence.Verdict.HOLD_LAPSED}
+    constraints: Constraints | None = engine.execute(choose_graph(), values, "constraints")
+    return constraints
+
+
+def _is_taken(record: Record, kind: str) -> bool:
+    """Another caller may have a released server's debts paid, but must leave a sweep's notice."""
+    return record.live or (record.policy.has_a_sweep and record.unreported and kind != "release")
+
+
+def as_port_error(run: Run, raised: BaseException) -> PortError:
+    if isinstance(raised, PortError):
+        return raised
+    LOG.error("Operation %s hit a defect.", run.id, exc_info=raised)
+    return PortError.from_defect(raised)

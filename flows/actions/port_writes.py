@@ -1,0 +1,281 @@
+"""The writes that put one port where its record says. Each function is one attempt."""
+
+from dataclasses import replace
+from typing import Any
+
+from flows.checks import ports as port_checks
+from flows.model import Candidate, Stage, State, markers
+from flows.model.errors import Code, PortError
+from flows.model.record import PortRecord
+from flows.model.resources import FixedIp, Net, Port, PortChange
+from flows.runtime.context import Run
+from flows.scheduling.segments import SegmentChoice
+
+ALLOCATION_KEY = "allocation"
+NOWHERE = "no-host.invalid"
+PCI_KEYS = frozenset(
+    {
+        "pci_slot",
+        "pci_vendor_info",
+        "physical_network",
+        "card_serial_number",
+        "vf_num",
+        "pf_mac_address",
+        "device_mac_address",
+    }
+)
+
+
+def read(run: Run, entry: PortRecord) -> Port | None:
+    return run.network.ports([entry.port.id]).get(entry.port.id)
+
+
+def put(
+    run: Run, entry: PortRecord, port: Port, change: PortChange, *, as_user: bool = False
+) -> Port:
+    """One PUT. If Neutron calls the port missing because its binding is, that is mended.
+
+    The bindings API takes no If-Match, so a late delete can remove a binding that has since become
+    the active one. Only a new binding, even one that fails, makes such a port writable again.
+    """
+    try:
+        return run.writes.send(run.network.update_port, port, change, as_user=as_user)
+    except PortError as error:
+        if error.code is not Code.PORT_NOT_FOUND:
+            raise
+        found = run.network.ports([port.id]).get(port.id)
+        if found is None:
+            raise
+    if found.device_id == run.server and not found.host:
+        drop_inactive_bindings(run, found)
+        profile = profile_for(entry.port, None)  # The user's keys went with the binding.
+        try:
+            run.writes.send(run.network.create_binding, found, change.host or NOWHERE, profile)
+        except PortError as refusal:
+            if refusal.code is not Code.BINDING_FAILED:
+                raise
+        run.unit.note("mend-binding", port=port.id)
+    raise PortError(Code.CONCURRENT_UPDATE, f"Port {port.id} had lost its binding.")
+
+
+def can_bind(port: Port, target: Candidate) -> bool:
+    return not port.needs_pci or port.id in target.profiles
+
+
+def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
+    """Neutron replaces binding:profile whole, so carry over every key that is not the host's."""
+    stays = target is not None and target.host == port.host
+    hosts_keys = {ALLOCATION_KEY, "migrating_to", *(PCI_KEYS if port.needs_pci else ())}
+    profile = {key: value for key, value in port.profile.items() if stays or key not in hosts_keys}
+    if target:
+        profile.update(target.profiles.get(port.id, {}))
+        if providers := {
+            group.id: target.mappings[group.id]
+            for group in port.resource_request.groups
+            if group.id in target.mappings
+        }:
+            profile[ALLOCATION_KEY] = providers
+    return profile
+
+
+def _without_addresses(
+    change: PortChange, port: Port, network: Net, new: tuple[str, ...] = ()
+) -> PortChange:
+    subnets = (network.subnet(ip.subnet_id) for ip in port.fixed_ips)
+    return replace(
+        change,
+        fixed_ips=tuple(FixedIp(subnet_id=each) for each in new),
+        drop_subnets=tuple(each.id for each in subnets if each and each.automatic),
+    )
+
+
+def give(
+    run: Run,
+    entry: PortRecord,
+    target: Candidate | None,
+    choice: SegmentChoice | None,
+    *,
+    bind: bool,
+) -> PortChange:
+    """The one PUT that gives the port to the server and, if `bind`, binds it on the target."""
+    port, network = entry.port, run.reads.networks[entry.network_id]
+    hostname = run.record.request.hostname
+    # No ledger lists a port that a compute has made, so it keeps the marker.
+    marked = port.description == markers.description(run.server)
+    profile = profile_for(port, target)
+    change = PortChange(
+        device_id=run.server,
+        device_owner=markers.device_owner(run.caller, target.zone if target else None),
+        host=target.host if target and bind else "",
+        profile=profile if profile != port.profile else None,
+        description="" if marked and not run.on_compute else None,
+        dns_name=hostname if port.dns_name is not None and not network.dns_domain else None,
+    )
+    if choice is None:
+        return change
+    current = network.segment_of(port.fixed_ips)
+    if current and current != choice.segment_id:
+        if entry.pinned:
+            raise PortError(Code.SEGMENT_PINNED, "")
+        return _without_addresses(change, port, network, choice.subnet_ids if bind else ())
+    if not port.fixed_ips and port.ip_allocation == "deferred" and port.host and bind:
+        # Neutron allocates unasked only to a port that has no host yet.
+        return _without_addresses(change, port, network, choice.subnet_ids)
+    return change
+
+
+def applied(port: Port, change: PortChange) -> bool:
+    return (
+        change.fixed_ips is None
+        and change.profile is None
+        and change.description is None
+        and (port.device_id, port.device_owner, port.host)
+        == (change.device_id, change.device_owner, change.host)
+        and change.dns_name in (None, port.dns_name)
+        and (port.bound or not change.host)
+    )
+
+
+def verify(
+    port: Port, host: str, network: Net | None = None, choice: SegmentChoice | None = None
+) -> None:
+    """A 200 is not success."""
+    if port.host != host or not port.bound:
+        raise PortError(
+            Code.BINDING_FAILED,
+            f"Port {port.id} could not be bound.",
+            f"vif_type is {port.vif_type} on {port.host or 'no host'}",
+        )
+    if port.ip_allocation == "deferred" and not port.fixed_ips:
+        raise PortError(
+            Code.BINDING_FAILED, f"Port {port.id} got no address.", "bound, but with no address"
+        )
+    if network and choice and len({network.segment_of([ip]) for ip in port.fixed_ips} - {None}) > 1:
+        raise PortError(
+            Code.BINDING_FAILED,
+            f"Port {port.id} kept an address that it cannot use.",
+            "has addresses on two segments",
+        )
+
+
+def drop_inactive_bindings(run: Run, port: Port, *, but: str | None = None) -> None:
+    if not port.device_owner.startswith("compute:"):
+        return
+    for binding in run.network.bindings(port.id):
+        if not binding.active and binding.host != but:
+            run.writes.send(run.network.delete_binding, port.id, binding.host)
+            run.unit.note("delete-binding", port=port.id, host=binding.host)
+
+
+def restore(run: Run, entry: PortRecord) -> PortRecord:
+    """Bind a port of the server where the record says, or nowhere, and on no other host."""
+    record, port = run.record, read(run, entry)
+    if port is None or port.device_id != run.server:
+        return entry
+    target, standby = record.active, record.standby
+    # Neutron cannot activate a binding of a port that has lost its active one: see `put`.
+    if target and port.host not in ("", target.host) and _activate(run, port, target.host):
+        port = port_checks.still_ours(run, entry, read(run, entry))
+    drop_inactive_bindings(run, port, but=standby.host if standby else None)
+    host = ""
+    if target and (
+        port.host == target.host
+        or (
+            can_bind(port, target)
+            and (record.stage is Stage.BIND or record.state is State.COMMITTED)
+        )
+    ):
+        host = target.host
+    profile = profile_for(port, target)
+    change = PortChange(device_id=run.server, host=host, profile=profile)
+    if strip := (entry.bare and target is None and _is_ours_to_strip(run, entry, port)):
+        network = run.reads.networks_of([replace(entry, seen=port)])[port.network_id]
+        change = _without_addresses(change, port, network)
+    if strip or (port.host, port.profile) != (host, profile) or (host and not port.bound):
+        port = put(run, entry, port, change)
+        run.unit.note("bind" if host else "unbind", port=port.id, host=host or None)
+        if host:
+            verify(port, host)
+    return replace(entry, seen=port, bare=entry.bare and record.move is not None)
+
+
+def _is_ours_to_strip(run: Run, entry: PortRecord, port: Port) -> bool:
+    """An address that only our bind gave it would tie the port to a rack that nobody chose."""
+    return bool(
+        port.fixed_ips
+        and port.ip_allocation == "deferred"
+        and not entry.pinned
+        and not run.network.floating_ips([port.id])
+    )
+
+
+def _activate(run: Run, port: Port, host: str) -> bool:
+    # A binding that was once deactivated has lost its wiring, and is better made anew.
+    ready = any(
+        binding.host == host and not binding.active and binding.vif_type != "unbound"
+        for binding in run.network.bindings(port.id)
+    )
+    if ready:
+        run.writes.send(run.network.activate_binding, port.id, host)
+        run.unit.note("activate-binding", port=port.id, host=host)
+    return ready
+
+
+def delete(run: Run, entry: PortRecord, *, by_mac: bool) -> None:
+    """Delete a port that we created, unless somebody has taken it since."""
+    port = read(run, entry) if entry.seen else None
+    if port and (port.device_id == run.server or not (port.device_id or entry.port.device_id)):
+        _delete(run, port)
+    elif not port and (by_mac or not entry.seen):
+        delete_unseen(run, entry)
+
+
+def delete_unseen(run: Run, entry: PortRecord) -> None:
+    """Delete what an unanswered create has made: the port, or its twin once the port has gone."""
+    port = run.network.port_with_mac(entry.network_id, entry.mac_address)
+    if (
+        port
+        and not (entry.seen and entry.seen.id == port.id)
+        and port.description == markers.description(run.server)
+        and port.device_id in ("", run.server)
+    ):
+        _delete(run, port)
+
+
+def _delete(run: Run, port: Port) -> None:
+    try:
+        run.writes.send(run.network.delete_port, port)
+    except PortError as error:
+        if error.code is Code.PORT_BLOCKED and port.host and port.device_id == run.server:
+            # No guest has it any more, and Open vSwitch will not delete a trunk that is bound.
+            drop_inactive_bindings(run, port)
+            change = PortChange(device_id=run.server, host="", profile=profile_for(port, None))
+            run.writes.send(run.network.update_port, port, change)
+            run.unit.note("unbind", port=port.id)
+        raise
+    run.unit.note("delete", port=port.id, network=port.network_id)
+
+
+def hand_back(run: Run, entry: PortRecord) -> None:
+    """Return the user's port as it came, unless it is no longer this server's."""
+    port = read(run, entry) if entry.touched else None
+    if port is None or port.device_id != run.server:
+        return
+    network = run.network.networks([port.network_id]).get(port.network_id) or Net(id="")
+    drop_inactive_bindings(run, port)
+    profile = profile_for(port, None)
+    change = PortChange(
+        device_id="", device_owner="", host="", profile=profile if profile != port.profile else None
+    )
+    if port.dns_name and not entry.named:
+        if network.dns_domain:
+            put(run, entry, port, PortChange(device_id=run.server, dns_name=""), as_user=True)
+            port = read(run, entry)
+            if port is None or port.device_id != run.server:
+                return
+        else:
+            change = replace(change, dns_name="")
+    if _is_ours_to_strip(run, entry, port):
+        change = _without_addresses(change, port, network)
+    put(run, entry, port, change)
+    run.unit.note("hand-back", port=port.id, network=port.network_id)

@@ -1,0 +1,46 @@
+"""Before a release, find the server's ports that the record does not list."""
+
+import contextlib
+
+from flows.actions import adoption
+from flows.model import Sighting, Stage, State
+from flows.model.errors import PortError
+from flows.model.record import Record
+from flows.runtime.context import Run
+
+
+def find_all_ports(run: Run, sighting: Sighting | None, *, abandoning: bool) -> bool:
+    """Returns whether there is anything to release."""
+    record = run.unit.found
+    if record is None:
+        return adoption.adopt_unknown(run, sighting)
+    if (
+        not (record.live or run.unit.trusts_record or run.writes.unattended)
+        and record.policy.reuses_ids
+    ):
+        with contextlib.suppress(PortError):  # A new server may have got its id since.
+            adoption.adopt_unknown(run, sighting, briefly=True)
+    elif _may_have_other_ports(run, record, abandoning=abandoning):
+        _take_in_other_ports(run, record, sighting)
+    return True
+
+
+def _may_have_other_ports(run: Run, record: Record, *, abandoning: bool) -> bool:
+    if record.state is State.COMMITTED and (
+        record.policy.moves_ports_itself or record.stage is Stage.COMPUTE
+    ):
+        return True
+    # An abandoned boot may go on without us, and then those ports are not ours to release.
+    goes_on = abandoning and record.policy.has_own_path
+    return record.live and not (run.unit.trusts_record or goes_on)
+
+
+def _take_in_other_ports(run: Run, record: Record, sighting: Sighting | None) -> None:
+    known = {entry.port.id for entry in record.ports if entry.seen}
+    try:
+        ports = adoption.ports_of_server(run, sighting=sighting, briefly=True)
+    except PortError:
+        if sighting and not sighting.ports.keys() <= known:
+            raise
+        return
+    adoption.take_in(run, ports, sighting, forget_others=False)

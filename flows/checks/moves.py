@@ -1,0 +1,41 @@
+"""Whether a server can make the move that is asked for."""
+
+from flows.model import MoveKind, MoveRequest
+from flows.model.errors import Code, PortError
+from flows.model.record import Record
+from flows.runtime.context import Run
+
+
+def check(run: Run, record: Record, move: MoveRequest) -> None:
+    if (record.placed is None) != (move.kind is MoveKind.UNSHELVE):
+        problem = "is not shelved." if record.placed else "has no host; unshelve it instead."
+        raise PortError(Code.SERVER_CONFLICT, f"Server {record.server} {problem}")
+    if record.placed and move.hosts == (record.placed.host,):
+        raise PortError(
+            Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
+        )
+    _check_id(run, record, move.move_id)
+    guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
+    if (
+        move.kind is MoveKind.LIVE
+        and guaranteed
+        and not run.retry.until_deadline(run.network.supports, "binding-extended")
+    ):
+        raise PortError(
+            Code.UNSUPPORTED,
+            f"Port {guaranteed[0].port.id} has a resource request, and cannot be live-migrated "
+            "without Neutron's binding-extended API.",
+        )
+
+
+def _check_id(run: Run, record: Record, move_id: str | None) -> None:
+    """The move's consumer is emptied at the end, so it must be nobody else's."""
+    if move_id == record.consumer:
+        raise PortError(Code.INVALID_REQUEST, f"Move {move_id} needs an id of its own.")
+    if move_id and not run.policy.keeps_own_claims:
+        held = run.retry.until_deadline(run.placement.allocation, move_id).providers
+        # A caller that makes its own claims may have given the source's to the move already.
+        if held and not (record.placed and record.placed.claimed):
+            raise PortError(
+                Code.SERVER_CONFLICT, f"Consumer {move_id} already holds resources in Placement."
+            )

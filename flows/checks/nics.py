@@ -1,0 +1,154 @@
+"""From the NICs that were asked for to the ports that they will be. Reads only."""
+
+import ipaddress
+from collections.abc import Sequence
+
+from flows.checks import ports as port_checks
+from flows.checks import rights
+from flows.model import Nic, Request
+from flows.model.errors import Code, PortError
+from flows.model.record import PortRecord
+from flows.model.resources import FixedIp, Net, Port
+from flows.runtime.context import Run
+
+
+def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
+    """The NICs that it names, or else one on the project's only network."""
+    if request.nics or request.mode == "none":
+        return request.nics
+    project, auto = request.project_id, request.mode == "auto"
+    # While two `auto` boots race, the loser's spare network shows briefly, disabled.
+    found = run.retry.until_deadline(run.network.usable_networks, project, enabled_only=auto)
+    if len(found) > 1:
+        raise PortError(
+            Code.NETWORK_AMBIGUOUS,
+            f"Project {project} can use {len(found)} networks, "
+            f"among them {found[0]} and {found[1]}; name the one that you want.",
+        )
+    if auto and not found:
+        rights.check_auto_allocation(run, request)
+        run.retry.until_deadline(run.network.check_auto_allocation, project)
+        found = [] if dry_run else [run.retry.until_deadline(run.network.auto_allocate, project)]
+    return [Nic(network_id=network_id) for network_id in found]
+
+
+def resolve(run: Run, request: Request, nics: Sequence[Nic]) -> list[PortRecord]:
+    ids = [nic.port_id for nic in nics if nic.port_id]
+    found = run.retry.until_deadline(run.network.ports, ids)
+    ports = {port_id: rights.check_port(request, port_id, found.get(port_id)) for port_id in ids}
+    try:
+        entries = _plan(run, request, nics, ports, fresh=False)
+    except PortError as error:
+        if error.retryable:
+            raise
+        entries = _plan(run, request, nics, ports, fresh=True)  # Never refuse on a cached fact.
+    users = port_checks.with_floating_ips(run, [entry for entry in entries if entry.seen])
+    by_key = {entry.key: entry for entry in users}
+    return [by_key.get(entry.key, entry) for entry in entries]
+
+
+def _plan(
+    run: Run, request: Request, nics: Sequence[Nic], ports: dict[str, Port], *, fresh: bool
+) -> list[PortRecord]:
+    ids = [nic.network_id or ports[nic.port_id or ""].network_id for nic in nics]
+    found = run.reads.load_networks(ids, fresh=fresh)
+    networks = [found[network_id] for network_id in ids]
+    wanted = list(zip(nics, networks, strict=True))
+    rights.check_project(
+        run,
+        request,
+        {each.project_id for each in networks} | {port.project_id for port in ports.values()},
+    )
+    rights.check_networks(run, request, wanted)
+    groups = rights.security_groups(run, request, networks) if nics else ()
+    entries: list[PortRecord] = []
+    for nic, network in wanted:
+        if nic.port_id:
+            port = ports[nic.port_id]
+            entries.append(
+                PortRecord(
+                    network_id=network.id,
+                    mac_address=port.mac_address,
+                    owned=False,
+                    tag=nic.tag,
+                    seen=port,
+                    pinned=bool(port.fixed_ips),
+                    named=bool(port.dns_name),
+                    added_by=run.id,
+                )
+            )
+        else:
+            asked = _addresses(nic, network)
+            entries.append(
+                PortRecord(
+                    network_id=network.id,
+                    mac_address=new_mac(run, entries),
+                    owned=True,
+                    tag=nic.tag,
+                    asked=asked,
+                    pinned=bool(asked),
+                    security_groups=groups,
+                    added_by=run.id,
+                )
+            )
+    return entries
+
+
+def new_mac(run: Run, others: Sequence[PortRecord] = ()) -> str:
+    taken = {entry.mac_address for entry in (*others, *run.record.ports)}
+    base = run.settings.base_mac.lower().split(":")[:4]
+    if base[3:] == ["00"]:
+        del base[3]
+    while True:
+        mac = ":".join(
+            base + [f"{int(run.system.random() * 256):02x}" for _ in range(6 - len(base))]
+        )
+        if mac not in taken:
+            return mac
+
+
+def _addresses(nic: Nic, network: Net) -> tuple[FixedIp, ...]:
+    if nic.subnet_id and not network.subnet(nic.subnet_id):
+        raise PortError(
+            Code.ADDRESS_INVALID, f"Subnet {nic.subnet_id} is not on network {network.label}."
+        )
+    asked = [_address(text, network) for text in nic.fixed_ips]
+    if nic.subnet_id and not asked:
+        asked = [FixedIp(subnet_id=nic.subnet_id)]
+    if nic.subnet_id and all(each.subnet_id != nic.subnet_id for each in asked):
+        raise PortError(
+            Code.ADDRESS_INVALID, f"Address {nic.fixed_ips[0]} is not in subnet {nic.subnet_id}."
+        )
+    if len({network.segment_of([each]) for each in asked}) > 1:
+        raise PortError(
+            Code.ADDRESS_INVALID,
+            f"Addresses {' and '.join(nic.fixed_ips)} of network "
+            f"{network.label} are not routed to the same place.",
+        )
+    return tuple(asked)
+
+
+def _address(text: str, network: Net) -> FixedIp:
+    address = ipaddress.ip_address(text)
+    for subnet in network.subnets:
+        cidr = ipaddress.ip_network(subnet.cidr)
+        reserved = (
+            (
+                {cidr.network_address, cidr.broadcast_address}
+                if cidr.version == 4
+                else {cidr.network_address}
+            )
+            if cidr.num_addresses > 2
+            else set()
+        )
+        if address in cidr and address not in reserved:
+            if subnet.automatic:
+                raise PortError(
+                    Code.ADDRESS_INVALID,
+                    f"Address {text} cannot be chosen: network "
+                    f"{network.label} derives such addresses from the MAC.",
+                )
+            return FixedIp(subnet_id=subnet.id, ip_address=text)
+    raise PortError(
+        Code.ADDRESS_INVALID, f"Address {text} is not a usable address of network {network.label}."
+    )

@@ -1,0 +1,61 @@
+"""Checks that a server's ports are still its own, and what has changed about them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.model import Candidate
+from flows.model.errors import Code, PortError
+from flows.model.record import PortKeys, PortRecord
+from flows.model.resources import Port
+from flows.runtime.context import Run
+
+
+def require_providers(entries: Sequence[PortRecord], candidate: Candidate) -> None:
+    for entry in entries:
+        groups = entry.seen.resource_request.groups if entry.seen else ()
+        if any(group.id not in candidate.mappings for group in groups):
+            raise PortError(
+                Code.INVALID_REQUEST,
+                f"The candidate names no provider for the resource request of {entry.label}.",
+            )
+
+
+def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
+    if port is None:
+        raise PortError(Code.PORT_NOT_FOUND, f"Port {entry.port.id} has been deleted.")
+    if port.device_id not in ("", run.server):
+        raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been taken by another device.")
+    return port
+
+
+def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
+    """The entry with a newer reading. An address that we did not put there is the user's choice."""
+    before = entry.port
+    changed = bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
+    # Each write of ours that gives an address sets device_id too.
+    ours = port.device_id == run.server and (
+        port.host != before.host
+        or run.writes.may_arrive_late
+        or any(debt.key == entry.key for debt in run.record.debts)
+    )
+    return replace(entry, seen=port, pinned=entry.pinned or (changed and not ours))
+
+
+def with_floating_ips(run: Run, entries: Sequence[PortRecord]) -> list[PortRecord]:
+    found = run.retry.until_deadline(
+        run.network.floating_ips, [entry.port.id for entry in entries if entry.port.fixed_ips]
+    )
+    return [
+        replace(entry, floating_ips=tuple(ip for ip in found if ip.port_id == entry.port.id))
+        for entry in entries
+    ]
+
+
+def read_again(run: Run, ports: PortKeys) -> None:
+    """Fails if one has been deleted or taken."""
+    entries = run.unit.entries(ports)
+    found = run.retry.until_deadline(run.network.ports, [entry.port.id for entry in entries])
+    entries = [
+        observed(run, entry, still_ours(run, entry, found.get(entry.port.id))) for entry in entries
+    ]
+    run.unit.store_later(run.record.with_ports(*with_floating_ips(run, entries)))

@@ -1,0 +1,35 @@
+"""The project's port quota. Neutron's own check lets simultaneous creates overshoot it."""
+
+from collections.abc import Sequence
+
+from flows.checks.validation import MAX_NICS
+from flows.model.errors import Code, PortError
+from flows.model.resources import Net
+from flows.runtime.context import Run
+
+
+def check_before(run: Run, networks: Sequence[Net]) -> bool:
+    """Refuse unless there is room for one new port on each.
+
+    Returns whether so little is left that creates which race with ours could exceed the quota.
+    """
+    left = run.retry.until_deadline(run.network.ports_left, run.record.request.project_id)
+    if left is not None and left < len(networks):
+        raise refusal(run, networks[max(left, 0)])
+    return left is not None and left < len(networks) + MAX_NICS
+
+
+def check_after(run: Run, network: Net) -> None:
+    """Refuse if creates that raced with ours have taken the project over its quota."""
+    project = run.record.request.project_id
+    if (run.retry.until_deadline(run.network.ports_left, project) or 0) < 0:
+        raise refusal(run, network)
+
+
+def refusal(run: Run, network: Net, detail: str = "") -> PortError:
+    return PortError(
+        Code.OVER_QUOTA,
+        f"The port quota of project {run.record.request.project_id} allows no port on network "
+        f"{network.label}.",
+        detail,
+    )

@@ -1,0 +1,46 @@
+"""Whether a call may go on with the record that it has found."""
+
+from flows.model import Request, Stage
+from flows.model.errors import Code, PortError
+from flows.model.record import Move, Record
+from flows.runtime.context import Run
+
+
+def is_repeat(run: Run, request: Request) -> bool:
+    """Whether an earlier call has prepared these very NICs. With others, it is a conflict."""
+    record = run.unit.found
+    if record is None or not record.live or run.unit.continuing:
+        return False
+    stored = record.request
+    if (stored.project_id, stored.nics, stored.mode, set(stored.security_groups)) != (
+        request.project_id,
+        request.nics,
+        request.mode,
+        set(request.security_groups),
+    ):
+        raise PortError(
+            Code.SERVER_CONFLICT,
+            f"Server {run.server} already exists with other "
+            "NICs, project or security groups; release it first.",
+        )
+    # A caller may start the hold at stage `compute`, which makes nothing, and ask for more later.
+    only_announced = stored.max_stage is Stage.COMPUTE and not (record.placed or record.ports)
+    return not (only_announced and request.max_stage is not Stage.COMPUTE and record.held)
+
+
+def live_record(run: Run) -> Record:
+    record = run.record
+    if not record.live:
+        raise (
+            PortError.from_fault(record.failure)
+            if record.failure
+            else PortError(Code.SERVER_NOT_FOUND, f"Server {run.server} has been released.")
+        )
+    return record
+
+
+def open_move(run: Run) -> tuple[Record, Move]:
+    record = live_record(run)
+    if record.move is None or run.policy.moves_ports_itself:
+        raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} is not being moved.")
+    return record, record.move

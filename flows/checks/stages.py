@@ -1,0 +1,39 @@
+"""The upgrade stage of one request: how much of its work the conductor may do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.model import Stage
+from flows.model.record import PortRecord
+from flows.runtime.context import Run
+
+
+def choose(run: Run, *, resource_request: bool = False) -> Stage:
+    """Put the highest stage that the gate and the caller allow in the record."""
+    stage, reason = run.retry.until_deadline(
+        run.site.stage, run.caller, resource_request=resource_request
+    )
+    cap = run.record.request.max_stage
+    if cap.version < stage.version:
+        stage, reason = cap, f"the caller allows no more than stage {cap}"
+    run.unit.store_later(replace(run.record, stage=stage, stage_reason=reason))
+    return stage
+
+
+def falls_back(run: Run, entries: Sequence[PortRecord]) -> bool:
+    """Whether these ports are the compute's after all: a stock one refuses a resource request."""
+    return _asks_for_resources(run, entries) and choose(run, resource_request=True) is Stage.COMPUTE
+
+
+def _asks_for_resources(run: Run, entries: Sequence[PortRecord]) -> bool:
+    """A port that exists says so itself. For one that does not, its network's policy does."""
+    if any(entry.seen and entry.seen.resource_request.groups for entry in entries):
+        return True
+    networks = {
+        each.network_id: run.reads.networks[each.network_id] for each in entries if not each.seen
+    }
+    return any(
+        run.retry.until_deadline(run.network.expected_request, network).groups
+        for network in networks.values()
+        if network.qos_policy_id
+    )

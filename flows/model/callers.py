@@ -1,0 +1,67 @@
+"""How the two kinds of caller differ. No other module asks whether a caller is Nova."""
+
+from dataclasses import dataclass
+
+NOVA = "nova"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallerPolicy:
+    keeps_own_claims: bool
+    """Its allocations in Placement stay its own: we neither mark them nor correct them."""
+
+    moves_ports_itself: bool
+    """Its computes attach, detach and cut over. We learn of that later, from a sighting."""
+
+    has_a_sweep: bool
+    """It compares our records with its own, so it is told of failures and can answer questions."""
+
+    has_own_path: bool
+    """It can make a server's ports without us, and does so for a request that we refuse."""
+
+    checks_quota: bool
+    """It has checked the port quota before it calls."""
+
+    vouches_for_rights: bool
+    """What it says in `Rights` takes the place of Neutron's policy."""
+
+    reuses_ids: bool
+    """It may give a new server the id of one that it has released."""
+
+    owner_names_zone: bool
+    """A port's device_owner names the server's availability zone, instead of the caller."""
+
+    shortest_hold: float
+    """In seconds, however short `[conductor] hold_seconds` is."""
+
+
+_NOVA = CallerPolicy(
+    keeps_own_claims=True,
+    moves_ports_itself=True,
+    has_a_sweep=True,
+    has_own_path=True,
+    checks_quota=True,
+    vouches_for_rights=False,
+    reuses_ids=False,
+    owner_names_zone=True,
+    shortest_hold=20.0,  # Its conductors renew every 5 seconds.
+)
+_ANY_OTHER = CallerPolicy(
+    keeps_own_claims=False,
+    moves_ports_itself=False,
+    has_a_sweep=False,
+    has_own_path=False,
+    checks_quota=False,
+    vouches_for_rights=True,
+    reuses_ids=True,
+    owner_names_zone=False,
+    shortest_hold=0.0,
+)
+
+
+def policy_of(caller: str) -> CallerPolicy:
+    return _NOVA if caller == NOVA else _ANY_OTHER
+
+
+def hold_seconds(caller: str, configured: float) -> float:
+    return max(configured, policy_of(caller).shortest_hold)

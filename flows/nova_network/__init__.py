@@ -1,0 +1,1 @@
+"""The deprecated nova-network backend: its graphs, its tasks and its writes."""

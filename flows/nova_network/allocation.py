@@ -1,0 +1,91 @@
+"""Allocate a server's addresses in nova-network, exactly once.
+
+Its `allocate_for_instance` has no idempotency key: a repeat gives the server a second set of
+addresses. So a call that got no answer is sent again only after it has had its time, and what it
+left has been adopted or given back.
+"""
+
+from dataclasses import replace
+
+from flows.actions import cleanup
+from flows.model import Stage
+from flows.model.errors import Code, PortError
+from flows.model.record import Allotment
+from flows.model.resources import Interface
+from flows.nova_network import addresses
+from flows.runtime.context import Run
+
+POLL_SECONDS = 0.5
+
+
+def ensure_on(run: Run, host: str) -> None:
+    earlier = run.record.allotment
+    if earlier and earlier.host != host:
+        cleanup.undo(run, replace(run.record, allotment=None))
+    elif earlier and (run.record.stage is not Stage.BIND or _adopt(run, earlier)):
+        return
+    _clear(run, host)
+    if run.record.stage is Stage.BIND:
+        allocate(run, host)
+    else:
+        run.unit.store_now(replace(run.record, allotment=Allotment(host=host)))
+
+
+def _clear(run: Run, host: str) -> None:
+    """Give back what earlier attempts left in this cell. What others allocated is a conflict."""
+    network, record = addresses.service(run), run.record
+    found = network.interfaces(record.request, host, ask_host=True)
+    owed = [debt for debt in record.debts if debt.host and network.same_cell(debt.host, host)]
+    if record.allotment or any(found or not debt.paid for debt in owed):
+        addresses.deallocate(run, host)
+    elif found:
+        raise PortError(
+            Code.SERVER_CONFLICT, f"Server {run.server} already has addresses in nova-network."
+        )
+
+
+def allocate(run: Run, host: str) -> None:
+    network, request = addresses.service(run), run.record.request
+    sent = Allotment(host=host, answer_by=run.system.now() + network.timeout)
+    run.unit.store_now(replace(run.record, allotment=sent))
+    try:
+        made = run.writes.send(network.allocate, request, host)
+    except PortError as error:
+        if error.code is Code.UNAVAILABLE and _adopt(run, sent):
+            return
+        raise
+    if request.mode == "auto" and not made:
+        raise PortError(Code.NO_AUTO_NETWORK, f"Project {request.project_id} can use no network.")
+    if request.nics and not addresses.satisfy(made, request):
+        raise PortError(
+            Code.BINDING_FAILED,
+            "a network gave the server no address",
+            f"nova-network allocated only {', '.join(addresses.of_interfaces(made)) or 'nothing'}",
+        )
+    remember(run, host, made)
+    run.unit.note("allocate", host=host, addresses=addresses.of_interfaces(made))
+
+
+def _adopt(run: Run, earlier: Allotment) -> bool:
+    """Take an earlier call's allocation if it is whole, or becomes so in that call's time."""
+    network, request = addresses.service(run), run.record.request
+    while True:
+        over = run.system.now() >= earlier.answer_by
+        found = run.retry.a_few_times(network.interfaces, request, earlier.host)
+        # With no NIC named, a part cannot be told from the whole while the call may be running.
+        if (over or request.nics) and addresses.satisfy(found, request):
+            remember(run, earlier.host, found)
+            run.unit.note("adopt", host=earlier.host, addresses=addresses.of_interfaces(found))
+            return True
+        if over:
+            return False
+        run.system.sleep(POLL_SECONDS)
+        run.retry.stop_if_unwanted()
+
+
+def remember(run: Run, host: str, interfaces: list[Interface]) -> None:
+    order = {nic.network_id: index for index, nic in enumerate(run.record.request.nics)}
+    ordered = sorted(interfaces, key=lambda each: order.get(each.port.network_id, len(order)))
+    run.unit.store_later(
+        replace(run.record, allotment=Allotment(host=host, interfaces=tuple(ordered)))
+    )

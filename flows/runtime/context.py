@@ -1,0 +1,112 @@
+"""One run of one operation: who asked, the gateways, and the four parts that change as it goes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from flows.model import callers
+from flows.model.errors import PortError
+from flows.model.record import Record
+from flows.runtime.gateways import Gateways, Ledger, Network, NovaNetwork, Placement, Site, System
+from flows.runtime.reads import Reads
+from flows.runtime.retries import Retries
+from flows.runtime.unit_of_work import UnitOfWork
+from flows.runtime.writes import Writes
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    max_attempts: int = 10
+    hold_seconds: float = 30
+    watch_seconds: float = 3600
+    base_mac: str = "fa:16:3e"
+    query_aggregates: bool = False
+    first_contact_seconds: float | None = None  # Give up this soon if nothing has been written.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    id: str  # The operation's.
+    kind: str
+    server: str
+    caller: str
+    settings: Settings
+    on_compute: bool  # There is no durable ledger, so each port gets its device_id at once.
+
+    network: Network
+    placement: Placement
+    site: Site
+    nova_network: NovaNetwork | None  # Only with that backend.
+    system: System
+
+    unit: UnitOfWork  # The server's record.
+    retry: Retries
+    reads: Reads
+    writes: Writes
+
+    @classmethod
+    def start(
+        cls,
+        gateways: Gateways,
+        ledger: Ledger,
+        system: System,
+        settings: Settings,
+        *,
+        operation_id: str,
+        server: str,
+        caller: str,
+        deadline: float,
+        kind: str = "",
+        unattended: bool = False,
+        on_compute: bool = False,
+    ) -> Self:
+        writes = Writes(ledger, unattended=unattended)
+        unit = UnitOfWork(
+            ledger,
+            system,
+            writes,
+            operation_id=operation_id,
+            server=server,
+            hold_seconds=callers.hold_seconds(caller, settings.hold_seconds),
+            renews_hold=kind not in ("settle", "question"),
+        )
+        retry = Retries(unit, system, deadline, settings.first_contact_seconds)
+        return cls(
+            id=operation_id,
+            kind=kind,
+            server=server,
+            caller=caller,
+            settings=settings,
+            on_compute=on_compute,
+            network=gateways.network,
+            placement=gateways.placement,
+            site=gateways.site,
+            nova_network=gateways.nova_network,
+            system=system,
+            unit=unit,
+            retry=retry,
+            reads=Reads(gateways.network, retry),
+            writes=writes,
+        )
+
+    @property
+    def record(self) -> Record:
+        return self.unit.record
+
+    @property
+    def policy(self) -> callers.CallerPolicy:
+        return callers.policy_of(self.caller)
+
+    def in_parallel(self, function: Callable[[T], R], items: Sequence[T]) -> list[R | PortError]:
+        """Every call runs to its end, so that what did succeed is known."""
+
+        def outcome(item: T) -> R | PortError:
+            try:
+                return function(item)
+            except PortError as error:
+                return error
+
+        return self.system.map(outcome, items)

@@ -1,0 +1,247 @@
+"""What tasks need from the world.
+
+Gateways make one attempt and raise `PortError`; tasks do the retrying. Any method may raise
+UNAVAILABLE (no answer, 5xx, 429: a write may or may not have happened), CREDENTIALS_REFUSED, or
+REJECTED for a refusal that has no code of its own. A service's own words go in `detail` unless
+they are known to name no host or segment. An empty list of ids gives an empty result, with no call.
+Methods that take `fresh` may otherwise answer from a cache.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeVar
+
+from flows.model import Candidate, Constraints, Request, Sign, Stage, Step
+from flows.model.record import Record, Standing
+from flows.model.resources import (
+    Allocation,
+    Binding,
+    FloatingIp,
+    Interface,
+    Net,
+    NewPort,
+    Port,
+    PortChange,
+    ResourceRequest,
+    Resources,
+)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Network(Protocol):
+    """Neutron, with the service's credentials."""
+
+    def supports(self, extension: str) -> bool: ...
+
+    def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
+        """Those that exist, with their subnets and segments."""
+
+    def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
+        """The project's own networks, only those that are up if asked, and all shared with it."""
+
+    def shared_with(
+        self,
+        kind: Literal["network", "security_group"],
+        project_id: str,
+        ids: Collection[str] | None = None,
+    ) -> set[str]:
+        """Which of `ids`, or of all, RBAC shares with the project or with everyone."""
+
+    def ports_left(self, project_id: str) -> int | None:
+        """What is left of the project's quota, below 0 if overshot; None if it has no limit."""
+
+    def check_auto_allocation(self, project_id: str) -> None:
+        """The dry run. Raises NO_AUTO_NETWORK, also if Neutron lacks the extension."""
+
+    def auto_allocate(self, project_id: str) -> str:
+        """The id of the project's auto-allocated network, made if need be; or NO_AUTO_NETWORK."""
+
+    def security_groups(
+        self, *, project_id: str | None = None, ids: Collection[str] | None = None
+    ) -> dict[str, str]:
+        """Names by id, of one project's groups or of these."""
+
+    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
+        """By subnet, the unused addresses in its allocation pools, as of now."""
+
+    def physical_networks(
+        self, hosts: Collection[str] | None, *, fresh: bool = False
+    ) -> dict[str, frozenset[str]]:
+        """What the layer 2 agents of these hosts, or of all, map, be they alive or dead.
+
+        A host with no such agent is left out.
+        """
+
+    def expected_request(self, network: Net) -> ResourceRequest:
+        """What a new normal port would ask for under the network's QoS policy, bar group ids."""
+
+    def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]: ...
+
+    def ports(self, ids: Collection[str]) -> dict[str, Port]:
+        """Those that exist."""
+
+    def ports_of(self, device_id: str) -> list[Port]: ...
+
+    def port_with_mac(self, network_id: str, mac_address: str) -> Port | None: ...
+
+    def create_port(self, port: NewPort) -> Port:
+        """Raises MAC_IN_USE, OVER_QUOTA, NO_FREE_ADDRESS, ADDRESS_IN_USE, ADDRESS_INVALID,
+        NETWORK_NOT_FOUND, SECURITY_GROUP_NOT_FOUND or SECURITY_GROUP_NOT_APPLICABLE."""
+
+    def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:
+        """PUT if the port still has `port.revision`, else raise CONCURRENT_UPDATE.
+
+        A failed binding is returned, not raised. Raises PORT_NOT_FOUND, SEGMENT_EXHAUSTED,
+        SEGMENT_UNREACHABLE (the host has no segment, or not that of an address), or
+        INVALID_REQUEST for a bad dns_name. `as_user` sends the user's token; if there is none, or
+        it has expired, the service's is sent and a warning logged.
+        """
+
+    def delete_port(self, port: Port) -> None:
+        """DELETE under the same condition. Gone already is fine. Raises PORT_BLOCKED."""
+
+    def bindings(self, port_id: str) -> list[Binding]:
+        """Those with a host; none if the port is gone or its owner is not a compute."""
+
+    def create_binding(self, port: Port, host: str, profile: dict[str, Any]) -> Binding:
+        """Inactive if the port has an active one. Raises BINDING_FAILED, PORT_NOT_FOUND, or
+        CONCURRENT_UPDATE if the host has one already."""
+
+    def activate_binding(self, port_id: str, host: str) -> None:
+        """Active already is fine. Raises CONCURRENT_UPDATE if there is no such binding."""
+
+    def delete_binding(self, port_id: str, host: str) -> None:
+        """Gone already is fine."""
+
+
+class Placement(Protocol):
+    def host_provider(self, host: str) -> str | None:
+        """The root provider with that name."""
+
+    def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
+        """The aggregate that holds the segment's hosts; an IPv6-only segment has none."""
+
+    def physnet_traits(self) -> set[str]:
+        """Every trait that names a physical network, or the tunnels."""
+
+    def candidates(
+        self,
+        resources: Resources,
+        constraints: Constraints,
+        *,
+        in_tree: str | None = None,
+        limit: int | None = None,
+    ) -> list[Candidate]:
+        """One for each host, the least used first; `excluded_hosts` is not applied.
+
+        A host is named by its root provider. `resources` may be empty if `in_tree` and groups
+        are given. A trait that Placement does not know, if required, gives no candidate; an
+        unknown resource class raises INVALID_REQUEST.
+        """
+
+    def allocation(self, consumer: str) -> Allocation: ...
+
+    def replace(self, allocations: Sequence[Allocation]) -> None:
+        """Set these consumers' allocations at once; one with no providers is removed.
+
+        Raises CONCURRENT_UPDATE if a generation is wrong, CLAIM_REFUSED if a provider is full
+        or gone.
+        """
+
+
+class NovaNetwork(Protocol):
+    """Deprecated. Each call goes to the cell of `host`, and is about the request's server."""
+
+    @property
+    def timeout(self) -> float:
+        """How long a write may take."""
+
+    def same_cell(self, host: str, other: str) -> bool: ...
+
+    def interfaces(self, request: Request, host: str, *, ask_host: bool = False) -> list[Interface]:
+        """Those with an address. `ask_host` asks the very service that `allocate` would."""
+
+    def allocate(self, request: Request, host: str) -> list[Interface]:
+        """Not safe to repeat, and a refusal may leave a part allocated."""
+
+    def deallocate(self, request: Request, host: str) -> None:
+        """All that the server has in the cell. Gone already is fine."""
+
+    def remove_address(self, request: Request, host: str, address: str) -> None: ...
+
+
+class Site(Protocol):
+    """The rest of the cloud."""
+
+    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
+        """The highest stage that the upgrade gate allows, and what holds it back."""
+
+    def project_exists(self, project_id: str) -> bool:
+        """True also if our account may not ask."""
+
+    def allows(self, rule: str, user: Mapping[str, Any], target: Mapping[str, Any]) -> bool | None:
+        """What this rule of Neutron's policy says; None if these facts do not decide it.
+
+        `user` has `roles`, `has_more_roles` if those may not be all, and the user's ids.
+        """
+
+    def nova_has(self, server: str) -> bool:
+        """False also if the cloud has no Nova."""
+
+
+@dataclass(frozen=True)
+class Gateways:
+    network: Network
+    placement: Placement
+    site: Site
+    nova_network: NovaNetwork | None = None
+
+
+class Ledger(Protocol):
+    """One server's record, as the operation that holds its lease sees it."""
+
+    @property
+    def record(self) -> Record | None: ...
+
+    @property
+    def cancelled(self) -> bool: ...
+
+    @property
+    def standing(self) -> Standing | None:
+        """None if the work stores nothing."""
+
+    @property
+    def began_in_this_epoch(self) -> bool:
+        """If not, the operation may have ended long ago, in commits that the ledger has lost."""
+
+    def cancel(self) -> None:
+        """Make the operation revert."""
+
+    def permit(self, sign: Sign) -> None:
+        """Count this clean-up against the brake. Raises CLEANUP_PAUSED."""
+
+    def check(self) -> None:
+        """Raise `LeaseLost` if the lease has run out."""
+
+    def store_now(self, record: Record) -> None:
+        """Store it durably. Raises `LeaseLost`, or PORT_IN_USE if another has reserved a port."""
+
+    def store_later(self, record: Record) -> None:
+        """Store it with the next `store_now`, or with the operation's result."""
+
+    def note(self, step: Step) -> None: ...
+
+
+class System(Protocol):
+    """The clock, random numbers and threads, so that a simulation can own all three."""
+
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def random(self) -> float: ...
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """In parallel and in order. If one raises, that is raised once all have ended."""

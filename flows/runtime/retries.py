@@ -1,0 +1,81 @@
+"""How a run repeats a call that may work the next time, and when it stops."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import tenacity
+
+from flows.model.errors import Code, PortError
+from flows.runtime.gateways import System
+from flows.runtime.unit_of_work import UnitOfWork
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FEW_ATTEMPTS = 3
+FEW_SECONDS = 5.0
+LONGEST_WAIT = 4.0
+
+
+class Retries:
+    def __init__(
+        self, unit: UnitOfWork, system: System, deadline: float, first_contact_seconds: float | None
+    ) -> None:
+        self._unit, self._system, self.deadline = unit, system, deadline
+        self._first_contact_seconds = first_contact_seconds
+
+    def stop_if_unwanted(self) -> None:
+        """Raise if the lease is lost, the operation is cancelled or its deadline has passed."""
+        ledger, server = self._unit.ledger, self._unit.server
+        ledger.check()
+        if ledger.cancelled:
+            raise PortError(Code.CANCELLED, f"The work on server {server} was cancelled.")
+        if self._system.now() > self.deadline:
+            raise PortError(
+                Code.DEADLINE_EXCEEDED, f"The work on server {server} did not end in time."
+            )
+
+    def until_deadline(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Repeat until it works, the deadline comes or the operation is cancelled."""
+        until = self.deadline
+        if self._first_contact_seconds is not None and not self._unit.wrote:
+            until = min(until, self._unit.began + self._first_contact_seconds)
+
+        def attempt() -> T:
+            self.stop_if_unwanted()
+            return call(*args, **kwargs)
+
+        # With this margin the error names the service that is silent, and not our deadline.
+        def too_late(state: tenacity.RetryCallState) -> bool:
+            return self._system.now() + state.upcoming_sleep + 0.1 >= until
+
+        return self._retrying(too_late)(attempt)
+
+    def a_few_times(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Try briefly, even after the deadline. This is for clean-up, which a debt will finish."""
+        until = self._system.now() + FEW_SECONDS
+        return self._retrying(
+            lambda state: state.attempt_number >= FEW_ATTEMPTS or self._system.now() > until
+        )(call, *args, **kwargs)
+
+    def _retrying(self, stop: Callable[[tenacity.RetryCallState], bool]) -> tenacity.Retrying:
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, PortError) and error.retryable
+            ),
+            wait=self._back_off,
+            stop=stop,
+            sleep=self._system.sleep,
+            reraise=True,
+        )
+
+    def _back_off(self, state: tenacity.RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        if (
+            state.attempt_number == 1
+            and isinstance(error, PortError)
+            and error.code is Code.CONCURRENT_UPDATE
+        ):
+            return 0.0  # The service is well; only our copy was out of date.
+        ceiling = min(LONGEST_WAIT, 0.1 * 2.0 ** min(state.attempt_number, 10))
+        return ceiling * (0.5 + self._system.random() / 2)

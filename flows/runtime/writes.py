@@ -1,0 +1,33 @@
+"""The one way in which a run writes to Neutron, Placement or nova-network."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from flows.model import Sign
+from flows.model.errors import Code, PortError
+from flows.runtime.gateways import Ledger
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Writes:
+    def __init__(self, ledger: Ledger, *, unattended: bool) -> None:
+        self._ledger = ledger
+        self.unattended = unattended  # No caller waits for this run, so it needs a `sign`.
+        self.sign: Sign | None = None  # Only `flows.actions.evidence` sets it.
+        self.may_arrive_late = False  # A write got no answer, or the operation was taken over.
+
+    def send(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Send one write while the lease lasts, and remember if it gets no answer."""
+        self._ledger.check()
+        self.require_evidence()
+        try:
+            return call(*args, **kwargs)
+        except PortError as error:
+            self.may_arrive_late |= error.code is Code.UNAVAILABLE
+            raise
+
+    def require_evidence(self) -> None:
+        if self.unattended and self.sign is None:
+            raise RuntimeError("Background work tried to write without evidence.")

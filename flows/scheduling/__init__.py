@@ -1,0 +1,1 @@
+"""Which segments and hosts can serve these NICs, and why the others cannot. No writes."""

@@ -1,0 +1,180 @@
+"""Turn the ports' segments and resource requests into what a scheduler must ask Placement."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.model import Constraints
+from flows.model.errors import Code, PortError
+from flows.model.record import PortKeys, PortRecord
+from flows.model.resources import Net, RequestGroup, ResourceRequest
+from flows.model.traits import PHYSNET_TRAIT, physnet_trait
+from flows.runtime.context import Run
+from flows.scheduling.needs import free_addresses, usable_segments
+from flows.scheduling.segments import Need, SegmentMatcher, Unfit, pools
+
+MAX_AGGREGATES = 100  # More would take a query past the 8 KB that web servers accept.
+MAX_NOTED = 100
+
+
+def gather(run: Run, ports: PortKeys, *, aggregates: bool) -> Constraints:
+    """Without `aggregates` only the resource requests, which no host can be claimed without."""
+    entries = run.unit.entries(ports)
+    needs, allowed = usable_segments(run, entries)
+    requests = [
+        _resource_request(run, entry, need.network, segment_ids, index)
+        for index, (entry, need, segment_ids) in enumerate(
+            zip(entries, needs, allowed, strict=True)
+        )
+    ]
+    routed = [segment_ids for segment_ids in allowed if segment_ids is not None]
+    if aggregates:
+        _note_ruled_out(run, needs, allowed)
+    return Constraints(
+        member_of=_member_of(run, routed) if aggregates else (),
+        groups=tuple(group for request in requests for group in request.groups),
+        same_subtree=tuple(request.same_subtree for request in requests if request.same_subtree),
+        reason=_reason(needs, requests),
+    )
+
+
+def _note_ruled_out(run: Run, needs: Sequence[Need], allowed: Sequence[set[str] | None]) -> None:
+    """No host of these segments will be a candidate, so no later step could say why."""
+    causes: dict[tuple[str, str], Unfit] = {}
+    for need, segment_ids in zip(needs, allowed, strict=True):
+        network = need.network
+        if need.flexible:
+            served = pools(network)
+            for each in (each.id for each in network.segments):
+                if each not in (segment_ids or ()):
+                    code = Code.SEGMENT_EXHAUSTED if each in served else Code.SEGMENT_UNREACHABLE
+                    causes[network.id, each] = Unfit(code, need, each)
+        elif need.segment_id and len(network.segments) > 1:
+            causes[network.id, need.segment_id] = Unfit(Code.SEGMENT_PINNED, need, need.segment_id)
+    for (network_id, segment_id), cause in itertools.islice(causes.items(), MAX_NOTED):
+        run.unit.note(
+            "rule-out",
+            result=cause.code.value,
+            network=network_id,
+            segment=segment_id,
+            detail=(
+                "every other segment: the address is routed only on this one"
+                if cause.code is Code.SEGMENT_PINNED
+                else cause.message
+            ),
+        )
+
+
+def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
+    """As `gather`, and where aggregates fall short, the hosts to leave out by name."""
+    constraints = gather(run, ports, aggregates=True)
+    needs, allowed = usable_segments(run, run.unit.entries(ports))
+    reach = [
+        _physical_networks(need.network, segment_ids)
+        for need, segment_ids in zip(needs, allowed, strict=True)
+        if segment_ids is not None
+    ]
+    if not reach or (len(constraints.member_of) == len(reach) and set.intersection(*reach)):
+        return constraints
+    matcher = SegmentMatcher(needs, free_addresses(run, needs))
+    for fresh in (False, True):
+        hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
+        verdicts = {host: matcher.fit(names) for host, names in hosts.items()}
+        unfit = {host: each for host, each in verdicts.items() if isinstance(each, Unfit)}
+        if len(unfit) < len(hosts) or not hosts:
+            return replace(constraints, excluded_hosts=tuple(sorted(unfit)))
+    raise refusal(list(unfit.values()), constraints.reason)
+
+
+def refusal(causes: Sequence[PortError], otherwise: str) -> PortError:
+    """One error for the tenant, from the reasons why each host would not do."""
+    # That a network does not reach every host is normal, so it is the last thing worth saying.
+    telling = [cause for cause in causes if cause.code is not Code.SEGMENT_UNREACHABLE] or causes
+    reasons = list(dict.fromkeys(cause.message for cause in telling))[:3]
+    full = bool(telling) and all(cause.code is Code.SEGMENT_EXHAUSTED for cause in telling)
+    return PortError(
+        Code.NO_FREE_ADDRESS if full else Code.NO_VALID_HOST,
+        f"No valid host was found: {'; '.join(reasons) or otherwise}.",
+    )
+
+
+def guarantees(wanted: Constraints) -> str:
+    """The end of a refusal's sentence, if a port has a resource request."""
+    return f", and {wanted.reason}" if wanted.groups else ""
+
+
+def lacks_resources(wanted: Constraints) -> PortError:
+    reason = guarantees(wanted)
+    return PortError(Code.CLAIM_REFUSED, f"the resources that the server needs are taken{reason}")
+
+
+def _member_of(run: Run, routed: Sequence[set[str]]) -> tuple[tuple[str, ...], ...]:
+    member_of, budget = [], MAX_AGGREGATES
+    for segment_ids in routed:
+        if len(segment_ids) > budget:
+            continue
+        found = run.system.map(
+            lambda segment: run.retry.until_deadline(run.placement.segment_aggregate, segment),
+            sorted(segment_ids),
+        )
+        # A list that lacked one segment would wrongly rule out that segment's hosts.
+        if all(found):
+            member_of.append(tuple(filter(None, found)))
+            budget -= len(found)
+    return tuple(member_of)
+
+
+def _physical_networks(network: Net, segment_ids: set[str]) -> set[str]:
+    return {
+        segment.physical_network or "" for segment in network.segments if segment.id in segment_ids
+    }
+
+
+def _resource_request(
+    run: Run, entry: PortRecord, network: Net, segment_ids: set[str] | None, index: int
+) -> ResourceRequest:
+    if entry.seen:
+        request = entry.seen.resource_request
+    elif network.qos_policy_id:  # A dry run, which has made no port.
+        groups = tuple(
+            replace(group, id=f"nic{index}-{number}")
+            for number, group in enumerate(
+                run.retry.until_deadline(run.network.expected_request, network).groups
+            )
+        )
+        request = ResourceRequest(groups=groups, same_subtree=tuple(each.id for each in groups))
+    else:
+        request = ResourceRequest()
+    if segment_ids is None or not request.groups:
+        return request
+    traits = {physnet_trait(name) for name in _physical_networks(network, segment_ids)}
+    return replace(request, groups=tuple(_on(run, group, traits) for group in request.groups))
+
+
+def _on(run: Run, group: RequestGroup, traits: set[str]) -> RequestGroup:
+    """Neutron names the physical network of a network's first segment; ask for the usable ones."""
+    rest = tuple(trait for trait in group.required if not trait.startswith(PHYSNET_TRAIT))
+    if rest == group.required:
+        return group
+    if len(traits) == 1:
+        return replace(group, required=(*rest, *traits))
+    # Nova's request groups cannot say "any of these", so forbid the others.
+    others = run.retry.until_deadline(run.placement.physnet_traits) - traits
+    return replace(group, required=rest, forbidden=tuple(sorted(others)))
+
+
+def _reason(needs: Sequence[Need], requests: Sequence[ResourceRequest]) -> str:
+    demands = []
+    for need, request in zip(needs, requests, strict=True):
+        if need.flexible:
+            demands.append(f"a free address on network {need.network.label}")
+        elif need.network.routed:
+            port = f" of port {need.port_id}" if need.port_id else ""
+            demands.append(f"a route to the address{port} on network {need.network.label}")
+        if request.groups:
+            demands.append(
+                f"its guaranteed bandwidth or packet rate on network {need.network.label}"
+            )
+    if not demands:
+        return ""
+    return "the server can only run where it has " + " and ".join(dict.fromkeys(demands))

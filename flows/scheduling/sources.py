@@ -1,0 +1,133 @@
+"""Where candidates come from: the caller, the hosts that it names, or all of Placement's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from flows.model import Candidate, Constraints
+from flows.model.errors import Code, PortError
+from flows.model.record import PortKeys
+from flows.model.resources import Resources
+from flows.runtime.context import Run
+from flows.scheduling.constraints import lacks_resources, refusal
+from flows.scheduling.shortlist import MAX_NOTED, PAUSE, Shortlist
+
+FIRST_PAGE = 200  # Candidates asked of Placement at first; the rest only if none of them will do.
+
+
+def shortlist(
+    run: Run, ports: PortKeys, offered: Sequence[Candidate] | None, constraints: Constraints
+) -> Shortlist:
+    """The hosts for a boot or a move, without those that have failed and without the source."""
+    record = run.record
+    wanted = record.move or record.request
+    skip = set((record.move or record).failed_hosts)
+    if record.move and record.placed:
+        skip.add(record.placed.host)
+
+    def source(listed: Shortlist) -> Iterator[Candidate]:
+        # The attempt that a crash cut short may hold the very room that others are denied.
+        if run.unit.continuing and record.aim:
+            yield record.aim
+            yield PAUSE
+        if offered is not None:
+            yield from offered
+        elif wanted.hosts:
+            hosts = (host for host in wanted.hosts if host not in skip)
+            yield from named_hosts(run, listed, hosts, wanted.resources, constraints)
+        else:
+            yield from any_host(run, wanted.resources, constraints)
+
+    we_choose = offered is None and not wanted.hosts
+    return Shortlist(
+        run,
+        ports,
+        source,
+        constraints=constraints,
+        skip=skip,
+        keep_addresses=we_choose and bool(record.failed_hosts),
+        max_attempts=run.settings.max_attempts if we_choose else None,
+    )
+
+
+def has_untried_hosts(run: Run) -> bool:
+    """Placement lists no host that is full, so ask Neutron whether there are more."""
+    record = run.record
+    if record.request.hosts or record.caller_schedules or run.nova_network:
+        return False
+    try:
+        hosts = run.retry.a_few_times(run.network.physical_networks, None)
+    except PortError:
+        return True
+    return bool(hosts.keys() - set(record.failed_hosts))
+
+
+def named_hosts(
+    run: Run,
+    listed: Shortlist,
+    hosts: Iterable[str],
+    resources: Resources,
+    constraints: Constraints,
+) -> Iterator[Candidate]:
+    """What the server would hold on each of these hosts."""
+    wanted = replace(constraints, member_of=())
+    for host in hosts:
+        if not (resources or wanted.groups):
+            if _exists(run, host):
+                yield Candidate(host=host)
+            else:
+                listed.rule_out(host, _no_such_host(host))
+        elif (root := run.retry.until_deadline(run.placement.host_provider, host)) is None:
+            listed.rule_out(host, _no_such_host(host))
+        elif found := run.retry.until_deadline(
+            run.placement.candidates, resources, wanted, in_tree=root
+        ):
+            yield replace(found[0], host=host)
+            yield PAUSE
+        else:
+            # The wrong rack has no bandwidth on the port's segment either; name the real cause.
+            listed.rule_out(host, listed.unfit(host) or lacks_resources(wanted))
+
+
+def check_named(run: Run, hosts: Sequence[str]) -> None:
+    """Refuse a list of hosts of which none exists, while that still costs no write."""
+    if hosts and not any(_exists(run, host) for host in hosts):
+        causes = [_no_such_host(host) for host in hosts]
+        for host, cause in zip(hosts[:MAX_NOTED], causes, strict=False):
+            run.unit.note("rule-out", result=cause.code.value, host=host, detail=cause.message)
+        raise refusal(causes, "")
+
+
+def _exists(run: Run, host: str) -> bool:
+    """Not every driver of Neutron's has agents, and not every caller's host has a provider."""
+    return bool(
+        run.nova_network
+        or run.retry.until_deadline(run.network.physical_networks, [host])
+        or run.retry.until_deadline(run.placement.host_provider, host)
+        or run.retry.until_deadline(run.network.physical_networks, [host], fresh=True)
+    )
+
+
+def _no_such_host(host: str) -> PortError:
+    return PortError(Code.CLAIM_REFUSED, f"there is no host {host}")
+
+
+def any_host(run: Run, resources: Resources, constraints: Constraints) -> Iterator[Candidate]:
+    """Placement's candidates: a first page under the constraints, then all that it has."""
+    first = constraints, FIRST_PAGE
+    # The second query finds hosts that the aggregates do not list yet, and the cause of a refusal.
+    for wanted, limit in (first, (replace(constraints, member_of=()), None)):
+        found = run.retry.until_deadline(
+            run.placement.candidates, resources or {"VCPU": 1}, wanted, limit=limit
+        )
+        for candidate in found:
+            yield candidate if resources else _without_probe(candidate)
+        yield PAUSE
+
+
+def _without_probe(candidate: Candidate) -> Candidate:
+    """Drop the one VCPU that was asked for only to find compute hosts."""
+    trimmed = {
+        provider: {name: amount for name, amount in held.items() if name != "VCPU"}
+        for provider, held in candidate.allocations.items()
+    }
+    return replace(candidate, allocations={key: held for key, held in trimmed.items() if held})

@@ -1,0 +1,67 @@
+"""The compute's own first and last task."""
+
+from dataclasses import replace
+
+from flows.actions import binding, cleanup
+from flows.checks import ports as port_checks
+from flows.model import Candidate, HandOff, Stage
+from flows.model.errors import Code, PortError
+from flows.model.record import PortKeys
+from flows.model.states import Event, after
+from flows.runtime.context import Run
+from flows.scheduling.shortlist import Shortlist
+from flows.tasks.base import PortTask
+
+
+class TakeHandOff(PortTask):
+    """Read the handed ports once: one that was deleted, taken or rebound fails the build.
+
+    Its revert releases the ports that this compute made or took. Handed ones are the conductor's.
+    """
+
+    default_provides = "ports"
+
+    def apply(self, run: Run, hand_off: HandOff) -> PortKeys:
+        record = run.record
+        found = run.retry.until_deadline(run.network.ports, [each.port.id for each in record.ports])
+        entries = []
+        for entry in record.ports:
+            port = port_checks.still_ours(run, entry, found.get(entry.port.id))
+            if port.device_id != run.server or port.host not in (entry.port.host, hand_off.host):
+                raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been detached or rebound.")
+            entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips)))
+        # The user may have given one a floating IP while the server had no host to tell.
+        brought = port_checks.with_floating_ips(run, [each for each in entries if not each.owned])
+        for network in hand_off.networks:  # Each has only the subnets that its ports were on.
+            ports = [entry.port for entry in entries if entry.network_id == network.id]
+            if all(
+                port.bound and all(network.subnet(ip.subnet_id) for ip in port.fixed_ips)
+                for port in ports
+            ):
+                run.reads.networks[network.id] = network
+        request = replace(record.request, max_stage=Stage.BIND)
+        run.unit.store_later(replace(record.with_ports(*entries, *brought), request=request))
+        return record.port_keys
+
+    def undo(self, run: Run, error: PortError) -> None:
+        if not (run.unit.found and run.unit.found.ports):
+            cleanup.release(run, error.fault)
+
+
+class BindHere(PortTask):
+    """Bind those that are not bound on this host yet. `TakeHandOff` reverts this."""
+
+    def apply(self, run: Run, ports: PortKeys, target: Candidate) -> None:
+        entries = [replace(entry, touched=True) for entry in run.unit.entries(ports)]
+        run.unit.store_later(after(Event.TRY_HOST, run.record, placed=target).with_ports(*entries))
+        run.reads.load_networks([entry.network_id for entry in entries])
+        left = [
+            entry
+            for entry in entries
+            if entry.port.host != target.host
+            or not entry.port.bound
+            or entry.port.id in target.profiles
+        ]
+        if left:
+            segments = Shortlist(run, ports, lambda _: [target]).next().segments
+            binding.bind_all(run, left, target, segments, binds=run.record.stage is Stage.BIND)

@@ -1,0 +1,37 @@
+"""Real time, chance and threads: the `flows.runtime.gateways.System` of a running service."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from oslo_context import context
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class RealSystem:
+    def __init__(self, fan_out: int = 4) -> None:
+        self._fan_out = fan_out
+        self._random = random.SystemRandom()  # Forked workers must not draw the same MACs.
+
+    def now(self) -> float:
+        return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def random(self) -> float:
+        return self._random.random()
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        if len(items) < 2:
+            return [function(item) for item in items]
+        current = context.get_current()  # So that the threads log the same request id.
+        with ThreadPoolExecutor(
+            min(self._fan_out, len(items)), initializer=current.update_store if current else None
+        ) as pool:
+            futures = [pool.submit(function, item) for item in items]
+        return [future.result() for future in futures]

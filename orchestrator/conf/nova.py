@@ -9,49 +9,52 @@ OPTIONS: list[cfg.Opt] = [
         "prepare_timeout",
         default=30,
         min=1,
-        help="Seconds to wait for the port service before scheduling. After that the boot or "
-        "move takes stock Nova's path.",
+        help="Seconds to wait for the port service to prepare the ports before scheduling. After "
+        "that, the boot or move takes stock Nova's path. A boot that asks for a fixed IP "
+        "address fails instead.",
     ),
     cfg.IntOpt(
         "bind_timeout",
         default=60,
         min=1,
-        help="Seconds to wait for a bind or a commit. After that the boot fails.",
+        help="Seconds to wait for the ports to be bound or committed. After that, the boot fails.",
     ),
     cfg.IntOpt(
         "max_concurrent_boots",
         default=2,
         min=0,
-        help="Boot requests that one conductor process prepares, schedules and binds at once. "
-        "Up to 24 others wait in order, for 40 seconds at most, and one that takes over 8 "
-        "seconds no longer counts. 0 is no limit.",
+        help="How many boot requests one conductor process prepares, schedules and binds at the "
+        "same time. Up to 24 more requests wait in a queue, each for at most 40 seconds. A "
+        "request that runs for more than 8 seconds no longer counts against the limit. 0 means "
+        "no limit.",
     ),
     cfg.IntOpt(
         "max_scheduling_rounds",
         default=5,
         min=1,
-        help="How often the scheduler is asked for one server's hosts, when the ports could be "
-        "bound on none of those that it gave.",
+        help="The most times that the scheduler is asked for hosts for one server. It is asked "
+        "again when the ports cannot be bound on any host that it returned.",
     ),
     cfg.IntOpt(
         "build_start_timeout",
         default=300,
         min=5,
         help="Seconds that a compute may take to begin a build whose ports are committed. After "
-        "that the server is put in ERROR and its ports are released. Keep it above the "
-        "longest wait for one of a compute's max_concurrent_builds.",
+        "that, the server is put in ERROR and its ports are released. Set it higher than the "
+        "longest time that a build waits on a compute because of max_concurrent_builds.",
     ),
     cfg.IntOpt(
         "report_interval",
         default=20,
         min=1,
-        help="Seconds between reports to the upgrade gate. A report lasts three intervals.",
+        help="Seconds between the reports in which this process tells the port service which "
+        "stage it supports. A report expires after three intervals.",
     ),
     cfg.BoolOpt(
         "require_credentials",
         default=False,
-        help="Refuse to start port-nova-conductor without [neutron] credentials. Otherwise it "
-        "warns once and leaves all ports to the computes.",
+        help="Refuse to start port-nova-conductor without [neutron] credentials. If this is "
+        "off, it logs one warning, and the computes create and bind all ports.",
     ),
 ]
 

@@ -1,213 +1,162 @@
-"""nova-compute, taking ports that are already made or bound, and doing whatever is left."""
+"""nova-compute's manager. It takes ports that are already created or bound, and does the rest."""
 
 import contextlib
-import functools
-from dataclasses import replace
 from typing import Any
 
-from nova import exception
-from nova.compute import task_states
-from nova.network import model
-from oslo_concurrency import lockutils
+from nova import objects
+from nova.compute import manager, task_states, vm_states
 from oslo_log import log
 
-from flows.checks import hand_offs
-from flows.model import HAND_OFF_VERSION, Candidate, HandOff, Stage
-from flows.model.errors import Action, Code, PortError
-from flows.model.resources import Port
-from orchestrator import compute
-from orchestrator.clients.cache import Cache
-from orchestrator.clients.cloud import Cloud
-from orchestrator.nova import translate, vifs
-from orchestrator.nova.aftercare import AftercareManager
-from orchestrator.nova.link import CONF, OPTIONS
-from orchestrator.rpc import wire
+from flows.model import HAND_OFF_VERSION
+from flows.model.errors import PortError
+from orchestrator.nova import internals, translate, vifs
+from orchestrator.nova.compute_ports import ComputePorts
+from orchestrator.nova.decisions import compute as decisions
+from orchestrator.nova.decisions.compute import NetworkSetup
+from orchestrator.nova.port_service import OPTIONS, SHORT_CALL_SECONDS, PortService
 
 LOG = log.getLogger(__name__)
 
-RECENT_SECONDS = 10.0  # For so long a hand-off's networks and subnets are trusted.
-_ANOTHER_HOST_MAY_DO = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED}
 
-
-def _left_to_rebind(instance: Any) -> bool:
-    """Whether this is a reschedule that found the port service down."""
-    metadata = instance.system_metadata
-    return translate.MARK in metadata and metadata.get("network_allocated") == "True"
-
-
-class ComputeManager(AftercareManager):
+class ComputeManager(manager.ComputeManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._hand_offs: dict[str, HandOff] = {}
-        self._recent: Cache[str, HandOff] = Cache(RECENT_SECONDS, size=200)
-
-    @functools.cached_property
-    def _cloud(self) -> Cloud:
-        return Cloud.from_conf(CONF)
+        self._service = PortService()
+        self._ports = ComputePorts(self.host, self.network_api)
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._link.every(
+        self._service.every(
             OPTIONS.report_interval,
-            lambda: self._link.client().report(
+            lambda: self._service.client().report(
                 self.host, HAND_OFF_VERSION, 3 * OPTIONS.report_interval
             ),
         )
 
     def cleanup_host(self) -> None:
-        self._link.stop()
-        with contextlib.suppress(PortError):  # It may come back as a stock compute.
-            self._link.client(timeout=2).report(self.host, HAND_OFF_VERSION, 0)
+        self._service.stop_periodic_calls()
+        with contextlib.suppress(PortError):  # This host may come back as a stock compute.
+            self._service.client(timeout=SHORT_CALL_SECONDS).report(self.host, HAND_OFF_VERSION, 0)
         super().cleanup_host()
 
-    def _build_and_run_instance(
-        self,
-        context: Any,
-        instance: Any,
-        image: Any,
-        injected_files: Any,
-        admin_password: Any,
-        requested_networks: Any,
-        security_groups: Any,
-        block_device_mapping: Any,
-        node: Any,
-        limits: Any,
-        filter_properties: dict[str, Any],
-        *args: Any,
-    ) -> None:
-        # Taken out, so that a stock conductor cannot pass it on to the next host.
-        if given := filter_properties.pop(translate.MARK, None):
-            self._hand_offs[instance.uuid] = wire.decode(given, HandOff, "hand-off")
-            self._recent.put(instance.uuid, self._hand_offs[instance.uuid])
-        try:
-            super()._build_and_run_instance(
-                context,
-                instance,
-                image,
-                injected_files,
-                admin_password,
-                requested_networks,
-                security_groups,
-                block_device_mapping,
-                node,
-                limits,
-                filter_properties,
-                *args,
-            )
-        finally:
-            self._hand_offs.pop(instance.uuid, None)
+    @internals.build_and_run_instance.override
+    def _build_with_hand_off(self, *args: Any, **kwargs: Any) -> None:
+        call = internals.build_and_run_instance.arguments(*args, **kwargs)
+        with self._ports.receiving(call["instance"].uuid, call["filter_properties"]):
+            internals.build_and_run_instance(self, *args, **kwargs)
 
-    def _build_networks_for_instance(
-        self,
-        context: Any,
-        instance: Any,
-        requested_networks: Any,
-        security_groups: Any,
-        resource_provider_mapping: Any,
-        network_arqs: Any,
-    ) -> Any:
-        given = self._hand_offs.get(instance.uuid)
-        pci = (
-            given
-            and given.stage is Stage.COMPUTE
-            and any(each.pci_request_id for each in requested_networks or ())
+    @internals.build_networks_for_instance.override
+    def _set_up_networks(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        call = internals.build_networks_for_instance.arguments(context, instance, *args, **kwargs)
+        hand_off, providers = self._ports.hand_off(instance.uuid), call["resource_provider_mapping"]
+        setup = decisions.network_setup(
+            hand_off,
+            has_pci_request=any(each.pci_request_id for each in call["requested_networks"] or ()),
+            has_providers=bool(providers),
+            has_our_ports=translate.KEY in instance.system_metadata
+            and instance.system_metadata.get(internals.NETWORK_ALLOCATED) == "True",
         )
-        if given is None and resource_provider_mapping and _left_to_rebind(instance):
-            # Nova's own way with ports that exist forgets their providers.
+        if hand_off and setup is NetworkSetup.FROM_HAND_OFF:
+            return self._ports.finish_async(context, instance, hand_off, providers)
+        if setup is NetworkSetup.REBIND:
             self.network_api.setup_instance_network_on_host(
-                context, instance, self.host, provider_mappings=resource_provider_mapping
+                context, instance, self.host, provider_mappings=providers
             )
             return self.network_api.get_instance_nw_info(context, instance)
-        if given is None or pci:
-            return super()._build_networks_for_instance(
-                context,
-                instance,
-                requested_networks,
-                security_groups,
-                resource_provider_mapping,
-                network_arqs,
-            )
-        if CONF.notifications.notify_on_state_change:  # The state is only there to be reported.
-            instance.task_state = task_states.NETWORKING
-            instance.save(expected_task_state=[None])
-        if given.placed is None:
-            given = replace(
-                given,
-                placed=Candidate(
-                    host=self.host,
-                    zone=instance.availability_zone,
-                    mappings={
-                        group: found[0]
-                        for group, found in (resource_provider_mapping or {}).items()
-                        if found
-                    },
-                ),
-            )
-        profiles = {
-            each.port.id: self._pci_profile(instance, each.port)
-            for each in given.ports
-            if each.port.needs_pci
-        }
-        return model.NetworkInfoAsyncWrapper(self._finish_ports, context, instance, given, profiles)
-
-    def _pci_profile(self, instance: Any, port: Port) -> dict[str, Any]:
-        device = self.network_api._get_port_pci_dev(instance, {"id": port.id})
-        return dict(self.network_api._get_pci_device_profile(device)) if device else {}
-
-    def _finish_ports(
-        self, context: Any, instance: Any, given: HandOff, profiles: dict[str, dict[str, Any]]
-    ) -> Any:
-        try:
-            done = compute.finish(
-                self._cloud,
-                given,
-                profiles=profiles,
-                request_id=context.global_id,
-                user_token=context.auth_token,
-                timeout=OPTIONS.bind_timeout,
-            )
-        except PortError as error:
-            LOG.warning(
-                "Its ports cannot be used here: %s %s",
-                error.message,
-                error.detail,
-                instance=instance,
-            )
-            if error.code.action is not Action.GIVE_UP or error.code in _ANOTHER_HOST_MAY_DO:
-                raise exception.NovaException(message=error.message) from error  # Reschedules.
-            raise exception.BuildAbortException(
-                instance_uuid=instance.uuid, reason=error.message
-            ) from error
-        self._recent.put(instance.uuid, done)
-        info = vifs.network_info(context, done)
-        if info.json() != instance.get_network_info().json():
-            with lockutils.lock(f"refresh_cache-{instance.uuid}"):
-                vifs.cache(context, instance, info)
-        if not given.ports:
-            vifs.add_rows(context, instance, done)
-            instance.system_metadata["network_allocated"] = "True"
-        return info
+        return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
 
     def external_instance_event(self, context: Any, instances: Any, events: Any) -> None:
-        """Each bind comes back as a `network-changed`, on which Nova would spend seven calls."""
-        changes = [each for each in events if each.name == "network-changed"]
+        """Each bind causes a `network-changed` event, which costs Nova seven calls to Neutron."""
+        changes = [each for each in events if each.name == internals.NETWORK_CHANGED]
         super().external_instance_event(
             context, instances, [each for each in events if each not in changes]
         )
         for instance in instances:
             own = [each for each in changes if each.instance_uuid == instance.uuid]
-            if own and not self._refresh(context, instance, {each.tag for each in own}):
+            if own and not self._ports.refresh(context, instance, {each.tag for each in own}):
                 super().external_instance_event(context, instances, own)
 
-    def _refresh(self, context: Any, instance: Any, port_ids: set[str]) -> bool:
-        """Whether two calls and a recent hand-off were enough to bring these VIFs up to date."""
-        known = self._recent.get(instance.uuid, lambda: None)
-        with (
-            contextlib.suppress(PortError, exception.NotFound),
-            lockutils.lock(f"refresh_cache-{instance.uuid}"),
-        ):
-            if known and (
-                now := hand_offs.refreshed(self._cloud.network(context.global_id), known, port_ids)
-            ):
-                return vifs.update(context, instance, now)
-        return False
+    @internals.deallocate_network.override
+    def _deallocate_or_leave_debt(
+        self, context: Any, instance: Any, requested_networks: Any = None
+    ) -> None:
+        """If Neutron refuses to free a port, the port becomes a debt and the delete goes on."""
+        deleting = instance.task_state == task_states.DELETING
+        if deleting and not requested_networks:
+            requested_networks = self._ports_to_preserve(context, instance)
+        try:
+            internals.deallocate_network(self, context, instance, requested_networks)
+        except Exception as refusal:
+            if not deleting:
+                raise
+            try:
+                self._service.client(context).release(instance.uuid, translate.sighting(instance))
+            except PortError:
+                raise refusal from None
+            LOG.warning(
+                "Nova could not free the server's ports, so the port service will free them. %s",
+                refusal,
+                instance=instance,
+            )
+            vifs.delete_all(context, instance)
+
+    def _ports_to_preserve(self, context: Any, instance: Any) -> Any:
+        """Nova knows the user's ports from its info cache, and deletes them if that was emptied."""
+        if translate.KEY not in instance.system_metadata or not self._service.is_up():
+            return None
+        try:
+            ports = self._service.client(context, SHORT_CALL_SECONDS).show(instance.uuid).ports
+        except PortError:
+            return None
+        return objects.NetworkRequestList(
+            objects=[
+                objects.NetworkRequest(network_id=each.port.network_id, port_id=each.port.id)
+                for each in ports
+                if not each.owned
+            ]
+        )
+
+    @internals.update_resource_tracker.override
+    def _free_pci_devices_when_offloaded(self, context: Any, instance: Any) -> None:
+        """A server that is shelved soon after a live migration would keep its virtual function."""
+        internals.update_resource_tracker(self, context, instance)
+        if instance.vm_state == vm_states.SHELVED_OFFLOADED and self.rt.pci_tracker:
+            self.rt.free_pci_device_allocations_for_instance(context, instance)
+
+    @internals.attach_interface.override
+    def _attach_and_update_ledger(self, context: Any, instance: Any, *args: Any) -> Any:
+        vif = internals.attach_interface(self, context, instance, *args)
+        self._update_ledger(context, instance)
+        return vif
+
+    @internals.detach_interface.override
+    def _detach_and_update_ledger(self, context: Any, instance: Any, *args: Any) -> None:
+        internals.detach_interface(self, context, instance, *args)
+        self._update_ledger(context, instance)
+
+    def _update_ledger(self, context: Any, instance: Any) -> None:
+        try:
+            self._service.client(context, SHORT_CALL_SECONDS).follow(
+                instance.uuid, translate.sighting(instance)
+            )
+        except PortError as error:
+            LOG.info(
+                "The ledger could not be told of the server's ports. The sweep will update it. %s",
+                error.message,
+                instance=instance,
+            )
+
+    @internals.fill_provider_mapping_based_on_allocs.override
+    def _map_providers_for_revert(self, context: Any, allocations: Any, request_spec: Any) -> Any:
+        """The revert of a resize must find the providers of the source host."""
+        if request_spec and request_spec.maps_requested_resources:
+            present = {
+                trait
+                for provider in allocations
+                for trait in self.reportclient.get_provider_traits(context, provider).traits
+            }
+            for group in request_spec.requested_resources:
+                group.required_traits = decisions.traits_for_revert(group.required_traits, present)
+        return internals.fill_provider_mapping_based_on_allocs(
+            self, context, allocations, request_spec
+        )

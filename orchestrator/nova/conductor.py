@@ -1,4 +1,4 @@
-"""nova-conductor, with our compute tasks and our upkeep: holds, reports and the sweep."""
+"""nova-conductor's manager, with our task manager and our periodic jobs."""
 
 import contextlib
 from typing import Any
@@ -10,14 +10,13 @@ from oslo_log import log
 
 from flows.model import HAND_OFF_VERSION
 from flows.model.errors import PortError
-from orchestrator.nova import holds, sweep, translate
+from orchestrator.nova import holds, internals, sweep, translate
 from orchestrator.nova.databases import Databases
-from orchestrator.nova.link import CONF, OPTIONS, Link
+from orchestrator.nova.decisions.compute import begins_build
+from orchestrator.nova.port_service import CONF, OPTIONS, PortService
 from orchestrator.nova.task_manager import ComputeTaskManager
 
 LOG = log.getLogger(__name__)
-
-_BEGINS_A_BUILD = [task_states.SCHEDULING, None], (task_states.SCHEDULING, None)
 
 
 class ConductorManager(manager.ConductorManager):
@@ -25,48 +24,48 @@ class ConductorManager(manager.ConductorManager):
         if not CONF.neutron.auth_type:
             if OPTIONS.require_credentials:
                 raise SystemExit(
-                    "port-nova-conductor: nova.conf has no [neutron] credentials, "
-                    "and [port_orchestrator] require_credentials is set."
+                    "port-nova-conductor: nova.conf has no [neutron] credentials, and "
+                    "[port_orchestrator] require_credentials is set. Add the credentials, or "
+                    "turn that option off."
                 )
             LOG.warning(
                 "nova.conf has no [neutron] credentials, so the computes will create and "
-                "bind all ports."
+                "bind all ports. Add the credentials to use the port service."
             )
         super().__init__(*args, **kwargs)
-        self._link = Link()
-        self._holds = holds.Holds(self._link)
+        self._service = PortService()
+        self._holds = holds.Holds(self._service.client)
         self.additional_endpoints.remove(self.compute_task_mgr)  # type: ignore[has-type]
-        self.compute_task_mgr = ComputeTaskManager(self._link, self._holds)
+        self.compute_task_mgr = ComputeTaskManager(self._service, self._holds)
         self.additional_endpoints.append(self.compute_task_mgr)
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._link.every(holds.RENEW_SECONDS, self._holds.renew)
-        self._link.every(holds.ABANDON_SECONDS, self._holds.abandon_unwanted)
-        self._link.every(OPTIONS.report_interval, self._report)
+        service = self._service
+        service.every(holds.RENEW_SECONDS, self._holds.renew)
+        service.every(holds.ABANDON_SECONDS, self._holds.abandon_pending)
+        service.every(OPTIONS.report_interval, self._report_holdbacks)
         if CONF.api_database.connection:
             nova = Databases(self.compute_task_mgr)
-            self._link.every(
-                sweep.SECONDS, sweep.Sweep(nova, self._link.client, OPTIONS.build_start_timeout).run
+            service.every(
+                sweep.SECONDS, sweep.Sweep(nova, service.client, OPTIONS.build_start_timeout).run
             )
 
     def object_action(
         self, context: Any, objinst: Any, objmethod: str, args: Any, kwargs: dict[str, Any]
     ) -> Any:
-        """A compute begins a build even on a server in ERROR, whose ports may have gone by then."""
-        if (
-            kwargs.get("expected_task_state") in _BEGINS_A_BUILD
-            and "system_metadata" in objinst
-            and translate.MARK in objinst.system_metadata
-        ):
-            kwargs = {**kwargs, "expected_task_state": [task_states.SCHEDULING]}
+        """Nova would let a compute build a server in ERROR, whose ports we may have released."""
+        if objmethod == "save" and translate.is_in_ledger(objinst):
+            save = internals.instance_save.arguments(*args, **kwargs)
+            if begins_build(save["expected_task_state"], task_states.SCHEDULING):
+                args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
         return super().object_action(context, objinst, objmethod, args, kwargs)
 
-    def _report(self) -> None:
-        """Tell the gate, and so `portctl upgrade check`, of settings that only we can see."""
-        held = self.compute_task_mgr.holdbacks(nova_context.get_admin_context())
-        for name, holds_back in held.items():
-            self._link.client().report(
+    def _report_holdbacks(self) -> None:
+        """Tell the upgrade gate, and so `portctl upgrade check`, of settings in nova.conf."""
+        holdbacks = self.compute_task_mgr.holdbacks(nova_context.get_admin_context())
+        for name, holds_back in holdbacks.items():
+            self._service.client().report(
                 f"{name} of nova-conductor on {self.host}",
                 0 if holds_back else HAND_OFF_VERSION,
                 3 * OPTIONS.report_interval,
@@ -75,5 +74,5 @@ class ConductorManager(manager.ConductorManager):
     def graceful_shutdown(self, timeout: float) -> None:
         super().graceful_shutdown(timeout)
         with contextlib.suppress(PortError):
-            self._holds.abandon_unwanted()
-        self._link.stop()
+            self._holds.abandon_pending()
+        self._service.stop_periodic_calls()

@@ -1,4 +1,4 @@
-"""The sweep's reads and writes of Nova's databases: the real `sweep.Databases`."""
+"""The sweep's reads and writes in Nova's databases. This implements `sweep.Databases`."""
 
 import contextlib
 import datetime
@@ -16,24 +16,13 @@ from sqlalchemy import exc as sql_exception
 
 from flows.model import HandOff
 from flows.model.errors import Code, PortError
-from orchestrator.nova import failing, translate, vifs
+from orchestrator.nova import build_failure, internals, translate, vifs
+from orchestrator.nova.decisions import findings
 from orchestrator.nova.verdicts import Finding, Instance, Phase
 
 LOG = log.getLogger(__name__)
 
 OVERLAP = datetime.timedelta(seconds=5)
-_MOVING = [
-    "accepted",
-    "pre-migrating",
-    "migrating",
-    "queued",
-    "preparing",
-    "running",
-    "post-migrating",
-    "finished",
-    "confirming",
-    "reverting",
-]
 
 
 @contextlib.contextmanager
@@ -49,7 +38,7 @@ def _reporting_outages() -> Iterator[None]:
     ) as error:
         raise PortError(
             Code.UNAVAILABLE,
-            "Nova's database or Placement could not be asked.",
+            "Nova's database or Placement does not answer.",
             type(error).__name__,
         ) from error
 
@@ -63,10 +52,10 @@ class Databases:
     def ended_lately(self, limit: int) -> list[str]:
         now = timeutils.utcnow()
         filters = {
-            "changes-since": self._since - OVERLAP,
-            "vm_state": [vm_states.DELETED, vm_states.ERROR],
+            internals.BY_CHANGE_TIME: self._since - OVERLAP,
+            internals.BY_VM_STATE: [vm_states.DELETED, vm_states.ERROR],
         }
-        cells = _ask_cells(filters, [], limit)
+        cells = _query_cells(filters, [], limit)
         self._since = now
         return [instance.uuid for rows in cells.values() for instance in rows or ()]
 
@@ -74,9 +63,9 @@ class Databases:
     def find(self, servers: Mapping[str, bool]) -> dict[str, Finding]:
         if not servers:
             return {}
-        # A build request goes only after its row has come, so it must be read first.
+        # Nova deletes a build request only after it has written the row, so read it first.
         requested = {server for server, ask in servers.items() if ask and _build_request(server)}
-        cells = _ask_cells({"uuid": list(servers)}, ["info_cache"])
+        cells = _query_cells({internals.BY_UUID: list(servers)}, ["info_cache"])
         rows: dict[str, dict[str, Any]] = {server: {} for server in servers}
         for cell, instances in cells.items():
             for instance in instances or ():
@@ -90,9 +79,11 @@ class Databases:
     @_reporting_outages()
     def is_migrating(self, server: str) -> bool:
         instance = _live_row(server)
-        filters = {"instance_uuid": server, "status": _MOVING}
-        return not instance or bool(
-            objects.MigrationList.get_by_filters(instance._context, filters)
+        return not instance or any(
+            migration.status not in internals.ENDED_MIGRATION_STATUSES
+            for migration in objects.MigrationList.get_by_filters(
+                instance.obj_context, {internals.BY_INSTANCE: server}
+            )
         )
 
     @_reporting_outages()
@@ -113,13 +104,14 @@ class Databases:
             instance.save(expected_task_state=[task_states.SCHEDULING])
         except (exception.UnexpectedTaskStateError, exception.NotFound):
             return False  # A compute, another conductor or the user's delete came first.
-        LOG.warning("Put in ERROR: %s", error.message, instance=instance)
-        failing.fail(self._tasks, instance._context, instance, spec, fault)
+        LOG.warning("The sweep has put the server in ERROR. %s", error.message, instance=instance)
+        build_failure.set_error_state(self._tasks, instance.obj_context, instance, spec, fault)
         return True
 
     def _bury(self, context: Any, request: Any, spec: Any, fault: Exception) -> bool:
         def bury() -> None:
-            self._tasks._bury_in_cell0(
+            internals.bury_in_cell0(
+                self._tasks,
                 context,
                 spec,
                 fault,
@@ -128,20 +120,24 @@ class Databases:
                 block_device_mapping=_new_block_devices(context, request),
             )
 
-        failing.while_handling(fault, bury)
+        build_failure.while_handling(fault, bury)
         return True
 
     def _finish_creating(self, context: Any, instance: Any, request: Any) -> None:
         """Store what the dead conductor had not, so that the API can show and delete the server."""
         mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
-        cell = objects.CellMapping.get_by_uuid(context, instance._context.cell_uuid)
+        cell = objects.CellMapping.get_by_uuid(context, instance.obj_context.cell_uuid)
         if not objects.BlockDeviceMappingList.get_by_instance_uuid(
-            instance._context, instance.uuid
+            instance.obj_context, instance.uuid
         ):
-            self._tasks._create_block_device_mapping(
-                cell, request.instance.flavor, instance.uuid, _new_block_devices(context, request)
+            internals.create_block_device_mapping(
+                self._tasks,
+                cell,
+                request.instance.flavor,
+                instance.uuid,
+                _new_block_devices(context, request),
             )
-        self._tasks._create_tags(instance._context, instance.uuid, request.tags)
+        internals.create_tags(self._tasks, instance.obj_context, instance.uuid, request.tags)
         if mapping.cell_mapping is None:
             mapping.cell_mapping = cell
             mapping.save()
@@ -151,7 +147,7 @@ class Databases:
     def forget_ports(self, server: str) -> None:
         with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
             if instance := _live_row(server):
-                vifs.clear(instance._context, instance)
+                vifs.delete_all(instance.obj_context, instance)
 
     @_reporting_outages()
     def drop_allocation(self, server: str) -> None:
@@ -160,10 +156,10 @@ class Databases:
         )
 
 
-def _ask_cells(
+def _query_cells(
     filters: dict[str, Any], joins: list[str], limit: int | None = None, context: Any = None
 ) -> dict[str, Any]:
-    """Each cell's rows, deleted ones too; None for a cell that does not answer."""
+    """The rows of each cell, including deleted ones. None for a cell that does not answer."""
     results = nova_context.scatter_gather_all_cells(
         context or nova_context.get_admin_context(),
         objects.InstanceList.get_by_filters,
@@ -183,12 +179,12 @@ def _ask_cells(
 
 
 def _live_row(server: str, context: Any = None) -> Any:
-    cells = _ask_cells({"uuid": [server]}, ["info_cache"], context=context)
+    cells = _query_cells({internals.BY_UUID: [server]}, ["info_cache"], context=context)
     return _live([instance for rows in cells.values() for instance in rows or ()])
 
 
 def _live(rows: list[Any]) -> Any:
-    """If a build went on after it was buried in cell0, the row that may have a guest counts."""
+    """A build can go on after it was buried in cell0. Prefer the row that may have a guest."""
     live = [each for each in rows if not each.deleted]
     return min(live, key=lambda each: _phase(each) is Phase.NEVER_RAN, default=None)
 
@@ -204,18 +200,20 @@ def _finding(server: str, rows: dict[str, Any], silent: set[str], requested: boo
             ),
             requested=requested,
         )
+    return findings.without_live_row(
+        _instance_mapping(server), deleted_in=rows.keys(), silent=silent, requested=requested
+    )
+
+
+def _instance_mapping(server: str) -> findings.InstanceMapping | None:
     try:
         mapping = objects.InstanceMapping.get_by_instance_uuid(
             nova_context.get_admin_context(), server
         )
     except exception.InstanceMappingNotFound:
-        return Finding(deleted=bool(rows and not silent), unanswered=bool(silent))
-    if mapping.cell_mapping is None:  # A server that is deleted before it has a cell gets no row.
-        deleted = bool(mapping.queued_for_delete)
-        return Finding(deleted=deleted, requested=requested, unanswered=bool(silent))
-    # A move between cells leaves a deleted row in the first, so only its own cell's row counts.
-    cell = mapping.cell_mapping.uuid
-    return Finding(deleted=cell in rows, unanswered=cell in silent)
+        return None
+    cell = mapping.cell_mapping.uuid if mapping.cell_mapping else None
+    return findings.InstanceMapping(cell, bool(mapping.queued_for_delete))
 
 
 def _phase(instance: Any) -> Phase:
@@ -250,7 +248,7 @@ def _new_block_devices(context: Any, request: Any) -> Any:
 
 def _join_create_action(instance: Any) -> None:
     """Nova finds the action of an event by the request id of the context."""
-    context = instance._context
+    context = instance.obj_context
     for action in objects.InstanceActionList.get_by_instance_uuid(context, instance.uuid):
         if action.action == instance_actions.CREATE:
             context.request_id = action.request_id

@@ -1,26 +1,26 @@
-"""The servers that this conductor is building, whose holds it must keep from lapsing."""
+"""Renew the holds of the servers that this conductor is building, so that they do not lapse."""
 
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from flows.model.errors import PortError
-from orchestrator.nova.link import Link
+from orchestrator.rpc.client import Client
 
 RENEW_SECONDS = 5.0
 ABANDON_SECONDS = 1.0
 
 
 class Holds:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: Callable[[], Client]) -> None:
+        self._client = client
         self._lock = threading.Lock()
-        self._held: Counter[str] = Counter()  # A reschedule can overtake the end of its boot.
-        self._unwanted: set[str] = set()
+        self._held: Counter[str] = Counter()  # A reschedule can begin before its boot has ended.
+        self._to_abandon: set[str] = set()
 
     @contextlib.contextmanager
-    def holding(self, servers: Sequence[str]) -> Iterator[None]:
+    def renewing(self, servers: Sequence[str]) -> Iterator[None]:
         with self._lock:
             self._held += Counter(servers)
         try:
@@ -30,24 +30,24 @@ class Holds:
                 self._held -= Counter(servers)
 
     def abandon_later(self, server: str) -> None:
-        """For a server that goes on without us, lest the sweep think its conductor dead."""
+        """Its hold is renewed until then, or the sweep would think that its conductor had died."""
         with self._lock:
-            self._unwanted.add(server)
+            self._to_abandon.add(server)
 
     def renew(self) -> None:
         with self._lock:
-            servers = sorted({*self._held, *self._unwanted})
+            servers = sorted({*self._held, *self._to_abandon})
         if servers:
-            self._link.client().renew(servers)
+            self._client().renew(servers)
 
-    def abandon_unwanted(self) -> None:
+    def abandon_pending(self) -> None:
         with self._lock:
-            unwanted = list(self._unwanted)
-        for server in unwanted:
+            servers = list(self._to_abandon)
+        for server in servers:
             try:
-                self._link.client().abandon(server)
+                self._client().abandon(server)
             except PortError as error:
                 if error.retryable:
                     raise
             with self._lock:
-                self._unwanted.discard(server)
+                self._to_abandon.discard(server)

@@ -1,32 +1,58 @@
-"""port-nova-conductor and port-nova-compute: Nova's own commands, with another manager.
+"""port-nova-conductor and port-nova-compute: Nova's own commands, with our managers.
 
-Nova's command must be imported before anything else, as it picks the concurrency backend.
+Nova's command must be imported before anything else, because it picks the concurrency backend.
 """
 
+import logging
+import pkgutil
 from importlib import metadata
+from typing import Any
 
-TESTED_RELEASES = ("34",)
+from orchestrator.nova import internals
 
-
-def is_tested() -> bool:
-    return metadata.version("nova").partition(".")[0] in TESTED_RELEASES
-
-
-def _manage(binary: str, ours: str, stock: str) -> None:
-    from nova import service
-
-    service.SERVICE_MANAGERS[binary] = f"orchestrator.nova.{ours if is_tested() else stock}"
+LOG = logging.getLogger(__name__)
 
 
 def conductor() -> None:
     from nova.cmd import conductor as command
 
-    _manage("nova-conductor", "conductor.ConductorManager", "untested.ConductorManager")
+    _replace_manager("nova-conductor", "orchestrator.nova.conductor.ConductorManager")
     command.main()
 
 
 def compute() -> None:
     from nova.cmd import compute as command
 
-    _manage("nova-compute", "compute.ComputeManager", "untested.ComputeManager")
+    _replace_manager("nova-compute", "orchestrator.nova.compute.ComputeManager")
     command.main()
+
+
+_managers: dict[str, str] = {}
+
+
+def _replace_manager(binary: str, ours: str) -> None:
+    from nova import service
+
+    _managers.update(ours=ours, stock=service.SERVICE_MANAGERS[binary])
+    service.SERVICE_MANAGERS[binary] = f"{__name__}.{create_manager.__name__}"
+
+
+def create_manager(*args: Any, **kwargs: Any) -> Any:
+    """Nova calls this in place of a manager's class, after it has set up logging."""
+    reason = reason_to_run_stock(metadata.version("nova"))
+    if reason:
+        LOG.warning(
+            "Every request takes stock Nova's path, because %s. Install a release of "
+            "port-orchestrator that supports this Nova.",
+            reason,
+        )
+    return pkgutil.resolve_name(_managers["stock" if reason else "ours"])(*args, **kwargs)
+
+
+def reason_to_run_stock(version: str) -> str | None:
+    if version.partition(".")[0] not in internals.TESTED_RELEASES:
+        tested = " and ".join(internals.TESTED_RELEASES)
+        return f"port-orchestrator was tested with Nova {tested}, and this is Nova {version}"
+    if differences := internals.differences():
+        return f"this Nova {version} differs from the tested one: {'; '.join(differences)}"
+    return None

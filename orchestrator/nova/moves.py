@@ -1,4 +1,4 @@
-"""A move that Nova runs: we give it constraints and clear its way, and its computes cut over."""
+"""A move that Nova runs. We add constraints and remove stale bindings; its computes do the rest."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,58 +10,58 @@ from oslo_log import log
 from flows.model import HandOff, MoveKind, MoveRequest
 from flows.model.errors import Code, PortError
 from orchestrator.nova import translate, versions, vifs
-from orchestrator.nova.link import OPTIONS, Link
+from orchestrator.nova.decisions import moves
+from orchestrator.nova.port_service import OPTIONS, PortService
 from orchestrator.nova.scheduling import Select, schedule_within
 
 LOG = log.getLogger(__name__)
 
-_REFUSALS = {Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS, Code.UNSUPPORTED}
-
 
 class Move:
-    """Prepares itself at Nova's first need of a host, where Nova already expects NoValidHost."""
+    """Calls `prepare_move` when Nova first needs a host, where Nova handles NoValidHost."""
 
-    def __init__(self, tasks: Any, link: Link, context: Any, instance: Any, kind: MoveKind) -> None:
-        self._tasks, self._link, self._context = tasks, link, context
+    def __init__(
+        self, tasks: Any, service: PortService, context: Any, instance: Any, kind: MoveKind
+    ) -> None:
+        self._tasks, self._service, self._context = tasks, service, context
         self._instance, self._kind = instance, kind
         self._prepared: HandOff | None = None
-        self._asked = False
+        self._prepare_was_called = False
         self._too_old: set[str] = set()
         self.refusal: str | None = None
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         destination = spec.requested_destination if "requested_destination" in spec else None
         named = destination.host if destination and "host" in destination else None
-        with self._remembering_refusal():
+        with self._recording_refusal():
             prepared = self._prepare(named)
             if prepared is None:
                 return select(spec)
             host_lists = schedule_within(select, spec, prepared.constraints, self._too_old)
         if self._kind is not MoveKind.COLD:
-            self.head_for(translate.candidate(host_lists[0][0]).mappings)
+            self.update_pci_requests(translate.candidate(host_lists[0][0]).mappings)
         return host_lists
 
-    def force(self, host: str) -> None:
-        """Check a host that bypasses the scheduler."""
-        if self._asked:
-            return  # It is the scheduler's choice.
-        with self._remembering_refusal():
+    def check_forced_host(self, host: str) -> None:
+        if self._prepare_was_called:
+            return  # The scheduler chose this host.
+        with self._recording_refusal():
             prepared = self._prepare(host)
-            if prepared and (port := _guaranteed(prepared)):
-                raise _no_host(
-                    f"Port {port} has a resource request, which only the scheduler can "
-                    "claim; name the host without forcing it."
+            if prepared and (port := moves.port_with_resource_request(prepared)):
+                raise exception.NoValidHost(
+                    message=f"Port {port} has a resource request, which only the scheduler can "
+                    "claim. Name the host without forcing it."
                 )
 
-    def head_for(self, mappings: dict[str, str]) -> None:
-        """Nova has claimed a host, with these providers for the request groups."""
+    def update_pci_requests(self, mappings: dict[str, str]) -> None:
+        """Nova has claimed a host. `mappings` has the provider of each request group."""
         if prepared := self._prepare(None):
-            vifs.steer_virtual_functions(
+            vifs.update_pci_requests(
                 self._context, self._tasks.report_client, self._instance, prepared, mappings
             )
 
     @contextlib.contextmanager
-    def _remembering_refusal(self) -> Iterator[None]:
+    def _recording_refusal(self) -> Iterator[None]:
         try:
             yield
         except exception.NoValidHost as error:
@@ -70,46 +70,35 @@ class Move:
             raise
 
     def _prepare(self, host: str | None) -> HandOff | None:
-        if self._asked:
+        if self._prepare_was_called:
             return self._prepared
-        self._asked, instance = True, self._instance
+        self._prepare_was_called, instance = True, self._instance
         named = (host,) if host and host != instance.host else ()
         try:
-            if not self._link.answering():
+            if not self._service.is_up():
                 raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
-            prepared = self._link.client(self._context, OPTIONS.prepare_timeout).prepare_move(
+            prepared = self._service.client(self._context, OPTIONS.prepare_timeout).prepare_move(
                 instance.uuid,
                 MoveRequest(kind=self._kind, hosts=named),
                 translate.sighting(instance),
             )
-            if port := _guaranteed(prepared):
-                # A dead source takes no part in an evacuation.
-                source = None if self._kind is MoveKind.EVACUATE else instance.host
-                self._too_old = versions.too_old_to_move_to(
-                    self._context, self._tasks.compute_rpcapi, source, port
+            if port := moves.port_with_resource_request(prepared):
+                self._too_old = moves.hosts_too_old(
+                    port,
+                    versions.of_computes(self._context),
+                    rpc_pin_allows=versions.can_send(
+                        self._context, self._tasks.compute_rpcapi, moves.MIN_RPC_VERSION
+                    ),
+                    # The source of an evacuation is down, and takes no part in it.
+                    source=None if self._kind is MoveKind.EVACUATE else instance.host,
+                    target=host,
                 )
-                if host in self._too_old:
-                    raise PortError(
-                        Code.UNSUPPORTED,
-                        f"Port {port} has a resource request, and "
-                        "the target is too old to take it.",
-                    )
             self._prepared = prepared
         except PortError as error:
-            if error.code in _REFUSALS:
-                raise _no_host(error.message) from error
-            if error.code is not Code.SERVER_NOT_FOUND:  # That is a server with no ports.
+            if moves.is_refusal(error):
+                raise exception.NoValidHost(message=error.message) from error
+            if error.code is not Code.SERVER_NOT_FOUND:  # Such a server has no ports.
                 LOG.warning(
                     "Taking stock Nova's path for this move: %s", error.message, instance=instance
                 )
         return self._prepared
-
-
-def _guaranteed(prepared: HandOff) -> str | None:
-    return next(
-        (each.port.id for each in prepared.ports if each.port.resource_request.groups), None
-    )
-
-
-def _no_host(message: str) -> Exception:
-    return exception.NoValidHost(message=message)  # type: ignore[no-any-return]

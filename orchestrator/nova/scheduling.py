@@ -7,13 +7,17 @@ from typing import Any
 
 from nova import exception, objects
 from nova.scheduler import utils as scheduler_utils
+from oslo_log import log
 
 from flows.model import Constraints
 from orchestrator.nova import translate
-from orchestrator.nova.link import CONF
+from orchestrator.nova.decisions import hosts
+from orchestrator.nova.port_service import CONF
+
+LOG = log.getLogger(__name__)
 
 Select = Callable[[Any], list[list[Any]]]
-"""Asks Nova's scheduler with this request spec; gives each server's winner and alternates."""
+"""Calls Nova's scheduler with a request spec. Returns each server's host and alternates."""
 
 
 def schedule_within(
@@ -29,7 +33,7 @@ def schedule_within(
         ) from error
 
 
-def more_hosts(
+def schedule_again(
     tasks: Any,
     client: Any,
     context: Any,
@@ -37,22 +41,22 @@ def more_hosts(
     spec: Any,
     skip: list[str],
     *,
-    stored_spec: bool,
+    use_stored_spec: bool,
 ) -> list[Any]:
-    """Ask the scheduler again, within the server's cell. It claims the first host that it gives.
+    """Ask the scheduler again, within the server's cell. It claims the first host that it returns.
 
-    The spec that a compute sends back has lost fields, so `stored_spec` reads the first one. A
-    cell's own conductor can reach neither that nor the scheduler.
+    The request spec that a compute sends back lacks some fields, so a reschedule needs
+    `use_stored_spec`. The conductor of a cell can reach neither that spec nor the scheduler.
     """
     if not CONF.api_database.connection:
         return []
     mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
     wanted = (
         objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
-        if stored_spec
+        if use_stored_spec
         else spec.obj_clone()
     )
-    if stored_spec:
+    if use_stored_spec:
         wanted.requested_resources = (
             spec.requested_resources if "requested_resources" in spec else []
         )
@@ -63,7 +67,7 @@ def more_hosts(
     scheduler_utils.setup_instance_group(context, wanted)
     tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
     select = functools.partial(
-        tasks.scheduler.select_destinations,
+        tasks.stock_query_client.select_destinations,
         context,
         instance_uuids=[instance.uuid],
         return_objects=True,
@@ -74,3 +78,20 @@ def more_hosts(
         return schedule_within(select, wanted, replace(constraints, reason=""), skip)[0]
     except exception.NoValidHost:
         return []
+
+
+def alternates_for_unused_attempts(
+    tasks: Any, client: Any, context: Any, instance: Any, spec: Any, properties: dict[str, Any]
+) -> list[Any]:
+    """New alternates for a reschedule, in place of those that could not bind the ports."""
+    if not hosts.has_unused_attempts(properties, CONF.scheduler.max_attempts):
+        return []
+    skip = [*properties[hosts.SKIPPED], *hosts.tried(properties)]
+    try:
+        found = schedule_again(tasks, client, context, instance, spec, skip, use_stored_spec=True)
+        # Nova claims the first host next, and would add that to the scheduler's claim.
+        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    except Exception as error:
+        LOG.warning("No more hosts could be found for the server. %s", error, instance=instance)
+        return []
+    return found

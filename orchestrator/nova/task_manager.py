@@ -1,4 +1,4 @@
-"""Nova's compute tasks, each run as a boot or a move of ours."""
+"""nova-conductor's ComputeTaskManager. Each override runs Nova's code inside a boot or a move."""
 
 import contextlib
 import sys
@@ -11,38 +11,32 @@ from nova.conductor import manager
 from oslo_log import log
 
 from flows.model import MoveKind
-from orchestrator.nova import failing, hand_over, holds, scheduling, translate, versions
-from orchestrator.nova.boot import Boot, Build
-from orchestrator.nova.link import CONF, OPTIONS, Link
+from orchestrator.nova import build_failure, internals, rpc_clients, scheduling, translate, versions
+from orchestrator.nova.boot import Boot
+from orchestrator.nova.boot_queue import BootQueue
+from orchestrator.nova.decisions import fallback
+from orchestrator.nova.decisions.fallback import Build
+from orchestrator.nova.holds import Holds
 from orchestrator.nova.moves import Move
-from orchestrator.nova.outbound import CURRENT, Computes, Scheduler
-from orchestrator.nova.turns import Turns
+from orchestrator.nova.port_service import CONF, OPTIONS, PortService
+from orchestrator.nova.rpc_clients import CURRENT
 
 LOG = log.getLogger(__name__)
 
 
 class ComputeTaskManager(manager.ComputeTaskManager):
-    def __init__(self, link: Link, held: holds.Holds) -> None:
-        super().__init__()
-        self._link, self._holds = link, held
-        self._turns = Turns(OPTIONS.max_concurrent_boots)
-        self.scheduler, self.query_client = self.query_client, Scheduler()  # type: ignore[has-type]
-        self.compute_rpcapi = Computes(self, link)
+    query_client: Any
 
-    @contextlib.contextmanager
-    def _booting(self, context: Any, builds: list[Build]) -> Iterator[None]:
-        boot = Boot(self._link, self._holds, context, builds)
-        new = not builds[0].rescheduled  # A reschedule has had its turn.
-        with (
-            self._holds.holding(list(boot.builds)),
-            contextlib.closing(boot),
-            self._turns.taking(boot.announce) if new else contextlib.nullcontext(),
-            CURRENT.doing(boot),
-        ):
-            yield
+    def __init__(self, service: PortService, holds: Holds) -> None:
+        super().__init__()
+        self._service, self._holds = service, holds
+        self._boot_queue = BootQueue(OPTIONS.max_concurrent_boots)
+        self.stock_query_client = self.query_client
+        self.query_client = rpc_clients.SchedulerQueryClient()
+        self.compute_rpcapi = rpc_clients.ComputeAPI(self, service)
 
     def holdbacks(self, context: Any) -> dict[str, bool]:
-        """This conductor's own settings, each with whether it keeps the stage at `compute`."""
+        """The settings of this conductor that can keep the stage at `compute`, and if they do."""
         return {
             "[neutron] auth_type": not CONF.neutron.auth_type,
             "[upgrade_levels] compute": not versions.pin_allows_hand_off(
@@ -50,113 +44,62 @@ class ComputeTaskManager(manager.ComputeTaskManager):
             ),
         }
 
-    def schedule_and_build_instances(
-        self,
-        context: Any,
-        build_requests: Any,
-        request_specs: Any,
-        image: Any,
-        admin_password: Any,
-        injected_files: Any,
-        requested_networks: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
-        scope: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        if translate.has_device_profile(request_specs[0], requested_networks):
-            LOG.info("Taking stock Nova's path, as the request has a device profile.")
-        elif held_back := [name for name, does in self.holdbacks(context).items() if does]:
-            LOG.info("Taking stock Nova's path, because of %s.", " and ".join(held_back))
-        elif not (requested_networks and requested_networks.no_allocate):
-            scope = self._booting(
-                context,
-                [
-                    Build(
-                        each.instance_uuid,
-                        translate.request(
-                            context,
-                            each.instance,
-                            spec,
-                            requested_networks,
-                            count=len(build_requests),
-                        ),
-                    )
-                    for each, spec in zip(build_requests, request_specs, strict=True)
-                ],
-            )
-        with scope:
-            super().schedule_and_build_instances(
-                context,
-                build_requests,
-                request_specs,
-                image,
-                admin_password,
-                injected_files,
-                requested_networks,
-                *args,
-                **kwargs,
-            )
+    @contextlib.contextmanager
+    def _booting(self, context: Any, builds: list[Build]) -> Iterator[None]:
+        boot = Boot(self._service, self._holds, context, builds)
+        new = not builds[0].rescheduled  # A reschedule does not wait in the queue again.
+        with (
+            self._holds.renewing(list(boot.builds)),
+            contextlib.closing(boot),
+            self._boot_queue.slot(boot.start_holds) if new else contextlib.nullcontext(),
+            CURRENT.running(boot),
+        ):
+            yield
+
+    @contextlib.contextmanager
+    def _moving(self, context: Any, instance: Any, kind: MoveKind) -> Iterator[Move]:
+        move = Move(self, self._service, context, instance, kind)
+        with CURRENT.running(move):
+            yield move
+
+    # RPC passes every argument but the context by keyword.
+
+    def schedule_and_build_instances(self, context: Any, **kwargs: Any) -> None:
+        requests, specs = kwargs["build_requests"], kwargs["request_specs"]
+        networks = kwargs["requested_networks"]
+        builds = []
+        if reason := fallback.reason_to_skip_service(
+            translate.has_device_profile(specs[0], networks), self.holdbacks(context)
+        ):
+            LOG.info("Taking stock Nova's path, %s.", reason)
+        elif not (networks and networks.no_allocate):
+            builds = [
+                Build(
+                    each.instance_uuid,
+                    translate.request(context, each.instance, spec, networks, count=len(requests)),
+                )
+                for each, spec in zip(requests, specs, strict=True)
+            ]
+        with self._booting(context, builds) if builds else contextlib.nullcontext():
+            super().schedule_and_build_instances(context, **kwargs)
 
     def build_instances(self, context: Any, instances: Any, **kwargs: Any) -> None:
-        """A reschedule. The ledger remembers the NICs, since the compute was told of none."""
-        if not kwargs.get("host_lists") or translate.MARK not in instances[0].system_metadata:
+        """A reschedule. The compute was told of no NICs, so they come from the ledger."""
+        if not kwargs.get("host_lists") or translate.KEY not in instances[0].system_metadata:
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]
         if not alternates:
-            alternates += self._hosts_for_unspent_attempts(
-                context, instance, kwargs["request_spec"], kwargs["filter_properties"]
+            alternates += scheduling.alternates_for_unused_attempts(
+                self,
+                self._service.client(context),
+                context,
+                instance,
+                kwargs["request_spec"],
+                kwargs["filter_properties"],
             )
         with self._booting(context, [Build(instance.uuid, selections=list(alternates))]):
             super().build_instances(context, instances, **kwargs)
-
-    def _hosts_for_unspent_attempts(
-        self, context: Any, instance: Any, spec: Any, properties: dict[str, Any]
-    ) -> list[Any]:
-        """Alternates that could not bind have used up the list, but must not cost an attempt."""
-        skipped, retry = properties.get(hand_over.SKIPPED), properties["retry"]
-        if not skipped or retry["num_attempts"] >= CONF.scheduler.max_attempts:
-            return []
-        try:
-            found = scheduling.more_hosts(
-                self,
-                self._link.client(context),
-                context,
-                instance,
-                spec,
-                [*skipped, *(host for host, _node in retry["hosts"])],
-                stored_spec=True,
-            )
-            # Nova is about to claim the first, and would double the scheduler's claim.
-            self.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
-        except Exception as error:
-            LOG.warning("No further hosts could be found: %s", error, instance=instance)
-            return []
-        return found
-
-    def _cleanup_when_reschedule_fails(self, context: Any, instance: Any, *args: Any) -> None:
-        if translate.MARK in instance.system_metadata:  # Nova's own clean-up is off for `none`.
-            failing.give_up(self, self._link, context, instance)
-        super()._cleanup_when_reschedule_fails(context, instance, *args)
-
-    @contextlib.contextmanager
-    def _moving(self, context: Any, instance: Any, kind: MoveKind) -> Iterator[Move]:
-        move = Move(self, self._link, context, instance, kind)
-        with CURRENT.doing(move):
-            yield move
-
-    def _cold_migrate(self, context: Any, instance: Any, *args: Any) -> None:
-        with self._moving(context, instance, MoveKind.COLD) as move:
-            try:
-                super()._cold_migrate(context, instance, *args)
-            except exception.NoValidHost as error:  # Nova has put its own words in place of ours.
-                if move.refusal:
-                    raise exception.NoValidHost(message=move.refusal) from error
-                raise
-
-    def _live_migrate(self, context: Any, instance: Any, *args: Any) -> None:
-        with self._moving(context, instance, MoveKind.LIVE):
-            super()._live_migrate(context, instance, *args)
 
     def unshelve_instance(self, context: Any, instance: Any, **kwargs: Any) -> None:
         with self._moving(context, instance, MoveKind.UNSHELVE) as move:
@@ -174,20 +117,39 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         ):
             super().rebuild_instance(context, instance, **kwargs)
 
-    def _allocate_for_evacuate_dest_host(
+    @internals.cleanup_when_reschedule_fails.override
+    def _free_ports_of_failed_build(self, context: Any, instance: Any, *args: Any) -> None:
+        if translate.KEY in instance.system_metadata:  # Nova frees no ports for networks=none.
+            build_failure.free_resources(self, self._service, context, instance)
+        internals.cleanup_when_reschedule_fails(self, context, instance, *args)
+
+    @internals.cold_migrate.override
+    def _cold_migrate_as_move(self, context: Any, instance: Any, *args: Any) -> None:
+        with self._moving(context, instance, MoveKind.COLD) as move:
+            try:
+                internals.cold_migrate(self, context, instance, *args)
+            except exception.NoValidHost as error:  # Nova has replaced our message with its own.
+                if move.refusal:
+                    raise exception.NoValidHost(message=move.refusal) from error
+                raise
+
+    @internals.live_migrate.override
+    def _live_migrate_as_move(self, context: Any, instance: Any, *args: Any) -> None:
+        with self._moving(context, instance, MoveKind.LIVE):
+            internals.live_migrate(self, context, instance, *args)
+
+    @internals.allocate_for_evacuate_dest_host.override
+    def _check_forced_evacuation(
         self, context: Any, instance: Any, host: str, request_spec: Any = None
     ) -> None:
         try:
-            if isinstance(CURRENT.work, Move):
-                CURRENT.work.force(host)
+            if isinstance(CURRENT.operation, Move):
+                CURRENT.operation.check_forced_host(host)
         except exception.NoValidHost as error:
-            self._set_vm_state_and_notify(
-                context,
-                instance.uuid,
-                "rebuild_server",
-                {"vm_state": instance.vm_state, "task_state": None},
-                error,
-                request_spec,
+            method = internals.REBUILD_NOTIFICATION
+            updates = {"vm_state": instance.vm_state, "task_state": None}
+            internals.set_vm_state_and_notify(
+                self, context, instance.uuid, method, updates, error, request_spec
             )
             raise
-        super()._allocate_for_evacuate_dest_host(context, instance, host, request_spec)
+        internals.allocate_for_evacuate_dest_host(self, context, instance, host, request_spec)

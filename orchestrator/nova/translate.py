@@ -1,18 +1,31 @@
-"""Between Nova's objects and the port service's."""
+"""Convert between Nova's objects and those of the port service."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from nova import exception, objects
 from nova.compute import vm_states
+from nova.objects import network_request
 from nova.policies import servers as policies
 from oslo_serialization import jsonutils
 
 from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting
-from flows.model.errors import Code, PortError
+from flows.model.errors import PortError
+from orchestrator.nova import internals
+from orchestrator.nova.decisions.hosts import NO_HOST_CODES
 
-MARK = "port_orchestrator"
-"""In system_metadata: the ledger has this server's ports. In filter_properties: the hand-off."""
+KEY = "port_orchestrator"
+"""Our key. In system_metadata it says that the ledger has the server's ports. In
+filter_properties it holds the hand-off."""
+
+
+def is_in_ledger(obj: Any) -> bool:
+    """Whether the object is an instance with our key. This never loads from the database."""
+    return (
+        isinstance(obj, objects.Instance)
+        and "system_metadata" in obj
+        and KEY in obj.system_metadata
+    )
 
 
 def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int) -> Request:
@@ -50,21 +63,21 @@ def _nic(asked: Any) -> Nic:
 
 
 def has_device_profile(spec: Any, networks: Any) -> bool:
-    return bool(spec.flavor.extra_specs.get("accel:device_profile")) or any(
+    return bool(spec.flavor.extra_specs.get(internals.DEVICE_PROFILE)) or any(
         "device_profile" in each and each.device_profile for each in networks or ()
     )
 
 
 def no_networks(hand_off: HandOff) -> Any:
-    """Tells the compute to create nothing. The tag keeps its check that it can tag devices."""
-    tags = (each.tag for each in hand_off.ports)
+    """Tells the compute to create no port. With a tag, it still checks that it can tag devices."""
+    tag = next((each.tag for each in hand_off.ports if each.tag), None)
     return objects.NetworkRequestList(
-        objects=[objects.NetworkRequest(network_id="none", tag=next(filter(None, tags), None))]
+        objects=[objects.NetworkRequest(network_id=network_request.NETWORK_ID_NONE, tag=tag)]
     )
 
 
 def constrained(spec: Any, constraints: Constraints, skip: Collection[str] = ()) -> Any:
-    """A copy of the request spec for the scheduler alone."""
+    """A copy of the request spec with the constraints. Only the scheduler gets it."""
     spec = spec.obj_clone()
     # Nova's own prefilter would repeat our reads, and fails on an IPv6-only segment.
     spec.requested_networks = objects.NetworkRequestList(objects=[])
@@ -106,8 +119,8 @@ def _add_groups(spec: Any, constraints: Constraints) -> None:
     )
 
 
-def rekeyed(selection: Any, names: Mapping[str, str]) -> Any:
-    """The selection for a server that was scheduled under another's request groups."""
+def with_renamed_groups(selection: Any, names: Mapping[str, str]) -> Any:
+    """The selection for a server that was scheduled with the request groups of another."""
     if all(old == new for old, new in names.items()):
         return selection
     claim = jsonutils.loads(selection.allocation_request)
@@ -130,8 +143,12 @@ def candidate(selection: Any, *, claimed: bool = False) -> Candidate:
     )
 
 
-def name_providers(spec: Any, selection: Any) -> None:
-    """Tell a compute the providers of the groups that only the scheduler's copy of the spec had."""
+def first_providers(mapping: Mapping[str, list[str]] | None) -> dict[str, str]:
+    return {group: providers[0] for group, providers in (mapping or {}).items() if providers}
+
+
+def add_provider_mapping(spec: Any, selection: Any) -> None:
+    """Add the groups that only the scheduler's copy of the spec had, with their providers."""
     groups = list(spec.requested_resources) if spec.maps_requested_resources else []
     known = {group.requester_id for group in groups}
     for name, provider in candidate(selection).mappings.items():
@@ -147,13 +164,16 @@ def sighting(instance: Any, move_id: str | None = None) -> Sighting:
         host=None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host,
         move_id=move_id,
         project_id=instance.project_id,
-        ports={vif["id"]: not vif.get("preserve_on_delete") for vif in instance.get_network_info()},
+        ports={
+            vif["id"]: not vif.get(internals.PRESERVE_ON_DELETE)
+            for vif in instance.get_network_info()
+        },
     )
 
 
 def nova_error(error: PortError) -> Exception:
     """The exception whose message becomes the server's fault."""
-    if error.code in (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS):
+    if error.code in NO_HOST_CODES:
         return exception.NoValidHost(message=error.message)  # type: ignore[no-any-return]
     return exception.NovaException(  # type: ignore[no-any-return]
         message=error.message, code=min(error.code.status, 500)

@@ -9,10 +9,11 @@ from nova.compute import utils as compute_utils
 from nova.network import constants, model, neutron
 
 from flows.model import HandOff
+from orchestrator.nova import internals
 
 
-class _Facts:
-    """Answers, from a hand-off, the three lists that Nova's VIF builder asks of Neutron."""
+class _NeutronFromHandOff:
+    """Answers the three calls that Nova's VIF builder makes to Neutron."""
 
     def __init__(self, hand_off: HandOff) -> None:
         self._floating = [ip for each in hand_off.ports for ip in each.floating_ips]
@@ -48,11 +49,12 @@ class _Facts:
         }
 
 
-class _Builder(neutron.API):
-    def __init__(self, hand_off: HandOff) -> None:  # Not Nova's, which parses the PCI config.
+class _VifBuilder(neutron.API):
+    def __init__(self, hand_off: HandOff) -> None:  # Nova's would parse the PCI options.
         self._networks = {network.id: network for network in hand_off.networks}
 
-    def _get_physnet_tunneled_info(
+    @internals.get_physnet_tunneled_info.override
+    def _physnet_from_hand_off(
         self, context: Any, neutron: Any, net_id: str
     ) -> tuple[str | None, bool]:
         network = self._networks[net_id]
@@ -60,8 +62,8 @@ class _Builder(neutron.API):
 
 
 def network_info(context: Any, hand_off: HandOff) -> Any:
-    """What Nova would have built, by its own builder, with no call to Neutron."""
-    builder, facts = _Builder(hand_off), _Facts(hand_off)
+    """Build the network info with Nova's own code, but with no call to Neutron."""
+    builder, client = _VifBuilder(hand_off), _NeutronFromHandOff(hand_off)
     networks = [
         {"id": each.id, "name": each.name, "tenant_id": each.project_id, "mtu": each.mtu}
         for each in hand_off.networks
@@ -69,9 +71,10 @@ def network_info(context: Any, hand_off: HandOff) -> Any:
     preserved = {each.port.id for each in hand_off.ports if not each.owned}
     return model.NetworkInfo.hydrate(
         [
-            builder._build_vif_model(
+            internals.build_vif_model(
+                builder,
                 context,
-                facts,
+                client,
                 {
                     "id": port.id,
                     "network_id": port.network_id,
@@ -93,13 +96,13 @@ def network_info(context: Any, hand_off: HandOff) -> Any:
     )
 
 
-def cache(context: Any, instance: Any, info: Any) -> None:
+def save_info_cache(context: Any, instance: Any, info: Any) -> None:
     """Raises InstanceNotFound if the server has been deleted."""
     neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
 
 
-def update(context: Any, instance: Any, hand_off: HandOff) -> bool:
-    """Replace these ports' VIFs in the cache as it now stands. False if it lacks one of them."""
+def update_info_cache(context: Any, instance: Any, hand_off: HandOff) -> bool:
+    """Reload the cache and replace the VIFs of these ports. False if one is not in the cache."""
     compute_utils.refresh_info_cache_for_instance(context, instance)
     old, new = (
         instance.get_network_info(),
@@ -109,12 +112,12 @@ def update(context: Any, instance: Any, hand_off: HandOff) -> bool:
         return False
     info = model.NetworkInfo(new.get(vif["id"], vif) for vif in old)
     if info.json() != old.json():
-        cache(context, instance, info)
+        save_info_cache(context, instance, info)
     return True
 
 
-def add_rows(context: Any, instance: Any, hand_off: HandOff) -> None:
-    """They keep the NICs' order and tags."""
+def create_virtual_interfaces(context: Any, instance: Any, hand_off: HandOff) -> None:
+    """These rows store the order and the tags of the NICs."""
     for each in hand_off.ports:
         objects.VirtualInterface(
             context,
@@ -125,17 +128,17 @@ def add_rows(context: Any, instance: Any, hand_off: HandOff) -> None:
         ).create()
 
 
-def clear(context: Any, instance: Any) -> None:
+def delete_all(context: Any, instance: Any) -> None:
     objects.VirtualInterface.delete_by_instance_uuid(context, instance.uuid)
-    cache(context, instance, model.NetworkInfo([]))
+    save_info_cache(context, instance, model.NetworkInfo([]))
 
 
-def steer_virtual_functions(
+def update_pci_requests(
     context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
 ) -> None:
-    """Have each SR-IOV port's function come from the device whose bandwidth was claimed.
+    """Take each SR-IOV port's virtual function from the device whose bandwidth was claimed.
 
-    Nova does so only where the mapping is keyed by port id, which request groups no longer are.
+    Nova does this only if the mapping has port ids as keys, but request groups have their own ids.
     """
     by_port = {
         each.port.id: [mappings[group.id]]

@@ -1,6 +1,5 @@
 """What the sweep does in Nova's databases. Needs the profile in use."""
 
-import json
 import signal
 from contextlib import closing
 from pathlib import Path
@@ -27,8 +26,8 @@ def assert_failed_like_any_build(lab, log, server, cause):
     assert cause in fault_of(shown) and shown["tags"] == ["web"]
     events = [(each["event"], each["result"]) for each in lab.events(server, "create")]
     assert events == [(BUILD_EVENT, "Error")]
-    notified = {each["event_type"]: each["payload"] for each in log.notifications(server)}
-    assert cause in json.dumps(notified["compute_task.build_instances.error"])
+    words = "oslo.messaging.notification.compute_task.build_instances.error", server["id"], cause
+    assert sum(all(word in line for word in words) for line in log.text().splitlines()) == 1
 
 
 def disks(database, server):
@@ -52,7 +51,7 @@ def test_a_conductor_dies_while_servers_have_no_cell(lab, log):
     lab.heal()
     assert_failed_like_any_build(lab, log, stranded, "stopped answering")
     assert disks("nova_cell0", stranded) == (("image", 0),)
-    eventually(lambda: state(deleted) == "released")
+    eventually(lambda: "release" in tools.operations(deleted) and not tools.record(deleted))
     lab.boot(port)
 
 

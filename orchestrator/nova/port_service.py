@@ -1,4 +1,4 @@
-"""A Nova process's link to the port service: its clients, and the threads that keep in touch."""
+"""The port service as a Nova process sees it: RPC clients, whether it is up, and periodic calls."""
 
 import functools
 from collections.abc import Callable
@@ -22,43 +22,44 @@ CONF.register_opts(options.OPTIONS, options.GROUP)
 OPTIONS = CONF[options.GROUP]
 
 PING_SECONDS = 1.0
-UPKEEP_SECONDS = 8.0
+SHORT_CALL_SECONDS = 2.0
+CALL_SECONDS = 8.0
 
 
-class Link:
+class PortService:
     def __init__(self) -> None:
         for warning in checks.unknown_in_sections(CONF, options.list_opts()):
             LOG.warning("%s", warning)
-        self._answering = False
-        self._upkeep = Periodic("A periodic call to the port service")
+        self._up = False
+        self._periodic = Periodic("A periodic call to the port service")
 
     @functools.cached_property
-    def _client(self) -> Client:  # Made late, as Nova forks its workers after it makes a manager.
+    def _client(self) -> Client:  # Created late, because Nova forks after it creates a manager.
         return Client.over(rpc.TRANSPORT, NOVA, wait_if_overloaded=True)
 
-    def client(self, context: Any = None, timeout: float = UPKEEP_SECONDS) -> Client:
+    def client(self, context: Any = None, timeout: float = CALL_SECONDS) -> Client:
         client = replace(self._client, timeout=timeout)
         return client.for_request(context.global_id, context.auth_token) if context else client
 
-    def answering(self) -> bool:
-        """Whether to wait for the service. While it is down, each request costs one short ping."""
-        if not self._answering:
+    def is_up(self) -> bool:
+        """While the service is down, each request costs one short ping and no longer wait."""
+        if not self._up:
             try:
                 self.client(timeout=PING_SECONDS).ping()
-                self._answering = True
+                self._up = True
             except PortError:
                 pass
-        return self._answering
+        return self._up
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
-        def noting_silence() -> None:
+        def run_and_notice_outage() -> None:
             try:
                 action()
             except PortError as error:
-                self._answering &= not error.retryable
+                self._up &= not error.retryable
                 raise
 
-        self._upkeep.every(seconds, noting_silence)
+        self._periodic.every(seconds, run_and_notice_outage)
 
-    def stop(self) -> None:
-        self._upkeep.stop()
+    def stop_periodic_calls(self) -> None:
+        self._periodic.stop()

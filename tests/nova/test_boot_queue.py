@@ -4,20 +4,20 @@ import threading
 
 import pytest
 
-from orchestrator.nova import turns
+from orchestrator.nova import boot_queue
 
 
 class Burst:
     def __init__(self, limit):
         self.now, self.boots = 0.0, []
-        self.turns = turns.Turns(limit, lambda: self.now)
+        self.queue = boot_queue.BootQueue(limit, lambda: self.now)
 
     def arrive(self):
         """Returns, once it runs or waits, the events that say it has begun and make it end."""
         seen, begun, end = threading.Event(), threading.Event(), threading.Event()
 
         def boot():
-            with self.turns.taking(seen.set):
+            with self.queue.slot(seen.set):
                 begun.set()
                 seen.set()
                 end.wait()
@@ -39,18 +39,18 @@ def test_boots_begin_in_order_as_others_end():
     assert third.wait(30) and burst.begun() == [True, True, True, False]
 
 
-def test_a_stuck_boot_loses_its_turn_and_no_wait_is_endless():
+def test_a_stuck_boot_loses_its_slot_and_no_wait_is_endless():
     burst = Burst(1)
     _, (second, _), *rest = (burst.arrive() for _ in range(5))
-    burst.now += turns.TURN_SECONDS
+    burst.now += boot_queue.SLOT_SECONDS
     assert second.wait(30) and burst.begun() == [True, True, False, False, False]
-    burst.now = turns.LONGEST_WAIT
+    burst.now = boot_queue.MAX_WAIT_SECONDS
     assert all(begun.wait(30) for begun, _ in rest)
 
 
-def test_a_long_line_pushes_its_head_through():
+def test_a_long_queue_pushes_its_head_through():
     burst = Burst(1)
-    _, (head, _), *_ = [burst.arrive() for _ in range(turns.LONGEST_LINE + 2)]
+    _, (head, _), *_ = [burst.arrive() for _ in range(boot_queue.MAX_WAITING + 2)]
     assert head.wait(30) and sum(burst.begun()) == 2
 
 
@@ -59,10 +59,10 @@ def test_zero_is_no_limit():
     assert all(burst.arrive()[0].is_set() for _ in range(5))
 
 
-def test_a_boot_that_fails_in_the_line_leaves_it():
+def test_a_boot_that_fails_in_the_queue_leaves_it():
     burst = Burst(1)
     _, end = burst.arrive()
-    with pytest.raises(ZeroDivisionError), burst.turns.taking(lambda: 1 / 0):
+    with pytest.raises(ZeroDivisionError), burst.queue.slot(lambda: 1 / 0):
         pass
     begun, _ = burst.arrive()
     end.set()

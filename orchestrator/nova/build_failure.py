@@ -1,0 +1,64 @@
+"""End a build that will never run: free what the server holds, and put it in ERROR."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from nova import exception, objects
+from nova.compute import vm_states
+from oslo_log import log
+
+from flows.model.errors import PortError
+from orchestrator.nova import internals, vifs
+from orchestrator.nova.port_service import CONF, PortService
+
+LOG = log.getLogger(__name__)
+
+
+def free_resources(tasks: Any, service: PortService, context: Any, instance: Any) -> None:
+    """Release the ports and delete the allocation. The sweep repeats whatever fails here."""
+    try:
+        service.client(context).release(instance.uuid)
+    except PortError as error:
+        LOG.warning(
+            "The server's ports could not be released now, and will be released later. %s",
+            error.message,
+            instance=instance,
+        )
+    else:
+        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            vifs.delete_all(context, instance)
+    try:
+        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    except Exception as error:
+        LOG.warning(
+            "The server's allocation could not be deleted now, and will be deleted later. %s",
+            error,
+            instance=instance,
+        )
+
+
+def while_handling(error: Exception, action: Callable[[], None]) -> None:
+    """Nova builds a failure's event and notification from the exception that is being handled."""
+    try:
+        raise error
+    except Exception:
+        action()
+
+
+def set_error_state(tasks: Any, context: Any, instance: Any, spec: Any, error: Exception) -> None:
+    """Put the server in ERROR, with the same fault, event and notification as failed scheduling."""
+
+    def record() -> None:
+        updates = {"vm_state": vm_states.ERROR, "task_state": None}
+        internals.set_vm_state_and_notify(
+            tasks, context, instance.uuid, internals.BUILD_NOTIFICATION, updates, error, spec
+        )
+        event = context, instance.uuid, internals.BUILD_EVENT
+        objects.InstanceActionEvent.event_start(*event, want_result=False, host=CONF.host)
+        objects.InstanceActionEvent.event_finish_with_failure(
+            *event, exc_val=error, exc_tb=error.__traceback__, want_result=False
+        )
+
+    with contextlib.suppress(exception.InstanceNotFound, exception.InstanceActionNotFound):
+        while_handling(error, record)

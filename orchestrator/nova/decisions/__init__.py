@@ -1,0 +1,1 @@
+"""The drop-ins' decisions, as pure functions. No module here imports Nova."""

@@ -1,0 +1,81 @@
+"""When a boot uses the port service, and when it falls back to stock Nova's path."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from flows.model import HandOff, Request, Stage
+from flows.model.errors import Code, PortError
+
+# The user is not at fault, or Neutron's policy may allow the request. Stock Nova may succeed.
+_STOCK_MAY_SUCCEED = {
+    Code.DEADLINE_EXCEEDED,
+    Code.INTERNAL,
+    Code.MISCONFIGURED,
+    Code.UNSUPPORTED,
+    Code.CREDENTIALS_REFUSED,
+    Code.REJECTED,
+    Code.INVALID_REQUEST,
+    Code.NETWORK_FORBIDDEN,
+}
+
+
+@dataclass
+class Build:
+    """One server, from its arrival at the conductor until its build is sent to a compute."""
+
+    server: str
+    request: Request | None = None  # None in a reschedule.
+    prepared: HandOff | None = None
+    error: PortError | None = None
+    selections: list[Any] = field(default_factory=list)
+    held: bool = False  # The service may have a hold for it, to be committed or abandoned.
+
+    @property
+    def rescheduled(self) -> bool:
+        return self.request is None
+
+
+@dataclass(frozen=True)
+class UseStockPath:
+    """Abandon what was prepared, and let Nova do everything."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class LeaveToComputes:
+    """The stage is `compute`, so the scheduler gets no constraints."""
+
+    reason: str
+
+
+def reason_to_skip_service(has_device_profile: bool, holdbacks: Mapping[str, bool]) -> str | None:
+    """Why a boot does not call the port service at all, as the end of a sentence."""
+    if has_device_profile:
+        return "because the request has a device profile"
+    settings = [name for name, holds_back in holdbacks.items() if holds_back]
+    return f"because of {' and '.join(settings)}" if settings else None
+
+
+def stock_may_succeed(error: PortError | None) -> bool:
+    return error is not None and (error.retryable or error.code in _STOCK_MAY_SUCCEED)
+
+
+def after_prepare(builds: Sequence[Build]) -> HandOff | UseStockPath | LeaveToComputes | PortError:
+    """A hand-off is the one to schedule with. An error fails every server of the request."""
+    for build in builds:
+        if (error := build.error) and stock_may_succeed(error):
+            # A port that is still being created would take the address that Nova then asks for.
+            may_still_run = error.retryable or error.code is Code.DEADLINE_EXCEEDED
+            if may_still_run and build.request and any(n.fixed_ips for n in build.request.nics):
+                return error
+            return UseStockPath(f"{error.code}: {error.message}")
+    prepared = [build.prepared for build in builds if build.prepared]
+    if not prepared:
+        return next(build.error for build in builds if build.error)
+    if all(each.stage is Stage.COMPUTE for each in prepared):
+        return LeaveToComputes(prepared[0].stage_reason)
+    if not all(each.ports for each in prepared):
+        return UseStockPath("there are no ports to create before scheduling")
+    return prepared[0]

@@ -1,0 +1,161 @@
+"""The last step before Nova casts a build to a compute: bind, update Nova's records, commit."""
+
+from typing import Any
+
+from nova import exception, objects
+from nova.objects import fields
+from nova.scheduler import utils as scheduler_utils
+from oslo_log import log
+
+from flows.model import HandOff, Stage
+from flows.model.errors import PortError
+from orchestrator.nova import build_failure, internals, scheduling, translate, vifs
+from orchestrator.nova.decisions import hosts
+from orchestrator.nova.decisions.fallback import Build
+from orchestrator.nova.port_service import CONF, OPTIONS, PortService
+from orchestrator.rpc import wire
+
+LOG = log.getLogger(__name__)
+
+
+class PortBinder:
+    """`cast` has the arguments of build_and_run_instance by name. This class changes them."""
+
+    def __init__(
+        self, tasks: Any, service: PortService, build: Build, cast: dict[str, Any]
+    ) -> None:
+        self._tasks, self._service, self._build, self._cast = tasks, service, build, cast
+        self._context, self._instance = cast["ctxt"], cast["instance"]
+        self._spec, self._properties = cast["request_spec"], cast["filter_properties"]
+        self._client = service.client(self._context, OPTIONS.bind_timeout)
+
+    def prepare_cast(self) -> bool:
+        """Returns whether to cast. If not, the server is in ERROR or deleted, and holds nothing."""
+        tasks, context, instance, build = self._tasks, self._context, self._instance, self._build
+        self._properties.pop(translate.KEY, None)
+        try:
+            if build.error:
+                raise build.error
+            if build.rescheduled:
+                self._reschedule()
+            elif build.prepared:
+                self._first_build(build.prepared)
+            return True
+        except (exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+            LOG.info("The server was deleted during its build.", instance=instance)
+            build_failure.free_resources(tasks, self._service, context, instance)
+        except Exception as error:
+            LOG.warning(
+                "The build fails, because the server's ports could not be bound. %s",
+                error,
+                instance=instance,
+                exc_info=not isinstance(error, PortError | exception.NovaException),
+            )
+            build_failure.free_resources(tasks, self._service, context, instance)
+            fault = translate.nova_error(error) if isinstance(error, PortError) else error
+            build_failure.set_error_state(tasks, context, instance, self._spec, fault)
+        return False
+
+    def _first_build(self, prepared: HandOff) -> None:
+        if self._is_bare_metal():  # A bind now would open the tenant's network to it too early.
+            LOG.info(
+                "Taking stock Nova's path, because the node is an Ironic node.",
+                instance=self._instance,
+            )
+            self._client.abandon(prepared.server)
+            self._build.held = False
+        elif prepared.stage is Stage.COMPUTE:
+            self._properties[translate.KEY] = wire.encode(prepared)
+        else:
+            if not all(each.owned for each in prepared.ports):
+                # Nova deletes the user's ports with the server, unless the cache preserves them.
+                info = vifs.network_info(self._context, prepared)
+                vifs.save_info_cache(self._context, self._instance, info)
+            self._bind_and_commit()
+
+    def _reschedule(self) -> None:
+        if self._service.is_up():
+            self._bind_and_commit()
+            return
+        LOG.warning(
+            "The port service does not answer, so the compute will bind the ports.",
+            instance=self._instance,
+        )
+        self._instance.system_metadata[internals.NETWORK_ALLOCATED] = "True"
+        translate.add_provider_mapping(self._spec, self._selected())
+
+    def _selected(self) -> Any:
+        return next(
+            each
+            for each in self._build.selections
+            if (each.service_host, each.nodename) == (self._cast["host"], self._cast["node"])
+        )
+
+    def _is_bare_metal(self) -> bool:
+        uuid = self._selected().compute_node_uuid
+        node = objects.ComputeNode.get_by_uuid(self._context.elevated(), uuid)
+        return bool(node.hypervisor_type == fields.HVType.IRONIC)
+
+    def _bind_and_commit(self) -> None:
+        context, instance = self._context, self._instance
+        bound = self._bind()
+        vifs.save_info_cache(context, instance, vifs.network_info(context, bound))
+        if not self._build.rescheduled:
+            vifs.create_virtual_interfaces(context, instance, bound)
+        # The compute stores these with its first save.
+        instance.system_metadata.update(
+            {internals.NETWORK_ALLOCATED: "True", translate.KEY: bound.stage.value}
+        )
+        mappings = bound.placed.mappings if bound.placed else {}
+        vifs.update_pci_requests(context, self._tasks.report_client, instance, bound, mappings)
+        self._cast["requested_networks"] = translate.no_networks(bound)
+        self._properties[translate.KEY] = wire.encode(bound)
+        self._client.commit(instance.uuid)
+        self._build.held = False
+
+    def _bind(self) -> HandOff:
+        selected = self._selected()
+        bound = hosts.bind_in_rounds(
+            [selected, *(self._cast["host_list"] or ())],
+            self._properties.get(hosts.SKIPPED, []),
+            OPTIONS.max_scheduling_rounds,
+            self._bind_on_one_of,
+            self._schedule_without,
+        )
+        if bound.selection is not selected:
+            self._change_host(bound)
+        return bound.hand_off
+
+    def _bind_on_one_of(self, selections: list[Any]) -> HandOff:
+        return self._client.bind(
+            self._instance.uuid,
+            [translate.candidate(each, claimed=each is selections[0]) for each in selections],
+        )
+
+    def _schedule_without(self, skipped: list[str]) -> list[Any]:
+        if hosts.is_forced(self._properties, CONF.scheduler.max_attempts):
+            return []
+        return scheduling.schedule_again(
+            self._tasks,
+            self._client,
+            self._context,
+            self._instance,
+            self._spec,
+            [*skipped, *hosts.tried(self._properties)],
+            use_stored_spec=self._build.rescheduled,
+        )
+
+    def _change_host(self, bound: hosts.Bound) -> None:
+        properties, selection = self._properties, bound.selection
+        if retry := properties.get(internals.RETRY):
+            retry[internals.RETRY_HOSTS].pop()
+        scheduler_utils.populate_filter_properties(properties, selection)
+        scheduler_utils.fill_provider_mapping(self._spec, selection)
+        properties[hosts.SKIPPED] = bound.skipped
+        self._cast.update(
+            host=selection.service_host,
+            node=selection.nodename,
+            limits=selection.limits,
+            host_list=bound.alternates,
+        )
+        self._instance.availability_zone = selection.availability_zone

@@ -1,0 +1,110 @@
+"""What test_with_nova.py runs in a process of its own, because importing Nova changes a process."""
+
+from nova.cmd import conductor as command  # noqa: F401, I001 - it picks the concurrency backend
+
+import inspect
+import logging
+import pkgutil
+import sys
+from unittest import mock
+
+from nova import objects, service
+from nova.conductor import manager
+from nova.notifications.objects.exception import ExceptionPayload
+
+from flows.model.errors import Code
+from orchestrator.nova import build_failure, compute, conductor, databases, internals, main
+from orchestrator.nova import rpc_clients, task_manager, translate, vifs
+from tests.nova import samples
+
+objects.register_all()
+differences = internals.differences
+
+
+def start_conductor(replace=None):
+    """The manager's module and the log. `replace` names a function of Nova's to change first."""
+
+    def changed(self, something_else):
+        return None
+
+    with (
+        mock.patch.dict(service.SERVICE_MANAGERS),
+        mock.patch.object(manager.ConductorManager, "__new__", lambda cls, host: cls.__module__),
+        mock.patch.object(logging.Logger, "handle") as handle,
+        mock.patch(replace, changed) if replace else mock.MagicMock(),
+        mock.patch.object(command, "main"),
+    ):
+        main.conductor()
+        module = pkgutil.resolve_name(service.SERVICE_MANAGERS["nova-conductor"])(host="h")
+    return module, [call.args[0].getMessage() for call in handle.call_args_list]
+
+
+def overrides():
+    """Each method of ours that hides one of Nova's, with whether it is checked at start."""
+    checked = {each.path for each in internals.EXPECTED if isinstance(each, internals.Method)}
+    found = {}
+    for module in (compute, conductor, rpc_clients, task_manager, vifs):
+        for _, ours in inspect.getmembers(module, inspect.isclass):
+            base = ours.__base__
+            if ours.__module__ == module.__name__ and base.__module__.startswith("nova."):
+                for name, value in vars(ours).items():
+                    if inspect.isfunction(value) and name != "__init__" and hasattr(base, name):
+                        path = f"{base.__module__}:{base.__name__}.{name}"
+                        found[path] = path in checked
+    return found
+
+
+def states_that_a_save_accepts(system_metadata, args, kwargs):
+    instance = objects.Instance(system_metadata=system_metadata)
+    ours = object.__new__(conductor.ConductorManager)
+    with mock.patch.object(manager.ConductorManager, "object_action") as stock:
+        ours.object_action(None, instance, "save", args, kwargs)
+    *_, args, kwargs = stock.call_args.args
+    return internals.instance_save.arguments(*args, **kwargs)["expected_task_state"]
+
+
+def phase(vm_state, task_state, host):
+    instance = objects.Instance(
+        vm_state=vm_state, task_state=task_state, host=host, launched_at=None
+    )
+    return databases._phase(instance).name
+
+
+def block_device_fields_to_store():
+    stored = objects.BlockDeviceMapping(device_name=None, boot_index=0, source_type="image")
+    stored.obj_reset_changes()
+    request = objects.BuildRequest(
+        block_device_mappings=objects.BlockDeviceMappingList(objects=[stored])
+    )
+    return [each.obj_get_changes() for each in databases._new_block_devices(None, request)]
+
+
+def report_of_an_error_that_was_never_raised():
+    error, seen = translate.nova_error(samples.error(Code.HOLD_EXPIRED)), []
+    build_failure.while_handling(
+        error,
+        lambda: seen.extend(
+            [ExceptionPayload.from_exception(error).exception_message, bool(sys.exc_info()[2])]
+        ),
+    )
+    return seen
+
+
+def spec_for_the_scheduler(constraints, skip):
+    spec = objects.RequestSpec(
+        ignore_hosts=["source"], request_level_params=objects.RequestLevelParams()
+    )
+    copy = translate.constrained(spec, constraints, skip)
+    return {
+        "original": spec.ignore_hosts,
+        "ignored": copy.ignore_hosts,
+        "aggregates": copy.requested_destination.aggregates,
+        "groups": {each.requester_id: each.resources for each in copy.requested_resources},
+    }
+
+
+def ownership_after_the_info_cache(hand_off):
+    with mock.patch("nova.network.neutron.get_client", return_value=None):
+        cache = objects.InstanceInfoCache(network_info=vifs.network_info(None, hand_off))
+    instance = objects.Instance(vm_state="active", host="a1", project_id="p", info_cache=cache)
+    return translate.sighting(instance).ports

@@ -1,0 +1,54 @@
+"""What a compute does with a server's ports."""
+
+import pytest
+
+from flows.model import Stage
+from flows.model.errors import Code
+from orchestrator.nova.decisions import compute
+from orchestrator.nova.decisions.compute import NetworkSetup
+from tests.nova.samples import error, hand_off
+
+
+@pytest.mark.parametrize(
+    ("stage", "facts", "setup"),
+    [
+        (None, "", NetworkSetup.STOCK),
+        (None, "providers", NetworkSetup.STOCK),
+        (None, "our_ports", NetworkSetup.STOCK),
+        (None, "providers our_ports", NetworkSetup.REBIND),
+        (Stage.COMPUTE, "", NetworkSetup.FROM_HAND_OFF),
+        (Stage.COMPUTE, "pci_request", NetworkSetup.STOCK),
+        (Stage.CREATE, "pci_request", NetworkSetup.FROM_HAND_OFF),
+        (Stage.BIND, "providers our_ports", NetworkSetup.FROM_HAND_OFF),
+    ],
+)
+def test_who_sets_up_the_network(stage, facts, setup):
+    flags = {f"has_{name}": name in facts for name in ("pci_request", "providers", "our_ports")}
+    assert compute.network_setup(stage and hand_off(stage=stage), **flags) is setup
+
+
+@pytest.mark.parametrize(
+    "code", [Code.BINDING_FAILED, Code.UNAVAILABLE, Code.NO_FREE_ADDRESS, Code.DEADLINE_EXCEEDED]
+)
+def test_a_failure_that_another_host_may_not_have_reschedules(code):
+    assert compute.reschedules(error(code))
+
+
+@pytest.mark.parametrize("code", [Code.PORT_NOT_FOUND, Code.PORT_IN_USE, Code.OVER_QUOTA])
+def test_a_failure_that_every_host_would_have_aborts(code):
+    assert not compute.reschedules(error(code))
+
+
+def test_the_start_of_a_build_is_known_however_its_states_are_written():
+    for expected in (["scheduling", None], ("scheduling", None), [None, "scheduling", "new"]):
+        assert compute.begins_build(expected, "scheduling")
+    for expected in (None, [None], "scheduling", ["scheduling"], ["spawning", None]):
+        assert not compute.begins_build(expected, "scheduling")
+
+
+def test_a_revert_drops_only_the_physical_networks_that_the_source_lacks():
+    required = {"CUSTOM_PHYSNET_A", "CUSTOM_PHYSNET_B", "CUSTOM_VNIC_TYPE_NORMAL"}
+    assert compute.traits_for_revert(required, {"CUSTOM_PHYSNET_A"}) == {
+        "CUSTOM_PHYSNET_A",
+        "CUSTOM_VNIC_TYPE_NORMAL",
+    }

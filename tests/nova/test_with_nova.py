@@ -1,0 +1,112 @@
+"""The drop-ins against the installed Nova's code. These are skipped where Nova is not installed."""
+
+import importlib
+import json
+import multiprocessing
+import os
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from flows.model import Constraints
+from flows.model.resources import Net, RequestGroup
+from tests.nova.samples import hand_off, port
+
+pytest.importorskip("nova")
+
+
+def run_probe(name, *args):
+    """Returns JSON, because unpickling an object of Nova's would import Nova into pytest."""
+    os.environ["OS_NOVA_DISABLE_EVENTLET_PATCHING"] = "true"
+    try:
+        return json.dumps(getattr(importlib.import_module("tests.nova.probes"), name)(*args))
+    except Exception:
+        raise AssertionError(traceback.format_exc()) from None
+
+
+@pytest.fixture(scope="module")
+def probe():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield lambda *call: json.loads(pool.submit(run_probe, *call).result())
+
+
+def test_the_tested_nova_passes_the_check_and_gets_our_manager(probe):
+    assert probe("differences") == []
+    assert probe("start_conductor") == ["orchestrator.nova.conductor", []]
+
+
+@pytest.mark.parametrize(
+    ("changed", "said"),
+    [
+        ("nova.conductor.manager.ComputeTaskManager._cold_migrate", "_cold_migrate takes (some"),
+        ("nova.compute.manager.ComputeManager._do_build_and_run_instance", "'expected_task_state'"),
+        ("nova.scheduler.utils.populate_retry", "populate_retry no longer uses 'num_attempts'"),
+    ],
+)
+def test_a_changed_nova_runs_its_own_manager_and_the_log_names_the_change(probe, changed, said):
+    module, (warning,) = probe("start_conductor", changed)
+    assert module == "nova.conductor.manager" and said in warning
+
+
+def test_every_override_is_checked_at_start(probe):
+    overrides = probe("overrides")
+    assert "nova.compute.manager:ComputeManager._attach_interface" in overrides
+    assert [path for path, checked in overrides.items() if not checked] == []
+
+
+def test_a_compute_cannot_begin_a_build_that_the_sweep_has_stopped(probe):
+    ours, either = {"port_orchestrator": "bind"}, ["scheduling", None]
+    accepts = "states_that_a_save_accepts"
+    assert probe(accepts, ours, [], {"expected_task_state": either}) == ["scheduling"]
+    assert probe(accepts, ours, [None, either], {}) == ["scheduling"]
+    assert probe(accepts, ours, [], {"expected_task_state": [None]}) == [None]
+    assert probe(accepts, {}, [], {"expected_task_state": either}) == either
+
+
+@pytest.mark.parametrize(
+    ("vm_state", "task_state", "host", "phase"),
+    [
+        ("building", "scheduling", None, "WAITING"),
+        ("building", None, None, "BUSY"),
+        ("resized", None, "a1", "BUSY"),
+        ("error", None, None, "NEVER_RAN"),
+        ("error", None, "a1", "AT_REST"),
+        ("soft-delete", None, "a1", "AT_REST"),
+        ("shelved_offloaded", None, None, "AT_REST"),
+    ],
+)
+def test_the_phase_of_a_row(probe, vm_state, task_state, host, phase):
+    assert probe("phase", vm_state, task_state, host) == phase
+
+
+def test_a_buried_server_keeps_every_field_of_its_block_devices(probe):
+    assert probe("block_device_fields_to_store") == [
+        {"device_name": None, "boot_index": 0, "source_type": "image"}
+    ]
+
+
+def test_nova_can_report_an_error_that_the_sweep_made(probe):
+    assert probe("report_of_an_error_that_was_never_raised") == ["It failed.", True]
+
+
+def test_only_the_schedulers_copy_of_the_spec_gets_the_constraints(probe):
+    constraints = Constraints(
+        member_of=(("rack-a", "rack-b"), ("rack-a",)),
+        excluded_hosts=("b2",),
+        groups=(RequestGroup(id="g", resources={"NET_BW_EGR_KILOBIT_PER_SEC": 5}),),
+    )
+    assert probe("spec_for_the_scheduler", constraints, ["a1"]) == {
+        "original": ["source"],
+        "ignored": ["a1", "b2", "source"],
+        "aggregates": ["rack-a,rack-b", "rack-a"],
+        "groups": {"g": {"NET_BW_EGR_KILOBIT_PER_SEC": 5}},
+    }
+
+
+def test_the_info_cache_preserves_the_users_ports_and_no_others(probe):
+    given = hand_off(
+        ports=(port("ours"), port("users", owned=False)),
+        networks=(Net(id="n", name="net", project_id="p"),),
+    )
+    assert probe("ownership_after_the_info_cache", given) == {"ours": True, "users": False}

@@ -45,17 +45,35 @@ def _project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str 
     return projects.pop()
 
 
-def adopt_unknown(
-    run: Run, sighting: Sighting | None, request: Request | None = None, *, briefly: bool = False
-) -> bool:
-    """Start a record for a server that has no live one, if Neutron has ports of it."""
+def named_ports(run: Run, request: Request | None = None) -> list[Port]:
+    """As `ports_of_server`, for work that must not wait long. nova-network has no ports."""
     if run.nova_network:
-        return False
-    found = run.unit.current
-    leaving = _leaving(found) if found else set()
+        return []
+    return ports_of_server(run, request.project_id if request else None, briefly=True)
+
+
+def unlisted_ports(
+    run: Run, sighting: Sighting | None, request: Request | None = None, *, briefly: bool = False
+) -> list[Port]:
+    """The ports of a server that has no live record, but for those whose clean-up is owed."""
+    if run.nova_network:
+        return []
+    leaving = _leaving(run.record) if run.unit.current else set()
     ports = ports_of_server(run, request.project_id if request else None, sighting, briefly=briefly)
-    if not (ports := [port for port in ports if port.id not in leaving]):
-        return False
+    return [port for port in ports if port.id not in leaving]
+
+
+def adopt_unknown(run: Run, sighting: Sighting | None, *, briefly: bool = False) -> bool:
+    """Start a record for a server that has no live one, if Neutron has ports of it."""
+    if ports := unlisted_ports(run, sighting, briefly=briefly):
+        start_record(run, ports, sighting)
+    return bool(ports)
+
+
+def start_record(
+    run: Run, ports: Sequence[Port], sighting: Sighting | None, request: Request | None = None
+) -> None:
+    found = run.unit.current
     _check_caller(run, ports)
     run.unit.store_later(
         after(
@@ -72,7 +90,6 @@ def adopt_unknown(
     take_in(run, ports, sighting)
     run.unit.confirm()
     run.unit.note("adopt", host=run.record.placed.host if run.record.placed else None)
-    return True
 
 
 def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:

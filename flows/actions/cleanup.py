@@ -92,6 +92,8 @@ def pay(run: Run, *, everything: bool = False) -> None:
     due = [
         debt for debt in run.record.debts if (everything or debt.due <= now) and not debt.undecided
     ]
+    if run.unit.standing.paused and run.kind != "release":  # Older debts are background work.
+        due = [debt for debt in due if debt.since >= run.unit.began]
     if not due:
         return
     outcomes = run.in_parallel(lambda debt: run.retry.a_few_times(_pay, run, debt), due)

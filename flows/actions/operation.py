@@ -45,8 +45,8 @@ def _run_graph(
     found = run.unit.found
     if found and found.caller != run.caller and _is_taken(found, run.kind):
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to {found.caller}.")
-    verdict = evidence.examine(run, inputs.get("request"))
-    if verdict is evidence.Verdict.WAIT:
+    verdict = evidence.examine(run, inputs.get("request"), finishes=inputs.get("finish", True))
+    if verdict is evidence.Verdict.SKIP_GRAPH:
         return None
     if found and run.unit.continuing and found.failure and run.unit.renews_hold:
         cleanup.pay(run)  # An earlier run has failed, and left only its debts.

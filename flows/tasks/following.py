@@ -1,6 +1,7 @@
 """The tasks that take a caller's word on a server that it has changed by itself."""
 
 from flows.actions import adoption, evidence, following, port_writes
+from flows.checks import freshness
 from flows.model import Sighting
 from flows.model.errors import Code, PortError, raise_worst
 from flows.model.record import PortRecord
@@ -29,7 +30,12 @@ class Follow(PortTask):
         run.unit.store_later(after(Event.CLOSE_MOVE, record, move=None, placed=placed))
         outcomes = run.in_parallel(
             lambda entry: run.retry.a_few_times(port_writes.restore, run, entry),
-            [entry for entry in record.ports if not entry.port.bound_by_ironic],
+            [
+                entry
+                for entry in record.ports
+                if not entry.port.bound_by_ironic
+                and evidence.may_rebind(run, entry.port, sighting.host)
+            ],
         )
         # A dead source cannot bind, but the port is back there all the same.
         errors = [
@@ -52,6 +58,8 @@ class Adopt(PortTask):
             adoption.adopt_unknown(run, sighting)
             return
         ports = adoption.ports_of_server(run, sighting=sighting)
+        if sighting is None and freshness.has_unfinished_work(run, ports):
+            return
         adoption.adopt(run, sighting, ports)
         if not (
             ports

@@ -75,9 +75,15 @@ class Queries:
         )
 
     def review(
-        self, caller: str, also: Sequence[str] = (), while_paused: bool = False
+        self,
+        caller: str,
+        also: Sequence[str] = (),
+        while_paused: bool = False,
+        launched: Sequence[str] = (),
     ) -> list[Review]:
         caller, servers = validation.identifier("caller", caller), _servers(also)
+        if launched:
+            self._ledger.mark_launched(caller, _servers(launched))
         standing, now = self._brake.heartbeat.standing(), self._system.now()
         if standing.paused and not while_paused:  # Such a caller does not ask before it cleans up.
             return []

@@ -19,6 +19,7 @@ LOG = logging.getLogger(__name__)
 
 SECONDS = 3.0
 MAX_NAMED = 1000
+BEHIND = "Nova says that it waits for its build, but it seems to have run"
 
 
 class Databases(Protocol):
@@ -48,16 +49,22 @@ class Sweep:
     ) -> None:
         self._nova, self._client, self._timeout = nova, client, build_start_timeout
         self._unfinished: list[str] = []
+        self._launched: list[str] = []
 
     def run(self) -> None:
         named = [*self._unfinished, *self._nova.ended_lately(MAX_NAMED)]
         self._unfinished = named = list(dict.fromkeys(named))[:MAX_NAMED]
-        due = self._client().review(named, while_paused=True)
+        due = self._client().review(named, while_paused=True, launched=self._launched)
         reviews = {each.hand_off.server: each for each in due if verdicts.needs_a_look(each)}
-        self._unfinished = list(reviews)
+        self._unfinished, self._launched = list(reviews), []
         found = self._nova.find(
             {server: each.hand_off.state is not State.COMMITTED for server, each in reviews.items()}
         )
+        self._launched = [
+            server
+            for server, review in reviews.items()
+            if verdicts.has_just_launched(review, found[server])
+        ]
         self._unfinished = [
             server for server, review in reviews.items() if not self._try(review, found[server])
         ]
@@ -85,9 +92,7 @@ class Sweep:
             except PortError as refusal:
                 if refusal.code is not Code.UNDECIDED:
                     raise
-                client.question(
-                    server, "Nova says that it waits for its build, but a port is active"
-                )
+                client.question(server, BEHIND)
                 return
         match verdict:
             case Verdict.ADOPT if instance:
@@ -99,6 +104,8 @@ class Sweep:
                 client.question(
                     server, "Nova's databases have no row for it, not even a deleted one"
                 )
+            case Verdict.DOUBT:
+                client.question(server, BEHIND)
             case Verdict.ACKNOWLEDGE:
                 client.abandon(server)
             case Verdict.FREE_DELETED:

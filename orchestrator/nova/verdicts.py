@@ -43,6 +43,7 @@ class Verdict(Enum):
     ADOPT = auto()  # It is building or running.
     FOLLOW = auto()  # Nova has changed its host or its ports, or has ended its move.
     QUESTION = auto()  # Nova has no trace of it, which proves nothing.
+    DOUBT = auto()  # Nova has gone back to before its build, so its database is behind.
     ACKNOWLEDGE = auto()  # Our ports are gone already, and Nova needs nothing done.
     FREE_DELETED = auto()
     FREE_FAILED = auto()
@@ -65,6 +66,10 @@ def needs_a_look(review: Review) -> bool:
     return ours.state is State.COMMITTED or bool(ours.undecided)
 
 
+def has_just_launched(review: Review, found: Finding) -> bool:
+    return not review.launched and bool(found.instance and found.instance.phase is Phase.AT_REST)
+
+
 def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdict:
     ours, instance = review.hand_off, found.instance
     released = ours.state is State.RELEASED
@@ -78,6 +83,8 @@ def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdic
         return Verdict.WAIT if released else Verdict.QUESTION
     if instance.phase is Phase.NEVER_RAN:
         return Verdict.FREE_FAILED
+    if instance.phase is Phase.WAITING and review.launched:
+        return Verdict.DOUBT
     if instance.phase is Phase.WAITING:
         return _of_waiting(review, instance, found.requested, build_start_timeout)
     if released:
@@ -97,6 +104,8 @@ def _of_waiting(review: Review, instance: Instance, requested: bool, timeout: fl
         # Its commit may be among those that the ledger has lost, and its build in a queue.
         handed_over = review.outdated and instance.sighting.ports
         return Verdict.ADOPT if handed_over else Verdict.STOP
+    if ours.state is State.COMMITTED and not ours.ports:
+        return Verdict.WAIT  # Nothing of ours is at stake, and no port could show a guest.
     overdue = min(review.idle_seconds, instance.unchanged_seconds) > timeout
     return Verdict.STOP if overdue else Verdict.WAIT
 

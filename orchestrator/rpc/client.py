@@ -215,13 +215,21 @@ class Client:
         """The servers that have had these ports, also after deletion."""
         return self._ask("port_uses", list[PortUse], port_ids=port_ids)
 
-    def review(self, also: Sequence[str] = (), *, while_paused: bool = False) -> list[Review]:
+    def review(
+        self, also: Sequence[str] = (), *, while_paused: bool = False, launched: Sequence[str] = ()
+    ) -> list[Review]:
         """Your servers that are due to be compared with your own records, and those named.
 
         While clean-up is paused there are none, unless you promise to call `permit_cleanup`.
+        `launched` names servers whose builds you have seen finished, for later reviews to repeat.
         """
         return self._ask(
-            "review", list[Review], caller=self.caller, also=also, while_paused=while_paused
+            "review",
+            list[Review],
+            caller=self.caller,
+            also=also,
+            while_paused=while_paused,
+            launched=launched,
         )
 
     def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:

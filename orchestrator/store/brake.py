@@ -92,7 +92,9 @@ class Brake:
         )
         connection.execute(cleanups.insert().values(server_id=server, at=now))
         counted = set(connection.execute(sa.select(cleanups.c.server_id)).scalars())
-        lapsed = (servers.c.hold_until < now) & (servers.c.state != State.RELEASED.value)
+        lapsed = (servers.c.hold_until < now) & servers.c.state.in_(
+            [State.PREPARED.value, State.BOUND.value]
+        )
         waiting = sa.select(servers.c.id).where(lapsed).order_by(servers.c.hold_until)
         count = len(counted.union(connection.execute(waiting).scalars()))
         if count <= self._limit:

@@ -166,6 +166,14 @@ class Ledger:
                 )
             )
 
+    def mark_launched(self, caller: str, server_ids: Sequence[str]) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                servers.update()
+                .values(launched=True)
+                .where(servers.c.id.in_(server_ids), servers.c.caller == caller)
+            )
+
     def due(
         self, now: float, *, every_debt: bool = False, limit: int | None = BATCH
     ) -> dict[str, str]:
@@ -208,7 +216,9 @@ class Ledger:
         self, caller: str, now: float, also: Sequence[str], epoch: int, lapsed_before: float
     ) -> list[Review]:
         """Those that are due, or named. Each is next due after a quarter of its idle time."""
-        query = _READ.add_columns(servers.c.changed_at).where(servers.c.caller == caller)
+        query = _READ.add_columns(servers.c.changed_at, servers.c.launched).where(
+            servers.c.caller == caller
+        )
         with self._database.transaction() as connection:
             rows = {
                 row.id: row
@@ -252,6 +262,7 @@ class Ledger:
                     lapsed=row.hold_until is not None and row.hold_until < lapsed_before,
                     move_seconds=now - record.move.opened_at if record.move else 0.0,
                     outdated=record.epoch != epoch,
+                    launched=bool(row.launched),
                     guessed=any(entry.guessed for entry in record.ports),
                 )
             )

@@ -53,6 +53,7 @@ class Review:
     idle_seconds: float  # Since its last operation.
     move_seconds: float = 0.0  # Since its open move began.
     outdated: bool = False  # The service was down or the ledger was restored since it was written.
+    launched: bool = False  # Its caller has said that its build finished.
     guessed: bool = False  # It has a port whose owner its caller has not told us.
 
 

@@ -26,6 +26,7 @@ servers = sa.Table(
     sa.Column("changed_at", sa.Double, nullable=False),
     sa.Column("record", DOCUMENT, nullable=False),
     sa.Column("undecided_at", sa.Double),
+    sa.Column("launched", sa.Boolean),  # Its caller's sweep has seen its build finished.
     sa.Index("servers_undecided", "undecided_at"),
     sa.Index("servers_hold", "hold_until"),
     sa.Index("servers_debt", "debt_due"),

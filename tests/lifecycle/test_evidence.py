@@ -7,7 +7,7 @@ import pytest
 
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Sign, State
 from flows.model.errors import Code
-from tests.lifecycle.rig import VCPU, die, nic, refused
+from tests.lifecycle.rig import VCPU, Killed, die, nic, refused
 
 CALLERS = pytest.mark.parametrize("caller", ["tests", NOVA])
 
@@ -224,3 +224,34 @@ def test_deleted_servers_do_not_trip_the_brake(rig):
     for number in range(50):
         rig.client.permit_cleanup(f"server-{number}", Sign.DELETED)
     assert not rig.client.cleanup_status().paused
+
+
+def test_an_old_watch_does_not_undo_a_live_migration_that_began_after_the_backup(rig):
+    rig.world.lose_reply("update_port")
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    restore = backup(rig)
+    rig.client.move(server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)), finish=False)
+    restore()
+    rest(rig)
+    assert rig.bindings(rig.ports()[0]) == {"a1": True, "a2": False}
+    assert rig.held(server) == {"a2": VCPU}
+
+
+def test_reverting_interrupted_boots_counts_against_the_brake(rig):
+    net = rig.plain()
+    for _ in range(25):
+        rig.world.after("create_port", die)
+        with pytest.raises(Killed):
+            rig.boot(net)
+    rig.restart()
+    rig.wait(100)
+    assert (rig.client.cleanup_status().paused, len(rig.ports())) == (True, 25)
+
+
+def test_moves_that_lapse_with_nothing_held_do_not_count_against_the_brake(rig):
+    net = rig.plain()
+    rig.client.prepare(rig.request(net))
+    for _ in range(21):
+        rig.client.prepare_move(rig.boot(net).server, MoveRequest())
+    rig.wait(31)
+    assert (rig.client.cleanup_status().paused, len(rig.ports())) == (False, 21)

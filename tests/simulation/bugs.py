@@ -82,9 +82,9 @@ def a_moves_claim_forgotten(patch):
 def a_lapsed_hold_or_a_passed_deadline_is_proof(patch):
     examine = evidence.examine
 
-    def credulous(run, request=None):
+    def credulous(run, *args, **kwargs):
         if not run.writes.unattended:
-            return examine(run, request)
+            return examine(run, *args, **kwargs)
         record, run.writes.sign = run.unit.found, Sign.LAPSED
         held = run.kind == "settle" and record and record.held and record.hold_until
         lapsed = held and record.hold_until < run.unit.began

@@ -123,8 +123,10 @@ class Life:
         if roll < 0.96:
             return self.send(kind, **arguments)
         release = self.scheduler.spawn(self._release, delay=delay)
-        reply = self.send(kind, **arguments)
-        self.scheduler.wait(release)
+        try:
+            reply = self.send(kind, **arguments)
+        finally:
+            self.scheduler.wait(release)
         if reply and reply.state is not State.RELEASED:  # The release may have come first.
             self._release()
         self._drop_own_claim()

@@ -121,7 +121,8 @@ class Episode:
         for review in self.fleet.ask(lambda queries: queries.review(CALLER)):
             if review.hand_off.state is State.RELEASED:
                 Life(self, review.hand_off.server).release()
-        self._drain(scheduler.now)
+        self.nova.name_all = True
+        self._drain(scheduler.now + (30 if self._novas else 0))
         self.oracle.judge_rest()
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
@@ -176,7 +177,7 @@ class Episode:
                 soonest = wake_at + NOVAS_PATIENCE if self._novas else soonest
             scheduler.sleep(max(0, wake_at - scheduler.now))
             worker = self.fleet.any()
-            scheduler.wait(worker.submit(worker.recovery.run))
+            scheduler.wait(worker.submit(worker.recover_all))
 
     def _hook(self, call: Call) -> Any:
         """Users act when it hurts most: just before the engine reads or writes."""

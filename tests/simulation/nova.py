@@ -43,6 +43,7 @@ class Databases:
         self._earlier: list[dict[str, Row]] = [{}]
         self._spoilt: dict[str, Row] | None = None
         self._spoilt_until = 0.0
+        self.name_all = False  # In place of waiting up to an hour for each review.
 
     def change(self, server: str, **fields: Any) -> None:
         self.rows[server] = replace(
@@ -68,7 +69,8 @@ class Databases:
         return [
             server
             for server, row in self._seen.items()
-            if (row.deleted or row.phase is Phase.NEVER_RAN)
+            if self.name_all
+            or (row.deleted or row.phase is Phase.NEVER_RAN)
             and row.changed_at > self._scheduler.now - 3 * SECONDS
         ]
 
@@ -128,8 +130,8 @@ class SweepsClient:
             raise reply
         return reply[0]
 
-    def review(self, also, *, while_paused):
-        return self._ask(lambda worker: worker.queries.review(NOVA, also, while_paused))
+    def review(self, also, *, while_paused, launched):
+        return self._ask(lambda worker: worker.queries.review(NOVA, also, while_paused, launched))
 
     def permit_cleanup(self, server, sign):
         context = Context(request_id="req-sweep")

@@ -72,6 +72,10 @@ class Oracle:
     def ledger_lost_commits(self) -> None:
         """What was under way, or still to be put right, can no longer be finished."""
         self.shaken |= self._changing | self._delayed
+        for row in self._state.ports.values():
+            guest = self.guests.get(row.port.device_id)
+            if row.port.device_id and not (guest and row.port.id in guest.ports):
+                self.shaken.add(row.port.device_id)
         for server, guest in self.guests.items():
             try:
                 self._judge_guest(server, guest, settled=False)

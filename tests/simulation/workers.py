@@ -103,6 +103,10 @@ class Worker:
         with contextlib.suppress(PortError):
             self.recovery.start_due(self)
 
+    def recover_all(self) -> None:
+        with contextlib.suppress(PortError):
+            self.recovery.run()
+
     def hazard(self) -> None:
         """A moment at which to die or freeze, with every thread."""
         self.episode.disasters.threaten(self)

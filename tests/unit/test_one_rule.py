@@ -51,7 +51,7 @@ def test_the_guard_refuses_background_work_that_has_no_sign(monkeypatch):
     rig = Rig(World())
     rig.world.after("create_port", die)
     rig.crash(rig.client.allocate, rig.request(rig.plain()))
-    monkeypatch.setattr(evidence, "_judge_take_over", lambda *args: None)
+    monkeypatch.setattr(evidence, "_judge_take_over", lambda *args: evidence.Verdict.PROCEED)
     writes = len(rig.world.writes)
     rig.wait(1)
     assert len(rig.world.writes) == writes

@@ -92,7 +92,7 @@ def test_a_conductor_that_dies_while_binding_leaves_an_error_and_nothing_else(la
     lab.crash("conductor")
     lab.heal()
     assert "stopped answering" in fault_of(lab.reach(server, "ERROR"))
-    assert lab.made_ports() == []
+    lab.assert_nothing_made()
 
 
 def test_a_build_that_no_compute_begins_ends_in_error_and_stays_so(lab):

@@ -158,7 +158,7 @@ class Log:
     def notifications(self, server):
         """Nova's, about this server, oldest first."""
         found = [
-            json.loads(line[line.index("{") :])
+            json.JSONDecoder().raw_decode(line, line.index("{"))[0]
             for line in self.text().splitlines()
             if "oslo.messaging.notification" in line and server["id"] in line
         ]

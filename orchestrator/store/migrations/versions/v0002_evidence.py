@@ -1,4 +1,4 @@
-"""Add the workers' heartbeat, the brake on clean-up, and the mark of an undecided server.
+"""Add the workers' heartbeat, the brake on clean-up, and marks on servers and operations.
 
 It only adds, so a worker of the first format that is running goes on. A dump of the first format
 that is loaded over this one leaves the two new tables behind, with another history in them.
@@ -35,5 +35,6 @@ def upgrade() -> None:
         mysql_collate="utf8mb4_bin",
     )
     op.add_column("servers", sa.Column("undecided_at", sa.Double))
+    op.add_column("servers", sa.Column("launched", sa.Boolean))
     op.create_index("servers_undecided", "servers", ["undecided_at"])
     op.add_column("operations", sa.Column("epoch", sa.BigInteger))

@@ -31,6 +31,11 @@ class Flow(SphinxDirective):
         return [nodes.rubric(text=kind), picture]
 
 
+class States(SphinxDirective):
+    def run(self):
+        return [graphviz(code=graphs.states(), options={"docname": self.env.docname}, alt="states")]
+
+
 class ErrorCodes(SphinxDirective):
     def run(self):
         rows = [(f"``{code}``", code.status, code.action, _plain(code.meaning)) for code in Code]
@@ -85,6 +90,7 @@ class Commands(SphinxDirective):
 
 def setup(app):
     app.add_directive("flow", Flow)
+    app.add_directive("states", States)
     app.add_directive("error-codes", ErrorCodes)
     app.add_directive("options", Options)
     app.add_directive("commands", Commands)

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from flows.model import State, markers
+from flows.model import Stage, State, markers
 from flows.model.record import Debt, PortRecord, Record
 from flows.model.resources import Port
 from flows.runtime.context import Run
@@ -46,12 +46,16 @@ def is_newer(record: Record, ports: Sequence[Port]) -> bool:
     hosts = {each.host for each in (record.placed, record.aim) if each}
     if record.state is not State.COMMITTED or record.move:
         hosts |= {"", *(record.move or record).failed_hosts}
-    return any(
-        not entry_of(_owed(record), port)
-        and not is_unchanged(record, port)
-        and not (entry_of(record.ports, port) and port.host in (hosts or {""}))
-        for port in ports
-    )
+
+    def is_explained(port: Port) -> bool:
+        if entry_of(_owed(record), port) or is_unchanged(record, port):
+            return True
+        left_to_compute = not port.host and (record.stage is not Stage.BIND or port.needs_pci)
+        return bool(entry_of(record.ports, port)) and (
+            left_to_compute or port.host in (hosts or {""})
+        )
+
+    return not all(map(is_explained, ports))
 
 
 def entry_of(entries: Iterable[PortRecord], port: Port) -> PortRecord | None:

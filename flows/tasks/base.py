@@ -41,7 +41,9 @@ class PortTask(task.Task):
 
     def __init__(self, **fixed: Any) -> None:
         requires = [name for name in self._parameters if name not in fixed]
-        super().__init__(name=self.step, requires=requires, auto_extract=False)
+        super().__init__(
+            name=self.step, requires=requires, auto_extract=False, revert_requires=["run"]
+        )
         self._fixed = fixed
 
     def undo(self, run: Run, error: PortError) -> None:

@@ -11,6 +11,7 @@ from orchestrator.cli import base
 class Recover(base.ShowOne):
     """Take over dead workers' operations, release expired holds and retry unfinished clean-up.
 
+    A hold expires only while a worker serves the bus, because only then can it be renewed.
     The exit code is 0 even if some clean-up still fails. The field `owed` counts what is left.
     """
 

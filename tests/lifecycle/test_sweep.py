@@ -2,7 +2,9 @@
 
 import math
 
-from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting
+import pytest
+
+from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Stage
 from orchestrator.nova.sweep import Sweep
 from orchestrator.nova.verdicts import Finding, Instance, Phase
 from tests.lifecycle.rig import VCPU
@@ -44,9 +46,12 @@ class Nova:
         return server, [each.port.id for each in client.commit(server).ports]
 
 
-def test_a_build_that_never_begins_is_stopped_and_freed(rig):
+@pytest.mark.parametrize("stage", [Stage.CREATE, Stage.BIND])
+def test_a_build_that_never_begins_is_stopped_and_freed(rig, stage):
     nova = Nova(rig)
-    server, _ = nova.boot(rig.plain())
+    server, [port] = nova.boot(rig.plain(), max_stage=stage)
+    for name in ("one", "two"):
+        rig.world.edit_port(port, name=name)
     rig.wait(1000)
     nova.shows(server, Phase.WAITING)
     nova.sweep()

@@ -1,4 +1,4 @@
-"""A server's way from a request to bound ports.
+"""The graphs that turn a request into bound ports.
 
     prepare    resolve the NICs -> get or create ports -> constraints for a scheduler
     bind       for each host: claim -> re-address if need be -> bind -> verify
@@ -8,7 +8,7 @@
 
 Each write is in the ledger before it is sent. A host's failure reverts that attempt and keeps the
 ports. Any other failure reverts the graph, back to its first task. Until `commit`, the ports are
-under a hold that the caller must renew. `release.py` has the way out.
+under a hold that the caller must renew. `release.py` has the graphs that free them.
 """
 
 from taskflow.patterns.linear_flow import Flow
@@ -24,7 +24,7 @@ def prepare() -> Flow:
 
 
 def prepare_again() -> Flow:
-    """For a request whose ports an earlier call has prepared."""
+    """Repeat `prepare` for a request whose ports an earlier call has already prepared."""
     return Flow("prepare").add(ReadPorts(), Constrain())
 
 

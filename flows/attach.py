@@ -1,4 +1,4 @@
-"""One NIC more, or one less, on a server that stays where it is."""
+"""The graphs that add a NIC to a server, or remove one. The server stays on its host."""
 
 from taskflow.patterns.linear_flow import Flow
 

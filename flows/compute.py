@@ -1,4 +1,4 @@
-"""What is left for a compute at each stage of the upgrade."""
+"""The graphs for the work that a compute does at each stage of the upgrade."""
 
 from taskflow.patterns.linear_flow import Flow
 
@@ -7,10 +7,10 @@ from flows.tasks.ports import CreatePorts, ResolveNics
 
 
 def bind_ports() -> Flow:
-    """For a hand-off that has the ports."""
+    """Bind the ports that the hand-off lists."""
     return Flow("finish").add(TakeHandOff(), BindHere())
 
 
 def create_and_bind_ports() -> Flow:
-    """For a hand-off at stage `compute`, which has none."""
+    """Create and bind the ports, for a hand-off at stage `compute`, which lists none."""
     return Flow("finish").add(TakeHandOff(), ResolveNics(dry_run=False), CreatePorts(), BindHere())

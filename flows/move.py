@@ -39,15 +39,15 @@ def move(*, needs_target: bool = True, finish: bool = True) -> Flow:
 
 
 def follow() -> Flow:
-    """For a caller that attaches, detaches and cuts over by itself, as Nova does."""
+    """Record an attach, detach or cut-over that the caller did by itself, as Nova does."""
     return Flow("follow").add(Follow())
 
 
 def adopt() -> Flow:
-    """For a server that turns out to be building or running, whatever the ledger says."""
+    """Record that a server is building or running, whatever the ledger says."""
     return Flow("adopt").add(Adopt())
 
 
 def question() -> Flow:
-    """For a server of which its caller has no trace."""
+    """Decide what to do with a server of which its caller has no record."""
     return Flow("question").add(Question())

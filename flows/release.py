@@ -1,4 +1,4 @@
-"""The way out, which only goes forward: what cannot be cleaned up now is a debt."""
+"""The graphs that free a server's ports. They never revert: unfinished clean-up is a debt."""
 
 from taskflow.patterns.linear_flow import Flow
 
@@ -10,7 +10,7 @@ def release() -> Flow:
 
 
 def abandon() -> Flow:
-    """A release that is safe to send late: it spares a committed or unknown server."""
+    """Release only an uncommitted server. This is safe even if the call arrives late."""
     return Flow("abandon").add(ReleasePorts(uncommitted_only=True, sighting=None))
 
 
@@ -20,5 +20,5 @@ def settle() -> Flow:
 
 
 def pay_debts() -> Flow:
-    """The rest of an operation whose worker died when only its clean-up was left."""
+    """Finish an operation whose worker died when only the clean-up was left."""
     return Flow("settle").add(Settle(everything=False, lapsed=False))

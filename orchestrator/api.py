@@ -1,4 +1,4 @@
-"""What a caller of the RPC API imports. Where each name is defined may change; this may not."""
+"""The names that a caller of the RPC API imports. They stay here even if their code moves."""
 
 from flows.model import (
     Candidate,

@@ -1,7 +1,7 @@
-"""The compute side: finish what the upgrade gate left undone, with the conductor's own tasks.
+"""The compute side: it does the work that the stage left to it, with the conductor's tasks.
 
-A compute has no ledger. It gives each port its device_id as it creates it, so that whatever a
-crash leaves is found when the server is released.
+A compute has no ledger. It sets each port's device_id when it creates the port, so that the release
+of the server finds any port that a crash left behind.
 """
 
 import uuid
@@ -24,7 +24,7 @@ from orchestrator.system import RealSystem
 
 @dataclass(frozen=True)
 class _ThisHost:
-    """The `Site` of a compute, which is past every gate and check of the project."""
+    """The `Site` of a compute. The conductor has already checked the stage and the project."""
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
@@ -55,7 +55,7 @@ def finish(
     `host` is the name that Neutron knows, if that is not the hand-off's. `profiles` has the PCI
     details of each SR-IOV port. Raises `PortError` if a port cannot be bound, or has been deleted,
     taken or rebound. After stage `compute`, tell the conductor of the new ports with `follow`.
-    With the nova-network backend, give its gateway; the conductor then needs no word.
+    With the nova-network backend, give its gateway; the conductor then needs no `follow`.
     """
     placed = given.placed or Candidate(host=host or "")
     target = replace(placed, host=host or placed.host, profiles=dict(profiles or {}), claimed=True)

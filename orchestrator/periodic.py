@@ -1,6 +1,6 @@
-"""Upkeep that must run on time, each job on a thread of its own.
+"""Periodic jobs that must run on time. Each job has its own thread.
 
-Nova's periodic tasks share one thread and may start a minute late, which a hold cannot afford.
+Nova's periodic tasks share one thread and may start a minute late. A hold would expire by then.
 """
 
 import logging
@@ -17,7 +17,7 @@ class Periodic:
         self._name, self._stopped = name, threading.Event()
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
-        """Now, and then after each pause. An outage is logged once, not at every turn."""
+        """Run the action now, and again after each pause. An outage is logged only once."""
 
         def loop() -> None:
             failing = False

@@ -1,7 +1,8 @@
-"""Neutron's policy: its default rules, and the operator's file over them.
+"""Neutron's policy: its default rules, and the operator's file that overrides them.
 
-oslo.policy parses the rules. We walk them ourselves, because it takes a check that lacks its facts
-to be false, and `not` would turn that into a right. Here such a check is None, which means unknown.
+oslo.policy parses the rules, but this module evaluates them. oslo.policy treats a check with
+missing facts as false, and `not` would turn that into a permission. Here such a check gives None,
+which means unknown.
 """
 
 import functools
@@ -62,15 +63,15 @@ class Policy:
 
     def _rule(self, name: str, user: Facts, target: Facts) -> bool | None:
         check = self._overrides.get(name, _defaults().get(name))
-        return None if check is None else self._walk(check, user, target)
+        return None if check is None else self._evaluate(check, user, target)
 
-    def _walk(self, check: Any, user: Facts, target: Facts) -> bool | None:
+    def _evaluate(self, check: Any, user: Facts, target: Facts) -> bool | None:
         if isinstance(check, oslo.AndCheck | oslo.OrCheck):
             deciding = isinstance(check, oslo.OrCheck)
-            answers = {self._walk(each, user, target) for each in check.rules}
+            answers = {self._evaluate(each, user, target) for each in check.rules}
             return deciding if deciding in answers else None if None in answers else not deciding
         if isinstance(check, oslo.NotCheck):
-            answer = self._walk(check.rule, user, target)
+            answer = self._evaluate(check.rule, user, target)
             return None if answer is None else not answer
         if not isinstance(check, oslo.Check):
             return str(check) == "@"

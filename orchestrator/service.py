@@ -24,13 +24,13 @@ from orchestrator.store.database import Database
 
 LOG = log.getLogger(__name__)
 
-SPARE_THREADS = 32  # Beyond the operations' own, so that queries and refusals never queue.
+SPARE_THREADS = 32  # Extra RPC threads, so that queries and refusals never wait for operations.
 PING_SECONDS = 3.0
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 @contextlib.contextmanager
-def _observed(conf: cfg.ConfigOpts, worker: Worker) -> Iterator[None]:
+def _metrics_and_notifications(conf: cfg.ConfigOpts, worker: Worker) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if notifications := Notifications.from_conf(conf):
             stack.callback(notifications.close)
@@ -60,7 +60,7 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
             Queries(database, worker.runner.system, conf.conductor.hold_seconds), lambda: worker
         )
         server = get_server(transport, endpoint, socket.gethostname())
-        with _observed(conf, worker):
+        with _metrics_and_notifications(conf, worker):
             worker.start(ping=Client.over(transport, "port-conductor", timeout=PING_SECONDS).ping)
             server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
             try:
@@ -112,6 +112,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (cfg.Error, oslo_messaging.MessagingException) as error:
         print(f"port-conductor: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:  # Before it began to serve.
+    except KeyboardInterrupt:  # The worker had not begun to serve yet.
         return 130
     return 0

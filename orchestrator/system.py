@@ -1,4 +1,4 @@
-"""Real time, chance and threads: the `flows.runtime.gateways.System` of a running service."""
+"""The clock, random numbers and threads: the `flows.runtime.gateways.System` of a service."""
 
 import random
 import time
@@ -29,7 +29,7 @@ class RealSystem:
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if len(items) < 2:
             return [function(item) for item in items]
-        current = context.get_current()  # So that the threads log the same request id.
+        current = context.get_current()  # The threads must log the same request id.
         with ThreadPoolExecutor(
             min(self._fan_out, len(items)), initializer=current.update_store if current else None
         ) as pool:

@@ -8,7 +8,11 @@ from flows.runtime.gateways import Network
 
 
 def refreshed(network: Network, known: HandOff, port_ids: Collection[str]) -> HandOff | None:
-    """With only these ports, as they are now. None if that takes more than `known` has."""
+    """Return the hand-off with only these ports, as Neutron has them now.
+
+    Return None if `known` lacks one of the ports or subnets, or if a port is no longer the
+    server's.
+    """
     entries = [each for each in known.ports if each.port.id in port_ids]
     if len(entries) < len(port_ids):
         return None

@@ -14,7 +14,7 @@ def check(run: Run, record: Record, move: MoveRequest) -> None:
         raise PortError(
             Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
         )
-    _check_id(run, record, move.move_id)
+    _check_move_id(run, record, move.move_id)
     guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
     if (
         move.kind is MoveKind.LIVE
@@ -28,13 +28,13 @@ def check(run: Run, record: Record, move: MoveRequest) -> None:
         )
 
 
-def _check_id(run: Run, record: Record, move_id: str | None) -> None:
-    """The move's consumer is emptied at the end, so it must be nobody else's."""
+def _check_move_id(run: Run, record: Record, move_id: str | None) -> None:
+    """The move's allocation is removed at the end, so its consumer id must not be in use."""
     if move_id == record.consumer:
         raise PortError(Code.INVALID_REQUEST, f"Move {move_id} needs an id of its own.")
     if move_id and not run.policy.keeps_own_claims:
         held = run.retry.until_deadline(run.placement.allocation, move_id).providers
-        # A caller that makes its own claims may have given the source's to the move already.
+        # A caller that makes its own claims may have moved the source's claim there already.
         if held and not (record.placed and record.placed.claimed):
             raise PortError(
                 Code.SERVER_CONFLICT, f"Consumer {move_id} already holds resources in Placement."

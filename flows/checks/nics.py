@@ -1,4 +1,4 @@
-"""From the NICs that were asked for to the ports that they will be. Reads only."""
+"""Work out which port each requested NIC will be. This module writes no port."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from flows.runtime.context import Run
 
 
 def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
-    """The NICs that it names, or else one on the project's only network."""
+    """Return the NICs that the request names, or else one NIC on the project's only network."""
     if request.nics or request.mode == "none":
         return request.nics
     project, auto = request.project_id, request.mode == "auto"
-    # While two `auto` boots race, the loser's spare network shows briefly, disabled.
+    # When two `auto` boots race, Neutron briefly lists a second network, which is disabled.
     found = run.retry.until_deadline(run.network.usable_networks, project, enabled_only=auto)
     if len(found) > 1:
         raise PortError(

@@ -29,7 +29,7 @@ def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
 
 
 def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
-    """The entry with a newer reading. An address that we did not put there is the user's choice."""
+    """Update the entry from the port. An address that we did not set is the user's choice."""
     before = entry.port
     changed = bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
     # Each write of ours that gives an address sets device_id too.
@@ -52,7 +52,7 @@ def with_floating_ips(run: Run, entries: Sequence[PortRecord]) -> list[PortRecor
 
 
 def read_again(run: Run, ports: PortKeys) -> None:
-    """Fails if one has been deleted or taken."""
+    """Read the ports from Neutron again. Raise if one was deleted, or another device has it."""
     entries = run.unit.entries(ports)
     found = run.retry.until_deadline(run.network.ports, [entry.port.id for entry in entries])
     entries = [

@@ -9,9 +9,9 @@ from flows.runtime.context import Run
 
 
 def check_before(run: Run, networks: Sequence[Net]) -> bool:
-    """Refuse unless there is room for one new port on each.
+    """Refuse unless the quota allows one new port on each of the networks.
 
-    Returns whether so little is left that creates which race with ours could exceed the quota.
+    Return whether the quota is so nearly used that simultaneous creates could exceed it.
     """
     left = run.retry.until_deadline(run.network.ports_left, run.record.request.project_id)
     if left is not None and left < len(networks):

@@ -7,7 +7,7 @@ from flows.runtime.context import Run
 
 
 def is_repeat(run: Run, request: Request) -> bool:
-    """Whether an earlier call has prepared these very NICs. With others, it is a conflict."""
+    """Whether an earlier call has prepared the same NICs. Raises if it prepared different ones."""
     record = run.unit.found
     if record is None or not record.live or run.unit.continuing:
         return False

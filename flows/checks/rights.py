@@ -1,4 +1,4 @@
-"""We write as the service, so these are the checks that the user would have met."""
+"""Check the user's rights. Neutron cannot do so, because we write with the service's account."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,10 @@ MEMBER = ("member", "reader")
 
 
 def check_project(run: Run, request: Request, owners: Collection[str]) -> None:
-    """Neutron makes ports for any string. One that owns something is taken to be a project."""
+    """Check that the project exists, because Neutron accepts any string as a project id.
+
+    Keystone is not asked about a project that owns one of the networks or ports.
+    """
     if request.project_id in owners or request.rights.any_network:
         return
     if not run.retry.until_deadline(run.site.project_exists, request.project_id):
@@ -89,7 +92,7 @@ def check_auto_allocation(run: Run, request: Request) -> None:
 
 
 def for_attach(request: Request) -> Request:
-    """A boot's request without what was vouched for: that was for one user and those NICs."""
+    """Return the boot's request without its rights, which were for one user and those NICs."""
     any_address = request.rights.any_address and request.rights.roles is None
     return replace(request, user_id=None, rights=Rights(any_address=any_address))
 
@@ -113,7 +116,7 @@ def _refusing_rule(
 
 
 def _rules(run: Run, request: Request, nic: Nic, network: Net) -> Iterator[str]:
-    """The rules that the user would meet, but for those that the caller has vouched for."""
+    """Yield the rules that Neutron would check, except those that the caller vouches for."""
     rights = request.rights
     vouches = rights.roles is None and run.policy.vouches_for_rights
     if nic.port_id or (network.dns_domain and request.hostname):
@@ -157,12 +160,18 @@ def _forbidden(rule: str, what: str) -> PortError:
 
 
 def _hidden(run: Run, error: PortError) -> PortError:
-    """For what the user may not see. Nova takes its own path when it gets NETWORK_FORBIDDEN."""
+    """Return the error for something that the user may not see.
+
+    Nova gets NETWORK_FORBIDDEN, which makes it fall back to its own code.
+    """
     return PortError(Code.NETWORK_FORBIDDEN, error.message) if run.policy.has_own_path else error
 
 
 def security_groups(run: Run, request: Request, networks: Collection[Net]) -> tuple[str, ...]:
-    """Their ids. `default` alone is left to Neutron, which adds it where it can apply."""
+    """Return the ids of the groups.
+
+    If only `default` is named, Neutron adds it where it applies.
+    """
     names = () if request.security_groups == ("default",) else request.security_groups
     for network in networks:
         if network.port_security_enabled and not network.subnets:

@@ -21,12 +21,15 @@ def choose(run: Run, *, resource_request: bool = False) -> Stage:
 
 
 def falls_back(run: Run, entries: Sequence[PortRecord]) -> bool:
-    """Whether these ports are the compute's after all: a stock one refuses a resource request."""
+    """Whether the compute must make these ports, because they have a resource request.
+
+    A stock compute refuses such ports if the conductor made them.
+    """
     return _asks_for_resources(run, entries) and choose(run, resource_request=True) is Stage.COMPUTE
 
 
 def _asks_for_resources(run: Run, entries: Sequence[PortRecord]) -> bool:
-    """A port that exists says so itself. For one that does not, its network's policy does."""
+    """Look at each port that exists, and at the network's QoS policy for each that does not."""
     if any(entry.seen and entry.seen.resource_request.groups for entry in entries):
         return True
     networks = {

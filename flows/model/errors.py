@@ -191,7 +191,7 @@ class PortError(Exception):
 
     @classmethod
     def from_defect(cls, defect: BaseException) -> Self:
-        """Without its text, which may hold anything."""
+        """Wrap an unexpected exception. Its text is left out, because it may hold secrets."""
         return cls(Code.INTERNAL, "The port service hit an internal error.", type(defect).__name__)
 
 
@@ -200,7 +200,7 @@ class LeaseLost(Exception):
 
 
 def raise_worst(outcomes: Iterable[object]) -> None:
-    """Raise the error among these that leaves least hope, if there is one."""
+    """Raise the most serious error among these outcomes, if there is one."""
     errors = [outcome for outcome in outcomes if isinstance(outcome, PortError)]
     order = [Action.GIVE_UP, Action.RETRY, Action.NEXT_HOST]
     if errors:

@@ -1,4 +1,4 @@
-"""Between the ledger's record and the hand-off that callers get."""
+"""Convert the ledger's record to the hand-off that callers get, and back."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -58,7 +58,10 @@ def describe(
 
 
 def _trimmed(network: Net, subnet_ids: set[str]) -> Net:
-    """A reply must not grow with the number of racks, nor tell a tenant's caller about them."""
+    """Leave out the other subnets and segments.
+
+    A reply must not grow with the number of racks, or reveal them to a tenant.
+    """
     return replace(
         network,
         segments=(),

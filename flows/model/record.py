@@ -27,7 +27,7 @@ class Standing:
 
     epoch: int
     serving_since: float
-    paused: bool  # Background clean-up is.
+    paused: bool  # Whether background clean-up is paused.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,12 @@ class PortRecord:
     tag: str | None = None
     asked: tuple[FixedIp, ...] = ()
     security_groups: tuple[str, ...] = ()
-    pinned: bool = False  # Its address is not ours to drop.
-    named: bool = False  # Its dns_name is not ours to clear.
+    pinned: bool = False  # We must not drop its address.
+    named: bool = False  # We must not clear its dns_name.
     touched: bool = False  # A write that gives it to the server may have been sent.
-    bare: bool = False  # It began an unshelve with no address, so a failed one leaves it none.
+    bare: bool = False  # It had no address before an unshelve, and has none again if that fails.
     guessed: bool = False  # Its caller has not yet said whose it is.
-    added_by: str = ""  # The operation.
+    added_by: str = ""  # The id of the operation that added the port.
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()
 
@@ -93,14 +93,14 @@ class Allotment:
 
 @dataclass(frozen=True, kw_only=True)
 class Debt:
-    """What may not be as the record says: a port, an allotment, or the allocations of `consumers`.
+    """Something that may differ from the record: a port, an allotment, or consumers' allocations.
 
     Once paid it is dropped, unless a write may still be on its way: then it is checked again
     and again until `watch_until`.
     """
 
     port: PortRecord | None = None
-    host: str = ""  # Of an allotment.
+    host: str = ""  # The host, if the debt is for an allotment.
     consumers: tuple[str, ...] = ()
     since: float
     due: float
@@ -134,17 +134,17 @@ class Record:
     placed: Candidate | None = None
     alternates: tuple[Candidate, ...] = ()
     failed_hosts: tuple[str, ...] = ()
-    caller_schedules: bool = False  # So an allocation that we did not make is ours to replace.
+    caller_schedules: bool = False  # If so, we may replace an allocation that we did not make.
     move: Move | None = None
     allotment: Allotment | None = None
     debts: tuple[Debt, ...] = ()
     hold_until: float | None = None
-    written_by: str = ""  # The operation.
+    written_by: str = ""  # The id of the operation that last wrote the record.
     failure: Fault | None = None  # That operation has failed, and only has to pay its debts.
     unreported: bool = False  # The caller may still be waiting to build this server.
-    was_committed: bool = False  # Before the bind that holds it now.
-    epoch: int = 0  # The last in which it was known to be up to date: see `Standing`.
-    undecided: str = ""  # Why clean-up keeps it.
+    was_committed: bool = False  # The server was committed before the current bind began.
+    epoch: int = 0  # The last epoch in which the record was known to be up to date. See `Standing`.
+    undecided: str = ""  # Why clean-up keeps the server's ports.
 
     @property
     def server(self) -> str:
@@ -167,7 +167,7 @@ class Record:
 
     @property
     def guests_resources(self) -> Resources:
-        """What the server was allocated with. Failing that, what it holds apart from its ports."""
+        """The resources of the request, or else what the server holds apart from its ports."""
         placed = self.placed
         if self.request.resources or not placed or not placed.allocations:
             return self.request.resources
@@ -257,7 +257,7 @@ class Record:
         return replace(self, epoch=epoch, undecided="", debts=debts)
 
     def at_rest(self) -> Self:
-        """The record, for work that cannot be done during a move."""
+        """Return the record, or raise if the server is being moved."""
         if self.move:
             raise PortError(
                 Code.SERVER_CONFLICT,
@@ -279,7 +279,7 @@ class Record:
         consumers: tuple[str, ...] = (),
         allotment: Allotment | None = None,
     ) -> Self:
-        """Add debts, each taking over from an older one for the same thing."""
+        """Add debts. Each one replaces an older debt for the same thing."""
         debts = {debt.key: debt for debt in self.debts}
         new = [Debt(port=entry, since=now, due=now) for entry in ports]
         if allotment:

@@ -11,7 +11,7 @@ HAND_OFF_VERSION = 2
 
 
 class State(StrEnum):
-    """As callers see it and the ledger stores it. `states.py` has the whole table."""
+    """A server's state, as callers see it and the ledger stores it. See also `states.py`."""
 
     PREPARED = "prepared"
     BOUND = "bound"
@@ -24,16 +24,17 @@ class Constraints:
     """What a scheduler must add to its own query."""
 
     member_of: tuple[tuple[str, ...], ...] = ()  # For each routed port, any of these aggregates.
-    excluded_hosts: tuple[str, ...] = ()  # What aggregates cannot say, as for IPv6-only segments.
+    # Hosts that aggregates cannot exclude, as with IPv6-only segments.
+    excluded_hosts: tuple[str, ...] = ()
     groups: tuple[RequestGroup, ...] = ()
     same_subtree: tuple[tuple[str, ...], ...] = ()
-    reason: str = ""  # For the tenant, should no host be left.
+    reason: str = ""  # What to tell the tenant if no host is left.
 
 
 @dataclass(frozen=True, kw_only=True)
 class HandedPort:
     port: Port
-    owned: bool  # We created it, so it goes with the server.
+    owned: bool  # We created the port, so it is deleted with the server.
     tag: str | None = None
     floating_ips: tuple[FloatingIp, ...] = ()
 

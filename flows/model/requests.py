@@ -29,8 +29,8 @@ class Sign(StrEnum):
     STOPPED = "stopped"  # We stop the build first, by compare-and-swap.
     ELSEWHERE = "elsewhere"  # The caller shows the server on another host, or without the thing.
     UNUSED = "unused"  # Neutron and Placement show that no guest can exist.
-    LAPSED = "lapsed"  # The caller fell silent while a worker was serving.
-    OPERATOR = "operator"  # An operator has named this very thing.
+    LAPSED = "lapsed"  # The caller stopped renewing the hold while a worker was serving.
+    OPERATOR = "operator"  # An operator has asked for this clean-up by name.
 
 
 class MoveKind(StrEnum):
@@ -43,7 +43,7 @@ class MoveKind(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Nic:
-    """A port of the user's, or a network with, if wanted, addresses or a subnet."""
+    """An existing port of the user's, or a network with optional addresses or a subnet."""
 
     network_id: str | None = None
     fixed_ips: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class Rights:
     any_network: bool = False  # The caller has checked that the user can see the networks.
     external_network: bool = False
     any_address: bool = True  # The user may pick an address on another project's network.
-    roles: tuple[str, ...] | None = None  # All of the user's, for Neutron's policy to judge.
+    roles: tuple[str, ...] | None = None  # All of the user's roles, for Neutron's policy.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +105,7 @@ class Sighting:
     """A server as its caller has it now."""
 
     host: str | None
-    ports: dict[str, bool]  # In order, each with whether it goes with the server.
+    # The ports in order. True means that the port is deleted with the server.
+    ports: dict[str, bool]
     move_id: str | None = None  # The move that has ended, if one has.
     project_id: str | None = None  # Ports of other projects are never the server's.

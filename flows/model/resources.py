@@ -38,7 +38,7 @@ class Subnet:
 
     @property
     def automatic(self) -> bool:
-        """Whether addresses derive from the MAC, so that they come unasked and never run out."""
+        """Whether addresses derive from the MAC. Every port gets one, and they never run out."""
         return not {self.ipv6_address_mode, self.ipv6_ra_mode}.isdisjoint(
             {"slaac", "dhcpv6-stateless"}
         )
@@ -63,7 +63,7 @@ class Net:
     dns_domain: str = ""
     qos_policy_id: str | None = None
     mtu: int | None = None
-    physical_network: str | None = None  # Of the first segment that has one.
+    physical_network: str | None = None  # It is taken from the first segment that has one.
     network_type: str | None = None  # None if there are several segments.
     subnets: tuple[Subnet, ...] = ()
     segments: tuple[Segment, ...] = ()
@@ -206,4 +206,4 @@ class Allocation:
     generation: int | None = None
     project_id: str = ""
     user_id: str = ""
-    consumer_type: str | None = None  # None if it has none, as Nova's consumers do not.
+    consumer_type: str | None = None  # Nova's consumers have no type.

@@ -28,7 +28,7 @@ class Event(StrEnum):
     PORTS_BOUND = "ports bound"
     HOST_FAILED = "host failed"
     BIND_AGAIN = "bind again"
-    KEEP_COMMITTED = "bind failed"  # Of a server that was committed before that bind.
+    KEEP_COMMITTED = "bind failed"  # The server was committed before that bind.
     COMMIT = "commit"
     OPEN_MOVE = "open a move"
     CUT_OVER = "cut over"

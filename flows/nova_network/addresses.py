@@ -1,4 +1,4 @@
-"""What a server holds in nova-network: what can be asked for, and how it is given back."""
+"""Check what a request asks of nova-network, and give a server's addresses back."""
 
 from collections.abc import Sequence
 
@@ -45,7 +45,7 @@ def of_interfaces(interfaces: Sequence[Interface]) -> tuple[str, ...]:
 
 
 def satisfy(interfaces: Sequence[Interface], request: Request) -> bool:
-    """Whether these are a whole allocation for the request."""
+    """Whether these interfaces are all that the request asks for."""
     if not request.nics:
         return bool(interfaces)
     held = {each.port.network_id: of_interfaces([each]) for each in interfaces}
@@ -70,7 +70,7 @@ def deallocate(run: Run, host: str) -> None:
 
 
 def settle(run: Run, host: str, *, watching: bool) -> None:
-    """One attempt to make this host's cell hold what the record says, and no more."""
+    """Try once to remove from this host's cell the addresses that the record does not list."""
     network, request, kept = service(run), run.record.request, run.record.allotment
     if kept is None or not network.same_cell(kept.host, host):
         if not watching or network.interfaces(request, host):

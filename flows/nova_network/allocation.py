@@ -1,8 +1,8 @@
 """Allocate a server's addresses in nova-network, exactly once.
 
 Its `allocate_for_instance` has no idempotency key: a repeat gives the server a second set of
-addresses. So a call that got no answer is sent again only after it has had its time, and what it
-left has been adopted or given back.
+addresses. So a call that got no answer is sent again only after its timeout has passed, and after
+its addresses have been adopted or given back.
 """
 
 from dataclasses import replace
@@ -24,15 +24,15 @@ def ensure_on(run: Run, host: str) -> None:
         cleanup.undo(run, replace(run.record, allotment=None))
     elif earlier and (run.record.stage is not Stage.BIND or _adopt(run, earlier)):
         return
-    _clear(run, host)
+    _deallocate_leftovers(run, host)
     if run.record.stage is Stage.BIND:
         allocate(run, host)
     else:
         run.unit.store_now(replace(run.record, allotment=Allotment(host=host)))
 
 
-def _clear(run: Run, host: str) -> None:
-    """Give back what earlier attempts left in this cell. What others allocated is a conflict."""
+def _deallocate_leftovers(run: Run, host: str) -> None:
+    """Deallocate what earlier attempts left in this cell. Raise if someone else allocated it."""
     network, record = addresses.service(run), run.record
     found = network.interfaces(record.request, host, ask_host=True)
     owed = [debt for debt in record.debts if debt.host and network.same_cell(debt.host, host)]
@@ -67,12 +67,12 @@ def allocate(run: Run, host: str) -> None:
 
 
 def _adopt(run: Run, earlier: Allotment) -> bool:
-    """Take an earlier call's allocation if it is whole, or becomes so in that call's time."""
+    """Use an earlier call's allocation if it is complete, or becomes so before its timeout."""
     network, request = addresses.service(run), run.record.request
     while True:
         over = run.system.now() >= earlier.answer_by
         found = run.retry.a_few_times(network.interfaces, request, earlier.host)
-        # With no NIC named, a part cannot be told from the whole while the call may be running.
+        # If no NIC is named, we cannot tell that the allocation is complete until the timeout.
         if (over or request.nics) and addresses.satisfy(found, request):
             remember(run, earlier.host, found)
             run.unit.note("adopt", host=earlier.host, addresses=addresses.of_interfaces(found))

@@ -1,4 +1,4 @@
-"""A server's way to its addresses on a cloud with nova-network, which has no ports.
+"""The graphs that give a server its addresses on a cloud with nova-network, which has no ports.
 
     prepare    check the request; nothing is created
     bind       for each host: claim -> allocate in that host's cell

@@ -17,7 +17,7 @@ from flows.tasks.base import PortTask
 class ChooseStage(PortTask):
     """Decide whether the conductor or the compute side will allocate. Writes nothing."""
 
-    default_provides = "ports"  # There are none.
+    default_provides = "ports"  # The list is always empty, because nova-network has no ports.
 
     def apply(self, run: Run) -> PortKeys:
         if not run.record.placed:
@@ -26,7 +26,7 @@ class ChooseStage(PortTask):
 
 
 class AllocateAddresses(PortTask):
-    """Allocate in the host's cell. Before stage `bind`, only clear the way for the compute.
+    """Allocate in the host's cell. Before stage `bind`, only remove what earlier attempts left.
 
     `ClaimHost` reverts this: giving up the host leaves a debt to deallocate there.
     """

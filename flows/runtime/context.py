@@ -24,12 +24,13 @@ class Settings:
     watch_seconds: float = 3600
     base_mac: str = "fa:16:3e"
     query_aggregates: bool = False
-    first_contact_seconds: float | None = None  # Give up this soon if nothing has been written.
+    # If nothing has been written yet, give up after this many seconds.
+    first_contact_seconds: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    id: str  # The operation's.
+    id: str  # The id of the operation.
     kind: str
     server: str
     caller: str
@@ -39,7 +40,7 @@ class Run:
     network: Network
     placement: Placement
     site: Site
-    nova_network: NovaNetwork | None  # Only with that backend.
+    nova_network: NovaNetwork | None  # This is set only with the nova-network backend.
     system: System
 
     unit: UnitOfWork  # The server's record.
@@ -101,7 +102,7 @@ class Run:
         return callers.policy_of(self.caller)
 
     def in_parallel(self, function: Callable[[T], R], items: Sequence[T]) -> list[R | PortError]:
-        """Every call runs to its end, so that what did succeed is known."""
+        """Return each call's result or error. One failure does not stop the other calls."""
 
         def outcome(item: T) -> R | PortError:
             try:

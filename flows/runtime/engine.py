@@ -15,7 +15,7 @@ GRAPH_VERSION = 1
 
 
 class _NoBackend:
-    """The ledger is our memory, so TaskFlow need not copy each change of state to its own."""
+    """A TaskFlow backend that stores nothing, because the ledger is the durable store."""
 
     def get_connection(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""What tasks need from the world.
+"""The protocols through which tasks reach the services, the ledger and the clock.
 
 Gateways make one attempt and raise `PortError`; tasks do the retrying. Any method may raise
 UNAVAILABLE (no answer, 5xx, 429: a write may or may not have happened), CREDENTIALS_REFUSED, or
@@ -36,10 +36,13 @@ class Network(Protocol):
     def supports(self, extension: str) -> bool: ...
 
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
-        """Those that exist, with their subnets and segments."""
+        """Return the networks that exist, with their subnets and segments."""
 
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
-        """The project's own networks, only those that are up if asked, and all shared with it."""
+        """Return the project's own networks and those shared with it.
+
+        `enabled_only` leaves out its own networks that are down.
+        """
 
     def shared_with(
         self,
@@ -47,21 +50,33 @@ class Network(Protocol):
         project_id: str,
         ids: Collection[str] | None = None,
     ) -> set[str]:
-        """Which of `ids`, or of all, RBAC shares with the project or with everyone."""
+        """Return the ids that RBAC shares with the project or with everyone.
+
+        If `ids` is given, only those are checked.
+        """
 
     def ports_left(self, project_id: str) -> int | None:
-        """What is left of the project's quota, below 0 if overshot; None if it has no limit."""
+        """Return how many more ports the quota allows, or None if there is no limit.
+
+        The number is negative if the project is over its quota.
+        """
 
     def check_auto_allocation(self, project_id: str) -> None:
-        """The dry run. Raises NO_AUTO_NETWORK, also if Neutron lacks the extension."""
+        """Check that `auto_allocate` would work.
+
+        Raises NO_AUTO_NETWORK if it would not, or if Neutron lacks the extension.
+        """
 
     def auto_allocate(self, project_id: str) -> str:
-        """The id of the project's auto-allocated network, made if need be; or NO_AUTO_NETWORK."""
+        """Return the id of the project's auto-allocated network, and create it if necessary.
+
+        Raises NO_AUTO_NETWORK.
+        """
 
     def security_groups(
         self, *, project_id: str | None = None, ids: Collection[str] | None = None
     ) -> dict[str, str]:
-        """Names by id, of one project's groups or of these."""
+        """Return the names, by id, of the project's groups or of the groups in `ids`."""
 
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
         """By subnet, the unused addresses in its allocation pools, as of now."""
@@ -69,18 +84,23 @@ class Network(Protocol):
     def physical_networks(
         self, hosts: Collection[str] | None, *, fresh: bool = False
     ) -> dict[str, frozenset[str]]:
-        """What the layer 2 agents of these hosts, or of all, map, be they alive or dead.
+        """Return the physical networks that each host's layer 2 agents map, even if they are dead.
+
+        If `hosts` is None, all hosts are listed.
 
         A host with no such agent is left out.
         """
 
     def expected_request(self, network: Net) -> ResourceRequest:
-        """What a new normal port would ask for under the network's QoS policy, bar group ids."""
+        """Return the resource request that the network's QoS policy gives a new normal port.
+
+        The ids of its groups are not those that the port will get.
+        """
 
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]: ...
 
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
-        """Those that exist."""
+        """Return the ports that exist, by id."""
 
     def ports_of(self, device_id: str) -> list[Port]: ...
 
@@ -100,20 +120,28 @@ class Network(Protocol):
         """
 
     def delete_port(self, port: Port) -> None:
-        """DELETE under the same condition. Gone already is fine. Raises PORT_BLOCKED."""
+        """Delete the port if it still has `port.revision`.
+
+        A missing port is not an error. Raises PORT_BLOCKED.
+        """
 
     def bindings(self, port_id: str) -> list[Binding]:
-        """Those with a host; none if the port is gone or its owner is not a compute."""
+        """Return the bindings that have a host.
+
+        The list is empty if the port is gone, or if its owner is not a compute.
+        """
 
     def create_binding(self, port: Port, host: str, profile: dict[str, Any]) -> Binding:
-        """Inactive if the port has an active one. Raises BINDING_FAILED, PORT_NOT_FOUND, or
-        CONCURRENT_UPDATE if the host has one already."""
+        """Create a binding, which is inactive if the port has an active one.
+
+        Raises BINDING_FAILED, PORT_NOT_FOUND, or CONCURRENT_UPDATE if the host has one already.
+        """
 
     def activate_binding(self, port_id: str, host: str) -> None:
-        """Active already is fine. Raises CONCURRENT_UPDATE if there is no such binding."""
+        """Activate the binding, unless it is active. Raises CONCURRENT_UPDATE if it is missing."""
 
     def delete_binding(self, port_id: str, host: str) -> None:
-        """Gone already is fine."""
+        """Delete the binding. A missing binding is not an error."""
 
 
 class Placement(Protocol):
@@ -134,7 +162,7 @@ class Placement(Protocol):
         in_tree: str | None = None,
         limit: int | None = None,
     ) -> list[Candidate]:
-        """One for each host, the least used first; `excluded_hosts` is not applied.
+        """Return one candidate for each host, the least used first. `excluded_hosts` is ignored.
 
         A host is named by its root provider. `resources` may be empty if `in_tree` and groups
         are given. A trait that Placement does not know, if required, gives no candidate; an
@@ -161,13 +189,19 @@ class NovaNetwork(Protocol):
     def same_cell(self, host: str, other: str) -> bool: ...
 
     def interfaces(self, request: Request, host: str, *, ask_host: bool = False) -> list[Interface]:
-        """Those with an address. `ask_host` asks the very service that `allocate` would."""
+        """Return the interfaces that have an address.
+
+        With `ask_host`, ask the same service that `allocate` would call.
+        """
 
     def allocate(self, request: Request, host: str) -> list[Interface]:
-        """Not safe to repeat, and a refusal may leave a part allocated."""
+        """Allocate the addresses.
+
+        This is not safe to repeat, and a refusal may leave some behind.
+        """
 
     def deallocate(self, request: Request, host: str) -> None:
-        """All that the server has in the cell. Gone already is fine."""
+        """Free all that the server has in the cell. It is not an error if it has nothing."""
 
     def remove_address(self, request: Request, host: str, address: str) -> None: ...
 
@@ -179,7 +213,7 @@ class Site(Protocol):
         """The highest stage that the upgrade gate allows, and what holds it back."""
 
     def project_exists(self, project_id: str) -> bool:
-        """True also if our account may not ask."""
+        """Whether Keystone has the project. This is also True if our account may not ask."""
 
     def allows(self, rule: str, user: Mapping[str, Any], target: Mapping[str, Any]) -> bool | None:
         """What this rule of Neutron's policy says; None if these facts do not decide it.
@@ -188,7 +222,7 @@ class Site(Protocol):
         """
 
     def nova_has(self, server: str) -> bool:
-        """False also if the cloud has no Nova."""
+        """Whether Nova has the server. This is False if the cloud has no Nova."""
 
 
 @dataclass(frozen=True)
@@ -210,11 +244,14 @@ class Ledger(Protocol):
 
     @property
     def standing(self) -> Standing | None:
-        """None if the work stores nothing."""
+        """How far the ledger can be trusted, or None if the work stores nothing."""
 
     @property
     def began_in_this_epoch(self) -> bool:
-        """If not, the operation may have ended long ago, in commits that the ledger has lost."""
+        """Whether the operation began in the ledger's current epoch.
+
+        If it did not, it may have ended long ago, in commits that the ledger has lost.
+        """
 
     def cancel(self) -> None:
         """Make the operation revert."""
@@ -244,4 +281,7 @@ class System(Protocol):
     def random(self) -> float: ...
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """In parallel and in order. If one raises, that is raised once all have ended."""
+        """Call the function on the items in parallel, and return the results in order.
+
+        If a call raises, its error is raised after all calls have ended.
+        """

@@ -42,7 +42,7 @@ class Reads:
         return self.load_networks(stale, fresh=True)
 
     def free_addresses(self, network_ids: Collection[str]) -> Mapping[str, int]:
-        """By subnet."""
+        """Return the number of free addresses in each subnet."""
         if self._free is None:
             if not network_ids:
                 return {}
@@ -54,6 +54,6 @@ class Reads:
         self._free = None
 
     def refresh(self) -> None:
-        """Caches only advise, so read the routed networks again before a refusal."""
+        """Read the routed networks again, so that no request is refused because of a stale cache."""
         self.forget_free_addresses()
         self.load_networks([key for key, each in self.networks.items() if each.routed], fresh=True)

@@ -1,4 +1,4 @@
-"""A ledger for work that stores nothing: a dry run, a `show`, or a compute's share."""
+"""A ledger for work that stores nothing: a dry run, a `show`, or the work on a compute."""
 
 from dataclasses import dataclass, field
 

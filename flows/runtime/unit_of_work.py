@@ -55,7 +55,7 @@ class UnitOfWork:
 
     def store_now(self, record: Record) -> None:
         """Commit the record, before the write that it announces is sent."""
-        self._writes.require_evidence()  # What it stores could be paid as a debt later.
+        self._writes.require_evidence()  # A stored record can lead to clean-up later.
         self.ledger.store_now(self._stamped(record))
         self.wrote = True
 

@@ -18,7 +18,10 @@ MAX_NOTED = 100
 
 
 def gather(run: Run, ports: PortKeys, *, aggregates: bool) -> Constraints:
-    """Without `aggregates` only the resource requests, which no host can be claimed without."""
+    """Return the constraints of these ports.
+
+    Without `aggregates` they hold only the resource requests, which every claim needs.
+    """
     entries = run.unit.entries(ports)
     needs, allowed = usable_segments(run, entries)
     requests = [
@@ -39,7 +42,10 @@ def gather(run: Run, ports: PortKeys, *, aggregates: bool) -> Constraints:
 
 
 def _note_ruled_out(run: Run, needs: Sequence[Need], allowed: Sequence[set[str] | None]) -> None:
-    """No host of these segments will be a candidate, so no later step could say why."""
+    """Note in the history why each segment is ruled out.
+
+    Its hosts will never be candidates, so no later step could give the reason.
+    """
     causes: dict[tuple[str, str], Unfit] = {}
     for need, segment_ids in zip(needs, allowed, strict=True):
         network = need.network
@@ -66,7 +72,7 @@ def _note_ruled_out(run: Run, needs: Sequence[Need], allowed: Sequence[set[str] 
 
 
 def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
-    """As `gather`, and where aggregates fall short, the hosts to leave out by name."""
+    """Do as `gather`, and also name the hosts to exclude where aggregates cannot express that."""
     constraints = gather(run, ports, aggregates=True)
     needs, allowed = usable_segments(run, run.unit.entries(ports))
     reach = [
@@ -87,11 +93,11 @@ def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
 
 
 def refusal(causes: Sequence[PortError], otherwise: str) -> PortError:
-    """One error for the tenant, from the reasons why each host would not do."""
-    # That a network does not reach every host is normal, so it is the last thing worth saying.
-    telling = [cause for cause in causes if cause.code is not Code.SEGMENT_UNREACHABLE] or causes
-    reasons = list(dict.fromkeys(cause.message for cause in telling))[:3]
-    full = bool(telling) and all(cause.code is Code.SEGMENT_EXHAUSTED for cause in telling)
+    """Build one error for the tenant from the reasons why each host was ruled out."""
+    # It is normal that a network does not reach every host, so any other cause is preferred.
+    relevant = [cause for cause in causes if cause.code is not Code.SEGMENT_UNREACHABLE] or causes
+    reasons = list(dict.fromkeys(cause.message for cause in relevant))[:3]
+    full = bool(relevant) and all(cause.code is Code.SEGMENT_EXHAUSTED for cause in relevant)
     return PortError(
         Code.NO_FREE_ADDRESS if full else Code.NO_VALID_HOST,
         f"No valid host was found: {'; '.join(reasons) or otherwise}.",
@@ -99,7 +105,7 @@ def refusal(causes: Sequence[PortError], otherwise: str) -> PortError:
 
 
 def guarantees(wanted: Constraints) -> str:
-    """The end of a refusal's sentence, if a port has a resource request."""
+    """Return the words to add to a refusal if a port has a resource request."""
     return f", and {wanted.reason}" if wanted.groups else ""
 
 
@@ -148,10 +154,12 @@ def _resource_request(
     if segment_ids is None or not request.groups:
         return request
     traits = {physnet_trait(name) for name in _physical_networks(network, segment_ids)}
-    return replace(request, groups=tuple(_on(run, group, traits) for group in request.groups))
+    return replace(
+        request, groups=tuple(_with_physnet_traits(run, group, traits) for group in request.groups)
+    )
 
 
-def _on(run: Run, group: RequestGroup, traits: set[str]) -> RequestGroup:
+def _with_physnet_traits(run: Run, group: RequestGroup, traits: set[str]) -> RequestGroup:
     """Neutron names the physical network of a network's first segment; ask for the usable ones."""
     rest = tuple(trait for trait in group.required if not trait.startswith(PHYSNET_TRAIT))
     if rest == group.required:

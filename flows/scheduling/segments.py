@@ -17,7 +17,7 @@ class Need:
     """What one NIC asks of a host."""
 
     network: Net
-    segment_id: str | None = None  # Where it has an address, or has asked for one.
+    segment_id: str | None = None  # The segment of the address that it has or has asked for.
     pinned: bool = False  # That address must stay.
     wants_address: bool = True
     port_id: str | None = None
@@ -45,7 +45,7 @@ class Unfit(PortError):
 
 
 def cause(code: Code, network: Net, port_id: str | None) -> str:
-    """A host's failure in words for the tenant."""
+    """Describe a host's failure for the tenant, without naming the host or the segment."""
     port = f"port {port_id}" if port_id else "the port"
     name, where = f"network {network.label}", "where this server can run"
     return {
@@ -80,9 +80,9 @@ def room(sets: Iterable[Sequence[Subnet]], free: Free) -> float:
 
 
 def usable(needs: Sequence[Need], free: Free) -> list[set[str] | None]:
-    """For each need, the segments worth scheduling onto; None if its network is not routed.
+    """Return for each need the segments that can serve it, or None if its network is not routed.
 
-    Raises NO_FREE_ADDRESS if one has none.
+    Raises NO_FREE_ADDRESS if no segment can serve one of the needs.
     """
     found: list[set[str] | None] = []
     for need in needs:
@@ -118,7 +118,7 @@ def usable(needs: Sequence[Need], free: Free) -> list[set[str] | None]:
 
 
 class SegmentMatcher:
-    """Fits one set of needs to hosts. Hosts on the same physical networks share a verdict."""
+    """Matches the needs to hosts. Hosts on the same physical networks share one result."""
 
     def __init__(self, needs: Sequence[Need], free: Free) -> None:
         self._needs, self._free = needs, free

@@ -21,12 +21,12 @@ MAX_ALTERNATES = 10
 @dataclass(frozen=True)
 class Choice:
     candidate: Candidate
-    segments: dict[str, SegmentChoice | None]  # By port record's key.
+    segments: dict[str, SegmentChoice | None]  # The keys are those of the port records.
     alternates: tuple[Candidate, ...] = ()
 
 
 class EveryHostFailed(PortError):
-    """No host is left at all, as opposed to none that can serve just now."""
+    """Every host was tried and has failed. None was only ruled out for the moment."""
 
 
 class Shortlist:
@@ -43,7 +43,7 @@ class Shortlist:
         max_attempts: int | None = None,
         keep_addresses: bool = False,
     ) -> None:
-        self._run, self._attempts_left, self._keep = run, max_attempts, keep_addresses
+        self._run, self._attempts_left, self._keep_addresses = run, max_attempts, keep_addresses
         self._ports, self._constraints = ports, constraints or Constraints()
         self._seen = set(skip)
         self._source = iter(source(self))
@@ -77,12 +77,12 @@ class Shortlist:
         self._causes[host] = cause
 
     def unfit(self, host: str) -> Unfit | None:
-        self._locate([host], fresh=False)
+        self._load_physical_networks([host], fresh=False)
         verdict = self._fit(host)
         return verdict if isinstance(verdict, Unfit) else None
 
     def failed(self, host: str, cause: PortError) -> None:
-        """A claim or bind there has failed, so what we knew of ports and addresses is old."""
+        """Note that a claim or bind failed on the host, and forget the free addresses that we read."""
         self._causes[host] = cause
         self._failed.add(host)
         self._matcher = None
@@ -90,7 +90,7 @@ class Shortlist:
 
     def next(self) -> Choice:
         while self._attempts_left != 0:
-            if not (self._queue or self._read_more() or self._refresh()):
+            if not (self._queue or self._read_more() or self._recheck_unfit_hosts()):
                 error = self._refusal()
                 all_failed = self._causes.keys() <= self._failed
                 raise EveryHostFailed(error.code, error.message) if all_failed else error
@@ -122,22 +122,22 @@ class Shortlist:
                 self._queue.append(candidate)
                 if len(self._queue) == BATCH:
                     break
-        self._locate([each.host for each in self._queue], fresh=False)
-        if self._keep:
+        self._load_physical_networks([each.host for each in self._queue], fresh=False)
+        if self._keep_addresses:
             self._queue = deque(sorted(self._queue, key=self._changes_address))
         return bool(self._queue)
 
-    def _refresh(self) -> bool:
-        """Before refusing, judge again on fresh facts the hosts that cached ones ruled out."""
+    def _recheck_unfit_hosts(self) -> bool:
+        """Before refusing, read the facts again and recheck the hosts that cached facts ruled out."""
         if self._refreshed or not self._unfit:
             return False
         self._refreshed, self._matcher = True, None
         self._run.reads.refresh()
         self._queue.extend(self._unfit)
-        self._locate([each.host for each in self._queue], fresh=True)
+        self._load_physical_networks([each.host for each in self._queue], fresh=True)
         return True
 
-    def _locate(self, hosts: list[str], *, fresh: bool) -> None:
+    def _load_physical_networks(self, hosts: list[str], *, fresh: bool) -> None:
         run = self._run
         networks = run.reads.networks_of(self._entries)
         if hosts and any(networks[entry.network_id].routed for entry in self._entries):
@@ -146,7 +146,7 @@ class Shortlist:
             )
 
     def _fit(self, host: str) -> tuple[SegmentChoice | None, ...] | Unfit:
-        if host not in self._physical:  # No agent tells us its segments: the bind decides.
+        if host not in self._physical:  # No agent reports its segments, so the bind will decide.
             return (None,) * len(self._entries)
         if self._matcher is None:
             wanted = needs.of_ports(self._run, self._entries)
@@ -161,4 +161,4 @@ class Shortlist:
 
 
 PAUSE = Candidate(host="")
-"""From a source: its next candidates cost a call, so try those already given first."""
+"""A source yields this before it makes another call, so that earlier candidates are tried first."""

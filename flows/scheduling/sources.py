@@ -11,7 +11,7 @@ from flows.runtime.context import Run
 from flows.scheduling.constraints import lacks_resources, refusal
 from flows.scheduling.shortlist import MAX_NOTED, PAUSE, Shortlist
 
-FIRST_PAGE = 200  # Candidates asked of Placement at first; the rest only if none of them will do.
+FIRST_PAGE = 200  # The size of the first query. More are read only if none of these can serve.
 
 
 def shortlist(
@@ -25,7 +25,7 @@ def shortlist(
         skip.add(record.placed.host)
 
     def source(listed: Shortlist) -> Iterator[Candidate]:
-        # The attempt that a crash cut short may hold the very room that others are denied.
+        # An attempt that a crash interrupted may still hold a claim, so try its host first.
         if run.unit.continuing and record.aim:
             yield record.aim
             yield PAUSE
@@ -68,7 +68,7 @@ def named_hosts(
     resources: Resources,
     constraints: Constraints,
 ) -> Iterator[Candidate]:
-    """What the server would hold on each of these hosts."""
+    """Yield a candidate for each of these hosts that has the resources for the server."""
     wanted = replace(constraints, member_of=())
     for host in hosts:
         if not (resources or wanted.groups):
@@ -84,12 +84,12 @@ def named_hosts(
             yield replace(found[0], host=host)
             yield PAUSE
         else:
-            # The wrong rack has no bandwidth on the port's segment either; name the real cause.
+            # A host on the wrong segment also lacks the bandwidth. Report the segment first.
             listed.rule_out(host, listed.unfit(host) or lacks_resources(wanted))
 
 
 def check_named(run: Run, hosts: Sequence[str]) -> None:
-    """Refuse a list of hosts of which none exists, while that still costs no write."""
+    """Refuse the request, before anything is written, if none of these hosts exists."""
     if hosts and not any(_exists(run, host) for host in hosts):
         causes = [_no_such_host(host) for host in hosts]
         for host, cause in zip(hosts[:MAX_NOTED], causes, strict=False):
@@ -98,7 +98,7 @@ def check_named(run: Run, hosts: Sequence[str]) -> None:
 
 
 def _exists(run: Run, host: str) -> bool:
-    """Not every driver of Neutron's has agents, and not every caller's host has a provider."""
+    """Ask both services: some Neutron drivers have no agents, and some hosts have no provider."""
     return bool(
         run.nova_network
         or run.retry.until_deadline(run.network.physical_networks, [host])

@@ -78,13 +78,14 @@ class BindNic(PortTask):
 class RemoveNic(PortTask):
     """Delete the port or hand it back, and take its resources out of the server's claim.
 
-    Never reverted: the rest is a debt. A port that the server does not have is left alone.
+    This is never reverted: unfinished work becomes a debt. A port that the server does not have is
+    left alone.
     """
 
     def apply(self, run: Run, port_id: str) -> None:
         known = run.unit.found.ports if run.unit.found else ()
         record = following.committed_record(run).at_rest()
-        # One that was deleted in Neutron is no longer listed, but may still hold resources.
+        # A port that was deleted in Neutron is no longer listed, but may still hold resources.
         for entry in (*record.ports, *known):
             if entry.seen and entry.seen.id == port_id:
                 cleanup.remove_port(run, replace(entry, pinned=True, named=False))

@@ -40,7 +40,7 @@ class ClaimHost(PortTask):
 
 
 class BindPorts(PortTask):
-    """Bind them in parallel, with new addresses where the segment changes, and verify each.
+    """Bind the ports in parallel, with new addresses if the segment changes, and verify each.
 
     For a live migration the bindings are inactive. Ports that the compute side must bind only
     get their device_id here. `ClaimHost` reverts this.

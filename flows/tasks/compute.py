@@ -16,7 +16,8 @@ from flows.tasks.base import PortTask
 class TakeHandOff(PortTask):
     """Read the handed ports once: one that was deleted, taken or rebound fails the build.
 
-    Its revert releases the ports that this compute made or took. Handed ones are the conductor's.
+    Its revert releases the ports that this compute made or took. The conductor releases the ports
+    that it handed over.
     """
 
     default_provides = "ports"
@@ -30,7 +31,7 @@ class TakeHandOff(PortTask):
             if port.device_id != run.server or port.host not in (entry.port.host, hand_off.host):
                 raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been detached or rebound.")
             entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips)))
-        # The user may have given one a floating IP while the server had no host to tell.
+        # The user may have given a port a floating IP before the server had a host to notify.
         brought = port_checks.with_floating_ips(run, [each for each in entries if not each.owned])
         for network in hand_off.networks:  # Each has only the subnets that its ports were on.
             ports = [entry.port for entry in entries if entry.network_id == network.id]
@@ -49,7 +50,7 @@ class TakeHandOff(PortTask):
 
 
 class BindHere(PortTask):
-    """Bind those that are not bound on this host yet. `TakeHandOff` reverts this."""
+    """Bind the ports that are not bound on this host yet. `TakeHandOff` reverts this."""
 
     def apply(self, run: Run, ports: PortKeys, target: Candidate) -> None:
         entries = [replace(entry, touched=True) for entry in run.unit.entries(ports)]

@@ -29,7 +29,7 @@ class Constrain(PortTask):
 
     def apply(self, run: Run, ports: PortKeys) -> Constraints:
         constraints, move = scheduler_constraints.for_another_scheduler(run, ports), run.record.move
-        if move and move.hosts:  # A forced host never meets the scheduler, so refuse it here.
+        if move and move.hosts:  # The scheduler never sees a forced host, so check it here.
             forced = [Candidate(host=host) for host in move.hosts]
             Shortlist(run, ports, lambda _: forced, constraints=constraints).next()
         return constraints
@@ -147,7 +147,7 @@ class LeaveHost(PortTask):
     def apply(self, run: Run) -> PortKeys:
         record = records.live_record(run).at_rest()
         if not run.unit.continuing:
-            # With no host, the last try ran out of them, and they may have recovered since.
+            # A server with no host ran out of hosts last time. They may have recovered since.
             failed = (
                 (*record.failed_hosts, record.placed.host)
                 if record.placed

@@ -102,7 +102,7 @@ class CutOver(PortTask):
         record, move = records.open_move(run)
         if not move.bound and move.kind is not MoveKind.SHELVE:
             raise PortError(Code.SERVER_CONFLICT, f"The move of server {run.server} has no target.")
-        if record.placed and move.kind is MoveKind.SHELVE:  # The claim goes, whoever made it.
+        if record.placed and move.kind is MoveKind.SHELVE:  # Drop the claim, whoever made it.
             record = replace(record, placed=replace(record.placed, claimed=False))
         moved = after(
             Event.CUT_OVER,
@@ -119,7 +119,10 @@ class CutOver(PortTask):
 
 
 class AbortMove(PortTask):
-    """Put the ports and the claim back on the source. Never reverted: the rest is a debt."""
+    """Put the ports and the claim back on the source.
+
+    This is never reverted: unfinished work becomes a debt.
+    """
 
     cancellable = False
 

@@ -45,7 +45,7 @@ class CreatePorts(PortTask):
     The graph's first task reverts this: it deletes them by id, or by MAC if no reply came.
     """
 
-    default_provides = "ports"  # A port whose MAC was taken has got another key.
+    default_provides = "ports"  # A port whose MAC was in use has a new MAC, and so a new key.
 
     def apply(self, run: Run, ports: PortKeys, near_quota: bool) -> PortKeys:
         ports = creation.create_missing(run, ports)

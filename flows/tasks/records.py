@@ -19,7 +19,7 @@ class OpenRecord(PortTask):
     Its revert releases all that the later tasks made: ports, bindings and claim.
     """
 
-    cancellable = False  # So that there is always a record to tell the caller why.
+    cancellable = False  # There must always be a record that tells the caller why it failed.
 
     def apply(self, run: Run, request: Request) -> None:
         unit = run.unit

@@ -37,16 +37,16 @@ def _obstacle(case: Case, port: Port, move: str) -> str:
 def repair(finding: Finding, case: Case, writer: Writer) -> None:
     port, neutron = case.port(finding.port), writer.cloud.network
     network = neutron.networks([port.network_id], fresh=True)[port.network_id]
-    judge = SegmentMatcher(
+    matcher = SegmentMatcher(
         [Need(network=network, port_id=port.id)], neutron.free_addresses([network.id])
     )
-    verdict = judge.fit(case.agents.mapped if case.agents else frozenset())
+    verdict = matcher.fit(case.agents.mapped if case.agents else frozenset())
     if isinstance(verdict, Unfit):
         raise verdict
     old = (network.subnet(each.subnet_id) for each in port.fixed_ips)
     change = PortChange(
         fixed_ips=tuple(
-            FixedIp(subnet_id=each) for spot in verdict if spot for each in spot.subnet_ids
+            FixedIp(subnet_id=each) for choice in verdict if choice for each in choice.subnet_ids
         ),
         drop_subnets=tuple(each.id for each in old if each and each.automatic),
     )

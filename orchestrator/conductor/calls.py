@@ -1,4 +1,7 @@
-"""What a call to the conductor carries, and what its queries answer. Light to import."""
+"""The data that a call to the conductor carries, and the replies to its queries.
+
+This module is quick to import.
+"""
 
 from dataclasses import dataclass, field
 
@@ -18,7 +21,7 @@ class Context:
 
 @dataclass(frozen=True, kw_only=True)
 class Arguments:
-    """Those of any operation; each kind uses a few."""
+    """The arguments of all kinds of operation. Each kind uses only a few of them."""
 
     request: Request | None = None
     candidates: tuple[Candidate, ...] | None = None
@@ -43,7 +46,7 @@ class Call:
 
 
 class InProgress(PortError):
-    """No outcome yet: call again, with this key."""
+    """The operation has not ended yet. The caller must call again with this key."""
 
     def __init__(self, server: str, key: str, cause: PortError | None = None) -> None:
         cause = cause or PortError(
@@ -55,12 +58,12 @@ class InProgress(PortError):
 
 @dataclass(frozen=True, kw_only=True)
 class DryRun:
-    """Where an allocation would land; or, with no hand-off, why it could not."""
+    """The host and ports that an allocation would get, or the reason why it would fail."""
 
     hand_off: HandOff | None
     refusal: str | None
     steps: tuple[Step, ...]
-    code: str | None = None  # The refusal's.
+    code: str | None = None  # The error code of the refusal.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from orchestrator.conductor.calls import GateStatus, Holdback
 from orchestrator.store.reports import Reports
 
 LOG = logging.getLogger(__name__)
-NAMED = 3  # Holdbacks in a reason; `status` lists them all.
+MAX_NAMED = 3  # A reason names at most this many holdbacks. `status` lists them all.
 
 
 def _stage(version: int) -> Stage:
@@ -40,11 +40,13 @@ class Gate:
         self._last: dict[tuple[bool, bool], Stage] = {}
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
-        holdbacks = self._holdbacks(caller) + (self._stock(caller) if resource_request else [])
+        holdbacks = self._holdbacks(caller) + (
+            self._stock_compute_holdbacks(caller) if resource_request else []
+        )
         stage = _lowest(holdbacks)
         reasons = [each.reason for each in holdbacks if each.stage is stage]
-        reason = "; ".join(reasons[:NAMED]) + (
-            f"; and {len(reasons) - NAMED} more" if len(reasons) > NAMED else ""
+        reason = "; ".join(reasons[:MAX_NAMED]) + (
+            f"; and {len(reasons) - MAX_NAMED} more" if len(reasons) > MAX_NAMED else ""
         )
         key = caller == NOVA, resource_request
         if self._last.get(key, Stage.BIND) is not stage:
@@ -59,7 +61,7 @@ class Gate:
         return stage, reason
 
     def status(self, caller: str) -> GateStatus:
-        general, stock = self._holdbacks(caller), self._stock(caller)
+        general, stock = self._holdbacks(caller), self._stock_compute_holdbacks(caller)
         return GateStatus(
             stage=_lowest(general),
             resource_request_stage=_lowest(general + stock),
@@ -102,8 +104,8 @@ class Gate:
             for name, version in sorted(older.items())
         ]
 
-    def _stock(self, caller: str) -> list[Holdback]:
-        """Nova's own compute takes plain ports at any stage, but none with a resource request."""
+    def _stock_compute_holdbacks(self, caller: str) -> list[Holdback]:
+        """Return a holdback for each stock compute, which refuses ports with a resource request."""
         if caller != NOVA or not self._has_credentials:
             return []
         try:

@@ -21,13 +21,13 @@ LOG = logging.getLogger(__name__)
 PREFIX = "port_orchestrator_"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 ADDRESS_SECONDS = 30
-"""Counting addresses is work for Neutron, however often we are scraped."""
+"""How long address counts are cached, so that frequent scrapes do not load Neutron."""
 
 _HOST_FAILURES = {code.value for code in Code if code.action is Action.NEXT_HOST}
 
 
 class Metrics(Collector):
-    """A runner's observer. The gauges are read at each scrape."""
+    """Counts the operations of a runner. The gauges are read at each scrape."""
 
     def __init__(self, worker: Worker, notifications: Notifications | None = None) -> None:
         self._worker, self._notifications = worker, notifications
@@ -45,7 +45,7 @@ class Metrics(Collector):
         registry.register(self)
 
     def started(self, operation: Operation) -> None:
-        """Only what has ended is counted."""
+        """Do nothing: an operation is counted when it ends."""
 
     def ended(self, operation: Operation) -> None:
         error = operation.outcome.error if operation.outcome else None
@@ -53,13 +53,13 @@ class Metrics(Collector):
         if operation.kind == "reschedule":
             self._reschedules.labels("caller").inc()
         for step in operation.steps:
-            if step.seconds:  # A task; the other steps are notes on what one did.
+            if step.seconds:  # Only tasks have a duration. The other steps are notes.
                 self._steps.labels(step.name).observe(step.seconds)
                 if step.host and step.result in _HOST_FAILURES:
                     self._reschedules.labels(step.result).inc()
 
     def collect(self) -> Iterator[Metric]:
-        sources = {"ledger": self._of_ledger, "neutron": self._of_neutron}
+        sources = {"ledger": self._ledger_metrics, "neutron": self._neutron_metrics}
         up = GaugeMetricFamily(PREFIX + "source_up", "Whether it answered.", labels=["source"])
         for name, read in sources.items():
             try:
@@ -76,7 +76,7 @@ class Metrics(Collector):
                 self._notifications.dropped,
             )
 
-    def _of_ledger(self) -> list[Metric]:
+    def _ledger_metrics(self) -> list[Metric]:
         debts = self._worker.runner.ledger.debts()
         status = self._worker.gate.status(NOVA)
         stage = GaugeMetricFamily(
@@ -100,7 +100,7 @@ class Metrics(Collector):
             stage,
         ]
 
-    def _of_neutron(self) -> list[Metric]:
+    def _neutron_metrics(self) -> list[Metric]:
         return self._addresses.get(None, self._count_addresses) or []
 
     def _count_addresses(self) -> list[Metric]:
@@ -123,7 +123,7 @@ class Metrics(Collector):
 
 
 def health(worker: Worker) -> tuple[int, str]:
-    """Neutron is left out: restarting a worker would not bring it back."""
+    """Check the ledger. Neutron is not checked, because restarting a worker would not repair it."""
     try:
         worker.runner.journal.latest(server=None, running=False, limit=1)
     except PortError:

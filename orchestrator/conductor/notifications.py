@@ -27,7 +27,7 @@ FLUSH_SECONDS = 5.0
 
 Json = dict[str, Any]
 Publish = Callable[[str, Json], None]
-"""(event type, payload)"""
+"""A function that takes the event type and the payload."""
 
 
 def event(operation: Operation, phase: str) -> tuple[str, Json]:
@@ -39,8 +39,8 @@ def event(operation: Operation, phase: str) -> tuple[str, Json]:
         "server": operation.server,
         "caller": operation.caller,
         "request_id": operation.request_id,
-        "started_at": _moment(operation.started_at),
-        "ended_at": _moment(operation.ended_at) if outcome and operation.ended_at else None,
+        "started_at": _timestamp(operation.started_at),
+        "ended_at": _timestamp(operation.ended_at) if outcome and operation.ended_at else None,
         "project_id": (result.request.project_id or None) if result else None,
         "state": result.state.value if result else None,
         "stage": result.stage.value if result else None,
@@ -57,7 +57,7 @@ def event(operation: Operation, phase: str) -> tuple[str, Json]:
     }
 
 
-def _moment(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
@@ -73,7 +73,10 @@ def _port(handed: HandedPort) -> Json:
 
 
 class Notifications:
-    """A runner's observer. It sends from a thread of its own, and drops rather than waits."""
+    """Sends notifications of a runner's operations from its own thread.
+
+    When the queue is full it drops them, so that no operation has to wait.
+    """
 
     def __init__(self, publish: Publish, backlog: int = BACKLOG) -> None:
         self.dropped = 0
@@ -85,7 +88,7 @@ class Notifications:
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> Self | None:
-        """None unless [oslo_messaging_notifications] names a driver."""
+        """Return None unless [oslo_messaging_notifications] names a driver."""
         try:
             transport = oslo_messaging.get_notification_transport(conf)
             notifier = oslo_messaging.Notifier(transport, f"port-conductor:{socket.gethostname()}")
@@ -106,17 +109,17 @@ class Notifications:
         return cls(publish)
 
     def started(self, operation: Operation) -> None:
-        self._offer(operation, "start")
+        self._enqueue(operation, "start")
 
     def ended(self, operation: Operation) -> None:
-        self._offer(operation, "error" if operation.state == "failed" else "end")
+        self._enqueue(operation, "error" if operation.state == "failed" else "end")
 
     def close(self, seconds: float = FLUSH_SECONDS) -> None:
-        """Send what is waiting, for no longer than this."""
+        """Send the queued notifications, and wait at most `seconds` for that."""
         self._queue.put(None)
         self._thread.join(seconds)
 
-    def _offer(self, operation: Operation, phase: str) -> None:
+    def _enqueue(self, operation: Operation, phase: str) -> None:
         with self._lock:
             full = self._queue.qsize() >= self._backlog
             if not full:

@@ -19,12 +19,12 @@ T = TypeVar("T")
 Graphs = Mapping[str, Callable[[Run, Arguments], Flow]]
 
 SETTLE = "settle"
-"""Recovery's own operation, which no caller can ask for."""
+"""The operation that recovery runs. No caller can ask for it."""
 
 CANCELS = {"release": None, "abandon": {"prepare", "bind", "allocate"}}
-"""Which running operations a kind stops, rather than waits for. None is any."""
+"""The running operations that each kind cancels instead of waiting for. None means all."""
 
-_NEEDS = {
+_REQUIRED_ARGUMENT = {
     "prepare": "request",
     "allocate": "request",
     "bind": "candidates",
@@ -118,8 +118,10 @@ NOVA_NETWORK: Graphs = {kind: _needs_neutron(kind) for kind in NEUTRON} | {
 
 def validated(call: Call) -> Call:
     args = call.arguments
-    if call.kind in _NEEDS and getattr(args, _NEEDS[call.kind]) is None:
-        raise PortError(Code.INVALID_REQUEST, f"{call.kind} needs `{_NEEDS[call.kind]}`.")
+    if call.kind in _REQUIRED_ARGUMENT and getattr(args, _REQUIRED_ARGUMENT[call.kind]) is None:
+        raise PortError(
+            Code.INVALID_REQUEST, f"{call.kind} needs `{_REQUIRED_ARGUMENT[call.kind]}`."
+        )
     call = replace(
         call,
         server=validation.server(call.server),

@@ -20,7 +20,7 @@ from orchestrator.conductor.runner import Runner
 READ_SECONDS = 4.0  # Less than a client waits before it repeats a call.
 
 
-def _run(
+def _new_run(
     runner: Runner,
     context: Context,
     ledger: ScratchLedger,
@@ -45,7 +45,7 @@ def show(runner: Runner, context: Context, server: str) -> HandOff:
         record.live or record.undecided or any(not debt.paid for debt in record.debts)
     ):
         raise PortError(Code.SERVER_NOT_FOUND, f"Server {server} has no ports here.")
-    run = _run(runner, context, ScratchLedger(record), record.server, record.caller)
+    run = _new_run(runner, context, ScratchLedger(record), record.server, record.caller)
     return perform(run, graphs.show if run.nova_network else allocate.show)
 
 
@@ -53,8 +53,8 @@ def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> 
     request, caller = validation.request(request), validation.identifier("caller", caller)
     record = runner.ledger.get(request.server)
     ledger = ScratchLedger(record if record and record.live else None)
-    # Placement's longest answers are part of the question.
-    run = _run(runner, context, ledger, request.server, caller, READ_SECONDS + 60)
+    # A dry run gets more time, because Placement can be slow to list all of its candidates.
+    run = _new_run(runner, context, ledger, request.server, caller, READ_SECONDS + 60)
     try:
         planned = perform(run, lambda: _dry_run_graph(run, request), request=request)
         users_ports = [nic.port_id for nic in request.nics if nic.port_id]
@@ -81,8 +81,10 @@ def _dry_run_graph(run: Run, request: Request) -> Flow:
 
 
 def permit_cleanup(runner: Runner, context: Context, server: str, sign: Sign) -> None:
-    """It stores nothing but its count against the brake."""
+    """Check that the server may be cleaned up, and count it against the clean-up limit."""
     server = validation.server(server)
     if sign is Sign.STOPPED and (record := runner.ledger.get(server)):
-        evidence.check(_run(runner, context, ScratchLedger(record), server, record.caller), sign)
+        evidence.check(
+            _new_run(runner, context, ScratchLedger(record), server, record.caller), sign
+        )
     runner.brake.permit(server, sign)

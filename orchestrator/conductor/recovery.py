@@ -1,4 +1,4 @@
-"""Finish what dead workers began, release lapsed holds, and pay debts."""
+"""Finish the operations of dead workers, release expired holds, and retry clean-up debts."""
 
 import logging
 import threading
@@ -42,7 +42,7 @@ class Recovery:
         ]
 
     def run(self, *, everything: bool = False) -> Recovered:
-        """One whole pass, in this thread. `everything` ignores back-off."""
+        """Run one pass of recovery in this thread. `everything` ignores the back-off of debts."""
         standing = self._runner.brake.heartbeat.standing()
         if standing.paused:
             return Recovered(owed=self._runner.ledger.debts())
@@ -56,14 +56,17 @@ class Recovery:
         return sum(self._runner.run(lease) is not None for claim in claims if (lease := claim()))
 
     def _wait_for_silent_workers(self) -> None:
-        """A worker that has only just died still has its lease. Wait until that is known."""
+        """Wait until each lease is renewed or has expired.
+
+        A worker that has just died still holds its leases.
+        """
         journal, system = self._runner.journal, self._runner.system
         horizon = system.now() + LEASE_SECONDS
         while any((each.lease_until or 0.0) >= system.now() for each in journal.lapsing(horizon)):
             system.sleep(0.2)
 
     def start_due(self, executor: Executor) -> None:
-        """Hand what is due to free threads, so that one slow operation delays no other."""
+        """Give the work that is due to free threads, so that one slow operation delays no other."""
         standing = self._runner.brake.heartbeat.standing()
         if standing.paused:
             return
@@ -75,16 +78,18 @@ class Recovery:
             for _ in range(len(claims)):
                 if not threads.acquire(blocking=False):
                     break
-                executor.submit(self._work_off, claims, threads)
+                executor.submit(self._run_claims, claims, threads)
 
-    def _work_off(
+    def _run_claims(
         self, claims: list[Callable[[], Lease | None]], threads: threading.Semaphore
     ) -> None:
         try:
             while claims and not self._runner.draining:
                 self._run_all([claims.pop(0)])
         except (IndexError, PortError):
-            pass  # Another thread took the last one, or the database is away until the next pass.
+            # Another thread took the last claim, or the database is down. The next pass tries
+            # again.
+            pass
         except Exception:
             LOG.exception("Recovery hit a defect.")
         finally:

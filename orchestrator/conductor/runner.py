@@ -27,15 +27,16 @@ from orchestrator.store.rows import Operation, Outcome
 
 LOG = logging.getLogger(__name__)
 
-JOIN_SECONDS = 2.0  # How long a call waits for another's operation before it is told to repeat.
+# How long a call waits for another operation before its caller is told to call again.
+JOIN_SECONDS = 2.0
 FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
-DAMAGE_PAUSE = 900.0
-WORST_CLOCK = 86400.0  # A deadline further away than this is not put down to a wrong clock.
+DAMAGED_RECORD_SECONDS = 900.0
+WORST_CLOCK = 86400.0  # A deadline further away than this cannot be explained by a wrong clock.
 
 
 class Observer(Protocol):
-    """Told of every operation, but for recovery's checks that find nothing to do."""
+    """Is told of every operation, except the checks of recovery that find nothing to do."""
 
     def started(self, operation: Operation) -> None: ...
 
@@ -65,7 +66,8 @@ class Runner:
         self.draining = False
         self._gateways = gateways
         self._slots = threading.BoundedSemaphore(max_operations)
-        self._leases: dict[Lease, None] = {}  # In order, so that a simulation repeats.
+        # A dict keeps the order, so that a simulation is repeatable.
+        self._leases: dict[Lease, None] = {}
 
     def new_id(self) -> str:
         bits = sum(int(self.system.random() * 2**44) << shift for shift in (0, 44, 88))
@@ -77,7 +79,7 @@ class Runner:
         if call.kind not in self.graphs or call.kind == operations.SETTLE:
             raise PortError(Code.UNSUPPORTED, f"This cloud has no operation {call.kind!r}.")
         if not call.deadline <= self.system.now() + WORST_CLOCK:
-            raise _too_far()
+            raise _deadline_too_far()
         with self._slot():
             outcome = self._outcome(call, context)
         if outcome.error:
@@ -99,19 +101,21 @@ class Runner:
         except PortError as error:
             if error.code is not Code.UNAVAILABLE:
                 raise
-            # Our own database failed us, so this is no outcome, and the call is safe to repeat.
+            # Our database failed. This is not the operation's result, and the call is safe to
+            # repeat.
             raise InProgress(call.server, call.key, error) from error
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
         key = call.key
-        patience, pause, seen = self.system.now() + JOIN_SECONDS, FIRST_POLL, False
+        wait_until, pause, seen = self.system.now() + JOIN_SECONDS, FIRST_POLL, False
         while True:
             refusal = self._refusal(call)
             if not (refusal or seen) and (
                 lease := self.journal.begin(self._operation(call, context))
             ):
                 if self.system.now() > call.deadline:
-                    # We stalled: another worker may have refused the call, and its caller moved on.
+                    # This worker stalled. Another one may have refused the call, and the caller may
+                    # have acted on that refusal.
                     with contextlib.suppress(LeaseLost):
                         lease.finish(Outcome(), erase=True)
                     continue
@@ -130,7 +134,8 @@ class Runner:
                 if other.outcome:
                     return other.outcome
             elif refusal:
-                # It is stored, or a worker with another clock could still run a copy of the call.
+                # Store the refusal. Otherwise a worker whose clock differs could still run a copy
+                # of the call.
                 if self.journal.refuse(self._operation(call, context), refusal.fault):
                     raise refusal
             elif other := self.journal.running_on(call.server):
@@ -139,9 +144,9 @@ class Runner:
                 elif _cancels(call, other):
                     self.journal.cancel(other.id)
             seen = other is not None and other.key == key
-            if other and self._replace_dead_worker(other, call if seen else None, context):
+            if other and self._take_over_and_run(other, call if seen else None, context):
                 continue
-            if self.system.now() > patience:
+            if self.system.now() > wait_until:
                 raise InProgress(call.server, key)
             self.system.sleep(pause)
             pause = min(1.5 * pause, LONGEST_POLL)
@@ -149,7 +154,7 @@ class Runner:
     def _refusal(self, call: Call) -> PortError | None:
         if self.system.now() > call.deadline:
             return PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
-        return _too_far() if call.deadline > self.system.now() + LONGEST_CALL else None
+        return _deadline_too_far() if call.deadline > self.system.now() + LONGEST_CALL else None
 
     def _joins(self, call: Call, other: Operation) -> bool:
         """Whether a call with another key only asks again for what this operation does."""
@@ -158,13 +163,16 @@ class Runner:
         if _arguments(other) != call.arguments:
             return False
         if not is_leased(other, self.system.now()):
-            # portctl dies with its worker. On a bus, the operation may be one that a restore of
-            # the ledger has brought back.
+            # portctl is its own worker, so it joins what an earlier portctl left. A service does
+            # not: the operation may be an old one from a restored backup.
             return self._in_process
-        return call.kind != "attach"  # Each asks for a NIC of its own.
+        return call.kind != "attach"  # Each attach asks for a new NIC.
 
-    def _replace_dead_worker(self, other: Operation, same: Call | None, context: Context) -> bool:
-        """With no service running, as for `portctl` alone, nobody else would."""
+    def _take_over_and_run(self, other: Operation, same: Call | None, context: Context) -> bool:
+        """Take over an operation whose lease has expired, and run it.
+
+        When `portctl` runs without a service, no other worker would do so.
+        """
         lease = self.take_over(other, same.deadline if same else 0.0)
         if lease:
             self.run(lease, context if same else None)
@@ -186,7 +194,10 @@ class Runner:
         )
 
     def take_over(self, operation: Operation, deadline: float = 0.0) -> Lease | None:
-        """Its lease, if that has lapsed. What a later release began is left to that release."""
+        """Take the operation's lease if it has expired.
+
+        An operation that a newer release began is left for a worker of that release.
+        """
         if (
             is_leased(operation, self.system.now())
             or operation.graph_version > engine.GRAPH_VERSION
@@ -223,20 +234,20 @@ class Runner:
         return Run.start(self._gateways(context), ledger, self.system, self.settings, **operation)
 
     def run(self, lease: Lease, context: Context | None = None) -> Outcome | None:
-        """Run the operation to its end; None if another worker has taken it over.
+        """Run the operation to its end. Return None if another worker has taken it over.
 
-        `context` is that of the caller who waits for it, if one does.
+        `context` belongs to the caller that waits for the operation, if there is one.
         """
         operation, unattended = lease.operation, context is None
         context = context or Context(request_id=operation.request_id)
-        RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
+        RequestContext(request_id=context.request_id)  # oslo.log now logs this id in this thread.
         housekeeping = operation.kind == operations.SETTLE
         lease.news = operation.kind not in (operations.SETTLE, "question")
         self._leases[lease] = None
         try:
             if not housekeeping and operation.fence == 1:
-                self._tell("started", operation)
-            outcome = self._work(lease, context, unattended=unattended)
+                self._notify_observers("started", operation)
+            outcome = self._run_graph(lease, context, unattended=unattended)
             idle = (
                 housekeeping
                 and not outcome.error
@@ -257,15 +268,15 @@ class Runner:
                 f"{error.code} {error.message!r} {error.detail!r}" if error else "done",
             )
             if housekeeping:
-                self._tell("started", operation)
-            self._tell("ended", ended)
+                self._notify_observers("started", operation)
+            self._notify_observers("ended", ended)
         return outcome
 
-    def _work(self, lease: Lease, context: Context, *, unattended: bool) -> Outcome:
+    def _run_graph(self, lease: Lease, context: Context, *, unattended: bool) -> Outcome:
         operation = lease.operation
         if lease.damage:
             with contextlib.suppress(PortError):
-                self.ledger.postpone(operation.server, self.system.now() + DAMAGE_PAUSE)
+                self.ledger.postpone(operation.server, self.system.now() + DAMAGED_RECORD_SECONDS)
             return Outcome(error=lease.damage.fault)
         run = self.new_run(
             lease,
@@ -280,7 +291,7 @@ class Runner:
         if operation.fence > 1:
             run.writes.may_arrive_late = True
             run.unit.note("take-over", detail=f"by {self.worker}")
-            # An older graph may have meant something else by its record, so revert what can be.
+            # The record of an older graph may have another meaning, so revert the operation.
             lease.cancelled |= operation.graph_version < engine.GRAPH_VERSION
 
         def choose_graph() -> Flow:
@@ -292,7 +303,7 @@ class Runner:
         except PortError as error:
             return Outcome(error=error.fault)
 
-    def _tell(self, event: str, operation: Operation) -> None:
+    def _notify_observers(self, event: str, operation: Operation) -> None:
         for observer in self.observers:
             try:
                 getattr(observer, event)(operation)
@@ -301,11 +312,12 @@ class Runner:
 
     def renew_leases(self) -> None:
         for lease in self._leases.copy():
-            with contextlib.suppress(LeaseLost, PortError):  # Its own thread will find out.
+            # The operation's thread sees the error.
+            with contextlib.suppress(LeaseLost, PortError):
                 lease.renew()
 
 
-def _too_far() -> PortError:
+def _deadline_too_far() -> PortError:
     return PortError(Code.INVALID_REQUEST, "The deadline is more than an hour away.")
 
 
@@ -314,7 +326,7 @@ def _load_arguments(operation: Operation) -> Arguments:
 
 
 def _arguments(operation: Operation) -> Arguments | None:
-    """None if they are damaged."""
+    """Return the operation's arguments, or None if they are damaged."""
     with contextlib.suppress(PortError):
         return _load_arguments(operation)
     return None

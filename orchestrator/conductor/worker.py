@@ -62,8 +62,8 @@ class Worker:
     def __init__(self, runner: Runner, gate: Gate, cloud: Cloud | None = None) -> None:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
-        self.cells: Cells | None = None  # With the nova-network backend.
-        self._upkeep = Periodic("Recovery")
+        self.cells: Cells | None = None  # This is set only with the nova-network backend.
+        self._periodic = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
     @classmethod
@@ -75,7 +75,10 @@ class Worker:
         *,
         in_process: bool = False,
     ) -> Self:
-        """`in_process` is for a person at a terminal, who wants to hear of a wrong URL soon."""
+        """Build a worker from the configuration.
+
+        Set `in_process` for portctl, whose user wants to learn quickly that a URL is wrong.
+        """
         options = conf.conductor
         policy = Policy(options.neutron_policy_file)
         cloud = Cloud.from_conf(conf, os_cloud, cache_seconds=options.cache_seconds)
@@ -139,25 +142,29 @@ class Worker:
         return worker
 
     def start(self, *, recover: bool = True, ping: Callable[[], object] = lambda: None) -> None:
-        """`ping` raises unless a caller can reach a worker, which is what the heartbeat says."""
+        """Start the heartbeat, the renewal of leases, and recovery.
+
+        `ping` must raise if callers cannot reach any worker. The heartbeat is written only after it
+        succeeds.
+        """
 
         def beat() -> None:
             ping()
             self.runner.brake.heartbeat.beat()
 
-        self._upkeep.every(BEAT_SECONDS, beat)
-        self._upkeep.every(RENEW_SECONDS, self.runner.renew_leases)
+        self._periodic.every(BEAT_SECONDS, beat)
+        self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
-            self._upkeep.every(RECOVERY_SECONDS, self._recover)
+            self._periodic.every(RECOVERY_SECONDS, self._recover)
 
     def _recover(self) -> None:
         if not self.runner.draining:
             self.recovery.start_due(self._pool)
 
     def stop(self) -> None:
-        """Take on nothing more, and return when recovery's operations have ended."""
+        """Accept no more work, and return when the operations of recovery have ended."""
         self.runner.draining = True
         self._pool.shutdown()
-        self._upkeep.stop()
+        self._periodic.stop()
         if self.cells:
             self.cells.close()

@@ -88,10 +88,10 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     if server.task or server.state not in MOVABLE_STATES:
         fix = f"the server's state is {server.task or server.state}; wait for it to end, or end it"
         return _Choice(guest, [], offers, replace(row, reason="SERVER_BUSY", fix=fix))
-    judge = SegmentMatcher(guest.needs, {})
+    matcher = SegmentMatcher(guest.needs, {})
     zone = server.pinned_zone
     in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
-    unfit = {host.name: _unfit(guest, judge, host) for host in in_zone}
+    unfit = {host.name: _unfit(guest, matcher, host) for host in in_zone}
     connected = [host for host in in_zone if not unfit[host.name]]
     remedies = {
         host.name: f"allow {host.name}" if host.name in without else _remedy(guest, host)
@@ -117,8 +117,8 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     return _Choice(guest, usable, offers, replace(row, targets=tuple(with_room)))
 
 
-def _unfit(guest: Guest, judge: SegmentMatcher, host: Host) -> Unfit | None:
-    verdict = judge.fit(host.agents.mapped) if host.agents else ()
+def _unfit(guest: Guest, matcher: SegmentMatcher, host: Host) -> Unfit | None:
+    verdict = matcher.fit(host.agents.mapped) if host.agents else ()
     if isinstance(verdict, Unfit):
         return verdict
     for need in guest.needs:

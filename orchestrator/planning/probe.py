@@ -16,11 +16,11 @@ DESCRIPTION = "portctl check-segment --probe"
 def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
     """Return the port's VIF type and addresses. Raise if it cannot be bound or deleted."""
     alone = replace(network, segments=(segment,))
-    judge = SegmentMatcher([Need(network=alone)], neutron.free_addresses([network.id]))
-    verdict = judge.fit(frozenset({segment.physical_network or ""}))
+    matcher = SegmentMatcher([Need(network=alone)], neutron.free_addresses([network.id]))
+    verdict = matcher.fit(frozenset({segment.physical_network or ""}))
     if isinstance(verdict, Unfit):
         raise verdict
-    subnets = [key for spot in verdict if spot for key in spot.subnet_ids]
+    subnets = [key for choice in verdict if choice for key in choice.subnet_ids]
     # A subnet that has service types gives addresses only to ports with one of those owners.
     owners = (each for net in network.subnets if net.id in subnets for each in net.service_types)
     owner = next((each for each in owners if each.startswith("compute:")), None)

@@ -27,10 +27,15 @@ class Periodic:
                     failing = False
                 except PortError as error:
                     if not failing:
-                        LOG.warning("%s is paused: %s %s", self._name, error.message, error.detail)
+                        LOG.warning(
+                            "%s failed and will be tried again: %s %s",
+                            self._name,
+                            error.message,
+                            error.detail,
+                        )
                     failing = True
                 except Exception:
-                    LOG.exception("%s hit a defect.", self._name)
+                    LOG.exception("%s hit a defect. Please report this traceback.", self._name)
                 self._stopped.wait(seconds)
 
         threading.Thread(target=loop, daemon=True).start()

@@ -99,7 +99,7 @@ def _serve(argv: Sequence[str]) -> None:
         LOG.info("Worker %s is serving.", worker.runner.worker)
         while received.get() == signal.SIGHUP:
             _reload(conf)
-        LOG.info("Draining.")
+        LOG.info("Stopping. Waiting for the running operations to end.")
     transport.cleanup()
 
 

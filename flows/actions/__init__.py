@@ -1,1 +1,1 @@
-"""The writes to Neutron, Placement and the record that tasks are made of."""
+"""The writes to Neutron, Placement and the record. Tasks are built from them."""

@@ -1,4 +1,4 @@
-"""After commit the caller and Neutron are the truth. These bring the record into line.
+"""Update a committed server's record from its caller and from Neutron, which are the truth.
 
 Nothing here writes to Neutron or Placement.
 """
@@ -17,7 +17,10 @@ from flows.runtime.context import Run
 def ports_of_server(
     run: Run, project: str | None = None, sighting: Sighting | None = None, *, briefly: bool = False
 ) -> list[Port]:
-    """Any project can put a server's id on a port, so only the server's own project counts."""
+    """Return the server's ports.
+
+    Any project can put the server's id on a port, so only ports of the server's own project count.
+    """
     ports = (run.retry.a_few_times if briefly else run.retry.until_deadline)(
         run.network.ports_of, run.server
     )
@@ -25,12 +28,12 @@ def ports_of_server(
     project = (
         project
         or (sighting.project_id if sighting else None)
-        or (record.request.project_id if record else _project(run, ports, sighting))
+        or (record.request.project_id if record else _find_project(run, ports, sighting))
     )
     return [port for port in ports if port.project_id == project]
 
 
-def _project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str | None:
+def _find_project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str | None:
     """The project of a server that the ledger has never seen."""
     listed = [port for port in ports if sighting and port.id in sighting.ports]
     if not ports or listed:
@@ -40,7 +43,8 @@ def _project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str 
     if len(projects) > 1:
         raise PortError(
             Code.SERVER_CONFLICT,
-            f"Ports of several projects name server {run.server}. Call follow with its project.",
+            f"Ports of several projects have the device_id {run.server}. "
+            "Call `follow` with the server's project.",
         )
     return projects.pop()
 
@@ -55,10 +59,10 @@ def named_ports(run: Run, request: Request | None = None) -> list[Port]:
 def unlisted_ports(
     run: Run, sighting: Sighting | None, request: Request | None = None, *, briefly: bool = False
 ) -> list[Port]:
-    """The ports of a server that has no live record, but for those whose clean-up is owed."""
+    """The ports of a server that has no live record, except those that wait for clean-up."""
     if run.nova_network:
         return []
-    leaving = _leaving(run.record) if run.unit.current else set()
+    leaving = _ports_awaiting_cleanup(run.record) if run.unit.current else set()
     ports = ports_of_server(run, request.project_id if request else None, sighting, briefly=briefly)
     return [port for port in ports if port.id not in leaving]
 
@@ -83,7 +87,7 @@ def start_record(
                 caller=run.caller,
             ),
             caller_schedules=not run.policy.keeps_own_claims,
-            placed=_place(run, None, ports, sighting),
+            placed=_current_host(run, None, ports, sighting),
             debts=found.debts if found else (),
         )
     )
@@ -93,9 +97,9 @@ def start_record(
 
 
 def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
-    """Make the record that of a committed server with these ports. Each port keeps its owner."""
+    """Record the server as committed, with these ports. Each port keeps its owner."""
     record = run.record
-    # Any other debt would undo what has happened since.
+    # Keep only the debts that delete ports. Any other debt would undo later changes.
     deletions = [
         debt
         for debt in record.debts
@@ -106,7 +110,7 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
         adopt_unknown(run, sighting)
         run.unit.confirm()
         return
-    placed = _place(run, record.aim or record.placed, ports, sighting)
+    placed = _current_host(run, record.aim or record.placed, ports, sighting)
     run.unit.store_later(
         after(
             Event.ADOPT,
@@ -122,7 +126,7 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
 
 
 def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortRecord, ...]:
-    """The ports that we made and that the server has gone on without."""
+    """The ports that we created but that the server was built without."""
     spare = [each for each in record.ports if each.owned and not any(map(each.describes, ports))]
     found = run.retry.until_deadline(
         run.network.ports, [each.port.id for each in spare if each.seen]
@@ -135,7 +139,7 @@ def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortR
     )
 
 
-def _place(
+def _current_host(
     run: Run, known: Candidate | None, ports: Sequence[Port], sighting: Sighting | None
 ) -> Candidate | None:
     if sighting:
@@ -154,7 +158,7 @@ def _place(
     return replace(place, allocations=held.providers, claimed=place.claimed and not ours)
 
 
-def _leaving(record: Record) -> set[str]:
+def _ports_awaiting_cleanup(record: Record) -> set[str]:
     """Ports that still name the server only because their clean-up is owed."""
     owed = (debt.port.seen for debt in record.debts if debt.port and not debt.paid)
     return {port.id for port in owed if port} - {each.seen.id for each in record.ports if each.seen}
@@ -179,7 +183,7 @@ def take_in(
 ) -> None:
     """List these ports in the record. A new one is the user's unless the caller says otherwise."""
     record, said = run.record, sighting.ports if sighting else {}
-    leaving = _leaving(record)
+    leaving = _ports_awaiting_cleanup(record)
 
     def updated(entry: PortRecord, port: Port) -> PortRecord:
         if entry.guessed and port.id in said:

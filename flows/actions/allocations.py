@@ -11,9 +11,11 @@ from flows.model.resources import Allocation, Port, Resources
 from flows.runtime.context import Run
 
 
-def _holding(record: Record, held: Allocation, providers: dict[str, Resources]) -> Allocation:
-    # What we write bears our type, even over a caller's claim: a debt that outlives the record
-    # has nothing else to know it by.
+def _allocation_with(
+    record: Record, held: Allocation, providers: dict[str, Resources]
+) -> Allocation:
+    # Always write our consumer type, even over a caller's claim. A debt can outlive the record, and
+    # then only the type shows that the allocation is ours.
     kind = held.consumer_type if record.policy.keeps_own_claims else markers.CONSUMER_TYPE
     if held.generation is not None:
         return replace(held, providers=providers, consumer_type=kind)
@@ -32,7 +34,7 @@ def _ours(held: Allocation) -> bool:
 
 
 def claim(run: Run, *, assume_none: bool) -> None:
-    """Replace what the server, and its move, hold. `assume_none` saves the read."""
+    """Replace the allocations of the server and its move. `assume_none` skips the read."""
     record, changes = run.record, []
     for consumer, wanted in record.claims.items():
         held = Allocation(consumer=consumer) if assume_none else run.placement.allocation(consumer)
@@ -43,39 +45,51 @@ def claim(run: Run, *, assume_none: bool) -> None:
                 Code.SERVER_CONFLICT,
                 f"Another service holds resources for {consumer} in Placement.",
             )
-        changes.append(_holding(record, held, wanted))
+        changes.append(_allocation_with(record, held, wanted))
     if changes:
         run.writes.send(run.placement.replace, changes)
 
 
 def settle(run: Run, debt: Debt) -> Candidate | None:
-    """Returns the server's place if its claim has become ours."""
+    """Try once to pay an allocation debt.
+
+    Return the server's candidate if its claim is now ours.
+    """
     record = run.record
     aim = record.move.target if record.move and record.move.target else record.placed
     if record.policy.keeps_own_claims and record.live:
-        return None  # The caller's to keep right.
+        return None  # The caller corrects its own claims.
     callers = record.claims if aim and aim.claimed else {}
     # A watch looks only for a late write of ours, not for what others have changed since.
-    anyones = record.caller_schedules and (record.policy.keeps_own_claims or not debt.paid)
+    replace_any = record.caller_schedules and (record.policy.keeps_own_claims or not debt.paid)
     changes = []
     for consumer in (each for each in debt.consumers if each not in callers):
         held, wanted = run.placement.allocation(consumer), record.claims.get(consumer, {})
         right = held.providers.keys() == wanted.keys() if debt.paid else held.providers == wanted
-        if not right and (anyones or _ours(held)):
-            changes.append(_holding(record, held, wanted))
+        if not right and (replace_any or _ours(held)):
+            changes.append(_allocation_with(record, held, wanted))
     if changes:
         run.writes.send(run.placement.replace, changes)
         run.unit.note("settle-claim", host=aim.host if aim else None)
-    return _mend(run, aim) if aim and callers and debt.watch_until and not record.move else None
+    return (
+        _restore_callers_claim(run, aim)
+        if aim and callers and debt.watch_until and not record.move
+        else None
+    )
 
 
-def _mend(run: Run, placed: Candidate) -> Candidate | None:
-    """An emptied consumer's generation starts afresh, so a late write can hit a caller's claim."""
+def _restore_callers_claim(run: Run, placed: Candidate) -> Candidate | None:
+    """Restore a caller's claim that a late write of ours has replaced.
+
+    This can happen because an emptied consumer's generation starts again.
+    """
     held = run.placement.allocation(run.record.consumer)
     if not (placed.allocations and _ours(held)):
         return None
     if held.providers != placed.allocations:
-        run.writes.send(run.placement.replace, [_holding(run.record, held, placed.allocations)])
+        run.writes.send(
+            run.placement.replace, [_allocation_with(run.record, held, placed.allocations)]
+        )
         run.unit.note("settle-claim", host=placed.host)
     return replace(placed, claimed=False)
 
@@ -128,7 +142,10 @@ def minus(placed: Candidate, port: Port) -> Candidate:
 
 
 def without(placed: Candidate, lost: Iterable[Port], kept: Iterable[Port]) -> Candidate:
-    """As `minus`, but never below what the others need: a repair may have come first."""
+    """Do as `minus`, but leave what the kept ports need.
+
+    A repair may already have subtracted the resources of the lost ports.
+    """
     less = functools.reduce(minus, lost, placed)
     needed = _summed(
         (placed.mappings[group.id], group.resources, 1)

@@ -66,9 +66,9 @@ def bind_all(
     *,
     binds: bool,
 ) -> None:
-    """In parallel. The record keeps those that were bound, even if another fails.
+    """Bind the ports in parallel. The record keeps those that were bound, even if one fails.
 
-    Unless `binds`, the ports only get their device_id, and the compute side binds them.
+    If `binds` is false, the ports only get their device_id, and the compute binds them.
     """
     while entries:
         outcomes = run.in_parallel(
@@ -91,10 +91,10 @@ def _bind(
         if target and run.record.standby:
             run.retry.until_deadline(_bind_inactive, run, entry, target)
         else:
-            # If-Match makes it safe to write the first time on what we last saw, with no read.
+            # The first attempt needs no read, because If-Match refuses a write from a stale copy.
             first = iter([True])
             entry = run.retry.until_deadline(
-                lambda: _give(run, entry, target, choice, binds, read=not next(first, False))
+                lambda: _assign_port(run, entry, target, choice, binds, read=not next(first, False))
             )
             entry = run.retry.until_deadline(_set_dns_name, run, entry)
     except _AddressChosen:
@@ -133,7 +133,7 @@ def _reread(run: Run, entry: PortRecord) -> PortRecord:
     )
 
 
-def _give(
+def _assign_port(
     run: Run,
     entry: PortRecord,
     target: Candidate | None,
@@ -150,7 +150,8 @@ def _give(
     binds = binds and target is not None and port_writes.can_bind(port, target)
     change = port_writes.give(run, entry, target, choice, bind=binds)
     if port.fixed_ips and change.fixed_ips is not None and run.network.floating_ips([port.id]):
-        raise PortError(Code.SEGMENT_PINNED, "")  # It has come since the host was chosen.
+        # The port has got a floating IP since the host was chosen.
+        raise PortError(Code.SEGMENT_PINNED, "")
     if not (read and port_writes.applied(port, change)):
         if port.host != change.host:
             # A PUT to a host that has an inactive binding stalls Neutron for minutes.
@@ -167,7 +168,7 @@ def _give(
 
 
 def _set_dns_name(run: Run, entry: PortRecord) -> PortRecord:
-    """External DNS takes a name only from the user, so this is a write of its own."""
+    """Set dns_name in a separate write, because external DNS needs the user's token."""
     hostname = run.record.request.hostname
     if (
         not hostname

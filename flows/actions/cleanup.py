@@ -1,4 +1,4 @@
-"""All undoing: change the record, write down what must follow, then do as much as can be done."""
+"""Undo work: change the record, store the clean-up as debts, then pay as many as possible."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,9 +11,9 @@ from flows.model.states import Event, after
 from flows.nova_network import addresses
 from flows.runtime.context import Run
 
-SOONEST = 2.0
-LATEST = 30.0
-LATEST_WATCH = 300.0
+SHORTEST_INTERVAL = 2.0
+LONGEST_RETRY_INTERVAL = 30.0
+LONGEST_WATCH_INTERVAL = 300.0
 BLOCKED_INTERVAL = 900.0
 
 
@@ -49,8 +49,9 @@ def release(run: Run, failure: Fault | None = None) -> None:
 
 
 def release_on_request(run: Run) -> None:
-    """As `release`. Asking again is also a reason to try the older debts again now."""
-    if run.record.caller == run.caller:  # Only it may take the notice of a lapsed hold.
+    """Do as `release`, and also retry the older debts now."""
+    # Only the server's own caller may clear the notice of an expired hold.
+    if run.record.caller == run.caller:
         release(run)
     if any(not debt.paid and debt.since < run.unit.began for debt in run.record.debts):
         pay(run, everything=True)
@@ -112,7 +113,7 @@ def pay(run: Run, *, everything: bool = False) -> None:
 
 
 def set_aside(run: Run, risky: Sequence[Debt], cause: str) -> None:
-    """Pay these only when the record is confirmed, and all others as usual."""
+    """Hold back the risky debts until the record is confirmed. Other debts are paid as usual."""
     due = run.system.now() + BLOCKED_INTERVAL
     left = tuple(
         replace(debt, undecided=True, blocked=True, cause=cause, due=due)
@@ -148,7 +149,7 @@ def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
     elif entry := record.entry(debt.key):
         if entry.owned and entry.seen and debt.watch_until:
             port_writes.delete_unseen(run, entry)
-        # Once Nova has taken over, only its own word moves a port: see `follow`.
+        # After the commit, Nova moves its own ports, and tells us with `follow`.
         if entry.seen and not (
             record.policy.moves_ports_itself and record.state is State.COMMITTED
         ):
@@ -171,7 +172,10 @@ def _rescheduled(run: Run, debt: Debt, error: PortError | None) -> Debt:
     if run.writes.may_arrive_late:
         debt = replace(debt, watch_until=now + run.settings.watch_seconds)
     blocked = error is not None and error.code is Code.PORT_BLOCKED
-    wait = min(max(SOONEST, (now - debt.since) / 4), LATEST if error else LATEST_WATCH)
+    wait = min(
+        max(SHORTEST_INTERVAL, (now - debt.since) / 4),
+        LONGEST_RETRY_INTERVAL if error else LONGEST_WATCH_INTERVAL,
+    )
     wait = BLOCKED_INTERVAL if blocked else wait * (0.75 + run.system.random() / 4)
     if error is None:
         return replace(debt, paid=True, blocked=False, cause="", due=now + wait)
@@ -190,17 +194,22 @@ def _rescheduled(run: Run, debt: Debt, error: PortError | None) -> Debt:
 
 
 def watch(run: Run) -> None:
-    """End an operation in doubt by watching all that a late write of it could change."""
+    """If a write may still arrive late, add debts that recheck all that it could change."""
     record = run.unit.current
     if record is None or not run.writes.may_arrive_late or record.written_by != run.id:
         return
     now = run.system.now()
     known = {debt.key for debt in record.debts}
-    new = [Debt(port=entry, since=now, due=now + SOONEST, paid=True) for entry in record.ports]
+    new = [
+        Debt(port=entry, since=now, due=now + SHORTEST_INTERVAL, paid=True)
+        for entry in record.ports
+    ]
     if consumers := our_consumers(record):
-        new.append(Debt(consumers=consumers, since=now, due=now + SOONEST, paid=True))
+        new.append(Debt(consumers=consumers, since=now, due=now + SHORTEST_INTERVAL, paid=True))
     if record.allotment:
-        new.append(Debt(host=record.allotment.host, since=now, due=now + SOONEST, paid=True))
+        new.append(
+            Debt(host=record.allotment.host, since=now, due=now + SHORTEST_INTERVAL, paid=True)
+        )
     until = now + run.settings.watch_seconds
     run.unit.store_later(
         replace(

@@ -11,7 +11,8 @@ from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import NewPort, Port
 from flows.runtime.context import Run
 
-# What a repeated create can meet because of the first one. Quota is checked before the MAC.
+# The errors that a repeated create can get because the first one succeeded. Neutron checks the
+# quota before the MAC.
 _MAY_BE_OUR_OWN = {Code.MAC_IN_USE, Code.OVER_QUOTA, Code.ADDRESS_IN_USE, Code.NO_FREE_ADDRESS}
 
 
@@ -24,7 +25,7 @@ def create_missing(run: Run, ports: PortKeys) -> PortKeys:
             lambda entry: run.retry.until_deadline(_create, run, entry), missing
         )
         pairs = list(zip(missing, outcomes, strict=True))
-        made = (_made(entry, port) for entry, port in pairs if isinstance(port, Port))
+        made = (_with_created_port(entry, port) for entry, port in pairs if isinstance(port, Port))
         run.unit.store_later(run.record.with_ports(*made))
         # Neutron counts a create in flight twice, so ports that fit can refuse each other.
         crowded = [each for each in outcomes if len(missing) > 1 and _over_quota(each)]
@@ -48,8 +49,8 @@ def _choose_other_macs(run: Run, collided: list[PortRecord]) -> dict[str, str]:
     return new_keys
 
 
-def _made(entry: PortRecord, port: Port) -> PortRecord:
-    """One that was found by its MAC may have been given an address by its user since."""
+def _with_created_port(entry: PortRecord, port: Port) -> PortRecord:
+    """Record the new port. If it was found by its MAC, its user may have given it an address."""
     chosen = port.ip_allocation == "deferred" and bool(port.fixed_ips) and not port.host
     return replace(entry, seen=port, pinned=entry.pinned or chosen)
 
@@ -59,7 +60,7 @@ def _over_quota(outcome: object) -> bool:
 
 
 def _create(run: Run, entry: PortRecord) -> Port | None:
-    """The port; None if its MAC is somebody else's."""
+    """Create the port and return it. Return None if someone else's port has its MAC."""
     marker = markers.description(run.server)
     try:
         port = run.writes.send(
@@ -81,7 +82,7 @@ def _create(run: Run, entry: PortRecord) -> Port | None:
         if not found or found.description != marker:
             if error.code is Code.MAC_IN_USE:
                 return None
-            raise _in_our_words(run, entry, error) from error
+            raise _error_for_tenant(run, entry, error) from error
         port = port_checks.still_ours(run, replace(entry, seen=found), found)
     run.unit.note(
         "create",
@@ -92,7 +93,7 @@ def _create(run: Run, entry: PortRecord) -> Port | None:
     return port
 
 
-def _in_our_words(run: Run, entry: PortRecord, error: PortError) -> PortError:
+def _error_for_tenant(run: Run, entry: PortRecord, error: PortError) -> PortError:
     detail = error.detail or error.message
     if error.code is Code.OVER_QUOTA:
         return quota.refusal(run, run.reads.networks[entry.network_id], detail)

@@ -25,7 +25,7 @@ def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
     if sighting and (placed.host if placed else None) != sighting.host:
         placed = Candidate(host=sighting.host, claimed=True) if sighting.host else None
     if placed and not (record.move and record.move.target):
-        placed = _as_it_stands(run, placed)
+        placed = _with_current_claim(run, placed)
     run.unit.store_later(
         freeing_lost_ports(run, after(Event.SIGHTED, record, placed=placed, failure=None))
     )
@@ -33,7 +33,7 @@ def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
 
 
 def freeing_lost_ports(run: Run, record: Record) -> Record:
-    """The record is about to forget ports that Neutron no longer lists, and what they hold."""
+    """Free the resources of ports that Neutron no longer lists, before the record forgets them."""
     placed = record.placed
     if (
         not (run.unit.found and placed)
@@ -51,7 +51,7 @@ def freeing_lost_ports(run: Run, record: Record) -> Record:
     return replace(record, placed=less).owing(run.system.now(), consumers=(record.consumer,))
 
 
-def _as_it_stands(run: Run, placed: Candidate) -> Candidate:
+def _with_current_claim(run: Run, placed: Candidate) -> Candidate:
     record = run.record
     there = [entry.port for entry in record.ports if entry.port.host == placed.host]
     mappings, profiles = dict(placed.mappings), dict(placed.profiles)
@@ -68,11 +68,11 @@ def _as_it_stands(run: Run, placed: Candidate) -> Candidate:
     if any(debt.port is None and not debt.paid for debt in record.debts):
         raise PortError(
             Code.UNAVAILABLE,
-            f"The allocation of server {run.server} is still being "
-            "put right; try again when Placement answers.",
+            f"The allocation of server {run.server} is still being corrected. "
+            "Try again when Placement answers.",
         )
     if placed.allocations and any(debt.consumers and debt.watch_until for debt in record.debts):
-        return placed  # What Placement holds may be the work of a late write.
+        return placed  # A late write may have changed what Placement holds.
     return replace(
         placed,
         allocations=run.retry.until_deadline(run.placement.allocation, record.consumer).providers,
@@ -80,7 +80,7 @@ def _as_it_stands(run: Run, placed: Candidate) -> Candidate:
 
 
 def without_unsighted_ports(run: Run, record: Record, sighting: Sighting) -> Record:
-    """A port that Nova is still attaching waits for the sighting that says whose it is."""
+    """Leave out ports that Nova is still attaching, until a sighting says who owns them."""
     known = {entry.key for entry in run.unit.found.ports} if run.unit.found else set()
     return replace(
         record,
@@ -91,7 +91,10 @@ def without_unsighted_ports(run: Run, record: Record, sighting: Sighting) -> Rec
 
 
 def with_claimed_providers(run: Run, record: Record) -> Candidate | None:
-    """After a move that broke off before its ports were rebound, only Placement knows them."""
+    """Find in Placement the providers of the ports' resource requests.
+
+    Only Placement knows them after a move that stopped before its ports were rebound.
+    """
     placed = record.placed
     groups = [group for entry in record.ports for group in entry.port.resource_request.groups]
     if not placed or all(group.id in placed.mappings for group in groups):
@@ -100,6 +103,7 @@ def with_claimed_providers(run: Run, record: Record) -> Candidate | None:
     mappings = dict(placed.mappings)
     for group in groups:
         fitting = [key for key, each in held.items() if group.resources.keys() <= each.keys()]
-        if len(fitting) == 1:  # Otherwise audit finds the missing key, and can tell them apart.
+        # If several fit, the audit reports the missing key and finds the provider.
+        if len(fitting) == 1:
             mappings.setdefault(group.id, fitting[0])
     return replace(placed, mappings=mappings)

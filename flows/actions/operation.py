@@ -1,4 +1,4 @@
-"""One operation from start to end: the evidence first, then its graph, then the watch."""
+"""Run one operation: check the evidence, run the graph, then watch for late writes."""
 
 import logging
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def _run_graph(
     run: Run, choose_graph: Callable[[], Flow], inputs: dict[str, Any]
 ) -> Constraints | None:
     found = run.unit.found
-    if found and found.caller != run.caller and _is_taken(found, run.kind):
+    if found and found.caller != run.caller and _refuses_other_callers(found, run.kind):
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to {found.caller}.")
     verdict = evidence.examine(run, inputs.get("request"), finishes=inputs.get("finish", True))
     if verdict is evidence.Verdict.SKIP_GRAPH:
@@ -56,13 +56,17 @@ def _run_graph(
     return constraints
 
 
-def _is_taken(record: Record, kind: str) -> bool:
-    """Another caller may have a released server's debts paid, but must leave a sweep's notice."""
+def _refuses_other_callers(record: Record, kind: str) -> bool:
+    """Whether another caller is refused this server.
+
+    It may have a released server's debts paid, but it must not replace a record whose failure the
+    sweep has not seen yet.
+    """
     return record.live or (record.policy.has_a_sweep and record.unreported and kind != "release")
 
 
 def as_port_error(run: Run, raised: BaseException) -> PortError:
     if isinstance(raised, PortError):
         return raised
-    LOG.error("Operation %s hit a defect.", run.id, exc_info=raised)
+    LOG.error("Operation %s hit a defect. Please report this traceback.", run.id, exc_info=raised)
     return PortError.from_defect(raised)

@@ -33,7 +33,7 @@ def read(run: Run, entry: PortRecord) -> Port | None:
 def put(
     run: Run, entry: PortRecord, port: Port, change: PortChange, *, as_user: bool = False
 ) -> Port:
-    """One PUT. If Neutron calls the port missing because its binding is, that is mended.
+    """Send one PUT. If Neutron reports the port as missing because it has no binding, add one.
 
     The bindings API takes no If-Match, so a late delete can remove a binding that has since become
     the active one. Only a new binding, even one that fails, makes such a port writable again.
@@ -48,7 +48,7 @@ def put(
             raise
     if found.device_id == run.server and not found.host:
         drop_inactive_bindings(run, found)
-        profile = profile_for(entry.port, None)  # The user's keys went with the binding.
+        profile = profile_for(entry.port, None)  # The user's keys were lost with the binding.
         try:
             run.writes.send(run.network.create_binding, found, change.host or NOWHERE, profile)
         except PortError as refusal:
@@ -119,7 +119,7 @@ def give(
             raise PortError(Code.SEGMENT_PINNED, "")
         return _without_addresses(change, port, network, choice.subnet_ids if bind else ())
     if not port.fixed_ips and port.ip_allocation == "deferred" and port.host and bind:
-        # Neutron allocates unasked only to a port that has no host yet.
+        # Neutron picks an address by itself only for a port that has no host yet.
         return _without_addresses(change, port, network, choice.subnet_ids)
     return change
 
@@ -139,7 +139,10 @@ def applied(port: Port, change: PortChange) -> bool:
 def verify(
     port: Port, host: str, network: Net | None = None, choice: SegmentChoice | None = None
 ) -> None:
-    """A 200 is not success."""
+    """Check the port's host, vif_type and addresses.
+
+    Neutron answers 200 even if the bind failed.
+    """
     if port.host != host or not port.bound:
         raise PortError(
             Code.BINDING_FAILED,
@@ -188,7 +191,7 @@ def restore(run: Run, entry: PortRecord) -> PortRecord:
         host = target.host
     profile = profile_for(port, target)
     change = PortChange(device_id=run.server, host=host, profile=profile)
-    if strip := (entry.bare and target is None and _is_ours_to_strip(run, entry, port)):
+    if strip := (entry.bare and target is None and _may_remove_address(run, entry, port)):
         network = run.reads.networks_of([replace(entry, seen=port)])[port.network_id]
         change = _without_addresses(change, port, network)
     if strip or (port.host, port.profile) != (host, profile) or (host and not port.bound):
@@ -199,8 +202,11 @@ def restore(run: Run, entry: PortRecord) -> PortRecord:
     return replace(entry, seen=port, bare=entry.bare and record.move is not None)
 
 
-def _is_ours_to_strip(run: Run, entry: PortRecord, port: Port) -> bool:
-    """An address that only our bind gave it would tie the port to a rack that nobody chose."""
+def _may_remove_address(run: Run, entry: PortRecord, port: Port) -> bool:
+    """Whether to remove an address that only our bind gave the port.
+
+    It would tie the port to a segment that nobody chose.
+    """
     return bool(
         port.fixed_ips
         and port.ip_allocation == "deferred"
@@ -210,7 +216,7 @@ def _is_ours_to_strip(run: Run, entry: PortRecord, port: Port) -> bool:
 
 
 def _activate(run: Run, port: Port, host: str) -> bool:
-    # A binding that was once deactivated has lost its wiring, and is better made anew.
+    # A binding that was deactivated is unbound, so it is better to create it again.
     ready = any(
         binding.host == host and not binding.active and binding.vif_type != "unbound"
         for binding in run.network.bindings(port.id)
@@ -231,7 +237,10 @@ def delete(run: Run, entry: PortRecord, *, by_mac: bool) -> None:
 
 
 def delete_unseen(run: Run, entry: PortRecord) -> None:
-    """Delete what an unanswered create has made: the port, or its twin once the port has gone."""
+    """Delete a port that an unanswered create has made.
+
+    It may be a second port with the same MAC, created late, after the first one was deleted.
+    """
     port = run.network.port_with_mac(entry.network_id, entry.mac_address)
     if (
         port
@@ -275,7 +284,7 @@ def hand_back(run: Run, entry: PortRecord) -> None:
                 return
         else:
             change = replace(change, dns_name="")
-    if _is_ours_to_strip(run, entry, port):
+    if _may_remove_address(run, entry, port):
         change = _without_addresses(change, port, network)
     put(run, entry, port, change)
     run.unit.note("hand-back", port=port.id, network=port.network_id)

@@ -10,7 +10,7 @@ from flows.runtime.context import Run
 
 
 def find_all_ports(run: Run, sighting: Sighting | None, *, abandoning: bool) -> bool:
-    """Returns whether there is anything to release."""
+    """Add the unlisted ports to the record. Return whether there is anything to release."""
     record = run.unit.found
     if record is None:
         return adoption.adopt_unknown(run, sighting)

@@ -8,11 +8,12 @@ from flows.runtime.context import Run
 
 def check(run: Run, record: Record, move: MoveRequest) -> None:
     if (record.placed is None) != (move.kind is MoveKind.UNSHELVE):
-        problem = "is not shelved." if record.placed else "has no host; unshelve it instead."
+        problem = "is not shelved." if record.placed else "has no host, so unshelve it instead."
         raise PortError(Code.SERVER_CONFLICT, f"Server {record.server} {problem}")
     if record.placed and move.hosts == (record.placed.host,):
         raise PortError(
-            Code.INVALID_REQUEST, f"Server {record.server} is on {record.placed.host} already."
+            Code.INVALID_REQUEST,
+            f"Server {record.server} is on {record.placed.host} already. Choose another host.",
         )
     _check_move_id(run, record, move.move_id)
     guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
@@ -31,11 +32,15 @@ def check(run: Run, record: Record, move: MoveRequest) -> None:
 def _check_move_id(run: Run, record: Record, move_id: str | None) -> None:
     """The move's allocation is removed at the end, so its consumer id must not be in use."""
     if move_id == record.consumer:
-        raise PortError(Code.INVALID_REQUEST, f"Move {move_id} needs an id of its own.")
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"The move id {move_id} is the server's own id in Placement. Use another move id.",
+        )
     if move_id and not run.policy.keeps_own_claims:
         held = run.retry.until_deadline(run.placement.allocation, move_id).providers
         # A caller that makes its own claims may have moved the source's claim there already.
         if held and not (record.placed and record.placed.claimed):
             raise PortError(
-                Code.SERVER_CONFLICT, f"Consumer {move_id} already holds resources in Placement."
+                Code.SERVER_CONFLICT,
+                f"Consumer {move_id} already holds resources in Placement. Use another move id.",
             )

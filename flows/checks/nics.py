@@ -23,7 +23,7 @@ def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
         raise PortError(
             Code.NETWORK_AMBIGUOUS,
             f"Project {project} can use {len(found)} networks, "
-            f"among them {found[0]} and {found[1]}; name the one that you want.",
+            f"among them {found[0]} and {found[1]}. Name the one that you want.",
         )
     if auto and not found:
         rights.check_auto_allocation(run, request)
@@ -123,7 +123,7 @@ def _addresses(nic: Nic, network: Net) -> tuple[FixedIp, ...]:
         raise PortError(
             Code.ADDRESS_INVALID,
             f"Addresses {' and '.join(nic.fixed_ips)} of network "
-            f"{network.label} are not routed to the same place.",
+            f"{network.label} are not routed to the same place. Choose addresses of one subnet.",
         )
     return tuple(asked)
 

@@ -16,7 +16,8 @@ def require_providers(entries: Sequence[PortRecord], candidate: Candidate) -> No
         if any(group.id not in candidate.mappings for group in groups):
             raise PortError(
                 Code.INVALID_REQUEST,
-                f"The candidate names no provider for the resource request of {entry.label}.",
+                f"The candidate names no provider for the resource request of {entry.label}. "
+                "Add the provider to the candidate's mappings.",
             )
 
 

@@ -29,7 +29,7 @@ def check_after(run: Run, network: Net) -> None:
 def refusal(run: Run, network: Net, detail: str = "") -> PortError:
     return PortError(
         Code.OVER_QUOTA,
-        f"The port quota of project {run.record.request.project_id} allows no port on network "
-        f"{network.label}.",
+        f"The port quota of project {run.record.request.project_id} does not allow another port "
+        f"on network {network.label}. Delete unused ports, or ask for a higher quota.",
         detail,
     )

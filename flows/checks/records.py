@@ -21,7 +21,7 @@ def is_repeat(run: Run, request: Request) -> bool:
         raise PortError(
             Code.SERVER_CONFLICT,
             f"Server {run.server} already exists with other "
-            "NICs, project or security groups; release it first.",
+            "NICs, project or security groups. Release it first.",
         )
     # A caller may start the hold at stage `compute`, which makes nothing, and ask for more later.
     only_announced = stored.max_stage is Stage.COMPUTE and not (record.placed or record.ports)

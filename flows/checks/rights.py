@@ -41,7 +41,8 @@ def check_port(request: Request, port_id: str, port: Port | None) -> Port:
         raise PortError(
             Code.PORT_NOT_USABLE,
             f"Port {port_id} has the DNS name {port.dns_name}, "
-            f"which is not the server's, {request.hostname}.",
+            f"which differs from the server's hostname {request.hostname}. "
+            "Change or clear the port's DNS name.",
         )
     return port
 
@@ -205,6 +206,7 @@ def _group_id(run: Run, name: str, groups: dict[str, str]) -> str:
         raise _hidden(run, PortError(Code.SECURITY_GROUP_NOT_FOUND, message))
     if len(matches) > 1:
         raise PortError(
-            Code.INVALID_REQUEST, f"Several security groups are named {name}; give an id."
+            Code.INVALID_REQUEST,
+            f"Several security groups are named {name}. Give the group's id instead.",
         )
     return matches[0]

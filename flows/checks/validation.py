@@ -80,7 +80,7 @@ def _address(value: str) -> str:
 def nic(value: Nic) -> Nic:
     tag = None if value.tag is None else text("tag", value.tag, 60)
     if tag and ("," in tag or "/" in tag):
-        raise _invalid("tag", tag, "it may hold no comma or slash")
+        raise _invalid("tag", tag, "it must not contain a comma or a slash")
     if value.port_id is not None:
         if value.network_id is not None or value.subnet_id is not None or value.fixed_ips:
             raise _invalid(
@@ -132,7 +132,7 @@ def request(value: Request) -> Request:
     _at_most(MAX_NICS, "NICs", value.nics)
     nics = tuple(nic(each) for each in value.nics)
     if value.mode and nics:
-        raise _invalid("NIC", value.mode, "it must be the only one")
+        raise _invalid("NIC", value.mode, "it must be the only one, so give no other NIC")
     single = [each.port_id for each in nics if each.port_id] + [
         f"{address} on network {each.network_id}" for each in nics for address in each.fixed_ips
     ]

@@ -28,7 +28,7 @@ class Code(StrEnum):
         return code
 
     UNAVAILABLE = "UNAVAILABLE", 503, Action.RETRY, "A service could not be reached."
-    OVERLOADED = "OVERLOADED", 429, Action.RETRY, "The worker is full or draining."
+    OVERLOADED = "OVERLOADED", 429, Action.RETRY, "The worker is busy or is stopping."
     IN_PROGRESS = "IN_PROGRESS", 409, Action.RETRY, "An operation on the server has not ended."
     CONCURRENT_UPDATE = (
         "CONCURRENT_UPDATE",
@@ -53,7 +53,7 @@ class Code(StrEnum):
         "SEGMENT_PINNED",
         409,
         Action.NEXT_HOST,
-        "An address that must stay is not routed there.",
+        "An address that the port must keep is not routed to the host.",
     )
     BINDING_FAILED = "BINDING_FAILED", 409, Action.NEXT_HOST, "Neutron could not bind the port."
     CLAIM_REFUSED = "CLAIM_REFUSED", 409, Action.NEXT_HOST, "The host lacks the resources."
@@ -76,7 +76,7 @@ class Code(StrEnum):
         "NETWORK_AMBIGUOUS",
         409,
         Action.GIVE_UP,
-        "No network was named and several would do.",
+        "No network was named, and the project can use several.",
     )
     NO_AUTO_NETWORK = (
         "NO_AUTO_NETWORK",
@@ -115,14 +115,14 @@ class Code(StrEnum):
         "ADDRESS_INVALID",
         400,
         Action.GIVE_UP,
-        "The address or subnet is not of the network.",
+        "The address or subnet does not belong to the network.",
     )
     ADDRESS_IN_USE = "ADDRESS_IN_USE", 409, Action.GIVE_UP, "Another port has the address."
     NO_FREE_ADDRESS = (
         "NO_FREE_ADDRESS",
         409,
         Action.GIVE_UP,
-        "The network is full wherever the server can run.",
+        "The network has no free address where the server can run.",
     )
     OVER_QUOTA = "OVER_QUOTA", 403, Action.GIVE_UP, "The project's port quota is used up."
     NO_VALID_HOST = "NO_VALID_HOST", 409, Action.GIVE_UP, "Every host was ruled out or failed."
@@ -154,7 +154,12 @@ class Code(StrEnum):
     )
     REJECTED = "REJECTED", 502, Action.GIVE_UP, "A service refused a call for another reason."
     MISCONFIGURED = "MISCONFIGURED", 500, Action.GIVE_UP, "The configuration or ledger is unusable."
-    INTERNAL = "INTERNAL", 500, Action.GIVE_UP, "A defect; the worker's log has the traceback."
+    INTERNAL = (
+        "INTERNAL",
+        500,
+        Action.GIVE_UP,
+        "The service has a defect. The worker's log has the traceback.",
+    )
 
 
 @dataclass(frozen=True)
@@ -192,7 +197,11 @@ class PortError(Exception):
     @classmethod
     def from_defect(cls, defect: BaseException) -> Self:
         """Wrap an unexpected exception. Its text is left out, because it may hold secrets."""
-        return cls(Code.INTERNAL, "The port service hit an internal error.", type(defect).__name__)
+        return cls(
+            Code.INTERNAL,
+            "The port service hit an internal error. Ask the operator to check its log.",
+            type(defect).__name__,
+        )
 
 
 class LeaseLost(Exception):

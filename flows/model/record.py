@@ -261,7 +261,7 @@ class Record:
         if self.move:
             raise PortError(
                 Code.SERVER_CONFLICT,
-                f"Server {self.server} is being moved; finish or abort that first.",
+                f"Server {self.server} is being moved. Finish or abort the move first.",
             )
         return self
 

@@ -55,7 +55,9 @@ def allocate(run: Run, host: str) -> None:
             return
         raise
     if request.mode == "auto" and not made:
-        raise PortError(Code.NO_AUTO_NETWORK, f"Project {request.project_id} can use no network.")
+        raise PortError(
+            Code.NO_AUTO_NETWORK, f"Project {request.project_id} has no network that it can use."
+        )
     if request.nics and not addresses.satisfy(made, request):
         raise PortError(
             Code.BINDING_FAILED,

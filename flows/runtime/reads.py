@@ -54,6 +54,6 @@ class Reads:
         self._free = None
 
     def refresh(self) -> None:
-        """Read the routed networks again, so that no request is refused because of a stale cache."""
+        """Read the routed networks again, so that a stale cache never causes a refusal."""
         self.forget_free_addresses()
         self.load_networks([key for key, each in self.networks.items() if each.routed], fresh=True)

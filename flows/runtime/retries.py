@@ -32,7 +32,8 @@ class Retries:
             raise PortError(Code.CANCELLED, f"The work on server {server} was cancelled.")
         if self._system.now() > self.deadline:
             raise PortError(
-                Code.DEADLINE_EXCEEDED, f"The work on server {server} did not end in time."
+                Code.DEADLINE_EXCEEDED,
+                f"The work on server {server} did not end before its deadline.",
             )
 
     def until_deadline(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

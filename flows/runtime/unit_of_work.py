@@ -42,7 +42,9 @@ class UnitOfWork:
     @property
     def record(self) -> Record:
         if self.ledger.record is None:
-            raise PortError(Code.SERVER_NOT_FOUND, f"Server {self.server} has no ports here.")
+            raise PortError(
+                Code.SERVER_NOT_FOUND, f"The port service has no ports for server {self.server}."
+            )
         return self.ledger.record
 
     @property

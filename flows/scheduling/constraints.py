@@ -111,7 +111,9 @@ def guarantees(wanted: Constraints) -> str:
 
 def lacks_resources(wanted: Constraints) -> PortError:
     reason = guarantees(wanted)
-    return PortError(Code.CLAIM_REFUSED, f"the resources that the server needs are taken{reason}")
+    return PortError(
+        Code.CLAIM_REFUSED, f"the resources that the server needs are not free{reason}"
+    )
 
 
 def _member_of(run: Run, routed: Sequence[set[str]]) -> tuple[tuple[str, ...], ...]:

@@ -82,7 +82,7 @@ class Shortlist:
         return verdict if isinstance(verdict, Unfit) else None
 
     def failed(self, host: str, cause: PortError) -> None:
-        """Note that a claim or bind failed on the host, and forget the free addresses that we read."""
+        """Note that a claim or bind failed there, and forget the free addresses that we read."""
         self._causes[host] = cause
         self._failed.add(host)
         self._matcher = None
@@ -128,7 +128,7 @@ class Shortlist:
         return bool(self._queue)
 
     def _recheck_unfit_hosts(self) -> bool:
-        """Before refusing, read the facts again and recheck the hosts that cached facts ruled out."""
+        """Before refusing, use fresh facts to recheck the hosts that cached facts ruled out."""
         if self._refreshed or not self._unfit:
             return False
         self._refreshed, self._matcher = True, None

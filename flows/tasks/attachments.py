@@ -28,7 +28,11 @@ class AddNic(PortTask):
         if not (run.unit.continuing and run.record.added_by(run.id)):
             record = following.committed_record(run).at_rest()
             if len(record.ports) >= MAX_NICS:
-                raise PortError(Code.INVALID_REQUEST, f"Server {run.server} has {MAX_NICS} NICs.")
+                raise PortError(
+                    Code.INVALID_REQUEST,
+                    f"Server {run.server} has {MAX_NICS} NICs, which is the limit. "
+                    "Detach one first.",
+                )
             request = replace(rights.for_attach(record.request), security_groups=security_groups)
             entries = nics.resolve(run, request, [nic])
             needs.usable_segments(run, entries)

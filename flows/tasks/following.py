@@ -1,4 +1,4 @@
-"""The tasks that take a caller's word on a server that it has changed by itself."""
+"""The tasks that record what a caller has changed about a server by itself."""
 
 from flows.actions import adoption, evidence, following, port_writes
 from flows.checks import freshness
@@ -11,9 +11,9 @@ from flows.tasks.base import PortTask
 
 
 class Follow(PortTask):
-    """Take the caller's word on the server's host and ports, and end the move that it names.
+    """Record the host and ports that the caller reports, and end the move that it names.
 
-    Not reverted: if it fails the move stays open, and the caller says it again on new evidence.
+    This is never reverted. If it fails, the move stays open, and the caller reports again later.
     """
 
     def apply(self, run: Run, sighting: Sighting) -> None:
@@ -37,7 +37,7 @@ class Follow(PortTask):
                 and evidence.may_rebind(run, entry.port, sighting.host)
             ],
         )
-        # A dead source cannot bind, but the port is back there all the same.
+        # Neutron cannot bind on a source host that is down, but the port belongs there anyway.
         errors = [
             each
             for each in outcomes

@@ -80,7 +80,8 @@ class ResumeMove(PortTask):
             return record.port_keys
         if move.bound or move.kind is MoveKind.SHELVE:
             raise PortError(
-                Code.SERVER_CONFLICT, f"The move of server {run.server} needs no other target."
+                Code.SERVER_CONFLICT,
+                f"The move of server {run.server} already has a target, or needs none.",
             )
         run.unit.store_later(replace(record, failure=None, move=replace(move, failed_hosts=())))
         port_checks.read_again(run, record.port_keys)
@@ -101,7 +102,10 @@ class CutOver(PortTask):
     def apply(self, run: Run) -> None:
         record, move = records.open_move(run)
         if not move.bound and move.kind is not MoveKind.SHELVE:
-            raise PortError(Code.SERVER_CONFLICT, f"The move of server {run.server} has no target.")
+            raise PortError(
+                Code.SERVER_CONFLICT,
+                f"The move of server {run.server} has no target. Call `bind_move` first.",
+            )
         if record.placed and move.kind is MoveKind.SHELVE:  # Drop the claim, whoever made it.
             record = replace(record, placed=replace(record.placed, claimed=False))
         moved = after(

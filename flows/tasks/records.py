@@ -52,7 +52,9 @@ class Commit(PortTask):
     def apply(self, run: Run) -> None:
         record = records.live_record(run)
         if record.placed is None and record.state is not State.COMMITTED:
-            raise PortError(Code.SERVER_CONFLICT, f"Server {record.server} has no host yet.")
+            raise PortError(
+                Code.SERVER_CONFLICT, f"Server {record.server} has no host yet. Call `bind` first."
+            )
         run.unit.store_later(after(Event.COMMIT, record, undecided=""))
 
 

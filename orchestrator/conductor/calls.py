@@ -50,7 +50,7 @@ class InProgress(PortError):
 
     def __init__(self, server: str, key: str, cause: PortError | None = None) -> None:
         cause = cause or PortError(
-            Code.IN_PROGRESS, f"An operation on server {server} has not ended yet."
+            Code.IN_PROGRESS, f"An operation on server {server} has not ended yet. Try again later."
         )
         super().__init__(cause.code, cause.message, cause.detail)
         self.key = key

@@ -60,13 +60,20 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         sources = {"ledger": self._ledger_metrics, "neutron": self._neutron_metrics}
-        up = GaugeMetricFamily(PREFIX + "source_up", "Whether it answered.", labels=["source"])
+        up = GaugeMetricFamily(
+            PREFIX + "source_up", "1 if the source of metrics answered.", labels=["source"]
+        )
         for name, read in sources.items():
             try:
                 yield from read()
                 up.add_metric([name], 1)
             except PortError as error:
-                LOG.warning("Metrics lack what %s knows: %s %s", name, error.message, error.detail)
+                LOG.warning(
+                    "The metrics from %s could not be read: %s %s",
+                    name,
+                    error.message,
+                    error.detail,
+                )
                 up.add_metric([name], 0)
         yield up
         if self._notifications:
@@ -110,8 +117,12 @@ class Metrics(Collector):
         networks = cloud.network.networks(cloud.ports.routed_network_ids())
         usage = cloud.ports.usage(networks)
         labels = ["network", "segment", "physical_network"]
-        free = GaugeMetricFamily(PREFIX + "free_addresses", "Unused in the pools.", labels=labels)
-        total = GaugeMetricFamily(PREFIX + "pool_addresses", "All in the pools.", labels=labels)
+        free = GaugeMetricFamily(
+            PREFIX + "free_addresses", "Unused addresses in the allocation pools.", labels=labels
+        )
+        total = GaugeMetricFamily(
+            PREFIX + "pool_addresses", "All addresses in the allocation pools.", labels=labels
+        )
         for network in networks.values():
             counts = addresses.by_segment(network, usage)
             for segment in network.segments:

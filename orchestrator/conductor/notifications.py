@@ -95,7 +95,7 @@ class Notifications:
         except (oslo_messaging.MessagingException, cfg.Error, ValueError) as error:
             raise PortError(  # The error's text quotes the URL.
                 Code.MISCONFIGURED,
-                "[oslo_messaging_notifications] transport_url cannot be used.",
+                "[oslo_messaging_notifications] transport_url cannot be used. Correct the URL.",
                 type(error).__name__,
             ) from None
         if not set(conf.oslo_messaging_notifications.driver) - {"noop"}:
@@ -125,7 +125,10 @@ class Notifications:
             if not full:
                 self._queue.put((operation, phase))
             elif not self._dropping:
-                LOG.warning("The message bus does not keep up; notifications are being dropped.")
+                LOG.warning(
+                    "Notifications are being dropped, because the message bus is too slow. "
+                    "Check the message broker."
+                )
             self.dropped += full
             self._dropping = full
 

@@ -38,7 +38,7 @@ _REQUIRED_ARGUMENT = {
 
 def given(value: T | None) -> T:
     if value is None:
-        raise PortError(Code.INVALID_REQUEST, "The operation lacks an argument.")
+        raise PortError(Code.INVALID_REQUEST, "A required argument of the operation is missing.")
     return value
 
 
@@ -120,7 +120,8 @@ def validated(call: Call) -> Call:
     args = call.arguments
     if call.kind in _REQUIRED_ARGUMENT and getattr(args, _REQUIRED_ARGUMENT[call.kind]) is None:
         raise PortError(
-            Code.INVALID_REQUEST, f"{call.kind} needs `{_REQUIRED_ARGUMENT[call.kind]}`."
+            Code.INVALID_REQUEST,
+            f"The call {call.kind} needs the argument `{_REQUIRED_ARGUMENT[call.kind]}`.",
         )
     call = replace(
         call,
@@ -140,7 +141,10 @@ def validated(call: Call) -> Call:
         ),
     )
     if call.kind == "question" and not args.reason:
-        raise PortError(Code.INVALID_REQUEST, "question needs `reason`.")
+        raise PortError(Code.INVALID_REQUEST, "The call question needs the argument `reason`.")
     if call.arguments.request and call.arguments.request.server != call.server:
-        raise PortError(Code.INVALID_REQUEST, f"The request is not for server {call.server}.")
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"The request is not for server {call.server}. Give the same server in both.",
+        )
     return call

@@ -44,7 +44,9 @@ def show(runner: Runner, context: Context, server: str) -> HandOff:
     if record is None or not (
         record.live or record.undecided or any(not debt.paid for debt in record.debts)
     ):
-        raise PortError(Code.SERVER_NOT_FOUND, f"Server {server} has no ports here.")
+        raise PortError(
+            Code.SERVER_NOT_FOUND, f"The port service has no ports for server {server}."
+        )
     run = _new_run(runner, context, ScratchLedger(record), record.server, record.caller)
     return perform(run, graphs.show if run.nova_network else allocate.show)
 

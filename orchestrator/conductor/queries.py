@@ -21,7 +21,10 @@ LONGEST_REPORT = 3600.0
 
 def _servers(values: Sequence[str]) -> list[str]:
     if len(values) > MAX_IDS:
-        raise PortError(Code.INVALID_REQUEST, f"More than {MAX_IDS} servers in one call.")
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"The call names more than {MAX_IDS} servers. Split it into smaller calls.",
+        )
     return [validation.server(value) for value in values]
 
 
@@ -64,7 +67,10 @@ class Queries:
 
     def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
         if len(port_ids) > MAX_IDS:
-            raise PortError(Code.INVALID_REQUEST, f"More than {MAX_IDS} ports in one call.")
+            raise PortError(
+                Code.INVALID_REQUEST,
+                f"The call names more than {MAX_IDS} ports. Split it into smaller calls.",
+            )
         return self._ledger.uses([validation.resource_id("port", each) for each in port_ids])
 
     def renew(self, caller: str, servers: Sequence[str]) -> None:
@@ -107,8 +113,8 @@ class Queries:
         if not (0 <= seconds <= LONGEST_REPORT and 0 <= version < 2**15):
             raise PortError(
                 Code.INVALID_REQUEST,
-                f"Invalid report: version {version} for "
-                f"{seconds} s; the limit is {LONGEST_REPORT} s.",
+                f"Invalid report: version {version} for {seconds} seconds. The version must be "
+                f"from 0 to {2**15 - 1}, and the time from 0 to {LONGEST_REPORT:.0f} seconds.",
             )
         self._reports.put(
             validation.identifier("caller", caller),

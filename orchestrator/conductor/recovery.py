@@ -91,6 +91,6 @@ class Recovery:
             # again.
             pass
         except Exception:
-            LOG.exception("Recovery hit a defect.")
+            LOG.exception("Recovery hit a defect. Please report this traceback.")
         finally:
             threads.release()

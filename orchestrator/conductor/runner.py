@@ -89,7 +89,7 @@ class Runner:
     @contextlib.contextmanager
     def _slot(self) -> Iterator[None]:
         if self.draining or not self._slots.acquire(blocking=False):
-            raise PortError(Code.OVERLOADED, "The port service is busy; try again.")
+            raise PortError(Code.OVERLOADED, "The port service is busy. Try again later.")
         try:
             yield
         finally:
@@ -128,7 +128,9 @@ class Runner:
                     call.server,
                     call.caller,
                 ):
-                    raise PortError(Code.INVALID_REQUEST, f"Key {key} belongs to another call.")
+                    raise PortError(
+                        Code.INVALID_REQUEST, f"Key {key} belongs to another call. Use a new key."
+                    )
                 if other.outcome and self.journal.forget_refusal(other, call.deadline):
                     continue
                 if other.outcome:
@@ -153,7 +155,10 @@ class Runner:
 
     def _refusal(self, call: Call) -> PortError | None:
         if self.system.now() > call.deadline:
-            return PortError(Code.DEADLINE_EXCEEDED, "The call came after its deadline.")
+            return PortError(
+                Code.DEADLINE_EXCEEDED,
+                "The call arrived after its deadline and was not run. Send it again.",
+            )
         return _deadline_too_far() if call.deadline > self.system.now() + LONGEST_CALL else None
 
     def _joins(self, call: Call, other: Operation) -> bool:
@@ -207,7 +212,7 @@ class Runner:
         lease = self.journal.take_over(operation, self.worker, max(deadline, operation.deadline))
         if lease:
             LOG.warning(
-                "Taking over %s of server %s from worker %s.",
+                "Taking over operation %s of server %s from worker %s, whose lease has expired.",
                 operation.kind,
                 operation.server,
                 operation.worker,
@@ -255,7 +260,12 @@ class Runner:
             )
             ended = lease.finish(outcome, erase=idle)
         except LeaseLost:
-            LOG.warning("Lost the lease on %s of server %s.", operation.kind, operation.server)
+            LOG.warning(
+                "Stopped operation %s of server %s, because this worker lost its lease. "
+                "Another worker can take it over.",
+                operation.kind,
+                operation.server,
+            )
             return None
         finally:
             del self._leases[lease]
@@ -318,7 +328,10 @@ class Runner:
 
 
 def _deadline_too_far() -> PortError:
-    return PortError(Code.INVALID_REQUEST, "The deadline is more than an hour away.")
+    return PortError(
+        Code.INVALID_REQUEST,
+        "The deadline is more than an hour away. Use a shorter timeout, or correct the clocks.",
+    )
 
 
 def _load_arguments(operation: Operation) -> Arguments:

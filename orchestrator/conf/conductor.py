@@ -19,24 +19,28 @@ CONDUCTOR: list[cfg.Opt] = [
         "max_operations",
         default=32,
         min=1,
-        help="Operations that one worker runs at once. Further calls get OVERLOADED.",
+        help="The number of operations that one worker runs at the same time. Further calls are "
+        "refused with the error OVERLOADED.",
     ),
     cfg.IntOpt(
-        "max_parallel_ports", default=4, min=1, help="Ports of one server that are written at once."
+        "max_parallel_ports",
+        default=4,
+        min=1,
+        help="The number of one server's ports that are written to Neutron at the same time.",
     ),
     cfg.IntOpt(
         "max_attempts",
         default=10,
         min=1,
-        help="Hosts on which one operation may fail to claim or bind before it gives up, when "
-        "the caller has named none.",
+        help="The number of hosts that one operation tries to claim and bind before it gives up. "
+        "This applies only when the caller names no hosts.",
     ),
     cfg.IntOpt(
         "hold_seconds",
         default=30,
         min=5,
-        help="How long uncommitted work is kept after its caller last renewed the hold. For "
-        "Nova it is never less than 20 seconds.",
+        help="The number of seconds for which uncommitted ports are kept after their caller last "
+        "renewed the hold. For Nova it is never less than 20 seconds.",
     ),
     cfg.IntOpt(
         "cleanup_limit",
@@ -50,14 +54,15 @@ CONDUCTOR: list[cfg.Opt] = [
         "watch_seconds",
         default=3600,
         min=0,
-        help="After a take-over or a lost reply, how long to keep looking for a late write.",
+        help="A write can reach Neutron or Placement late, after its worker died or its reply was "
+        "lost. The conductor looks for such a write, and corrects it, for this many seconds.",
     ),
     cfg.IntOpt(
         "cache_seconds",
         default=20,
         min=0,
-        help="How long a network's subnets and segments, and a host's physical networks, are "
-        "reused. Free addresses and sharing are never cached.",
+        help="The number of seconds for which a network's subnets and segments, and a host's "
+        "physical networks, are cached. Free addresses and sharing are never cached.",
     ),
     cfg.StrOpt(
         "neutron_policy_file",
@@ -69,8 +74,8 @@ CONDUCTOR: list[cfg.Opt] = [
         "base_mac",
         default="fa:16:3e:00:00:00",
         regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,5}$",
-        help="As in neutron.conf: the MACs that we choose keep its first three octets, and the "
-        "fourth unless that is 00.",
+        help="Set this to the same value as base_mac in neutron.conf. The MAC address of a new "
+        "port keeps the first three octets, and also the fourth unless that is 00.",
     ),
 ]
 
@@ -78,8 +83,8 @@ SCHEDULER: list[cfg.Opt] = [
     cfg.BoolOpt(
         "query_placement_for_routed_network_aggregates",
         default=False,
-        help="When we pick the host, ask Placement only for hosts in the aggregates of usable "
-        "segments. Either way each candidate is checked before its bind.",
+        help="When the conductor picks the host, ask Placement only for hosts in the aggregates "
+        "of usable segments. With either value, each host is checked before ports are bound there.",
     ),
 ]
 
@@ -89,12 +94,12 @@ UPGRADE: list[cfg.Opt] = [
         default="auto",
         mutable=True,
         choices=[
-            ("auto", "The highest that the computes and the RPC pins allow."),
+            ("auto", "Use the highest stage that the computes and the RPC pins allow."),
             (Stage.COMPUTE.value, "Computes create and bind ports."),
-            (Stage.CREATE.value, "At most: the conductor creates, computes bind."),
-            (Stage.BIND.value, "At most: the conductor creates and binds."),
+            (Stage.CREATE.value, "The conductor may create ports, and computes bind them."),
+            (Stage.BIND.value, "The conductor may create and bind ports."),
         ],
-        help="A cap on the upgrade stage. SIGHUP reads it again.",
+        help="The highest upgrade stage to use. A worker reads this option again on SIGHUP.",
     ),
     cfg.StrOpt(
         "rpc_pin",
@@ -111,8 +116,15 @@ UPGRADE: list[cfg.Opt] = [
 ]
 
 MONITORING: list[cfg.Opt] = [
-    cfg.PortOpt("port", help="Serve /metrics and /healthz on this port. Off if not set."),
-    cfg.HostAddressOpt("address", default="127.0.0.1", help="The address to serve them on."),
+    cfg.PortOpt(
+        "port",
+        help="Serve /metrics and /healthz on this port. If it is not set, they are not served.",
+    ),
+    cfg.HostAddressOpt(
+        "address",
+        default="127.0.0.1",
+        help="The address on which /metrics and /healthz are served.",
+    ),
 ]
 
 

@@ -30,20 +30,23 @@ from orchestrator.store.rows import CleanupStatus, Operation, PortUse, Review
 T = TypeVar("T")
 
 Send = Callable[[str, Mapping[str, Any], Mapping[str, Any], float], Mapping[str, Any]]
-"""(method, context, arguments, seconds to wait) -> reply. Raises UNAVAILABLE if none comes."""
+"""A function that takes the method, the context, the arguments and the seconds to wait.
+
+It returns the reply, or raises UNAVAILABLE if none comes.
+"""
 
 ATTEMPT_SECONDS = 5.0
-GRACE_SECONDS = 15.0  # An operation that its deadline stops must still revert, and say so.
+GRACE_SECONDS = 15.0  # Time after the deadline for an operation to revert and reply.
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Client:
-    """Every method raises `PortError`. Safe to share between threads.
+    """A client of the port service. Threads can share it. Every method can raise `PortError`.
 
     `caller` names the service that owns the servers; only it can change them. `timeout` is each
-    call's deadline. Unless `wait_if_overloaded`, a full worker's refusal is raised at once.
+    call's deadline. If `wait_if_overloaded` is false, OVERLOADED is raised at once.
     """
 
     send: Send
@@ -63,7 +66,11 @@ class Client:
         return cls(Sender(transport), caller, timeout, wait_if_overloaded)
 
     def for_request(self, request_id: str | None = None, user_token: str | None = None) -> Self:
-        """The id reaches Neutron's and Placement's logs. The token serves only external DNS."""
+        """Return a client for one request.
+
+        The id appears in the logs of Neutron and Placement. The token is used only for external
+        DNS.
+        """
         return replace(self, request_id=request_id, user_token=user_token)
 
     # Boot
@@ -79,7 +86,10 @@ class Client:
         return self._operate("bind", server, key, candidates=tuple(candidates))
 
     def renew(self, servers: Sequence[str]) -> None:
-        """Keep uncommitted work from lapsing; call this every 10 s from `prepare` to `commit`."""
+        """Renew the hold on these servers.
+
+        Call this every 10 seconds from `prepare` to `commit`.
+        """
         self._ask("renew", type(None), caller=self.caller, servers=servers)
 
     def commit(self, server: str, *, key: str | None = None) -> HandOff:
@@ -91,7 +101,7 @@ class Client:
         return self._operate("allocate", request.server, key, request=request)
 
     def dry_run(self, request: Request) -> DryRun:
-        """Where `allocate` would land, with no write."""
+        """Return the host and ports that `allocate` would choose. Nothing is written."""
         return self._ask("dry_run", DryRun, slow=True, caller=self.caller, request=request)
 
     def reschedule(self, server: str, *, key: str | None = None) -> HandOff:
@@ -101,7 +111,7 @@ class Client:
     def release(
         self, server: str, sighting: Sighting | None = None, *, key: str | None = None
     ) -> HandOff:
-        """Give everything up. The reply's `debts` are what is still to be cleaned."""
+        """Free the server's ports and claim. The reply's `debts` list the clean-up that is left."""
         return self._operate("release", server, key, sighting=sighting)
 
     def abandon(self, server: str, *, key: str | None = None) -> HandOff:
@@ -146,7 +156,7 @@ class Client:
     def attach(
         self, server: str, nic: Nic, security_groups: Sequence[str] = (), *, key: str | None = None
     ) -> HandOff:
-        """Add one NIC, as the server's last."""
+        """Add one NIC after the server's other NICs."""
         return self._operate("attach", server, key, nic=nic, security_groups=tuple(security_groups))
 
     def detach(self, server: str, port_id: str, *, key: str | None = None) -> HandOff:
@@ -157,7 +167,7 @@ class Client:
         """Say where the server is and which ports it has, after changing that by yourself."""
         return self._operate("follow", server, key, sighting=sighting)
 
-    # Clean-up, and the way back from a restored ledger
+    # Clean-up, and recovery from a restored ledger
 
     def adopt(
         self, server: str, sighting: Sighting | None = None, *, key: str | None = None
@@ -199,7 +209,7 @@ class Client:
     def list_operations(
         self, server: str | None = None, *, running: bool = False, limit: int = 100
     ) -> list[Operation]:
-        """The newest, up to 500, oldest first, with their steps."""
+        """Return the newest operations (at most 500) with their steps, from oldest to newest."""
         return self._ask(
             "list_operations", list[Operation], server=server, running=running, limit=limit
         )
@@ -208,7 +218,7 @@ class Client:
         return self._ask("get_operation", Operation, operation_id=operation_id)
 
     def cancel_operation(self, operation_id: str) -> Operation:
-        """Ask it to revert. One that only goes forward, as a release does, carries on."""
+        """Ask the operation to revert. One that cannot revert, such as a release, continues."""
         return self._ask("cancel_operation", Operation, operation_id=operation_id)
 
     def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
@@ -218,7 +228,7 @@ class Client:
     def review(
         self, also: Sequence[str] = (), *, while_paused: bool = False, launched: Sequence[str] = ()
     ) -> list[Review]:
-        """Your servers that are due to be compared with your own records, and those named.
+        """Return your servers that are due for comparison with your records, and those you name.
 
         While clean-up is paused there are none, unless you promise to call `permit_cleanup`.
         `launched` names servers whose builds you have seen finished, for later reviews to repeat.
@@ -233,7 +243,7 @@ class Client:
         )
 
     def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:
-        """Say, for that long, which hand-off version one of your computes accepts."""
+        """Report the hand-off version that a compute accepts. The report lasts for `seconds`."""
         self._ask(
             "report", type(None), caller=self.caller, name=name, version=version, seconds=seconds
         )
@@ -260,7 +270,7 @@ class Client:
         return self._ask("gate", GateStatus, caller=caller or self.caller)
 
     def recover(self) -> Recovered:
-        """One pass of take-over, sweep and debts, now."""
+        """Run one pass of recovery now: take over operations, release expired holds, pay debts."""
         return self._ask("recover", Recovered, slow=True)
 
     def ping(self) -> str:

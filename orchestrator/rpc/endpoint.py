@@ -1,4 +1,4 @@
-"""The server's side: from a message to the conductor and back. No error leaves as an exception."""
+"""Pass each message to the conductor. An error is returned in the reply, and is never raised."""
 
 import functools
 import inspect
@@ -45,7 +45,7 @@ METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
 
 def _context(raw: Mapping[str, Any]) -> Context:
-    """Both values end up in HTTP headers, so anything unlike them is dropped."""
+    """Read the request id and token. Both go into HTTP headers, so a malformed one is dropped."""
     request_id, token = str(raw.get("request_id")), raw.get("auth_token")
     return Context(
         request_id=request_id if _REQUEST_ID.fullmatch(request_id) else generate_request_id(),
@@ -84,7 +84,7 @@ class Endpoint:
         self, method: str, raw_context: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> dict[str, Any]:
         context = _context(raw_context)
-        RequestContext(request_id=context.request_id)  # Becomes this thread's, for oslo.log.
+        RequestContext(request_id=context.request_id)  # oslo.log now logs this id in this thread.
         try:
             if method in wire.OPERATIONS:
                 reply = self._operate(
@@ -97,7 +97,7 @@ class Endpoint:
         except PortError as error:
             reply = wire.Reply(error=error.fault)
         except Exception as error:
-            LOG.exception("%s hit a defect.", method)
+            LOG.exception("The call %s hit a defect. Please report this traceback.", method)
             reply = wire.Reply(error=PortError.from_defect(error).fault)
         encoded: dict[str, Any] = wire.encode(reply)
         return encoded

@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 def local_client(
     conf: cfg.ConfigOpts, caller: str, *, os_cloud: str | None = None, timeout: float = 60.0
 ) -> Iterator[Client]:
-    """It recovers only what its own calls meet, unless asked to `recover`."""
+    """Run a conductor in this process.
+
+    It takes over only the operations that its own calls meet. Call the client's `recover` for the
+    others.
+    """
     with contextlib.ExitStack() as stack:
         database = stack.enter_context(contextlib.closing(Database.from_conf(conf)))
         database.ensure_current()

@@ -30,7 +30,9 @@ class Sender:
             )
         except oslo_messaging.RemoteError as error:
             raise PortError(
-                Code.UNSUPPORTED, f"The port service is too old for {method}.", str(error.exc_type)
+                Code.UNSUPPORTED,
+                f"The port service is too old for the call {method}. Upgrade port-conductor.",
+                str(error.exc_type),
             ) from None
         except Exception as error:  # kombu's and the sockets' own errors come through as well.
             raise PortError(

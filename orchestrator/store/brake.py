@@ -1,4 +1,4 @@
-"""The brake on background clean-up, which an operator or an implausible rate of clean-up sets."""
+"""The brake that pauses background clean-up, at an operator's request or when it does too much."""
 
 import contextlib
 import logging
@@ -42,7 +42,7 @@ class Brake:
         )
 
     def pause(self, reason: str, *, tripped: bool = False) -> None:
-        self.heartbeat.standing()  # Makes the row.
+        self.heartbeat.standing()  # This creates the row if it is missing.
         with self._database.transaction() as connection:
             connection.execute(
                 service.update()
@@ -51,7 +51,11 @@ class Brake:
             )
 
     def resume(self) -> None:
-        """After a trip the operator has seen the backlog, so it must not trip the brake again."""
+        """Resume clean-up.
+
+        If it had paused itself, the limit is off for one window, because the operator has seen the
+        backlog.
+        """
         until = self._system.now() + WINDOW_SECONDS
         with self._database.transaction() as connection:
             connection.execute(
@@ -68,7 +72,7 @@ class Brake:
                 raise _paused(row.pause_reason)
             checked = not (row and (row.unchecked_until or 0) > self._system.now())
             if sign in NOBODY_DELETED and self._limit and checked:
-                count = self._implausible(connection, server)
+                count = self._count_over_limit(connection, server)
         if count:
             reason = (
                 f"it would take the ports of {count} servers that nobody deleted, "
@@ -82,8 +86,12 @@ class Brake:
             )
             raise _paused(reason)
 
-    def _implausible(self, connection: sa.Connection, server: str) -> int:
-        """Count the server. Returns how many were cleaned or wait for it, if that is too many."""
+    def _count_over_limit(self, connection: sa.Connection, server: str) -> int:
+        """Count this server against the limit.
+
+        If the limit is exceeded, return how many servers were cleaned up or wait for it. Otherwise
+        return 0.
+        """
         now = self._system.now()
         connection.execute(
             cleanups.delete().where(
@@ -105,5 +113,6 @@ class Brake:
 
 def _paused(reason: str) -> PortError:
     return PortError(
-        Code.CLEANUP_PAUSED, f"Clean-up is paused: {reason}. `portctl cleanup resume` restarts it."
+        Code.CLEANUP_PAUSED,
+        f"Clean-up is paused: {reason}. Run `portctl cleanup resume` to restart it.",
     )

@@ -19,7 +19,7 @@ from orchestrator.store import schema
 VERSION_TABLE = "port_orchestrator_version"
 SQLITE_BUSY_SECONDS = 30
 # A worker that stalls inside a transaction keeps its operation's row locked. No other worker can
-# take over until the database server ends that session, so it does after the length of a lease.
+# take over until the database server ends that session, so we set its timeout to that of a lease.
 IDLE_TRANSACTION_SECONDS = 6
 
 # Errors that an operator must fix: trying again does not help.
@@ -81,7 +81,10 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """Raises `Duplicate`, or a `PortError` if it was rolled back or its result is unknown."""
+        """Run one transaction.
+
+        Raises `Duplicate`, or `PortError` if it was rolled back or its result is unknown.
+        """
         try:
             with self._writer_lock, self.engine.begin() as connection:
                 if self.sqlite:  # Otherwise a write after a read fails instead of waiting.
@@ -124,7 +127,7 @@ class Database:
 
     def sync(self) -> None:
         """Migrate to this release's format."""
-        from alembic import command, config, util  # Slow to import, and seldom needed.
+        from alembic import command, config, util  # Alembic is slow to import.
 
         settings = config.Config(attributes={"version_table": VERSION_TABLE})
         settings.set_main_option("script_location", "orchestrator.store:migrations")
@@ -143,7 +146,8 @@ class Database:
         if self._file and not os.path.exists(self._file):
             raise PortError(
                 Code.MISCONFIGURED,
-                f"There is no ledger at {self.name}; set [database] connection to the worker's.",
+                f"There is no ledger at {self.name}. "
+                "Set [database] connection to the value that the workers use.",
             )
 
     def ensure_current(self) -> None:
@@ -155,7 +159,8 @@ class Database:
             raise PortError(
                 Code.MISCONFIGURED,
                 f"The ledger at {self.name} has format "
-                f"{found or 'none'}, not {schema.REVISION}; run `portctl db sync`.",
+                f"{found or 'none'}, but this release needs {schema.REVISION}. "
+                "Run `portctl db sync`.",
             )
         self.sync()
 

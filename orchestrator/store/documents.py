@@ -1,4 +1,4 @@
-"""Dataclasses to and from the JSON that is stored.
+"""Convert dataclasses to and from the JSON that is stored.
 
 The fields' names and defaults are the ledger's format, so they never change, and a new field needs
 a default. Workers of two releases share a ledger during an upgrade, so a rewrite keeps the fields
@@ -24,10 +24,10 @@ _DAMAGE = (msgspec.DecodeError, TypeError, RecursionError, UnicodeError)
 
 
 def dump(value: object, keeping: str | None = None) -> str:
-    """`keeping` is the text that this one replaces, whose unknown fields are carried over.
+    """Return the value as JSON, with the unknown fields of `keeping`, the text that it replaces.
 
-    Each stays with its own object, also if a port becomes a debt or an alternate becomes the
-    host, and goes when that object goes.
+    Each unknown field stays with its object, even if a port becomes a debt or an alternate becomes
+    the host. It is removed when that object is removed.
     """
     text = msgspec.json.encode(value)
     if keeping and value and (unknown := _unknown_fields(keeping, value)):
@@ -46,7 +46,7 @@ def load(text: str, kind: type[T], what: str) -> T:
 
 
 def _unknown_fields(text: str, like: object) -> dict[Address, dict[str, Any]]:
-    """Those of each object in the text, under both its place and its name."""
+    """Return the unknown fields of each object in the text, under both its place and its name."""
     kind: Any = list[type(like[0])] if isinstance(like, list | tuple) else type(like)  # type: ignore[misc]
     try:
         known = msgspec.json.decode(text, type=kind)
@@ -68,7 +68,7 @@ def _objects(
 ) -> Iterator[tuple[Address, Address, Any, dict[str, Any]]]:
     """Each dataclass in the value, with its place, its name and its part of the document.
 
-    A place is the whole way from the top. A name starts at the nearest object with an identity,
+    A place is the whole path from the top. A name starts at the nearest object with an identity,
     so it is the same wherever that object is put.
     """
     if isinstance(value, list | tuple):
@@ -88,7 +88,7 @@ def _objects(
 
 
 def _identity(item: object) -> str | None:
-    """What stays the same while the object changes. Others are known by their place or value."""
+    """Return what identifies the object while it changes, or None if it has no identity."""
     match item:
         case Candidate() | Allotment():
             return item.host

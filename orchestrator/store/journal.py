@@ -18,8 +18,9 @@ from orchestrator.store.rows import Operation, Outcome
 from orchestrator.store.schema import cleanups, is_set, operations, ports, reports, servers
 
 PURGE_BATCH = 500
-IMPLAUSIBLE_LEASE = 60.0  # A longer one comes from a wrong clock, and must not block its server.
-NEVER_RAN = 0  # The fence of a call that was refused for its deadline. It is no part of history.
+IMPLAUSIBLE_LEASE = 60.0  # A longer lease comes from a wrong clock, and must not block its server.
+# The fence of a call that was refused for its deadline. History leaves such calls out.
+NEVER_RAN = 0
 
 _INSERT = operations.insert()
 _SELECT = sa.select(operations)
@@ -89,7 +90,11 @@ def is_leased(operation: Operation, now: float) -> bool:
 
 
 def _began_in(standing: Standing, row: Any) -> Any:
-    """For a row, or as SQL for the columns. The first release stores no epoch."""
+    """Whether the operation began in the current epoch.
+
+    `row` is a row, or the table's columns to get an SQL condition. The first release stores no
+    epoch.
+    """
     unstamped = (row.epoch == None) & (row.started_at >= standing.serving_since)  # noqa: E711
     return (row.epoch == standing.epoch) | unstamped
 
@@ -100,7 +105,7 @@ class Journal:
         self._brake = brake or Brake(database, system)
 
     def begin(self, operation: Operation) -> Lease | None:
-        """None if its key is taken, or its server has an operation running."""
+        """Begin the operation. Return None if its key is taken or its server is busy."""
         operation = replace(operation, lease_until=self._system.now() + LEASE_SECONDS)
         try:
             with self._database.transaction() as connection:
@@ -112,7 +117,7 @@ class Journal:
         return Lease(self._database, self._system, self._brake, operation, row, standing)
 
     def refuse(self, operation: Operation, fault: Fault) -> bool:
-        """Store it as one that failed without running. False if its key is taken."""
+        """Store the operation as failed without running. Return False if its key is taken."""
         ended = {
             "running_on": None,
             "ended_at": operation.started_at,
@@ -126,7 +131,7 @@ class Journal:
         return False
 
     def forget_refusal(self, operation: Operation, deadline: float) -> bool:
-        """A call that was refused for its deadline may be sent again with another one."""
+        """Forget a refusal for a deadline, so that the call can be sent with another deadline."""
         if operation.fence != NEVER_RAN or operation.deadline == deadline:
             return False
         with self._database.transaction() as connection:
@@ -134,8 +139,8 @@ class Journal:
         return True
 
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
-        """None unless its lease has lapsed and no other worker was quicker."""
-        self._brake.heartbeat.standing()  # Makes its row, outside the transaction below.
+        """Return the lease, or None if it has not expired or another worker took it first."""
+        self._brake.heartbeat.standing()  # Create the heartbeat's row outside the transaction.
         now = self._system.now()
         with self._database.transaction() as connection:
             won = connection.execute(
@@ -178,9 +183,10 @@ class Journal:
     def lapsing(
         self, before: float, limit: int | None = 100, *, standing: Standing | None = None
     ) -> list[Operation]:
-        """Running operations whose lease ends before then.
+        """Return the running operations whose lease ends before the given time.
 
-        With `standing`, one of an earlier epoch is left to its caller's repeat until its deadline.
+        With `standing`, an operation of an earlier epoch is left out until its deadline, so that
+        its caller can repeat the call.
         """
         query = _SELECT.where(operations.c.lease_until < before)
         if standing:
@@ -192,8 +198,8 @@ class Journal:
     def latest(
         self, *, server: str | None = None, running: bool = False, limit: int = 100
     ) -> list[Operation]:
-        """The newest, oldest first."""
-        # The sum keeps a planner from walking all of history, in order, for the few that run.
+        """Return the newest operations, in order from oldest to newest."""
+        # The sum stops the query planner from scanning all history to find the running ones.
         started = operations.c.started_at + 0 if running else operations.c.started_at
         query = _SELECT.order_by(started.desc()).limit(limit)
         if server is not None:
@@ -203,7 +209,7 @@ class Journal:
         return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
 
     def cancel(self, operation_id: str) -> None:
-        """Its worker learns of this at its next write or renewal, and reverts."""
+        """Cancel the operation. Its worker reverts it after the next write or renewal."""
         with self._database.transaction() as connection:
             connection.execute(
                 operations.update()

@@ -56,7 +56,7 @@ class Lease:
         self.began_in_this_epoch = True
         self.cancelled = operation.cancelled
         self.steps = list(operation.steps)
-        self.news = True  # Whether the server's caller should look at it again soon.
+        self.news = True  # Whether the caller should review the server soon.
         self.damage: PortError | None = None
         self._until = operation.lease_until or 0.0
         self._lost = self._ended = False
@@ -79,14 +79,14 @@ class Lease:
         if self._lost:
             raise LeaseLost(self.operation.id)
         if self._system.now() > self._until - RENEW_SECONDS:  # We were stalled, or renewals fail.
-            self._persist(self._fence)
+            self._write_with_retries(self._fence)
 
     def renew(self) -> None:
         """Extend the lease, and learn of a cancellation. A write does both anyway."""
         if self._lock.acquire(blocking=False):
             try:
                 if not (self._lost or self._ended):
-                    self._once(self._fence)
+                    self._write_once(self._fence)
             finally:
                 self._lock.release()
 
@@ -103,7 +103,7 @@ class Lease:
             self._write(connection, record, final=False)
 
         try:
-            self._persist(write)
+            self._write_with_retries(write)
         except Duplicate:
             wanted = sorted(record.reserved_ports)
             taken = ledger.Ledger(self._database).reserved(wanted, but_for=record.server) or wanted
@@ -129,10 +129,11 @@ class Lease:
                 connection.execute(_ERASE, self._key)
 
         try:
-            self._persist(write)
-        except Duplicate:  # Only what was kept, never saved, can clash; and that can be read again.
+            self._write_with_retries(write)
+        # Only a change from `store_later` can clash here. Drop it, because it can be read again.
+        except Duplicate:
             self.record = self._stored
-            self._persist(write)
+            self._write_with_retries(write)
         self._ended = True
         return replace(
             self.operation, ended_at=now, lease_until=None, outcome=outcome, steps=tuple(self.steps)
@@ -162,24 +163,24 @@ class Lease:
             raise LeaseLost(self.operation.id)
         self.cancelled = True
 
-    def _once(self, write: Callable[[sa.Connection], None]) -> None:
+    def _write_once(self, write: Callable[[sa.Connection], None]) -> None:
         until = self._system.now() + LEASE_SECONDS
         with self._database.transaction() as connection:
             write(connection)
         self._until = until
 
-    def _persist(self, write: Callable[[sa.Connection], None]) -> None:
+    def _write_with_retries(self, write: Callable[[sa.Connection], None]) -> None:
         """Retry the write until the lease ends. Another worker can then take the operation over."""
 
         def attempt() -> None:
             if self._lost:
                 raise LeaseLost(self.operation.id)
             try:
-                self._once(write)
+                self._write_once(write)
             except PortError as error:
                 self._lost = self._system.now() > self._until
                 if self._lost:
-                    LOG.warning("The ledger was not written: %s %s", error.message, error.detail)
+                    LOG.warning("A write to the ledger failed: %s %s", error.message, error.detail)
                 raise
 
         with self._lock:

@@ -48,7 +48,7 @@ def parse(row: Row) -> Record:
 
 
 def _ports_in(record: Record | None) -> dict[str, bool]:
-    """By id, whether we made it: a port that we merely follow was added by no operation."""
+    """Map each port's id to whether we created it. A port that we only follow has no `added_by`."""
     entries = (*record.ports, *(debt.port for debt in record.debts if debt.port)) if record else ()
     return {entry.seen.id: entry.owned and bool(entry.added_by) for entry in entries if entry.seen}
 
@@ -63,7 +63,7 @@ def write(
     news: bool,
     keeping: str | None,
 ) -> None:
-    """Replace `old`. Safe to repeat. `news` has the caller review the server soon."""
+    """Replace `old`. This is safe to repeat. With `news`, the caller reviews the server soon."""
     key = {"server": new.server}
     if final and new.spent:
         connection.execute(_DELETE, key)
@@ -104,7 +104,7 @@ def write(
 
 
 class Ledger:
-    """Reads, and the writes that change no record."""
+    """Reads the records, and makes the writes that need no lease."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -189,7 +189,7 @@ class Ledger:
         return {row.id: row.caller for row in rows}
 
     def postpone(self, server: str, until: float) -> None:
-        """Keep a record that cannot be read from being tried again at once."""
+        """Delay the next attempt on a record that cannot be read."""
         with self._database.transaction() as connection:
             connection.execute(
                 servers.update()
@@ -203,7 +203,7 @@ class Ledger:
             )
 
     def debts(self) -> int:
-        """How many are unpaid."""
+        """Return the number of unpaid debts."""
         with self._database.transaction() as connection:
             return int(
                 connection.execute(
@@ -215,7 +215,10 @@ class Ledger:
     def reviews(
         self, caller: str, now: float, also: Sequence[str], epoch: int, lapsed_before: float
     ) -> list[Review]:
-        """Those that are due, or named. Each is next due after a quarter of its idle time."""
+        """Return the servers that are due for review, and those that are named.
+
+        Each is due again after a quarter of its idle time.
+        """
         query = _READ.add_columns(servers.c.changed_at, servers.c.launched).where(
             servers.c.caller == caller
         )
@@ -254,7 +257,7 @@ class Ledger:
             try:
                 record = parse(row)
             except PortError:
-                continue  # Any operation on it reports the damage; the others must go on.
+                continue  # Skip a damaged record. Any operation on it reports the damage.
             found.append(
                 Review(
                     hand_off=hand_off.describe(record, {}),

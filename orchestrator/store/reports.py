@@ -1,4 +1,4 @@
-"""What computes have said of the hand-off version that they accept. Each report expires."""
+"""The computes' reports of the hand-off version that they accept. Each report expires."""
 
 import contextlib
 

@@ -30,7 +30,7 @@ class Operation:
     worker: str
     deadline: float
     started_at: float
-    fence: int = 1  # One more at each take-over.
+    fence: int = 1  # It rises by one at each take-over.
     lease_until: float | None = None
     cancelled: bool = False
     ended_at: float | None = None
@@ -50,8 +50,8 @@ class Review:
 
     hand_off: HandOff
     lapsed: bool  # Nobody renews its hold, so whoever was building it is gone.
-    idle_seconds: float  # Since its last operation.
-    move_seconds: float = 0.0  # Since its open move began.
+    idle_seconds: float  # The time since its last operation.
+    move_seconds: float = 0.0  # The time since its open move began.
     outdated: bool = False  # The service was down or the ledger was restored since it was written.
     launched: bool = False  # Its caller has said that its build finished.
     guessed: bool = False  # It has a port whose owner its caller has not told us.

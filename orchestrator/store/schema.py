@@ -42,7 +42,8 @@ reservations = sa.Table(
     sa.Index("reservations_server", "server_id"),
 )
 
-# Every port that a server has had. It outlives the record, for history and as proof of making.
+# Every port that a server has had. It outlives the record, for history and as proof that we created
+# the port.
 ports = sa.Table(
     "ports",
     METADATA,
@@ -74,7 +75,7 @@ operations = sa.Table(
     sa.Column("ended_at", sa.Double),
     sa.Column("steps", DOCUMENT, nullable=False),
     sa.Column("outcome", DOCUMENT),
-    sa.Column("epoch", sa.BigInteger),  # In which it began.
+    sa.Column("epoch", sa.BigInteger),  # The epoch in which the operation began.
     sa.UniqueConstraint("call_key", name="operations_key"),
     sa.UniqueConstraint("running_on", name="operations_running"),
     sa.Index("operations_server", "server_id", "started_at"),
@@ -108,7 +109,7 @@ service = sa.Table(
     sa.Column("unchecked_until", sa.Double),
 )
 
-# The servers that nobody deleted, and whose ports clean-up has lately taken.
+# The servers that nobody deleted, and whose ports clean-up has recently taken.
 cleanups = sa.Table(
     "cleanups",
     METADATA,
@@ -118,5 +119,5 @@ cleanups = sa.Table(
 
 
 def is_set(time: sa.Column[float]) -> sa.ColumnElement[bool]:
-    """As a range, which an index serves; IS NOT NULL would scan."""
+    """Test for a value with a range, which can use an index. IS NOT NULL would scan the table."""
     return time.between(0, sys.float_info.max)

@@ -31,7 +31,7 @@ class Heartbeat:
         self._beats = 0  # The count only rises, unless the ledger has lost commits.
 
     def beat(self) -> None:
-        """Say that this worker takes calls."""
+        """Record that this worker is taking calls."""
         with contextlib.suppress(Duplicate), self._database.transaction() as connection:
             self.read(connection)
             connection.execute(_BEAT, {"seen_at": self._system.now()})
@@ -44,7 +44,7 @@ class Heartbeat:
             return self.standing()
 
     def read(self, connection: sa.Connection) -> Standing:
-        """Begins a new epoch if one is due."""
+        """Read the standing, and begin a new epoch if one is due."""
         remembered = self._beats
         row = connection.execute(_READ).first()
         now = self._system.now()

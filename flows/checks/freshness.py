@@ -91,7 +91,8 @@ def is_current(run: Run, ports: Sequence[Port]) -> bool:
         return True
     if is_newer(record, ports):
         return False
-    recorded = {provider for claim in record.claims.values() for provider in claim}
+    # A claim on a move's target alone, with nothing left for its source, shows that it has ended.
+    recorded = (record.placed and record.placed.allocations) or record.claims[record.consumer]
     held = providers(run, record.consumer)
     if not held.isdisjoint(recorded) or move_is_unfinished(run):
         return True
@@ -123,7 +124,9 @@ def risky_debts(run: Run, ports: Sequence[Port]) -> list[Debt]:
         return _risky_after_release(run, ports)
     if no_guest_can_exist(run, ports):
         return []
-    current = is_current(run, ports)
+    # A debt would be paid towards the target that the move was trying, which may have failed.
+    trying = record.move and record.move.target and not record.move.bound
+    current = is_current(run, ports) and (not trying or move_is_unfinished(run))
 
     def risky(debt: Debt) -> bool:
         if debt.port is None:

@@ -72,7 +72,10 @@ def test_a_server_that_was_building_during_the_backup_keeps_everything(rig, call
 
 
 @pytest.mark.parametrize("kind", [MoveKind.COLD, MoveKind.LIVE])
-def test_a_move_that_the_restored_ledger_shows_as_running_is_not_reverted(rig, kind):
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_move_that_the_restored_ledger_shows_as_running_is_not_reverted(rig, kind, watched):
+    if watched:
+        rig.world.lose_reply("update_port")
     server = rig.boot(rig.guaranteed(), hosts=("a1",), resources=VCPU).server
     restore = backup_at(rig, "replace")
     moved = rig.client.move(server, MoveRequest(kind=kind, hosts=("a2",)))

@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 
 SECONDS = 3.0
 MAX_NAMED = 1000
-BEHIND = "Nova says that it waits for its build, but it seems to have run"
+BEHIND = "Nova says that it waits for its build, but it may have run"
 
 
 class Databases(Protocol):

@@ -43,7 +43,7 @@ class Verdict(Enum):
     ADOPT = auto()  # It is building or running.
     FOLLOW = auto()  # Nova has changed its host or its ports, or has ended its move.
     QUESTION = auto()  # Nova has no trace of it, which proves nothing.
-    DOUBT = auto()  # Nova has gone back to before its build, so its database is behind.
+    DOUBT = auto()  # Nova says that it waits for its build, but Nova's database may be behind.
     ACKNOWLEDGE = auto()  # Our ports are gone already, and Nova needs nothing done.
     FREE_DELETED = auto()
     FREE_FAILED = auto()
@@ -104,9 +104,9 @@ def _of_waiting(review: Review, instance: Instance, requested: bool, timeout: fl
         # Its commit may be among those that the ledger has lost, and its build in a queue.
         handed_over = review.outdated and instance.sighting.ports
         return Verdict.ADOPT if handed_over else Verdict.STOP
-    if ours.state is State.COMMITTED and not ours.ports:
-        return Verdict.WAIT  # Nothing of ours is at stake, and no port could show a guest.
     overdue = min(review.idle_seconds, instance.unchanged_seconds) > timeout
+    if overdue and ours.state is State.COMMITTED and not ours.ports:
+        return Verdict.DOUBT  # It has no port that could show a guest.
     return Verdict.STOP if overdue else Verdict.WAIT
 
 

@@ -67,7 +67,7 @@ def test_a_server_that_has_run_keeps_its_port_when_novas_database_goes_back(rig)
     nova.shows(server, Phase.WAITING)
     nova.sweep()
     assert [port.id for port in rig.ports()] == ports and rig.held(server) == {"a1": VCPU}
-    assert "seems to have run" in listed(rig, server).undecided
+    assert "may have run" in listed(rig, server).undecided
 
 
 def test_a_server_with_no_port_keeps_its_allocation_when_novas_database_goes_back(rig):
@@ -76,7 +76,7 @@ def test_a_server_with_no_port_keeps_its_allocation_when_novas_database_goes_bac
     rig.wait(1000)
     nova.shows(server, Phase.WAITING)
     nova.sweep()
-    assert rig.held(server) == {"a1": VCPU}
+    assert rig.held(server) == {"a1": VCPU} and listed(rig, server).undecided
 
 
 def test_a_port_in_use_is_not_taken_back_to_an_old_host_when_all_databases_are_restored(rig):

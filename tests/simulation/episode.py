@@ -147,6 +147,8 @@ class Episode:
                 require(self.disasters.struck, "only a disaster leaves a server undecided", shown)
                 self.faults.counts["undecided"] += 1
                 Life(self, shown.server).release()
+            elif shown.undecided and not shown.ports and shown.server not in self.oracle.guests:
+                self.nova.change(shown.server, deleted=True)
 
     def _drain(self, soonest: float) -> None:
         servers, operations = schema.servers.c, schema.operations.c

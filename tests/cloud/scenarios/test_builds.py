@@ -131,11 +131,12 @@ def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
     log, network = tools.Log("conductor"), lab.shared("overlay0")
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
-    lab.inject({"match": COMPUTES_READ, "delay_before": 15})
+    tools.switch(lab, "a1.slow")
     early = lab.request(lab.network("fabric", qos_policy_id=lab.min_bandwidth()))
-    lab.await_fault()
+    eventually(lambda: lab.show(early)["OS-EXT-STS:task_state"] == "spawning")
     (port,) = lab.ports(early)
     tools.stop_port_service(lab)
+    (cloud.ROOT / "faults/a1.slow").unlink()
     assert host_of(lab.active(early)) == "a2"
     assert [each["id"] for each in lab.ports(early)] == [port["id"]]
     lab.assert_bandwidth_held(lab.show(early))

@@ -311,10 +311,12 @@ class Life:
             )
         )
         resize = kind is MoveKind.COLD and chance.random() < 0.3
+        # After a restore the ledger may have an old size of the server, or none.
+        size = guest.resources if self.episode.disasters.losses else None
         return MoveRequest(
             kind=kind,
             hosts=self._some_hosts(),
-            resources={"VCPU": chance.randint(1, 2)} if resize else None,
+            resources={"VCPU": chance.randint(1, 2)} if resize else size,
         )
 
     def _moved(self, move: MoveRequest, reply: HandOff) -> None:

@@ -136,7 +136,7 @@ def stop_port_service(lab):
     """Kill it, and wait until nova-conductor has noticed."""
     log = Log("conductor")
     kill_ports(lab)
-    eventually(lambda: "periodic call to the port service is paused" in log.text())
+    eventually(lambda: "periodic call to the port service failed" in log.text())
     time.sleep(0.1)
 
 

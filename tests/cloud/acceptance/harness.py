@@ -24,6 +24,7 @@ RULES = cloud.ROOT / "faults/rules.json"
 CALLS = cloud.ROOT / "log/calls.jsonl"
 CREATE = r"^POST /v2.0/ports(\.json)? "
 BIND = r'^(POST|PUT) /v2.0/ports.*"(binding:host_id|host)": ?"[ab][12]"'
+WRITE = r"^(POST|PUT) /v2.0/ports"
 DELETE = r"^DELETE /v2.0/ports/[^/]+ "
 ENDED = {"completed", "confirmed", "reverted", "done", "error", "failed", "cancelled"}
 
@@ -175,8 +176,12 @@ class Lab:
                        {"set_metadata": {"metadata": metadata}})
 
     def request(self, *nics, **fields):
-        """POST a server. A NIC is a network, a port, or an entry as Nova's API takes it."""
-        entries = [{"port" if "network_id" in nic else "uuid": nic["id"]} if "id" in nic else nic
+        """POST a server. A NIC is a network, a port, or an entry as Nova's API takes it.
+
+        Each may have a `tag`.
+        """
+        entries = [{"port" if "network_id" in nic else "uuid": nic["id"],
+                    **({"tag": nic["tag"]} if "tag" in nic else {})} if "id" in nic else nic
                    for nic in nics]
         body = {"name": self.name, "imageRef": self.image, "flavorRef": "small",
                 "networks": entries or "none", **fields}

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest import mock
 
 import pymysql
-from harness import CREATE, cloud, eventually
+from harness import CREATE, cloud, eventually, seed
 
 PROFILE = str(Path(__file__).resolve().parent.parent / "profile.json")
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
@@ -23,21 +25,33 @@ def portctl(*words, status=0):
     return done.stdout
 
 
+def connect(database):
+    return pymysql.connect(
+        host="127.0.0.1", port=cloud.PORT["mysql"], user="root", database=database, autocommit=True
+    )
+
+
 def sql(database, statement, *values):
-    with (
-        closing(
-            pymysql.connect(
-                host="127.0.0.1",
-                port=cloud.PORT["mysql"],
-                user="root",
-                database=database,
-                autocommit=True,
-            )
-        ) as connection,
-        connection.cursor() as cursor,
-    ):
+    with closing(connect(database)) as connection, connection.cursor() as cursor:
         cursor.execute(statement, values or None)
         return cursor.fetchall()
+
+
+def on_product():
+    return "ports" in cloud.profile().get("services", {})
+
+
+def state(server):
+    """(vm_state, task_state, host), from Nova's databases. Polling the API would load the cloud."""
+    query = "select vm_state, task_state, host from instances where uuid = %s"
+    rows = sql("nova_cell1", query, server["id"]) or sql("nova_cell0", query, server["id"])
+    return rows[0] if rows else (None, None, None)
+
+
+def fault(server):
+    query = "select message from instance_faults where instance_uuid = %s order by id desc"
+    rows = sql("nova_cell1", query, server["id"]) or sql("nova_cell0", query, server["id"])
+    return rows[0][0] if rows else ""
 
 
 def record(server):
@@ -69,6 +83,7 @@ def switch(lab, name, text=""):
     path = cloud.ROOT / "faults" / name
     path.write_text(text)
     lab.faults.callback(path.unlink, missing_ok=True)
+    return path
 
 
 def signal_service(name, number):
@@ -113,6 +128,50 @@ def start_ports():
 def kill_ports(lab):
     lab.faults.callback(start_ports)
     cloud.kill("ports")
+
+
+def lock_ledger(lab):
+    """As mysqldump does by default: reads work, and writes wait."""
+    tables = ", ".join(f"{name} read" for (name,) in sql("extra", "show tables"))
+    connection = connect("extra")
+    lab.faults.callback(connection.close)
+    connection.cursor().execute(f"lock tables {tables}")
+
+
+def hide_ledger(lab):
+    """Statements fail at once, as when the database is down. Returns the function that ends it."""
+    tables = ("servers", "operations", "reports")
+    sql("extra", "rename table " + ", ".join(f"{each} to away_{each}" for each in tables))
+
+    def back():
+        if sql("extra", "show tables like 'away_servers'"):
+            sql("extra", "rename table " + ", ".join(f"away_{each} to {each}" for each in tables))
+
+    lab.faults.callback(back)
+    return back
+
+
+OUTAGES = {
+    "killed": kill_ports,
+    "hung": lambda lab: pause(lab, "ports"),
+    "db-down": hide_ledger,
+    "db-locked": lock_ledger,
+}
+
+
+def reconfigure(lab, name, **options):
+    """Restart a service of Nova's with options named as SECTION__OPTION. `heal` withdraws them."""
+
+    def restart(variables):
+        cloud.kill(name)
+        log = Log(name)
+        with mock.patch.dict(os.environ, variables):
+            cloud.start(name)
+        eventually(lambda: bool(re.search("Starting (conductor|compute) node", log.text())), 90)
+        seed.wait_for_heartbeats(time.time() + 2)
+
+    lab.faults.callback(restart, {})
+    restart({f"OS_{key}": str(value) for key, value in options.items()})
 
 
 def holdings(lab, server):

@@ -1,0 +1,220 @@
+"""With port-conductor or its database away, nothing may fail that stock Nova would serve."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import eventually
+from timing import Clock, note, summary, timed
+from tools import (
+    OUTAGES,
+    Log,
+    fault,
+    hide_ledger,
+    holdings,
+    kill_ports,
+    on_product,
+    pause,
+    reconfigure,
+    sql,
+    state,
+    switch,
+)
+
+
+def running_servers(lab, network):
+    old = lab.request(network, min_count=2, max_count=2, return_reservation_id=True)
+    eventually(lambda: all(state(each)[:2] == ("active", None) for each in old), 90)
+    return old
+
+
+def wave(lab, clock, network, mover, taker):
+    """Two boots, a live migration, and an attach followed by a delete, all at once."""
+    source, other = state(mover)[2], lab.shared("overlay1")
+
+    def attach_and_delete():
+        return (
+            timed(
+                lambda: lab.user(
+                    "POST",
+                    "nova",
+                    f"/servers/{taker['id']}/os-interface",
+                    {"interfaceAttachment": {"net_id": other["id"]}},
+                ),
+                lambda: True,
+            ),
+            timed(
+                lambda: lab.remove("nova", f"/servers/{taker['id']}"),
+                lambda: state(taker)[0] == "deleted",
+            ),
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        live = pool.submit(
+            timed,
+            lambda: lab.act(mover, "os-migrateLive", {"host": None, "block_migration": "auto"}),
+            lambda: state(mover)[1] is None and state(mover)[2] != source,
+            100,
+        )
+        rest = pool.submit(attach_and_delete)
+        new = [
+            clock.request({"uuid": network["id"], "fixed_ip": "198.19.8.250"}),
+            clock.request(network),
+        ]
+        fixed, plain = clock.wait(new, 100)
+    return {
+        "boot": plain,
+        "fixed_ip": fixed,
+        "fault": fault(new[0]),
+        "live": live.result(),
+        "attach_delete": rest.result(),
+    }
+
+
+@pytest.mark.parametrize("outage", ["none", *OUTAGES])
+def test_work_that_arrives_in_an_outage(lab, outage):
+    """15 s into it, when the conductor has had time to notice."""
+    if outage != "none" and not on_product():
+        pytest.skip("needs port-conductor")
+    network, clock, log = lab.network(), Clock(lab), Log("conductor")
+    old = running_servers(lab, network)
+    if outage != "none":
+        OUTAGES[outage](lab)
+        time.sleep(15)
+    found = wave(lab, clock, network, *old)
+    note(
+        **found,
+        fell_back=[
+            line.partition("Taking stock")[2][-60:]
+            for line in log.text().splitlines()
+            if "Taking stock" in line
+        ],
+    )
+    assert found["fixed_ip"][1] == found["boot"][1] == "active"
+
+
+@pytest.mark.parametrize("what", ["service", "database"])
+def test_an_outage_of_35_seconds_during_scheduling(lab, what):
+    """All is well again by the time that the scheduler answers."""
+    clock, network = Clock(lab), lab.shared("overlay0")
+    resume = pause(lab, "scheduler")
+    servers = [clock.request(network), clock.request(network)]
+    back = lambda: None  # noqa: E731
+    if on_product():
+        eventually(lambda: len(lab.made_ports()) == 2, 10)
+        time.sleep(1)
+        back = pause(lab, "ports") if what == "service" else hide_ledger(lab)
+    time.sleep(35)
+    back()
+    time.sleep(4)
+    resume()
+    results = clock.wait(servers, 60)
+    time.sleep(8)
+    rows = {
+        cell: [
+            sql(cell, "select vm_state, task_state from instances where uuid = %s", each["id"])
+            for each in servers
+        ]
+        for cell in ("nova_cell0", "nova_cell1")
+    }
+    note(
+        results=results,
+        faults=[fault(each) for each in servers],
+        rows=rows,
+        listed=len(lab.servers()),
+        held=[holdings(lab, each) for each in servers],
+    )
+    assert summary(results).get("active") == 2
+
+
+def test_the_service_hangs_between_prepare_and_bind(lab):
+    """A multi-create of 2. The conductor has noticed the silence before it has a host.
+
+    Meanwhile other work arrives, which takes stock's path.
+    """
+    clock, network = Clock(lab), lab.network()
+    old = running_servers(lab, network)
+    resume = pause(lab, "scheduler")
+    servers = clock.request(
+        lab.shared("overlay0"), min_count=2, max_count=2, return_reservation_id=True
+    )
+    if on_product():
+        eventually(
+            lambda: all(
+                sql(
+                    "extra",
+                    "select 1 from operations where server_id = %s and ended_at is not null",
+                    each["id"],
+                )
+                for each in servers
+            )
+        )
+        time.sleep(1)
+        pause(lab, "ports")
+    time.sleep(13)
+    resume()
+    others = wave(lab, clock, network, *old)
+    results = clock.wait(servers, 130)
+    note(results=results, faults=[fault(each) for each in servers], others=others)
+    assert summary(results).get("active") == 2
+
+
+def test_a_reschedule_across_segments_with_the_service_down(lab):
+    clock = Clock(lab)
+    lab.prefer("a1", "b1", "b2")
+    lab.fail("spawn", "a1")
+    slow = switch(lab, "a1.slow")
+    server = clock.request(lab.shared("routed"))
+    eventually(lambda: state(server)[1] == "spawning")
+    kill_ports(lab)
+    time.sleep(13)
+    slow.unlink()
+    result = clock.wait([server], 90)
+    note(
+        result=result,
+        fault=fault(server),
+        attempts=lab.attempts(server),
+        ports=[
+            (p["binding:host_id"], p["binding:vif_type"], p["fixed_ips"]) for p in lab.ports(server)
+        ],
+    )
+    assert result[0][1] == "active"
+
+
+def test_a_long_build_queue(lab):
+    """A timeout of 20 s stands for the default 300 s, and for a far longer image download."""
+    reconfigure(lab, "a1", DEFAULT__MAX_CONCURRENT_BUILDS=1, DEFAULT__MAX_CONCURRENT_SNAPSHOTS=1)
+    reconfigure(lab, "conductor", PORT_ORCHESTRATOR__BUILD_START_TIMEOUT=20)
+    clock = Clock(lab)
+    slow = switch(lab, "a1.slow")
+    began = time.monotonic()
+    reply = lab.admin(
+        "POST",
+        "nova",
+        "/servers",
+        {
+            "server": {
+                "name": lab.name,
+                "imageRef": lab.image,
+                "flavorRef": "small",
+                "min_count": 2,
+                "networks": [{"uuid": lab.shared("overlay0")["id"]}],
+                "host": "a1",
+                "return_reservation_id": True,
+            }
+        },
+    )
+    servers = lab.admin("GET", "nova", "/servers", params=reply)["servers"]
+    for each in servers:
+        clock.began[each["id"]] = began
+    try:
+        eventually(lambda: any(state(each)[1] == "spawning" for each in servers), 90, 1)
+        time.sleep(40)
+        slow.unlink()
+        results = clock.wait(servers, 60)
+        note(results=results, faults=[fault(each) for each in servers])
+    finally:
+        for each in servers:
+            lab.remove("nova", f"/servers/{each['id']}")
+        eventually(lambda: all(state(each)[0] == "deleted" for each in servers))
+    assert summary(results).get("active") == 2

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from statistics import median, quantiles
 
-from harness import Lab, cloud, eventually, host_of
+from harness import WRITE, Lab, cloud, eventually, host_of
 
 BURST = 20
 QUIET = 1.5  # Neutron batches its events to Nova for a second, and they cause further calls.
@@ -40,8 +40,24 @@ def dead_agents(lab):
     return one_nic(lab)
 
 
+def image(lab):
+    """Three seconds of fetching an image, behind which stock Nova hides its networking."""
+    path = cloud.ROOT / "faults/image_seconds"
+    lab.faults.callback(path.unlink)
+    path.write_text("3")
+    return one_nic(lab)
+
+
+def busy(lab):
+    """A Neutron with cores to spare, whose writes each take two seconds more."""
+    lab.inject({"match": WRITE, "delay_before": 2, "times": -1})
+    return one_nic(lab)
+
+
 WORKLOADS = {"no-nic": no_nic, "1-nic": one_nic, "4-nics": four_nics, "full-rack": full_rack,
-             "burst": one_nic, "dead-agents": dead_agents}
+             "burst": one_nic, "image": image, "busy-burst": busy, "busy-multi": busy,
+             "dead-agents": dead_agents}
+BATCHES = {"burst": (BURST, 1), "busy-burst": (BURST, 1), "busy-multi": (1, 10)}
 
 
 def calls_once_quiet(lab):
@@ -52,26 +68,29 @@ def calls_once_quiet(lab):
     return count
 
 
-def batch(lab, nics, size):
-    """Boot `size` servers at once; return each one's seconds to ACTIVE, and calls per boot."""
+def batch(lab, nics, size, count):
+    """Send `size` requests for `count` servers each; return seconds to ACTIVE and calls a boot."""
     def post(_):
         began = time.monotonic()
-        return lab.request(*nics)["id"], began
+        if count == 1:
+            return {lab.request(*nics)["id"]: began}
+        made = lab.request(*nics, min_count=count, max_count=count, return_reservation_id=True)
+        return {each["id"]: began for each in made}
 
     def all_ended():
         ended = lab.servers(status=["ACTIVE", "ERROR"])
         for server in ended:
             ends.setdefault(server["id"], time.monotonic())
-        return all(post.done() and post.result()[0] in ends for post in posts)
+        return all(post.done() and post.result().keys() <= ends.keys() for post in posts)
 
     ends, calls = {}, len(lab.calls())
     with ThreadPoolExecutor(size) as pool:
         posts = [pool.submit(post, index) for index in range(size)]
-        eventually(all_ended, 300, every=0.1 if size == 1 else 0.5)
+        eventually(all_ended, 300, every=0.1 if size * count == 1 else 0.5)
     calls = calls_once_quiet(lab) - calls
     active = {server["id"] for server in lab.servers(status="ACTIVE")}
-    starts = dict(post.result() for post in posts)
-    return [ends[each] - starts[each] for each in starts if each in active], calls / size
+    starts = {server: began for post in posts for server, began in post.result().items()}
+    return [ends[each] - starts[each] for each in starts if each in active], calls / size / count
 
 
 def measure(workload, boots, samples):
@@ -79,11 +98,12 @@ def measure(workload, boots, samples):
         lab.prefer()
         nics = WORKLOADS[workload](lab)
         calls_once_quiet(lab)
-        for size in [BURST] if workload == "burst" else [1] * boots:
-            seconds, calls = batch(lab, nics, size)
+        for size, count in [BATCHES[workload]] if workload in BATCHES else [(1, 1)] * boots:
+            seconds, calls = batch(lab, nics, size, count)
             samples["seconds"] += seconds
+            samples["last"] += sorted(seconds)[-1:]
             samples["calls"].append(calls)
-            samples["boots"] += size
+            samples["boots"] += size * count
 
 
 def warm_up():
@@ -99,12 +119,13 @@ def summary(samples):
     return {"boots": samples["boots"], "errors": samples["boots"] - len(seconds),
             "seconds": round(median(seconds), 2) if seconds else None,
             "quartiles": [round(each, 2) for each in quartiles],
+            "last": round(median(samples["last"]), 2) if seconds else None,
             "neutron_calls": round(median(samples["calls"]), 1)}
 
 
 def ratios(ours, stock):
     return {key: round(ours[key] / stock[key], 2) if ours[key] and stock[key] else None
-            for key in ("seconds", "neutron_calls")}
+            for key in ("seconds", "last", "neutron_calls")}
 
 
 def main():
@@ -115,7 +136,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
     options = parser.parse_args()
     sides = {"stock": "stock", "profile": options.against} if options.against else {"current": None}
-    samples = {side: {workload: {"seconds": [], "calls": [], "boots": 0}
+    samples = {side: {workload: {"seconds": [], "last": [], "calls": [], "boots": 0}
                       for workload in options.workloads} for side in sides}
     for index in range(options.rounds):
         for side, profile in sides.items():

@@ -105,8 +105,8 @@ def test_a_slow_network_does_not_stall_the_whole_conductor(lab):
         for action, wanted in (("os-stop", "stopped"), ("os-start", "active")):
             actions.append(
                 timed(
-                    lambda: lab.act(bystander, action),
-                    lambda: state(bystander)[:2] == (wanted, None),
+                    lambda action=action: lab.act(bystander, action),
+                    lambda wanted=wanted: state(bystander)[:2] == (wanted, None),
                     70,
                 )
             )

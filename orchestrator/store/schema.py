@@ -27,6 +27,7 @@ servers = sa.Table(
     sa.Column("record", DOCUMENT, nullable=False),
     sa.Column("undecided_at", sa.Double),
     sa.Column("launched", sa.Boolean),  # Its caller's sweep has seen its build finished.
+    sa.Column("taken_until", sa.Double),  # One process of its caller is reviewing it.
     sa.Index("servers_undecided", "undecided_at"),
     sa.Index("servers_hold", "hold_until"),
     sa.Index("servers_debt", "debt_due"),

@@ -36,5 +36,6 @@ def upgrade() -> None:
     )
     op.add_column("servers", sa.Column("undecided_at", sa.Double))
     op.add_column("servers", sa.Column("launched", sa.Boolean))
+    op.add_column("servers", sa.Column("taken_until", sa.Double))
     op.create_index("servers_undecided", "servers", ["undecided_at"])
     op.add_column("operations", sa.Column("epoch", sa.BigInteger))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -12,6 +12,11 @@ V = TypeVar("V")
 
 SLOW_SECONDS = 300
 """How long to cache facts that change only when an operator rebuilds part of the cloud."""
+
+SHARED_SECONDS = 2.0
+"""How long to wait for another thread's load if it has other keys too. They may be what is slow."""
+STUCK_SECONDS = 20.0
+"""How long to wait for any other load, before we make our own."""
 
 
 class Cache(Generic[K, V]):
@@ -58,11 +63,16 @@ class Cache(Generic[K, V]):
                 future: Future[Mapping[K, V]] = Future()
                 self._loading.update(dict.fromkeys(missing, future))
                 awaited.update(dict.fromkeys(missing, future))
+            loads = set(awaited.values())
+            mixed = any(each in loads and key not in awaited for key, each in self._loading.items())
         if missing:
             self._load(future, missing, load, now)
+        slow = wait(loads, SHARED_SECONDS if mixed else STUCK_SECONDS).not_done
         for key, each in awaited.items():
-            if key in (loaded := each.result()):
+            if each not in slow and key in (loaded := each.result()):
                 found[key] = loaded[key]
+        if late := [key for key, each in awaited.items() if each in slow]:
+            found |= {key: value for key, value in load(late).items() if key in late}
         return found
 
     def _load(

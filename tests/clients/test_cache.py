@@ -51,3 +51,21 @@ def test_a_fresh_read_neither_joins_a_slow_one_nor_is_overwritten_by_it():
         fresh = cache.get("a", lambda: "new", fresh=True)
         finish.set()
     assert (first.result(), fresh, cache.get("a", slow)) == ("old", "new", "new")
+
+
+def test_a_load_that_is_stuck_on_one_key_does_not_hold_up_its_other_keys(monkeypatch):
+    monkeypatch.setattr("orchestrator.clients.cache.SHARED_SECONDS", 0)
+    cache, started, finish = Cache(3600), threading.Event(), threading.Event()
+
+    def load(keys):
+        if "slow" in keys:
+            started.set()
+            finish.wait(60)
+        return dict.fromkeys(keys, "slow" in keys)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(cache.get_many, ["slow", "fine"], load)
+        started.wait()
+        found = cache.get_many(["fine"], load)
+        finish.set()
+    assert found == {"fine": False}

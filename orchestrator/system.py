@@ -1,5 +1,6 @@
 """The clock, random numbers and threads: the `flows.runtime.gateways.System` of a service."""
 
+import contextvars
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -33,5 +34,7 @@ class RealSystem:
         with ThreadPoolExecutor(
             min(self._fan_out, len(items)), initializer=current.update_store if current else None
         ) as pool:
-            futures = [pool.submit(function, item) for item in items]
+            futures = [
+                pool.submit(contextvars.copy_context().run, function, item) for item in items
+            ]
         return [future.result() for future in futures]

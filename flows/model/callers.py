@@ -1,5 +1,6 @@
 """How the two kinds of caller differ. No other module asks whether a caller is Nova."""
 
+import math
 from dataclasses import dataclass
 
 NOVA = "nova"
@@ -31,6 +32,9 @@ class CallerPolicy:
     owner_names_zone: bool
     """A port's device_owner names the server's availability zone, instead of the caller."""
 
+    waits_for_slow_services: bool
+    """Its long deadlines are meant for a service that is slow, and not for one that is down."""
+
     shortest_hold: float
     """In seconds, however short `[conductor] hold_seconds` is."""
 
@@ -44,6 +48,7 @@ _NOVA = CallerPolicy(
     vouches_for_rights=False,
     reuses_ids=False,
     owner_names_zone=True,
+    waits_for_slow_services=True,
     shortest_hold=20.0,  # Its conductors renew every 5 seconds.
 )
 _ANY_OTHER = CallerPolicy(
@@ -55,12 +60,20 @@ _ANY_OTHER = CallerPolicy(
     vouches_for_rights=True,
     reuses_ids=True,
     owner_names_zone=False,
+    waits_for_slow_services=False,
     shortest_hold=0.0,
 )
 
 
 def policy_of(caller: str) -> CallerPolicy:
     return _NOVA if caller == NOVA else _ANY_OTHER
+
+
+def outage_seconds(caller: str, kind: str) -> float:
+    """For how long this kind of operation repeats a call that keeps failing."""
+    if not policy_of(caller).waits_for_slow_services:
+        return math.inf
+    return 30.0 if kind == "prepare" else 60.0
 
 
 def hold_seconds(caller: str, configured: float) -> float:

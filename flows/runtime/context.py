@@ -74,7 +74,8 @@ class Run:
             hold_seconds=callers.hold_seconds(caller, settings.hold_seconds),
             renews_hold=kind not in ("settle", "question"),
         )
-        retry = Retries(unit, system, deadline, settings.first_contact_seconds)
+        outage_seconds = callers.outage_seconds(caller, kind)
+        retry = Retries(unit, system, deadline, settings.first_contact_seconds, outage_seconds)
         return cls(
             id=operation_id,
             kind=kind,

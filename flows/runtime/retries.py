@@ -1,11 +1,13 @@
-"""How a run repeats a call that may work the next time, and when it stops."""
+"""How long a run waits for a call, how it repeats one that has failed, and when it stops."""
 
+import math
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import tenacity
 
-from flows.model.errors import Code, PortError
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.runtime import patience
 from flows.runtime.gateways import System
 from flows.runtime.unit_of_work import UnitOfWork
 
@@ -15,14 +17,24 @@ T = TypeVar("T")
 FEW_ATTEMPTS = 3
 FEW_SECONDS = 5.0
 LONGEST_WAIT = 4.0
+SHORTEST_CALL = 1.0
+SHORTEST_CLEANUP_CALL = 20.0
+LONG_DEADLINE = 300.0
 
 
 class Retries:
     def __init__(
-        self, unit: UnitOfWork, system: System, deadline: float, first_contact_seconds: float | None
+        self,
+        unit: UnitOfWork,
+        system: System,
+        deadline: float,
+        first_contact_seconds: float | None,
+        outage_seconds: float,
     ) -> None:
+        """`outage_seconds` limits the repeats of a failing call if the deadline is far away."""
         self._unit, self._system, self.deadline = unit, system, deadline
         self._first_contact_seconds = first_contact_seconds
+        self._outage_seconds = outage_seconds if deadline > unit.began + LONG_DEADLINE else math.inf
 
     def stop_if_unwanted(self) -> None:
         """Raise if the lease is lost, the operation is cancelled or its deadline has passed."""
@@ -37,10 +49,14 @@ class Retries:
             )
 
     def until_deadline(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Repeat until it works, the deadline comes or the operation is cancelled."""
+        """Repeat until it works, the deadline comes or the operation is cancelled.
+
+        A call that is only slow is waited for, and is not sent again.
+        """
         until = self.deadline
+        waiting: patience.Patience | None = self._waiting_at_least(SHORTEST_CALL)
         if self._first_contact_seconds is not None and not self._unit.wrote:
-            until = min(until, self._unit.began + self._first_contact_seconds)
+            until, waiting = min(until, self._unit.began + self._first_contact_seconds), None
 
         def attempt() -> T:
             self.stop_if_unwanted()
@@ -48,16 +64,36 @@ class Retries:
 
         # With this margin the error names the service that is silent, and not our deadline.
         def too_late(state: tenacity.RetryCallState) -> bool:
+            nonlocal until
+            until = min(until, self._system.now() + self._outage_seconds)
             return self._system.now() + state.upcoming_sleep + 0.1 >= until
 
-        return self._retrying(too_late)(attempt)
+        with patience.applied(waiting):
+            return self._retrying(too_late)(attempt)
 
     def a_few_times(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Try briefly, even after the deadline. This is for clean-up, which a debt will finish."""
         until = self._system.now() + FEW_SECONDS
-        return self._retrying(
-            lambda state: state.attempt_number >= FEW_ATTEMPTS or self._system.now() > until
-        )(call, *args, **kwargs)
+        # After the deadline, the caller waits only a little longer to learn why the work failed.
+        overdue = self._system.now() >= self.deadline
+        with patience.applied(
+            self._waiting_at_least(FEW_SECONDS if overdue else SHORTEST_CLEANUP_CALL)
+        ):
+            return self._retrying(
+                lambda state: state.attempt_number >= FEW_ATTEMPTS or self._system.now() > until
+            )(call, *args, **kwargs)
+
+    def _waiting_at_least(self, seconds: float) -> patience.Patience:
+        return patience.Patience(
+            lambda: max(seconds, self.deadline - self._system.now()), self._is_wanted
+        )
+
+    def _is_wanted(self) -> bool:
+        try:
+            self._unit.ledger.check()
+        except LeaseLost:
+            return False
+        return not self._unit.ledger.cancelled
 
     def _retrying(self, stop: Callable[[tenacity.RetryCallState], bool]) -> tenacity.Retrying:
         return tenacity.Retrying(

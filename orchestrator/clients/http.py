@@ -2,9 +2,12 @@
 
 import logging
 import re
+import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent import futures
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,7 +17,9 @@ from keystoneauth1 import exceptions
 from keystoneauth1.adapter import Adapter
 
 from flows.model.errors import Code, PortError
+from flows.runtime import patience
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
+from orchestrator.clients.sessions import DefaultTimeout
 
 LOG = logging.getLogger(__name__)
 
@@ -24,6 +29,8 @@ Query = Mapping[str, str | Sequence[str]]
 MAX_QUERY = 7000
 """Proxies and neutronclient refuse a URI over 8 KB; this leaves room for the rest of it."""
 MAX_NAME = 255
+CHECK_SECONDS = 1.0
+"""How often a long wait checks whether its operation still wants the answer."""
 
 _HEADER_VALUE = re.compile(r"[!-~]+")
 _USER_INFO = re.compile(r"(?<=//)[^/\s]*@")
@@ -138,6 +145,8 @@ class Endpoint:
 def _request_error(service: str, error: Exception) -> PortError:
     """Translate keystoneauth's error. It is about the connection, or about getting a token."""
     detail = _USER_INFO.sub("", f"{type(error).__name__}: {error}")[:1000]
+    if isinstance(error, exceptions.ConnectTimeout):  # It is also raised for a late answer.
+        return PortError(Code.UNAVAILABLE, f"{service} did not answer in time.", detail)
     if isinstance(error, exceptions.ConnectionError):
         return PortError(Code.UNAVAILABLE, f"{service} could not be reached.", detail)
     if isinstance(error, OSError):  # Requests could not read a certificate.
@@ -154,6 +163,27 @@ def _request_error(service: str, error: Exception) -> PortError:
     ):
         return PortError(Code.UNAVAILABLE, "Keystone could not be reached.", detail)
     return PortError(Code.CREDENTIALS_REFUSED, "Keystone refused the configured account.", detail)
+
+
+def _while_wanted(
+    send: Callable[[], requests.Response], wanted: Callable[[], bool], at_least: float
+) -> requests.Response:
+    """Send from another thread, because nothing can interrupt a thread that reads a socket."""
+    answer: futures.Future[requests.Response] = futures.Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(send())
+        except BaseException as error:  # noqa: BLE001
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    futures.wait([answer], at_least)
+    while not answer.done():
+        if not wanted():
+            raise exceptions.ConnectTimeout("The operation was stopped before an answer came.")
+        futures.wait([answer], CHECK_SECONDS)
+    return answer.result()
 
 
 class Transport:
@@ -182,7 +212,11 @@ class Transport:
         token: str | None = None,
         expect: Collection[int] = (),
     ) -> Reply:
-        """Raise unless the status is a success or in `expect`. Send `token` in place of ours."""
+        """Raise unless the status is a success or in `expect`.
+
+        With a user's `token`, ours is sent as the service token. The user's is then accepted even
+        if it has expired during a long build.
+        """
         options: Json = {
             "headers": {**self._headers, **(headers or {})},
             "authenticated": token is None,
@@ -190,13 +224,15 @@ class Transport:
             "log": False,
             "endpoint_override": self._root(),
         }
-        if token is not None:
-            options["headers"]["X-Auth-Token"] = token
         if body is not None:
             options["headers"]["Content-Type"] = "application/json"
             options["data"] = msgspec.json.encode(body)
         started = time.monotonic()
         try:
+            if token is not None:
+                options["headers"]["X-Auth-Token"] = token
+                if ours := self.endpoint.adapter.get_token():
+                    options["headers"]["X-Service-Token"] = ours
             response = self._send(f"{path}?{encode(query)}" if query else path, method, options)
         except (exceptions.ClientException, OSError) as error:
             raise _request_error(self.service, error) from None
@@ -232,7 +268,19 @@ class Transport:
         return url.removesuffix(self.version_path) + self.version_path
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
-        return self.endpoint.adapter.session.request(url, method, **options)
+        return self._wait_for(
+            partial(self.endpoint.adapter.session.request, url, method, **options)
+        )
+
+    def _wait_for(self, request: Callable[..., requests.Response]) -> requests.Response:
+        """Wait for as long as the operation allows, unless the operator has set a timeout."""
+        usual, waiting = self.endpoint.adapter.session.timeout, patience.current()
+        if waiting is None or not isinstance(usual, DefaultTimeout):
+            return request()
+        seconds = waiting.seconds()
+        if seconds <= usual:
+            return request(timeout=seconds)
+        return _while_wanted(partial(request, timeout=(usual, seconds)), waiting.wanted, usual)
 
     def _read(self, request: str, response: requests.Response) -> Reply:
         try:

@@ -20,6 +20,8 @@ POOL_SIZE = 64
 USER_AGENT = "port-orchestrator"
 INTERFACES = ("public", "internal", "admin")
 
+_DEFAULTS = (cfg.Locations.opt_default, cfg.Locations.set_default)
+
 
 class _Connections(requests.Session):
     """Reads the proxy and CA variables once for each origin, not on every call."""
@@ -44,6 +46,10 @@ class _Connections(requests.Session):
         }
 
 
+class DefaultTimeout(float):
+    """A session's timeout that no operator has set. An operation may wait for longer."""
+
+
 def _with_connection_pool(session: Session) -> Session:
     connections = _Connections()
     for prefix, adapter in session.adapters.items():
@@ -51,7 +57,7 @@ def _with_connection_pool(session: Session) -> Session:
             adapter.init_poolmanager(len(services.SERVICE_TYPES) * 2, POOL_SIZE)
         connections.mount(prefix, adapter)
     session.session = connections
-    session.timeout = session.timeout or services.TIMEOUT
+    session.timeout = session.timeout or DefaultTimeout(services.TIMEOUT)
     session.user_agent = USER_AGENT
     return session
 
@@ -132,9 +138,12 @@ def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
         raise _bad_option(group, "timeout", "must be a positive number of seconds")
     try:
         # Collected timings would use more and more memory while the worker runs.
-        return _with_connection_pool(
-            loading.load_session_from_conf_options(conf, group, auth=auth, collect_timing=False)
+        session = loading.load_session_from_conf_options(
+            conf, group, auth=auth, collect_timing=False
         )
+        if (origin := conf.get_location("timeout", group)) and origin.location in _DEFAULTS:
+            session.timeout = None
+        return _with_connection_pool(session)
     except (OSError, ValueError):
         raise _bad_option(group, "tls_ciphers or tls_min_version", "is not valid") from None
 

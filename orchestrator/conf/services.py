@@ -36,6 +36,11 @@ def _options(group: str) -> list[cfg.Opt]:
         service_type=SERVICE_TYPES[group],
         valid_interfaces=["internal", "public"],
     )
+    next(option for option in options if option.dest == "timeout").help = (
+        "Seconds to wait for a connection or an answer. If you set this option, it limits every "
+        "request, and a request that takes longer is sent again. If you do not set it, an "
+        "operation waits for a slow answer until its own deadline."
+    )
     if group != "neutron":
         options[0].help = (
             "Authentication type to load. If it is not set, the credentials and "

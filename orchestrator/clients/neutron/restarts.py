@@ -18,20 +18,23 @@ PAUSE_SECONDS = 1.0
 _EMPTY_LIST = re.compile(rb'\{"\w+": ?\[\](, ?"\w+": ?\[\])?\}\s*')
 
 
+def is_outage(response: requests.Response | None) -> bool:
+    """Whether the connection failed, which None stands for, or a proxy could not reach Neutron."""
+    return response is None or response.status_code in (502, 503, 504)
+
+
 class Restarts:
-    """Collects the signs of a restart from all the calls of one worker."""
+    """Collects the signs of a restart, from the calls of one worker or of one operation."""
 
     def __init__(self) -> None:
+        self.down = False  # Whether the last call has failed.
         self._failed_at = -math.inf
         self._reachable_since = -math.inf  # Infinity while Neutron cannot be reached.
 
-    def record_unreachable(self) -> None:
-        self._failed_at, self._reachable_since = time.monotonic(), math.inf
-
-    def record_reply(self, response: requests.Response) -> None:
-        now = time.monotonic()
-        self._reachable_since = min(self._reachable_since, now)
-        if response.status_code in (502, 503, 504):
+    def record(self, response: requests.Response | None) -> None:
+        now, self.down = time.monotonic(), is_outage(response)
+        self._reachable_since = math.inf if response is None else min(self._reachable_since, now)
+        if self.down:
             self._failed_at = now
 
     def should_repeat(self, response: requests.Response, began: float, *, first: bool) -> bool:
@@ -39,9 +42,11 @@ class Restarts:
 
         After Neutron was unreachable, we repeat such requests for `LOADING_SECONDS`. A recent
         error from a proxy, or a slow reply, is a weaker sign of a restart: we repeat only once.
+        A reply that took longer than a start does is no sign.
         """
         if response.status_code not in (403, 404) and not _EMPTY_LIST.fullmatch(response.content):
             return False
         now = time.monotonic()
-        weak_sign = began < self._failed_at + STARTING_SECONDS or now > began + SLOW_REPLY_SECONDS
-        return now < self._reachable_since + LOADING_SECONDS or (first and weak_sign)
+        slow = SLOW_REPLY_SECONDS < now - began < STARTING_SECONDS
+        weak_sign = slow or began < self._failed_at + STARTING_SECONDS
+        return now < min(self._reachable_since, began) + LOADING_SECONDS or (first and weak_sign)

@@ -7,6 +7,7 @@ filter, and logs a deprecation warning.
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -15,6 +16,7 @@ from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
 from flows.model.errors import Code, PortError
+from flows.runtime import patience
 from orchestrator.clients.http import (
     MAX_QUERY,
     Endpoint,
@@ -39,7 +41,8 @@ class NeutronTransport(Transport):
         self, endpoint: Endpoint, restart_signs: restarts.Restarts, request_id: str | None = None
     ) -> None:
         super().__init__(endpoint, request_id)
-        self._restarts = restart_signs
+        # What may be the trouble of one network or port makes only this operation doubt Neutron.
+        self._shared_signs, self._own_signs = restart_signs, restarts.Restarts()
 
     def list(
         self,
@@ -93,21 +96,50 @@ class NeutronTransport(Transport):
 
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
         client, began = SessionClient(self.endpoint.adapter.session), time.monotonic()
+        waiting = patience.current()
+
+        def request(url: str, method: str, **more: object) -> requests.Response:
+            response: requests.Response = client.request(url, method, **options, **more)[0]
+            return response
+
+        def fails_too() -> bool:
+            """Whether Neutron also fails a request that is about no network or project."""
+            try:
+                return restarts.is_outage(self._wait_for(partial(request, "/", "GET")))
+            except exceptions.ConnectionError:
+                return True
+
+        def record(response: requests.Response | None) -> None:
+            self._own_signs.record(response)
+            if not restarts.is_outage(response) or (
+                method == "GET" and (self._shared_signs.down or fails_too())
+            ):
+                self._shared_signs.record(response)
 
         def send() -> requests.Response:
             try:
-                response: requests.Response = client.request(url, method, **options)[0]
-            except exceptions.ConnectionError:
-                self._restarts.record_unreachable()
+                response = self._wait_for(partial(request, url, method))
+            except exceptions.ConnectionError as error:
+                if not isinstance(
+                    error, exceptions.ConnectTimeout
+                ):  # Slow is not the same as down.
+                    record(None)
                 raise
-            self._restarts.record_reply(response)
+            record(response)
             return response
 
         def should_repeat(state: tenacity.RetryCallState) -> bool:
             if not state.outcome or state.outcome.failed:
                 return False
-            first = state.attempt_number == 1
-            return self._restarts.should_repeat(state.outcome.result(), began, first=first)
+            response, first = state.outcome.result(), state.attempt_number == 1
+            if not any(
+                signs.should_repeat(response, began, first=first)
+                for signs in (self._own_signs, self._shared_signs)
+            ):
+                return False
+            if waiting and waiting.seconds() <= restarts.PAUSE_SECONDS:
+                raise exceptions.ConnectTimeout("Neutron may still be starting.")
+            return True
 
         wait = tenacity.wait_fixed(restarts.PAUSE_SECONDS)
         return tenacity.Retrying(retry=should_repeat, wait=wait)(send)

@@ -1,15 +1,18 @@
 """Undo work: change the record, store the clean-up as debts, then pay as many as possible."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 from flows.actions import allocations, port_writes
 from flows.model import Candidate, State
-from flows.model.errors import Code, Fault, PortError
+from flows.model.errors import Code, Fault, LeaseLost, PortError
 from flows.model.record import Debt, PortRecord, Record
 from flows.model.states import Event, after
 from flows.nova_network import addresses
 from flows.runtime.context import Run
+
+LOG = logging.getLogger(__name__)
 
 SHORTEST_INTERVAL = 2.0
 LONGEST_RETRY_INTERVAL = 30.0
@@ -97,7 +100,7 @@ def pay(run: Run, *, everything: bool = False) -> None:
         due = [debt for debt in due if debt.since >= run.unit.began]
     if not due:
         return
-    outcomes = run.in_parallel(lambda debt: run.retry.a_few_times(_pay, run, debt), due)
+    outcomes = run.in_parallel(lambda debt: _try_to_pay(run, debt), due)
     debts = {debt.key: debt for debt in run.record.debts}
     for debt, outcome in zip(due, outcomes, strict=True):
         debts[debt.key] = _rescheduled(
@@ -138,6 +141,19 @@ def postpone(run: Run, error: PortError, seconds: float) -> None:
             ),
         )
     )
+
+
+def _try_to_pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
+    """A defect is a failure like any other: this debt backs off, and the others are paid."""
+    try:
+        return run.retry.a_few_times(_pay, run, debt)
+    except (PortError, LeaseLost):
+        raise
+    except Exception as defect:
+        LOG.exception(
+            "The clean-up of server %s hit a defect. Please report this traceback.", run.server
+        )
+        raise PortError.from_defect(defect) from defect
 
 
 def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:

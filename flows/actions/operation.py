@@ -29,6 +29,8 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
     except Exception as raised:
         run.unit.ledger.check()
         error = as_port_error(run, raised)
+        if run.kind == "settle" and error.code is Code.INTERNAL and run.unit.current:
+            cleanup.postpone(run, error, cleanup.LONGEST_RETRY_INTERVAL)
     if run.writes.sign or not run.writes.unattended:
         cleanup.watch(run)
     if error:

@@ -153,3 +153,31 @@ def test_the_watch_for_late_writes_ends_and_the_ledger_forgets_the_server(rig):
     assert rig.worker.runner.ledger.get(server) is not None
     rig.wait(3700)
     assert rig.worker.runner.ledger.get(server) is None
+
+
+def defect(*_):
+    raise KeyError("a defect")
+
+
+def test_a_debt_that_hits_a_defect_backs_off_and_the_others_are_paid(rig):
+    server = rig.boot(rig.plain(), resources=VCPU).server
+    rule = rig.world.before("delete_port", defect, times=math.inf)
+    [debt] = rig.client.release(server).debts
+    assert "INTERNAL" in debt.cause and rig.held(server) == {}
+    for _ in range(300):
+        rig.wait(1)
+    assert rule.hits < 40
+    rig.world.heal()
+    assert rig.wait(31).owed == 0
+    rig.assert_gone(server)
+
+
+def test_a_lapsed_hold_that_hits_a_defect_backs_off(rig):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rule = rig.world.before("ports_of", defect, times=math.inf)
+    for _ in range(120):
+        rig.wait(1)
+    assert 0 < rule.hits < 5
+    rig.world.heal()
+    rig.wait(31)
+    rig.assert_gone(server)

@@ -13,6 +13,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.reports import Reports
+from orchestrator.store.reviews import Reviews
 from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Review
 
 MAX_IDS = 10_000
@@ -36,7 +37,7 @@ class Queries:
     def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
         self._ledger, self._journal = Ledger(database), Journal(database, system)
         self._reports, self._system, self._hold_seconds = Reports(database), system, hold_seconds
-        self._brake = Brake(database, system, hold_seconds)
+        self._brake, self._reviews = Brake(database, system, hold_seconds), Reviews(database)
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
@@ -86,15 +87,21 @@ class Queries:
         also: Sequence[str] = (),
         while_paused: bool = False,
         launched: Sequence[str] = (),
+        finished: Sequence[str] | None = None,
     ) -> list[Review]:
         caller, servers = validation.identifier("caller", caller), _servers(also)
         if launched:
-            self._ledger.mark_launched(caller, _servers(launched))
+            self._reviews.mark_launched(caller, _servers(launched))
         standing, now = self._brake.heartbeat.standing(), self._system.now()
         if standing.paused and not while_paused:  # Such a caller does not ask before it cleans up.
             return []
         renewable = now < standing.serving_since + hold_seconds(caller, self._hold_seconds)
-        return self._ledger.reviews(caller, now, servers, standing.epoch, 0 if renewable else now)
+        rows = (
+            self._reviews.due(caller, now, servers)
+            if finished is None
+            else self._reviews.take(caller, now, servers, _servers(finished))
+        )
+        return self._reviews.describe(caller, rows, now, standing.epoch, 0 if renewable else now)
 
     def cleanup_status(self) -> CleanupStatus:
         return self._brake.status()

@@ -247,7 +247,7 @@ class Runner:
         context = context or Context(request_id=operation.request_id)
         RequestContext(request_id=context.request_id)  # oslo.log now logs this id in this thread.
         housekeeping = operation.kind == operations.SETTLE
-        lease.news = operation.kind not in (operations.SETTLE, "question")
+        lease.news = operation.kind not in (operations.SETTLE, "question", "follow")
         self._leases[lease] = None
         try:
             if not housekeeping and operation.fence == 1:

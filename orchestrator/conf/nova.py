@@ -40,8 +40,8 @@ OPTIONS: list[cfg.Opt] = [
         default=300,
         min=5,
         help="Seconds that a compute may take to begin a build whose ports are committed. After "
-        "that, the server is put in ERROR and its ports are released. Set it higher than the "
-        "longest time that a build waits on a compute because of max_concurrent_builds.",
+        "that, the server is put in ERROR and its ports are released, but only if the compute is "
+        "down or works on no other server. A build in the queue of a busy compute keeps waiting.",
     ),
     cfg.IntOpt(
         "report_interval",

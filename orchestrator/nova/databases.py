@@ -18,11 +18,12 @@ from flows.model import HandOff
 from flows.model.errors import Code, PortError
 from orchestrator.nova import build_failure, internals, translate, vifs
 from orchestrator.nova.decisions import findings
-from orchestrator.nova.verdicts import Finding, Instance, Phase
+from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
 
 LOG = log.getLogger(__name__)
 
 OVERLAP = datetime.timedelta(seconds=5)
+STUCK_WITHOUT_HOST = datetime.timedelta(hours=1)
 
 
 @contextlib.contextmanager
@@ -35,6 +36,7 @@ def _reporting_outages() -> Iterator[None]:
         sql_exception.TimeoutError,
         keystone_exception.ClientException,
         exception.AllocationDeleteFailed,
+        exception.ConsumerAllocationRetrievalFailed,
     ) as error:
         raise PortError(
             Code.UNAVAILABLE,
@@ -85,6 +87,26 @@ class Databases:
                 instance.obj_context, {internals.BY_INSTANCE: server}
             )
         )
+
+    @_reporting_outages()
+    def compute_of(self, ours: HandOff) -> Compute:
+        instance = _live_row(ours.server)
+        host = instance and self._claimed_host(instance.obj_context, ours)
+        if not host:
+            return Compute.WORKING
+        if not _is_working(instance.obj_context, host):
+            return Compute.IDLE
+        with contextlib.suppress(exception.ComputeHostNotFound, exception.ServiceNotFound):
+            service = objects.Service.get_by_compute_host(instance.obj_context, host)
+            if self._tasks.servicegroup_api.service_is_up(service):
+                return Compute.WORKING
+        return Compute.DOWN
+
+    def _claimed_host(self, context: Any, ours: HandOff) -> str | None:
+        """The ledger does not know the host of a build that went on without the service."""
+        claim = self._tasks.report_client.get_allocs_for_consumer(context, ours.server)
+        nodes = objects.ComputeNodeList.get_all_by_uuids(context, list(claim["allocations"]))
+        return str(nodes[0].host) if nodes else ours.host
 
     @_reporting_outages()
     def stop_build(self, ours: HandOff, error: PortError) -> bool:
@@ -202,6 +224,28 @@ def _finding(server: str, rows: dict[str, Any], silent: set[str], requested: boo
         )
     return findings.without_live_row(
         _instance_mapping(server), deleted_in=rows.keys(), silent=silent, requested=requested
+    )
+
+
+def _is_working(context: Any, host: str) -> bool:
+    """A build waits in a queue only while its compute runs other builds or snapshots."""
+
+    def live_rows(filters: dict[str, Any]) -> Any:
+        filters = {internals.BY_DELETED: False, **filters}
+        return objects.InstanceList.get_by_filters(context, filters, expected_attrs=[])
+
+    # A build has no host until its compute has claimed it, and again while it is cleaned up.
+    builds = live_rows(
+        {
+            internals.BY_VM_STATE: [vm_states.BUILDING],
+            internals.BY_CHANGE_TIME: timeutils.utcnow() - STUCK_WITHOUT_HOST,
+        }
+    )
+    unplaced = [each for each in builds if not each.host and each.launched_on in (None, host)]
+    return any(
+        each.task_state != task_states.SCHEDULING
+        and (each.task_state or each.vm_state == vm_states.BUILDING)
+        for each in (*unplaced, *live_rows({internals.BY_HOST: host}))
     )
 
 

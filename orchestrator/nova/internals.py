@@ -252,6 +252,7 @@ ENDED_MIGRATION_STATUSES = _literals(
 # Nova ignores a filter that it does not know, and then returns too many rows.
 BY_CHANGE_TIME = _literal(f"{_DB}:_get_query_nova_resource_by_changes_time", "changes-since")
 BY_UUID, BY_VM_STATE = _literals(f"{_DB}:instance_get_all_by_filters_sort", "uuid", "vm_state")
+BY_HOST, BY_DELETED = _literals(f"{_DB}:instance_get_all_by_filters_sort", "host", "deleted")
 BY_INSTANCE = _literal(f"{_DB}:migration_get_all_by_filters", "instance_uuid")
 
 # `ConductorManager.object_action` knows the start of a build by this compare-and-swap.

@@ -4,6 +4,7 @@
 """
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -11,7 +12,7 @@ from typing import Protocol
 from flows.model import HandOff, State
 from flows.model.errors import Code, PortError
 from orchestrator.nova import verdicts
-from orchestrator.nova.verdicts import Finding, Phase, Verdict
+from orchestrator.nova.verdicts import Compute, Finding, Phase, Verdict
 from orchestrator.rpc.client import Client
 from orchestrator.store.rows import Review
 
@@ -19,6 +20,8 @@ LOG = logging.getLogger(__name__)
 
 SECONDS = 3.0
 MAX_NAMED = 1000
+PASS_SECONDS = 8.0  # A pass ends well before the service gives its servers to another process.
+LONGEST_RETRY_SECONDS = 30.0
 BEHIND = "Nova says that it waits for its build, but it may have run"
 
 
@@ -33,6 +36,9 @@ class Databases(Protocol):
 
     def is_migrating(self, server: str) -> bool: ...
 
+    def compute_of(self, ours: HandOff) -> Compute:
+        """The state of the compute that this waiting build was given to."""
+
     def stop_build(self, ours: HandOff, error: PortError) -> bool:
         """Put the server in ERROR. False if its build has begun meanwhile."""
 
@@ -45,18 +51,24 @@ class Sweep:
     """Runs in every conductor that has the API database. Each review goes to one of them."""
 
     def __init__(
-        self, nova: Databases, client: Callable[[], Client], build_start_timeout: float
+        self,
+        nova: Databases,
+        client: Callable[[], Client],
+        build_start_timeout: float,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._nova, self._client, self._timeout = nova, client, build_start_timeout
+        self._clock = clock
+        self._taken: list[str] = []
         self._unfinished: list[str] = []
         self._launched: list[str] = []
+        self._failures: dict[str, tuple[float, float]] = {}  # The first one, and the next attempt.
+        self._suspects: dict[str, float] = {}  # Since when each one's compute has not worked.
 
     def run(self) -> None:
-        named = [*self._unfinished, *self._nova.ended_lately(MAX_NAMED)]
-        self._unfinished = named = list(dict.fromkeys(named))[:MAX_NAMED]
-        due = self._client().review(named, while_paused=True, launched=self._launched)
-        reviews = {each.hand_off.server: each for each in due if verdicts.needs_a_look(each)}
-        self._unfinished, self._launched = list(reviews), []
+        suspects, self._suspects = self._suspects, {}  # A pass that fails ends every suspicion.
+        reviews = self._take()
+        end = self._clock() + PASS_SECONDS
         found = self._nova.find(
             {server: each.hand_off.state is not State.COMMITTED for server, each in reviews.items()}
         )
@@ -65,23 +77,57 @@ class Sweep:
             for server, review in reviews.items()
             if verdicts.has_just_launched(review, found[server])
         ]
-        self._unfinished = [
-            server for server, review in reviews.items() if not self._try(review, found[server])
-        ]
+        self._unfinished = []
+        # Suspects come first, so that they are seen in each pass. Servers that failed come last.
+        ordered = sorted(reviews, key=lambda each: (each not in suspects, each in self._failures))
+        for server in ordered:
+            late = server != ordered[0] and self._clock() > end
+            if late or not self._try(reviews[server], found[server], suspects.get(server)):
+                self._unfinished.append(server)
+        self._failures = {
+            server: self._failures[server] for server in self._failures.keys() & self._unfinished
+        }
 
-    def _try(self, review: Review, found: Finding) -> bool:
-        server = review.hand_off.server
+    def _take(self) -> dict[str, Review]:
+        named = [*self._unfinished, *self._nova.ended_lately(MAX_NAMED)]
+        self._unfinished = named = list(dict.fromkeys(named))[:MAX_NAMED]
+        due = self._client().review(
+            named, while_paused=True, launched=self._launched, finished=self._taken
+        )
+        reviews = {each.hand_off.server: each for each in due if verdicts.needs_a_look(each)}
+        self._taken = [each.hand_off.server for each in due]
+        self._unfinished, self._launched = list(reviews), []
+        return reviews
+
+    def _try(self, review: Review, found: Finding, suspected_at: float | None) -> bool:
+        """Returns whether the server is finished. If not, this process keeps it."""
+        server, now = review.hand_off.server, self._clock()
+        failed_at, due = self._failures.get(server, (now, now))
+        if now < due:
+            return False
         try:
+            if verdicts.is_overdue(review, found, self._timeout):
+                found = replace(found, stranded=self._is_stranded(review.hand_off, suspected_at))
             self._act(review.hand_off, found, verdicts.decide(review, found, self._timeout))
         except PortError as error:
             if error.code is Code.CLEANUP_PAUSED:
                 LOG.debug("Server %s is left alone. %s", server, error.message)
             else:
                 LOG.warning("The sweep will check server %s again. %s", server, error.message)
+            pause = min(LONGEST_RETRY_SECONDS, (now - failed_at) / 4)
+            self._failures[server] = failed_at, now + pause
             return False
         except Exception:
             LOG.exception("The sweep hit a defect while it checked server %s.", server)
-        return True
+            return True
+        return found.stranded or server not in self._suspects
+
+    def _is_stranded(self, ours: HandOff, suspected_at: float | None) -> bool:
+        compute, now = self._nova.compute_of(ours), self._clock()
+        if compute is Compute.WORKING:
+            return False
+        since = self._suspects[ours.server] = now if suspected_at is None else suspected_at
+        return verdicts.is_stranded(compute, now - since, self._timeout)
 
     def _act(self, ours: HandOff, found: Finding, verdict: Verdict) -> None:
         client, server, instance = self._client(), ours.server, found.instance
@@ -121,7 +167,8 @@ class Sweep:
         """Stock Nova would leave the server in BUILD for ever."""
         committed, client = ours.state is State.COMMITTED, self._client()
         message = (
-            f"No compute host began to build the server within {self._timeout:g} seconds."
+            f"No compute host began to build the server within {self._timeout:g} seconds. Its "
+            "host is down, or has not received the build."
             if committed
             else f"The service that was building server {ours.server} stopped answering."
         )

@@ -10,6 +10,8 @@ from flows.model import HandOff, Sighting, Sign, State
 from orchestrator.store.rows import Review
 
 CLOCK_SLACK = 2.0  # Nova's times are whole seconds, and its clocks are not ours.
+IDLE_SECONDS = 10.0  # Longer than a compute takes from one build to the next in its queue.
+DOWN_SECONDS = 120.0  # After an outage of the conductors, live computes look down for a while.
 
 
 class Phase(Enum):
@@ -17,6 +19,14 @@ class Phase(Enum):
     BUSY = auto()  # It is being built, moved or deleted.
     AT_REST = auto()
     NEVER_RAN = auto()  # In ERROR, with no host, and never launched.
+
+
+class Compute(Enum):
+    """The compute that a waiting build was given to."""
+
+    WORKING = auto()  # The build may be in its queue. This also stands for "not known".
+    IDLE = auto()  # It works on no server, so it has no queue.
+    DOWN = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +46,7 @@ class Finding:
     deleted: bool = False  # A row says so.
     requested: bool = False  # It has a build request, so no compute has been sent its build.
     unanswered: bool = False  # A cell that may have it did not answer.
+    stranded: bool = False  # Its compute has been idle or down for long enough: `is_stranded`.
 
 
 class Verdict(Enum):
@@ -70,6 +81,22 @@ def has_just_launched(review: Review, found: Finding) -> bool:
     return not review.launched and bool(found.instance and found.instance.phase is Phase.AT_REST)
 
 
+def is_overdue(review: Review, found: Finding, build_start_timeout: float) -> bool:
+    instance = found.instance
+    return (
+        instance is not None
+        and instance.phase is Phase.WAITING
+        and min(review.idle_seconds, instance.unchanged_seconds) > build_start_timeout
+    )
+
+
+def is_stranded(compute: Compute, seconds: float, build_start_timeout: float) -> bool:
+    """Whether no queue holds an overdue build. Its compute has not worked for these `seconds`."""
+    if compute is Compute.DOWN:
+        return seconds >= min(DOWN_SECONDS, build_start_timeout)
+    return compute is Compute.IDLE and seconds >= IDLE_SECONDS
+
+
 def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdict:
     ours, instance = review.hand_off, found.instance
     released = ours.state is State.RELEASED
@@ -86,7 +113,7 @@ def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdic
     if instance.phase is Phase.WAITING and review.launched:
         return Verdict.DOUBT
     if instance.phase is Phase.WAITING:
-        return _of_waiting(review, instance, found.requested, build_start_timeout)
+        return _of_waiting(review, instance, found, build_start_timeout)
     if released:
         return Verdict.ACKNOWLEDGE
     if ours.state is not State.COMMITTED or ours.undecided:
@@ -96,18 +123,19 @@ def decide(review: Review, found: Finding, build_start_timeout: float) -> Verdic
     return Verdict.WAIT
 
 
-def _of_waiting(review: Review, instance: Instance, requested: bool, timeout: float) -> Verdict:
+def _of_waiting(review: Review, instance: Instance, found: Finding, timeout: float) -> Verdict:
     ours = review.hand_off
-    if ours.state is not State.COMMITTED and requested:
+    if ours.state is not State.COMMITTED and found.requested:
         return Verdict.STOP
     if ours.state in (State.PREPARED, State.BOUND):
         # Its commit may be among those that the ledger has lost, and its build in a queue.
         handed_over = review.outdated and instance.sighting.ports
         return Verdict.ADOPT if handed_over else Verdict.STOP
-    overdue = min(review.idle_seconds, instance.unchanged_seconds) > timeout
-    if overdue and ours.state is State.COMMITTED and not ours.ports:
+    if not (found.stranded and is_overdue(review, found, timeout)):
+        return Verdict.WAIT
+    if ours.state is State.COMMITTED and not ours.ports:
         return Verdict.DOUBT  # It has no port that could show a guest.
-    return Verdict.STOP if overdue else Verdict.WAIT
+    return Verdict.STOP
 
 
 def _has_changed(review: Review, instance: Instance) -> bool:

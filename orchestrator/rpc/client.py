@@ -226,12 +226,20 @@ class Client:
         return self._ask("port_uses", list[PortUse], port_ids=port_ids)
 
     def review(
-        self, also: Sequence[str] = (), *, while_paused: bool = False, launched: Sequence[str] = ()
+        self,
+        also: Sequence[str] = (),
+        *,
+        while_paused: bool = False,
+        launched: Sequence[str] = (),
+        finished: Sequence[str] | None = None,
     ) -> list[Review]:
         """Return your servers that are due for comparison with your records, and those you name.
 
         While clean-up is paused there are none, unless you promise to call `permit_cleanup`.
         `launched` names servers whose builds you have seen finished, for later reviews to repeat.
+
+        If several of your processes review, give `finished`: the servers of this process's last
+        reply. No other process then gets a server for 20 seconds, or until it is finished.
         """
         return self._ask(
             "review",
@@ -240,6 +248,7 @@ class Client:
             also=also,
             while_paused=while_paused,
             launched=launched,
+            finished=finished,
         )
 
     def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:

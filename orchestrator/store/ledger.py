@@ -6,12 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.model import State, hand_off
-from flows.model.errors import PortError
+from flows.model import State
 from flows.model.record import Record
 from orchestrator.store import documents
 from orchestrator.store.database import Database, Row
-from orchestrator.store.rows import PortUse, Review
+from orchestrator.store.rows import PortUse
 from orchestrator.store.schema import is_set, ports, reservations, servers
 
 FIRST_REVIEW = 4.0
@@ -166,14 +165,6 @@ class Ledger:
                 )
             )
 
-    def mark_launched(self, caller: str, server_ids: Sequence[str]) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(
-                servers.update()
-                .values(launched=True)
-                .where(servers.c.id.in_(server_ids), servers.c.caller == caller)
-            )
-
     def due(
         self, now: float, *, every_debt: bool = False, limit: int | None = BATCH
     ) -> dict[str, str]:
@@ -211,62 +202,3 @@ class Ledger:
                 ).scalar()
                 or 0
             )
-
-    def reviews(
-        self, caller: str, now: float, also: Sequence[str], epoch: int, lapsed_before: float
-    ) -> list[Review]:
-        """Return the servers that are due for review, and those that are named.
-
-        Each is due again after a quarter of its idle time.
-        """
-        query = _READ.add_columns(servers.c.changed_at, servers.c.launched).where(
-            servers.c.caller == caller
-        )
-        with self._database.transaction() as connection:
-            rows = {
-                row.id: row
-                for row in connection.execute(
-                    query.where(servers.c.review_at <= now)
-                    .order_by(servers.c.review_at)
-                    .limit(BATCH)
-                )
-            }
-            if also:
-                rows |= {
-                    row.id: row
-                    for row in connection.execute(
-                        query.where(servers.c.id.in_(also), servers.c.review_at.is_not(None))
-                    )
-                }
-            if rows:
-                connection.execute(
-                    servers.update().where(
-                        servers.c.id == _SERVER, servers.c.review_at.is_not(None)
-                    ),
-                    [
-                        {
-                            "server": row.id,
-                            "review_at": now
-                            + min(LAST_REVIEW, max(FIRST_REVIEW, (now - row.changed_at) / 4)),
-                        }
-                        for _, row in sorted(rows.items())
-                    ],
-                )
-        found = []
-        for row in rows.values():
-            try:
-                record = parse(row)
-            except PortError:
-                continue  # Skip a damaged record. Any operation on it reports the damage.
-            found.append(
-                Review(
-                    hand_off=hand_off.describe(record, {}),
-                    idle_seconds=now - row.changed_at,
-                    lapsed=row.hold_until is not None and row.hold_until < lapsed_before,
-                    move_seconds=now - record.move.opened_at if record.move else 0.0,
-                    outdated=record.epoch != epoch,
-                    launched=bool(row.launched),
-                    guessed=any(entry.guessed for entry in record.ports),
-                )
-            )
-        return found

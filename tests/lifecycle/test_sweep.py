@@ -1,20 +1,42 @@
 """The real sweep and the real service, with Nova's databases as the test says."""
 
 import math
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Stage
-from orchestrator.nova.sweep import Sweep
-from orchestrator.nova.verdicts import Finding, Instance, Phase
-from tests.lifecycle.rig import VCPU
+from flows.model.errors import Code, PortError
+from orchestrator.nova.sweep import SECONDS, Sweep
+from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
+from tests.lifecycle.rig import MISSING, VCPU, Killed, die
 from tests.lifecycle.test_evidence import backup, listed
 
 
 class Nova:
     def __init__(self, rig):
         self.rig, self.found = rig, {}
-        self.sweep = Sweep(self, lambda: rig.caller(NOVA), 60).run
+        self.compute, self.calls = Compute.IDLE, Counter()
+        self.sweep = self.new_process()
+
+    def new_process(self):
+        client = self.rig.caller(NOVA)
+
+        def send(method, *rest):
+            self.calls[method] += 1
+            return client.send(method, *rest)
+
+        return Sweep(self, lambda: replace(client, send=send), 60, self.rig.clock.now).run
+
+    def sweep_for(self, seconds, *others):
+        for _ in range(int(seconds / SECONDS)):
+            for sweep in (self.sweep, *others):
+                sweep()
+            self.rig.clock.sleep(SECONDS)
+
+    def compute_of(self, ours):
+        return self.compute
 
     def ended_lately(self, limit):
         return list(self.found)
@@ -54,8 +76,96 @@ def test_a_build_that_never_begins_is_stopped_and_freed(rig, stage):
         rig.world.edit_port(port, name=name)
     rig.wait(1000)
     nova.shows(server, Phase.WAITING)
-    nova.sweep()
+    nova.sweep_for(15, nova.new_process())
     rig.assert_gone(server)
+
+
+def overdue_build(rig, compute):
+    nova = Nova(rig)
+    server, _ = nova.boot(rig.plain())
+    rig.wait(1000)
+    nova.shows(server, Phase.WAITING)
+    nova.compute = compute
+    return nova, server
+
+
+def test_a_build_in_the_queue_of_a_live_compute_waits_however_long(rig):
+    nova, server = overdue_build(rig, Compute.WORKING)
+    for compute, seconds in [(Compute.WORKING, 300), (Compute.IDLE, 6), (Compute.WORKING, 3)] * 2:
+        nova.compute = compute  # Between two builds it seems idle.
+        nova.sweep_for(seconds)
+    assert len(rig.ports()) == 1 and rig.held(server) == {"a1": VCPU}
+    assert nova.calls.keys() == {"review"}
+
+
+def test_a_compute_counts_as_down_only_while_the_sweep_could_have_heard_it(rig):
+    nova, server = overdue_build(rig, Compute.DOWN)
+    nova.sweep_for(45)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(PortError):
+        patch.setattr(nova, "find", unreachable)
+        nova.sweep()
+    nova.sweep_for(45)
+    assert len(rig.ports()) == 1
+    nova.sweep_for(21)
+    rig.assert_gone(server)
+
+
+def unreachable(*_):
+    raise PortError(Code.UNAVAILABLE, "It does not answer.")
+
+
+def deleted_servers(nova, count):
+    network = nova.rig.plain()
+    for _ in range(count):
+        nova.found[nova.boot(network)[0]] = Finding(deleted=True)
+
+
+def test_one_process_releases_each_deleted_server_however_slow_the_releases_are(rig):
+    nova = Nova(rig)
+    deleted_servers(nova, 20)
+    others = [nova.new_process() for _ in range(3)]
+
+    def slowly(server):
+        rig.clock.sleep(2)
+        for sweep in others:
+            sweep()
+
+    nova.drop_allocation = slowly
+    nova.sweep_for(15)
+    assert rig.ports() == []
+    assert (nova.calls["permit_cleanup"], nova.calls["release"]) == (20, 20)
+
+
+def test_another_process_takes_the_servers_of_one_that_died(rig):
+    nova = Nova(rig)
+    deleted_servers(nova, 2)
+    rig.clock.sleep(100_000)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(nova, "drop_allocation", die)
+        nova.new_process()()
+    nova.ended_lately = lambda limit: []
+    nova.sweep_for(24)
+    assert rig.ports() == []
+
+
+def test_a_server_that_cannot_be_freed_is_tried_ever_more_rarely_by_one_process(rig):
+    nova = Nova(rig)
+    deleted_servers(nova, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nova, "drop_allocation", unreachable)
+        nova.sweep_for(600, nova.new_process())
+    assert nova.calls["permit_cleanup"] < 40
+    nova.sweep_for(36)
+    assert rig.ports() == []
+
+
+def test_a_stale_info_cache_is_followed_ever_more_rarely(rig):
+    nova = Nova(rig)
+    server, ports = nova.boot(rig.plain())
+    nova.shows(server, Phase.AT_REST, "a1", [*ports, MISSING])
+    nova.ended_lately = lambda limit: []
+    nova.sweep_for(600)
+    assert 0 < nova.calls["follow"] < 20
 
 
 def test_a_server_that_has_run_keeps_its_port_when_novas_database_goes_back(rig):
@@ -75,7 +185,7 @@ def test_a_server_with_no_port_keeps_its_allocation_when_novas_database_goes_bac
     server, _ = nova.boot(mode="none")
     rig.wait(1000)
     nova.shows(server, Phase.WAITING)
-    nova.sweep()
+    nova.sweep_for(15)
     assert rig.held(server) == {"a1": VCPU} and listed(rig, server).undecided
 
 

@@ -12,7 +12,7 @@ from flows.model.resources import Allocation
 from orchestrator.conductor import previews
 from orchestrator.conductor.calls import Arguments, Call, Context
 from orchestrator.nova.sweep import SECONDS, Sweep
-from orchestrator.nova.verdicts import Finding, Instance, Phase
+from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
 from tests.doubles import unavailable
 from tests.simulation.callers import Life
 from tests.simulation.oracle import Guest
@@ -91,6 +91,13 @@ class Databases:
         row = self._seen.get(server)
         return not row or row.phase is Phase.BUSY
 
+    def compute_of(self, ours: HandOff) -> Compute:
+        working = any(
+            row.phase is Phase.BUSY and row.host == ours.host and not row.deleted
+            for row in self._seen.values()
+        )
+        return Compute.WORKING if working else Compute.IDLE
+
     def stop_build(self, ours: HandOff, error: PortError) -> bool:
         rows = self._seen
         row = rows.get(ours.server)
@@ -130,8 +137,10 @@ class SweepsClient:
             raise reply
         return reply[0]
 
-    def review(self, also, *, while_paused, launched):
-        return self._ask(lambda worker: worker.queries.review(NOVA, also, while_paused, launched))
+    def review(self, also, *, while_paused, launched, finished):
+        return self._ask(
+            lambda worker: worker.queries.review(NOVA, also, while_paused, launched, finished)
+        )
 
     def permit_cleanup(self, server, sign):
         context = Context(request_id="req-sweep")
@@ -173,7 +182,7 @@ class SweepsClient:
 
 def sweeper(episode: "Episode") -> Callable[[], None]:
     client = SweepsClient(episode)
-    sweep = Sweep(episode.nova, lambda: client, BUILD_START_TIMEOUT)
+    sweep = Sweep(episode.nova, lambda: client, BUILD_START_TIMEOUT, lambda: episode.scheduler.now)
 
     def once() -> None:
         with contextlib.suppress(PortError):

@@ -24,10 +24,10 @@ def verdict(state, found, *, undecided="", move_id=None, idle_seconds=10, **more
     return decide(Review(hand_off=ours, lapsed=True, idle_seconds=idle_seconds, **more), found, 300)
 
 
-def row(phase, *, host="a1", ports=("p",), age=10, requested=False):
+def row(phase, *, host="a1", ports=("p",), age=10, **found):
     sighting = Sighting(host=host, ports=dict.fromkeys(ports, True))
     instance = Instance(phase=phase, sighting=sighting, unchanged_seconds=age)
-    return Finding(instance=instance, requested=requested)
+    return Finding(instance=instance, **found)
 
 
 @pytest.mark.parametrize("state", State)
@@ -56,10 +56,21 @@ def test_a_build_in_a_computes_queue_survives_a_ledger_that_has_lost_its_commit(
     assert verdict(State.RELEASED, row(Phase.WAITING, ports=())) is Verdict.WAIT
 
 
-def test_a_committed_build_is_stopped_only_when_both_records_have_been_still_too_long():
-    assert verdict(State.COMMITTED, row(Phase.WAITING, age=301), idle_seconds=301) is Verdict.STOP
-    assert verdict(State.COMMITTED, row(Phase.WAITING, age=299), idle_seconds=301) is Verdict.WAIT
-    assert verdict(State.COMMITTED, row(Phase.WAITING, age=301), idle_seconds=299) is Verdict.WAIT
+@pytest.mark.parametrize(
+    ("age", "idle", "stranded", "expected"),
+    [
+        (301, 301, True, Verdict.STOP),
+        (299, 301, True, Verdict.WAIT),
+        (301, 299, True, Verdict.WAIT),
+        (9999, 9999, False, Verdict.WAIT),
+    ],
+)
+@pytest.mark.parametrize("state", [State.COMMITTED, State.RELEASED])
+def test_a_sent_build_is_stopped_only_when_it_is_overdue_and_no_queue_holds_it(
+    state, age, idle, stranded, expected
+):
+    found = row(Phase.WAITING, age=age, stranded=stranded)
+    assert verdict(state, found, idle_seconds=idle) is expected
 
 
 def test_a_move_is_ended_only_by_a_row_that_is_newer_than_the_move():

@@ -14,7 +14,15 @@ under a hold that the caller must renew. `release.py` has the graphs that free t
 from taskflow.patterns.linear_flow import Flow
 
 from flows.tasks.binding import BindPorts, ClaimHost
-from flows.tasks.hosts import Constrain, LeaveHost, ListHosts, NameHost, NextHost, TakeCandidates
+from flows.tasks.hosts import (
+    Constrain,
+    ConstrainByName,
+    LeaveHost,
+    ListHosts,
+    NameHost,
+    NextHost,
+    TakeCandidates,
+)
 from flows.tasks.ports import CreatePorts, ResolveNics
 from flows.tasks.records import Commit, OpenDryRun, OpenRecord, ReadPorts
 
@@ -26,6 +34,11 @@ def prepare() -> Flow:
 def prepare_again() -> Flow:
     """Repeat `prepare` for a request whose ports an earlier call has already prepared."""
     return Flow("prepare").add(ReadPorts(), Constrain())
+
+
+def check_constraints() -> Flow:
+    """For a scheduler that has found no host: the constraints with no aggregate and no cache."""
+    return Flow("check-constraints").add(ReadPorts(), ConstrainByName())
 
 
 def try_hosts() -> Flow:

@@ -28,7 +28,10 @@ class Constraints:
     excluded_hosts: tuple[str, ...] = ()
     groups: tuple[RequestGroup, ...] = ()
     same_subtree: tuple[tuple[str, ...], ...] = ()
-    reason: str = ""  # What to tell the tenant if no host is left.
+    reason: str = ""  # What to tell the tenant if the constraints leave no host.
+    vnic_types: tuple[str, ...] = ()  # The host must support these kinds of port.
+    # The hosts that are known to serve the routed ports. Only `check_constraints` lists them.
+    suitable_hosts: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,7 +91,7 @@ class Network(Protocol):
         A host with no such agent is left out.
         """
 
-    def expected_request(self, network: Net) -> ResourceRequest:
+    def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         """Return the resource request that the network's QoS policy gives a new normal port.
 
         The ids of its groups are not those that the port will get.
@@ -145,7 +145,7 @@ class Network(Protocol):
 
 
 class Placement(Protocol):
-    def host_provider(self, host: str) -> str | None:
+    def host_provider(self, host: str, *, fresh: bool = False) -> str | None:
         """The root provider with that name."""
 
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
@@ -153,6 +153,9 @@ class Placement(Protocol):
 
     def physnet_traits(self) -> set[str]:
         """Every trait that names a physical network, or the tunnels."""
+
+    def carries_tunnels(self, traits: Collection[str]) -> bool:
+        """Whether a provider that has one of these traits also gives bandwidth to tunnels."""
 
     def candidates(
         self,

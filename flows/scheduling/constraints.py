@@ -8,7 +8,7 @@ from flows.model import Constraints
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import Net, RequestGroup, ResourceRequest
-from flows.model.traits import PHYSNET_TRAIT, physnet_trait
+from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT, physnet_trait
 from flows.runtime.context import Run
 from flows.scheduling.needs import free_addresses, usable_segments
 from flows.scheduling.segments import Need, SegmentMatcher, Unfit, pools
@@ -38,6 +38,7 @@ def gather(run: Run, ports: PortKeys, *, aggregates: bool) -> Constraints:
         groups=tuple(group for request in requests for group in request.groups),
         same_subtree=tuple(request.same_subtree for request in requests if request.same_subtree),
         reason=_reason(needs, requests),
+        vnic_types=tuple(sorted({entry.seen.vnic_type for entry in entries if entry.seen})),
     )
 
 
@@ -82,14 +83,40 @@ def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
     ]
     if not reach or (len(constraints.member_of) == len(reach) and set.intersection(*reach)):
         return constraints
+    suitable, unfit = _judge_hosts(run, needs, fresh=False)
+    if unfit and not suitable:
+        return replace(by_name(run, ports), suitable_hosts=None)
+    return replace(constraints, excluded_hosts=tuple(sorted(unfit)))
+
+
+def by_name(run: Run, ports: PortKeys) -> Constraints:
+    """Return constraints that name hosts instead of aggregates, and rest on no cached fact.
+
+    Neutron stops filling a segment's aggregate at the first host that is not one of Nova's
+    computes, so an aggregate can lack any of its hosts.
+    """
+    run.reads.refresh()
+    constraints = gather(run, ports, aggregates=False)
+    needs, _ = usable_segments(run, run.unit.entries(ports))
+    if not any(need.network.routed for need in needs):
+        return constraints
+    suitable, unfit = _judge_hosts(run, needs, fresh=True)
+    if unfit and not suitable:
+        raise refusal(list(unfit.values()), constraints.reason)
+    return replace(
+        constraints, excluded_hosts=tuple(sorted(unfit)), suitable_hosts=tuple(sorted(suitable))
+    )
+
+
+def _judge_hosts(
+    run: Run, needs: Sequence[Need], *, fresh: bool
+) -> tuple[set[str], dict[str, Unfit]]:
+    """Of all hosts that have an agent, return those that suit, and why the others do not."""
     matcher = SegmentMatcher(needs, free_addresses(run, needs))
-    for fresh in (False, True):
-        hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
-        verdicts = {host: matcher.fit(names) for host, names in hosts.items()}
-        unfit = {host: each for host, each in verdicts.items() if isinstance(each, Unfit)}
-        if len(unfit) < len(hosts) or not hosts:
-            return replace(constraints, excluded_hosts=tuple(sorted(unfit)))
-    raise refusal(list(unfit.values()), constraints.reason)
+    hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
+    verdicts = {host: matcher.fit(names) for host, names in hosts.items()}
+    unfit = {host: each for host, each in verdicts.items() if isinstance(each, Unfit)}
+    return hosts.keys() - unfit.keys(), unfit
 
 
 def refusal(causes: Sequence[PortError], otherwise: str) -> PortError:
@@ -147,7 +174,7 @@ def _resource_request(
         groups = tuple(
             replace(group, id=f"nic{index}-{number}")
             for number, group in enumerate(
-                run.retry.until_deadline(run.network.expected_request, network).groups
+                run.retry.until_deadline(run.network.expected_request, network, fresh=True).groups
             )
         )
         request = ResourceRequest(groups=groups, same_subtree=tuple(each.id for each in groups))
@@ -170,6 +197,8 @@ def _with_physnet_traits(run: Run, group: RequestGroup, traits: set[str]) -> Req
         return replace(group, required=(*rest, *traits))
     # Nova's request groups cannot say "any of these", so forbid the others.
     others = run.retry.until_deadline(run.placement.physnet_traits) - traits
+    if TUNNEL_TRAIT in others and run.retry.until_deadline(run.placement.carries_tunnels, traits):
+        others = others - {TUNNEL_TRAIT}
     return replace(group, required=rest, forbidden=tuple(sorted(others)))
 
 

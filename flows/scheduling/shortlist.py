@@ -76,6 +76,10 @@ class Shortlist:
             )
         self._causes[host] = cause
 
+    def blame_no_port(self) -> None:
+        """No host has room even without the ports' requests, so a refusal must not name them."""
+        self._constraints = Constraints()
+
     def unfit(self, host: str) -> Unfit | None:
         self._load_physical_networks([host], fresh=False)
         verdict = self._fit(host)

@@ -35,7 +35,7 @@ def shortlist(
             hosts = (host for host in wanted.hosts if host not in skip)
             yield from named_hosts(run, listed, hosts, wanted.resources, constraints)
         else:
-            yield from any_host(run, wanted.resources, constraints)
+            yield from any_host(run, listed, wanted.resources, constraints)
 
     we_choose = offered is None and not wanted.hosts
     return Shortlist(
@@ -76,16 +76,40 @@ def named_hosts(
                 yield Candidate(host=host)
             else:
                 listed.rule_out(host, _no_such_host(host))
-        elif (root := run.retry.until_deadline(run.placement.host_provider, host)) is None:
-            listed.rule_out(host, _no_such_host(host))
-        elif found := run.retry.until_deadline(
-            run.placement.candidates, resources, wanted, in_tree=root
-        ):
-            yield replace(found[0], host=host)
+        elif isinstance(found := _candidate_on(run, host, resources, wanted), Candidate):
+            yield found
             yield PAUSE
         else:
             # A host on the wrong segment also lacks the bandwidth. Report the segment first.
-            listed.rule_out(host, listed.unfit(host) or lacks_resources(wanted))
+            listed.rule_out(host, listed.unfit(host) or found)
+
+
+def _candidate_on(
+    run: Run, host: str, resources: Resources, wanted: Constraints
+) -> Candidate | PortError:
+    ask, root = run.retry.until_deadline, None
+    for fresh in (False, True):  # A host that was registered again has a new provider.
+        tried, root = root, ask(run.placement.host_provider, host, fresh=fresh)
+        if root is None:
+            return _no_such_host(host)
+        if root != tried and (
+            found := ask(run.placement.candidates, resources, wanted, in_tree=root)
+        ):
+            return replace(found[0], host=host)
+    return lacks_resources(
+        wanted if _fits_without_ports(run, resources, wanted, root) else Constraints()
+    )
+
+
+def _fits_without_ports(
+    run: Run, resources: Resources, wanted: Constraints, root: str | None = None
+) -> bool:
+    """Whether a host would have room, if the ports had no resource request."""
+    return not (resources and wanted.groups) or bool(
+        run.retry.until_deadline(
+            run.placement.candidates, resources, Constraints(), in_tree=root, limit=1
+        )
+    )
 
 
 def check_named(run: Run, hosts: Sequence[str]) -> None:
@@ -111,7 +135,9 @@ def _no_such_host(host: str) -> PortError:
     return PortError(Code.CLAIM_REFUSED, f"there is no host {host}")
 
 
-def any_host(run: Run, resources: Resources, constraints: Constraints) -> Iterator[Candidate]:
+def any_host(
+    run: Run, listed: Shortlist, resources: Resources, constraints: Constraints
+) -> Iterator[Candidate]:
     """Placement's candidates: a first page under the constraints, then all that it has."""
     first = constraints, FIRST_PAGE
     # The second query finds hosts that the aggregates do not list yet, and the cause of a refusal.
@@ -122,6 +148,8 @@ def any_host(run: Run, resources: Resources, constraints: Constraints) -> Iterat
         for candidate in found:
             yield candidate if resources else _without_probe(candidate)
         yield PAUSE
+    if not (found or _fits_without_ports(run, resources, constraints)):
+        listed.blame_no_port()
 
 
 def _without_probe(candidate: Candidate) -> Candidate:

@@ -35,6 +35,15 @@ class Constrain(PortTask):
         return constraints
 
 
+class ConstrainByName(PortTask):
+    """Name the hosts that cannot serve the ports, from what Neutron says now. Writes nothing."""
+
+    default_provides = "constraints"
+
+    def apply(self, run: Run, ports: PortKeys) -> Constraints:
+        return scheduler_constraints.by_name(run, ports)
+
+
 class ListHosts(PortTask):
     """List the caller's candidates, or else Placement's. Writes nothing."""
 

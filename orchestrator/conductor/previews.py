@@ -11,6 +11,7 @@ from flows.checks import validation
 from flows.checks.records import is_repeat
 from flows.model import Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
+from flows.model.record import Record
 from flows.nova_network import addresses, graphs
 from flows.runtime.context import Run
 from flows.runtime.scratch_ledger import ScratchLedger
@@ -18,6 +19,7 @@ from orchestrator.conductor.calls import Context, DryRun
 from orchestrator.conductor.runner import Runner
 
 READ_SECONDS = 4.0  # Less than a client waits before it repeats a call.
+LONG_READ_SECONDS = 64.0  # For a read that may list all agents, or all of Placement's candidates.
 
 
 def _new_run(
@@ -39,7 +41,7 @@ def _new_run(
     )
 
 
-def show(runner: Runner, context: Context, server: str) -> HandOff:
+def _record(runner: Runner, server: str) -> Record:
     record = runner.ledger.get(validation.server(server))
     if record is None or not (
         record.live or record.undecided or any(not debt.paid for debt in record.debts)
@@ -47,16 +49,32 @@ def show(runner: Runner, context: Context, server: str) -> HandOff:
         raise PortError(
             Code.SERVER_NOT_FOUND, f"The port service has no ports for server {server}."
         )
+    return record
+
+
+def show(runner: Runner, context: Context, server: str) -> HandOff:
+    record = _record(runner, server)
     run = _new_run(runner, context, ScratchLedger(record), record.server, record.caller)
     return perform(run, graphs.show if run.nova_network else allocate.show)
+
+
+def check_constraints(
+    runner: Runner, context: Context, server: str, move_id: str | None
+) -> Constraints:
+    record = _record(runner, server)
+    if move_id and not (record.move and record.move.id == move_id):
+        # Without its move, the constraints would let a running guest leave its segment.
+        raise PortError(Code.SERVER_CONFLICT, f"That move of server {server} has ended.")
+    ledger = ScratchLedger(record)
+    run = _new_run(runner, context, ledger, record.server, record.caller, LONG_READ_SECONDS)
+    return perform(run, graphs.show if run.nova_network else allocate.check_constraints).constraints
 
 
 def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> DryRun:
     request, caller = validation.request(request), validation.identifier("caller", caller)
     record = runner.ledger.get(request.server)
     ledger = ScratchLedger(record if record and record.live else None)
-    # A dry run gets more time, because Placement can be slow to list all of its candidates.
-    run = _new_run(runner, context, ledger, request.server, caller, READ_SECONDS + 60)
+    run = _new_run(runner, context, ledger, request.server, caller, LONG_READ_SECONDS)
     try:
         planned = perform(run, lambda: _dry_run_graph(run, request), request=request)
         users_ports = [nic.port_id for nic in request.nics if nic.port_id]

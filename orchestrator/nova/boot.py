@@ -15,7 +15,7 @@ from orchestrator.nova.decisions import fallback
 from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.port_service import OPTIONS, PortService
-from orchestrator.nova.scheduling import Select, schedule_within
+from orchestrator.nova.scheduling import Recheck, Select, schedule_within
 from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
@@ -46,7 +46,12 @@ class Boot:
         """If this raises, Nova buries the servers in cell0. Their ports must be free by then."""
         try:
             first = self._prepare()
-            host_lists = schedule_within(select, spec, first.constraints) if first else select(spec)
+            if first:
+                client = self._service.client(self._context, OPTIONS.prepare_timeout)
+                recheck = Recheck(self._context, client, first.server)
+                host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
+            else:
+                host_lists = select(spec)
         except Exception:
             for build in self.builds.values():
                 self._abandon(build)

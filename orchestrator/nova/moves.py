@@ -12,7 +12,7 @@ from flows.model.errors import Code, PortError
 from orchestrator.nova import translate, versions, vifs
 from orchestrator.nova.decisions import moves
 from orchestrator.nova.port_service import OPTIONS, PortService
-from orchestrator.nova.scheduling import Select, schedule_within
+from orchestrator.nova.scheduling import Recheck, Select, blames_ports, schedule_within
 
 LOG = log.getLogger(__name__)
 
@@ -37,7 +37,11 @@ class Move:
             prepared = self._prepare(named)
             if prepared is None:
                 return select(spec)
-            host_lists = schedule_within(select, spec, prepared.constraints, self._too_old)
+            client = self._service.client(self._context, OPTIONS.prepare_timeout)
+            recheck = Recheck(self._context, client, prepared.server, prepared.move_id)
+            host_lists = schedule_within(
+                select, spec, prepared.constraints, self._too_old, recheck=recheck
+            )
         if self._kind is not MoveKind.COLD:
             self.update_pci_requests(translate.candidate(host_lists[0][0]).mappings)
         return host_lists
@@ -65,7 +69,7 @@ class Move:
         try:
             yield
         except exception.NoValidHost as error:
-            if self._prepared is None or self._prepared.constraints.reason or self._too_old:
+            if self._prepared is None or blames_ports(error) or self._too_old:
                 self.refusal = error.format_message()
             raise
 

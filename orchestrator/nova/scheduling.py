@@ -2,15 +2,19 @@
 
 import functools
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from nova import context as nova_context
 from nova import exception, objects
+from nova.objects import fields
 from nova.scheduler import utils as scheduler_utils
+from nova.scheduler.client import query
 from oslo_log import log
 
-from flows.model import Constraints
-from orchestrator.nova import translate
+from flows.model import Constraints, HandOff
+from flows.model.errors import PortError
+from orchestrator.nova import translate, versions
 from orchestrator.nova.decisions import hosts
 from orchestrator.nova.port_service import CONF
 
@@ -20,17 +24,96 @@ Select = Callable[[Any], list[list[Any]]]
 """Calls Nova's scheduler with a request spec. Returns each server's host and alternates."""
 
 
+_BLAME = "No valid host was found: "
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """The server to ask the port service about, if the scheduler finds no host."""
+
+    context: Any
+    client: Any
+    server: str
+    move_id: str | None = None
+
+
 def schedule_within(
-    select: Select, spec: Any, constraints: Constraints, skip: Collection[str] = ()
+    select: Select,
+    spec: Any,
+    constraints: Constraints,
+    skip: Collection[str] = (),
+    *,
+    recheck: Recheck | None = None,
 ) -> list[list[Any]]:
+    """Schedule within the constraints. If no host is left, find out whether they are the cause.
+
+    They are a first guess, because an aggregate can lack hosts and a cached fact can be old.
+    """
     try:
         return select(translate.constrained(spec, constraints, skip))
     except exception.NoValidHost as error:
-        if not constraints.reason:
+        if not (constraints.reason and recheck):
             raise
-        raise exception.NoValidHost(
-            message=f"No valid host was found: {constraints.reason}."
-        ) from error
+        refusal = error
+    other = _any_host(recheck.context, translate.unconstrained(spec, constraints, skip))
+    if other is None:
+        raise refusal
+    if _is_bare_metal(recheck.context, other):  # Neutron knows its nodes, not its compute host.
+        return select(translate.constrained(spec, Constraints(), skip))
+    checked = _checked(recheck, constraints)
+    try:
+        return select(translate.constrained(spec, checked, skip))
+    except exception.NoValidHost as error:
+        if not (checked.member_of or checked.excluded_hosts or checked.groups):
+            raise
+        raise exception.NoValidHost(message=f"{_BLAME}{checked.reason}.") from error
+
+
+def blames_ports(error: Any) -> bool:
+    """Whether this NoValidHost says that the server's ports were the cause."""
+    return bool(error.format_message().startswith(_BLAME))
+
+
+def _any_host(context: Any, spec: Any) -> Any:
+    """A host that fits, or None. The scheduler claims nothing, because it is given no server."""
+    try:
+        return query.SchedulerQueryClient().select_destinations(
+            context, spec, None, return_objects=True
+        )[0][0]
+    except exception.NoValidHost:
+        return None
+
+
+def _is_bare_metal(context: Any, selection: Any) -> bool:
+    admin = context.elevated()
+    cell = objects.CellMapping.get_by_uuid(admin, selection.cell_uuid)
+    with nova_context.target_cell(admin, cell) as in_cell:
+        node = objects.ComputeNode.get_by_uuid(in_cell, selection.compute_node_uuid)
+    return bool(node.hypervisor_type == fields.HVType.IRONIC)
+
+
+def _checked(recheck: Recheck, first: Constraints) -> Constraints:
+    """The constraints without aggregates.
+
+    A boot may try any host, because its bind checks the host. Nothing checks the target of a move
+    before the guest is there, so a move gets only hosts that are known to suit.
+    """
+    try:
+        checked: Constraints = recheck.client.check_constraints(recheck.server, recheck.move_id)
+    except PortError as error:
+        if error.code in hosts.NO_HOST_CODES:
+            raise exception.NoValidHost(
+                message=_BLAME + error.message.removeprefix(_BLAME)
+            ) from error
+        LOG.warning(
+            "The constraints of server %s could not be checked. %s", recheck.server, error.message
+        )
+        return first if recheck.move_id else replace(first, member_of=(), excluded_hosts=())
+    if not recheck.move_id or checked.suitable_hosts is None:
+        return checked
+    computes = {host for host, _version in versions.of_computes(recheck.context)}
+    unknown = computes.difference(checked.suitable_hosts)
+    return replace(checked, excluded_hosts=tuple(unknown.union(checked.excluded_hosts)))
 
 
 def schedule_again(
@@ -60,6 +143,8 @@ def schedule_again(
         wanted.requested_resources = (
             spec.requested_resources if "requested_resources" in spec else []
         )
+        # Nova does not store the physical networks, which the NUMA filter needs.
+        wanted.ensure_network_information(instance)
     if "requested_destination" not in wanted or not wanted.requested_destination:
         wanted.requested_destination = objects.Destination()
     wanted.requested_destination.cell = mapping.cell_mapping
@@ -75,7 +160,8 @@ def schedule_again(
     )
     try:
         constraints = client.prepare(client.show(instance.uuid).request).constraints
-        return schedule_within(select, wanted, replace(constraints, reason=""), skip)[0]
+        recheck = Recheck(context, client, instance.uuid)
+        return schedule_within(select, wanted, constraints, skip, recheck=recheck)[0]
     except exception.NoValidHost:
         return []
 
@@ -83,11 +169,20 @@ def schedule_again(
 def alternates_for_unused_attempts(
     tasks: Any, client: Any, context: Any, instance: Any, spec: Any, properties: dict[str, Any]
 ) -> list[Any]:
-    """New alternates for a reschedule, in place of those that could not bind the ports."""
-    if not hosts.has_unused_attempts(properties, CONF.scheduler.max_attempts):
+    """New alternates for a reschedule, if our work has left it fewer than stock Nova would have.
+
+    Some could not bind the ports, or the aggregates of a routed network have hidden them.
+    """
+    destination = spec.requested_destination if "requested_destination" in spec else None
+    if (
+        destination and "host" in destination and destination.host
+    ) or not hosts.has_unused_attempts(properties, CONF.scheduler.max_attempts):
         return []
-    skip = [*properties[hosts.SKIPPED], *hosts.tried(properties)]
+    skipped = properties.get(hosts.SKIPPED, [])
+    skip = [*skipped, *hosts.tried(properties)]
     try:
+        if not (skipped or _is_routed(client.show(instance.uuid))):
+            return []
         found = schedule_again(tasks, client, context, instance, spec, skip, use_stored_spec=True)
         # Nova claims the first host next, and would add that to the scheduler's claim.
         tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
@@ -95,3 +190,7 @@ def alternates_for_unused_attempts(
         LOG.warning("No more hosts could be found for the server. %s", error, instance=instance)
         return []
     return found
+
+
+def _is_routed(hand_off: HandOff) -> bool:
+    return any(subnet.segment_id for network in hand_off.networks for subnet in network.subnets)

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import os_traits
 from nova import exception, objects
 from nova.compute import vm_states
+from nova.network import model
 from nova.objects import network_request
 from nova.policies import servers as policies
 from oslo_serialization import jsonutils
@@ -79,8 +81,11 @@ def no_networks(hand_off: HandOff) -> Any:
 def constrained(spec: Any, constraints: Constraints, skip: Collection[str] = ()) -> Any:
     """A copy of the request spec with the constraints. Only the scheduler gets it."""
     spec = spec.obj_clone()
-    # Nova's own prefilter would repeat our reads, and fails on an IPv6-only segment.
+    # Nova's prefilter for routed networks repeats our reads, and fails on an IPv6-only segment.
     spec.requested_networks = objects.NetworkRequestList(objects=[])
+    # That also turns off its prefilter for remote-managed ports.
+    if model.VNIC_TYPE_REMOTE_MANAGED in constraints.vnic_types:
+        spec.root_required.add(os_traits.COMPUTE_REMOTE_MANAGED_PORTS)
     if "requested_destination" not in spec or spec.requested_destination is None:
         spec.requested_destination = objects.Destination()
     for aggregates in constraints.member_of:
@@ -91,6 +96,19 @@ def constrained(spec: Any, constraints: Constraints, skip: Collection[str] = ())
         )
     if constraints.groups:
         _add_groups(spec, constraints)
+    return spec
+
+
+def unconstrained(spec: Any, constraints: Constraints, skip: Collection[str]) -> Any:
+    """A copy of the request spec for one server, without what its ports ask of a host."""
+    spec = constrained(spec, Constraints(), skip)
+    spec.num_instances = 1
+    ours = {group.id for group in constraints.groups}
+    if spec.maps_requested_resources:
+        groups = spec.requested_resources
+        spec.requested_resources = [each for each in groups if each.requester_id not in ours]
+    params = spec.request_level_params
+    params.same_subtree = [each for each in params.same_subtree if ours.isdisjoint(each)]
     return spec
 
 

@@ -13,6 +13,7 @@ import tenacity
 from flows.model import (
     HAND_OFF_VERSION,
     Candidate,
+    Constraints,
     HandOff,
     MoveRequest,
     Nic,
@@ -198,6 +199,16 @@ class Client:
     def show(self, server: str) -> HandOff:
         """The server, with its ports as Neutron has them now."""
         return self._ask("show", HandOff, server=server)
+
+    def check_constraints(self, server: str, move_id: str | None = None) -> Constraints:
+        """Return the constraints of a prepared boot or move, with no aggregate and no cached fact.
+
+        Call this if your scheduler finds no host, because a segment's aggregate can lack hosts.
+        For a move, give its id.
+        """
+        return self._ask(
+            "check_constraints", Constraints, slow=True, server=server, move_id=move_id
+        )
 
     def list_servers(self) -> Iterator[HandOff]:
         """Every caller's servers, as the ledger has them."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from oslo_context.context import RequestContext, generate_request_id
 
 from flows.checks import validation
-from flows.model import HandOff, Request, Sign
+from flows.model import Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
@@ -40,7 +40,16 @@ LEDGER_QUERIES = (
     "pause_cleanup",
     "resume_cleanup",
 )
-WORKER_QUERIES = ("ping", "show", "dry_run", "capacity", "gate", "recover", "permit_cleanup")
+WORKER_QUERIES = (
+    "ping",
+    "show",
+    "check_constraints",
+    "dry_run",
+    "capacity",
+    "gate",
+    "recover",
+    "permit_cleanup",
+)
 METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
 
@@ -117,6 +126,13 @@ class Endpoint:
         from orchestrator.conductor import previews
 
         return previews.show(self._worker().runner, context, server)
+
+    def check_constraints(
+        self, context: Context, server: str, move_id: str | None = None
+    ) -> Constraints:
+        from orchestrator.conductor import previews
+
+        return previews.check_constraints(self._worker().runner, context, server, move_id)
 
     def dry_run(self, context: Context, caller: str, request: Request) -> DryRun:
         from orchestrator.conductor import previews

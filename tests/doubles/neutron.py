@@ -119,7 +119,7 @@ class Neutron:
             if host in known
         }
 
-    def expected_request(self, network: Net) -> ResourceRequest:
+    def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         return self._request(network, network.qos_policy_id, "normal", "")
 
     def _request(

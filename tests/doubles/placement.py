@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from flows.model import Candidate, Constraints
 from flows.model.errors import Code, PortError
 from flows.model.resources import Allocation, Resources
+from flows.model.traits import TUNNEL_TRAIT
 from tests.doubles.neutron import trait
 from tests.doubles.state import Host, Provider, State, atomic
 
@@ -19,7 +20,7 @@ class Placement:
     def __init__(self, state: State) -> None:
         self.state = state
 
-    def host_provider(self, host: str) -> str | None:
+    def host_provider(self, host: str, *, fresh: bool = False) -> str | None:
         return self.state.hosts[host].providers[0].id if host in self.state.hosts else None
 
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
@@ -27,7 +28,12 @@ class Placement:
 
     @atomic
     def physnet_traits(self) -> set[str]:
-        return {trait("PHYSNET", name) for name in self.state.hosts_on}
+        tunnels = {TUNNEL_TRAIT} if self.state.tunnel_providers else set()
+        return {trait("PHYSNET", name) for name in self.state.hosts_on} | tunnels
+
+    @atomic
+    def carries_tunnels(self, traits: Collection[str]) -> bool:
+        return any(not each.traits.isdisjoint(traits) for each in self.state.tunnel_providers)
 
     @atomic
     def candidates(

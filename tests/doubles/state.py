@@ -97,6 +97,7 @@ class State:
         self.hosts: dict[str, Host] = {}
         self.hosts_on: dict[str, dict[str, Host]] = defaultdict(dict)
         self.providers: dict[str, Provider] = {}
+        self.tunnel_providers: list[Provider] = []
         self.classes = {"VCPU", "PCPU", "VGPU", "MEMORY_MB", "DISK_GB", "SRIOV_NET_VF"}
         self.aggregates: dict[str, str] = {}  # Each one's physical network.
         self.segment_aggregates: dict[str, str] = {}

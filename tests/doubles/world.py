@@ -18,6 +18,7 @@ from flows.model.resources import (
     Segment,
     Subnet,
 )
+from flows.model.traits import TUNNEL_TRAIT
 from flows.runtime import gateways
 from tests.doubles.builder import Builder, Sub, sub
 from tests.doubles.ipam import Addresses
@@ -131,6 +132,13 @@ class World(Builder):
         state.hosts[name] = host
         for physnet in sorted(host.physnets):
             state.hosts_on[physnet][name] = host
+
+    @atomic
+    def carry_tunnels(self, name: str) -> None:
+        """Give the provider with this name the trait of tunnels too."""
+        [provider] = [each for each in self.state.providers.values() if each.name == name]
+        provider.traits |= {TUNNEL_TRAIT}
+        self.state.tunnel_providers.append(provider)
 
     @atomic
     def add_project(self) -> str:

@@ -6,15 +6,16 @@ import inspect
 import logging
 import pkgutil
 import sys
+import uuid
 from unittest import mock
 
-from nova import objects, service
+from nova import exception, objects, service
 from nova.conductor import manager
 from nova.notifications.objects.exception import ExceptionPayload
 
-from flows.model.errors import Code
+from flows.model.errors import PortError, Code
 from orchestrator.nova import build_failure, compute, conductor, databases, internals, main
-from orchestrator.nova import rpc_clients, task_manager, translate, vifs
+from orchestrator.nova import rpc_clients, scheduling, task_manager, translate, vifs
 from tests.nova import samples
 
 objects.register_all()
@@ -101,6 +102,63 @@ def spec_for_the_scheduler(constraints, skip):
         "aggregates": copy.requested_destination.aggregates,
         "groups": {each.requester_id: each.resources for each in copy.requested_resources},
     }
+
+
+def required_traits(constraints):
+    spec = objects.RequestSpec(request_level_params=objects.RequestLevelParams())
+    return [sorted(each.root_required) for each in (translate.constrained(spec, constraints), spec)]
+
+
+def schedule(first, checked, free, aggregates, move_id, bare_metal):
+    """The host or the fault, from a scheduler that has room on the hosts in `free`."""
+
+    def fitting(spec):
+        wanted = spec.requested_destination.aggregates or ()
+        return [
+            host
+            for host in free
+            if host not in spec.ignore_hosts and all(host in aggregates[each] for each in wanted)
+        ]
+
+    def select(spec):
+        if not fitting(spec):
+            raise exception.NoValidHost(reason="")
+        return fitting(spec)[0]
+
+    spec = objects.RequestSpec(ignore_hosts=[], request_level_params=objects.RequestLevelParams())
+    client = mock.Mock()
+    client.check_constraints.side_effect = [checked or PortError(Code.UNAVAILABLE, "No answer.")]
+    computes = [(host, 0) for host in free]
+    with (
+        mock.patch.object(scheduling, "_any_host", lambda _, spec: fitting(spec) or None),
+        mock.patch.object(scheduling, "_is_bare_metal", return_value=bare_metal),
+        mock.patch.object(scheduling.versions, "of_computes", return_value=computes),
+    ):
+        try:
+            recheck = scheduling.Recheck(None, client, "s", move_id)
+            return scheduling.schedule_within(select, spec, first, recheck=recheck)
+        except exception.NoValidHost as error:
+            return error.format_message().strip()
+
+
+def physical_networks_of_a_second_scheduling(hand_off):
+    with mock.patch("nova.network.neutron.get_client", return_value=None):
+        cache = objects.InstanceInfoCache(network_info=vifs.network_info(None, hand_off))
+    tasks, client = mock.MagicMock(), mock.Mock()
+    client.prepare.return_value = hand_off
+    stored, mapping = objects.RequestSpec(), mock.Mock(cell_mapping=None)
+    with (
+        mock.patch.object(scheduling, "CONF"),
+        mock.patch.object(scheduling.scheduler_utils, "setup_instance_group"),
+        mock.patch.object(objects.InstanceMapping, "get_by_instance_uuid", return_value=mapping),
+        mock.patch.object(objects.RequestSpec, "get_by_instance_uuid", return_value=stored),
+    ):
+        instance = objects.Instance(uuid=str(uuid.uuid4()), info_cache=cache)
+        scheduling.schedule_again(
+            tasks, client, None, instance, objects.RequestSpec(), [], use_stored_spec=True
+        )
+    spec = tasks.stock_query_client.select_destinations.call_args.args[1]
+    return sorted(spec.network_metadata.physnets)
 
 
 def ownership_after_the_info_cache(hand_off):

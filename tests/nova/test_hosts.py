@@ -71,10 +71,9 @@ def test_a_forced_host_is_told_from_a_cloud_that_allows_one_attempt():
     assert not hosts.is_forced({"retry": {"num_attempts": 1, "hosts": []}}, max_attempts=3)
 
 
-def test_only_skipped_hosts_earn_a_reschedule_new_alternates():
+def test_only_unused_attempts_earn_a_reschedule_new_alternates():
     properties = {"retry": {"num_attempts": 2, "hosts": [["a", "node-a"], ["c", "node-c"]]}}
     assert (hosts.tried(properties), hosts.tried({})) == (["a", "c"], [])
-    assert not hosts.has_unused_attempts(properties, max_attempts=3)
-    properties[hosts.SKIPPED] = ["b"]
+    assert not hosts.has_unused_attempts({}, max_attempts=3)
     assert hosts.has_unused_attempts(properties, max_attempts=3)
     assert not hosts.has_unused_attempts(properties, max_attempts=2)

@@ -110,3 +110,38 @@ def test_the_info_cache_preserves_the_users_ports_and_no_others(probe):
         networks=(Net(id="n", name="net", project_id="p"),),
     )
     assert probe("ownership_after_the_info_cache", given) == {"ours": True, "users": False}
+
+
+def test_a_remote_managed_port_needs_a_host_that_supports_it(probe):
+    remote = Constraints(vnic_types=("normal", "remote-managed"))
+    assert probe("required_traits", remote) == [["COMPUTE_REMOTE_MANAGED_PORTS"], []]
+    assert probe("required_traits", Constraints(vnic_types=("normal",))) == [[], []]
+
+
+def test_a_second_scheduling_keeps_the_physical_networks_for_numa(probe):
+    given = hand_off(networks=(Net(id="n", project_id="p", physical_network="fabric"),))
+    assert probe("physical_networks_of_a_second_scheduling", given) == ["fabric"]
+
+
+IN_RACK_A = Constraints(member_of=(("rack-a",),), reason="it needs network n")
+BY_NAME = Constraints(excluded_hosts=("b1",), suitable_hosts=("a1", "a2"), reason=IN_RACK_A.reason)
+NOVAS_FAULT, OUR_FAULT = "No valid host was found.", "No valid host was found: it needs network n."
+
+
+@pytest.mark.parametrize(
+    ("checked", "free", "move_id", "bare_metal", "outcome"),
+    [
+        pytest.param(BY_NAME, ["b1", "a2"], None, False, "a2", id="partial-aggregate"),
+        pytest.param(BY_NAME, ["b1", "a2"], "m", False, "a2", id="partial-aggregate-in-a-move"),
+        pytest.param(BY_NAME, ["b1"], None, True, "b1", id="bare-metal"),
+        pytest.param(BY_NAME, [], None, False, NOVAS_FAULT, id="flavor-fits-nowhere"),
+        pytest.param(BY_NAME, ["b1"], None, False, OUR_FAULT, id="only-the-wrong-rack"),
+        pytest.param(BY_NAME, ["c1"], None, False, "c1", id="boot-tries-a-host-with-no-agent"),
+        pytest.param(BY_NAME, ["c1"], "m", False, OUR_FAULT, id="move-does-not"),
+        pytest.param(None, ["a2"], None, False, "a2", id="boot-without-the-service"),
+        pytest.param(None, ["b1"], "m", False, OUR_FAULT, id="move-without-the-service"),
+    ],
+)
+def test_when_the_aggregate_leaves_no_host(probe, checked, free, move_id, bare_metal, outcome):
+    aggregates = {"rack-a": ["a1"]}
+    assert probe("schedule", IN_RACK_A, checked, free, aggregates, move_id, bare_metal) == outcome

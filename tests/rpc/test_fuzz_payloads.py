@@ -50,7 +50,7 @@ class Scene:
         operation_id = client.list_operations()[0].id
         self.calls = {
             **dict.fromkeys(["prepare", "allocate", "dry_run"], (request,)),
-            **dict.fromkeys(["commit", "abandon"], ("prepared",)),
+            **dict.fromkeys(["commit", "abandon", "check_constraints"], ("prepared",)),
             **dict.fromkeys(["reschedule", "show", "list_operations", "report"], ("running",)),
             **dict.fromkeys(["finish_move", "abort_move"], ("moving",)),
             **dict.fromkeys(["get_operation", "cancel_operation"], (operation_id,)),

@@ -40,6 +40,7 @@ def test_every_method_works_over_the_bus(bus):
     assert len(client.detach("web", added).ports) == 1
     followed = client.follow("web", Sighting(host="b2", ports={kept: True}))
     assert client.show("web").ports == followed.ports
+    assert client.check_constraints("web").member_of == ()
 
     assert [each.server for each in client.list_servers()] == ["db", "web"]
     first = client.list_operations("web")[0]

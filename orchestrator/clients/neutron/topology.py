@@ -165,7 +165,7 @@ class Topology:
                 found[agent["host"]] = names.union(found.get(agent["host"], ()))
         return found
 
-    def expected_request(self, network: Net) -> ResourceRequest:
+    def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         if not (policy := network.qos_policy_id):
             return ResourceRequest()
 
@@ -173,7 +173,7 @@ class Topology:
             reply = self.transport.call("GET", path("qos", "policies", policy), expect=(404,))
             return list(reply["policy"]["rules"]) if reply.ok else None
 
-        rules = self._caches.rules.get(policy, read) or []
+        rules = self._caches.rules.get(policy, read, fresh=fresh) or []
         return parse.policy_request(rules, self._first_physical_network(network) if rules else None)
 
     def _first_physical_network(self, network: Net) -> str | None:

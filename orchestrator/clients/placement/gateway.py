@@ -1,7 +1,7 @@
 """Implements `flows.runtime.gateways.Placement`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from flows.model import Candidate, Constraints
@@ -14,6 +14,7 @@ from orchestrator.clients.placement import candidates
 from orchestrator.clients.placement.transport import UNTYPED, PlacementTransport
 
 AGGREGATES_PER_CALL = 180
+TRAITS_PER_CALL = 25  # The name of a trait can have 255 characters.
 CANDIDATES_PER_HOST = 8
 """A guess at how many candidates one host gives when there are request groups."""
 
@@ -23,22 +24,22 @@ class Caches:
         self.providers: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
         self.names: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
         self.aggregates: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
+        self.tunnels: Cache[frozenset[str], bool] = Cache(SLOW_SECONDS)
 
 
 class Placement:
     def __init__(self, transport: PlacementTransport, caches: Caches) -> None:
         self.transport, self._caches = transport, caches
 
-    def host_provider(self, host: str) -> str | None:
+    def host_provider(self, host: str, *, fresh: bool = False) -> str | None:
         def read() -> str | None:
             found = _roots(self.transport.providers({"name": host}))
-            self._caches.names.get_many(found, lambda _: found)
+            self._caches.names.get_many(found, lambda _: found, fresh=True)
             return next(iter(found), None)
 
-        # Placement refuses a longer name.
-        return (
-            self._caches.providers.get(host, read) if plausible(host) and len(host) <= 200 else None
-        )
+        if not plausible(host) or len(host) > 200:  # Placement refuses a longer name.
+            return None
+        return self._caches.providers.get(host, read, fresh=fresh)
 
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
         def read() -> str | None:
@@ -56,6 +57,19 @@ class Placement:
             for each in found["traits"]
             if each.startswith(PHYSNET_TRAIT) or each == TUNNEL_TRAIT
         }
+
+    def carries_tunnels(self, traits: Collection[str]) -> bool:
+        def read() -> bool | None:
+            known = sorted(self.physnet_traits().intersection(traits))  # Others would be refused.
+            batches = (
+                ",".join(known[start : start + TRAITS_PER_CALL])
+                for start in range(0, len(known), TRAITS_PER_CALL)
+            )
+            queries = ({"required": [TUNNEL_TRAIT, f"in:{batch}"]} for batch in batches)
+            # "No" is not cached, because it rules hosts out.
+            return any(map(self.transport.providers, queries)) or None
+
+        return bool(self._caches.tunnels.get(frozenset(traits), read))
 
     def candidates(
         self,

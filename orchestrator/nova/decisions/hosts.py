@@ -58,8 +58,5 @@ def tried(filter_properties: Mapping[str, Any]) -> list[str]:
 
 
 def has_unused_attempts(filter_properties: Mapping[str, Any], max_attempts: int) -> bool:
-    """Whether a reschedule has no alternates left only because some of them could not bind."""
-    return (
-        bool(filter_properties.get(SKIPPED))
-        and filter_properties[RETRY][RETRY_ATTEMPTS] < max_attempts
-    )
+    retry = filter_properties.get(RETRY)
+    return bool(retry and retry[RETRY_ATTEMPTS] < max_attempts)

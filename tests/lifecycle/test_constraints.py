@@ -1,0 +1,79 @@
+"""Constraints rule out no host that could serve, and a refusal blames only its cause."""
+
+from dataclasses import replace
+
+import pytest
+
+from flows.model import MoveRequest
+from flows.model.errors import Code
+from tests.doubles import Sub
+from tests.lifecycle.rig import BANDWIDTH, VCPU, refused
+
+
+def test_checked_constraints_name_the_hosts_and_no_aggregate(rig):
+    prepared = rig.client.prepare(rig.request(rig.routed(a=[Sub("10.1.0.0/24", size=0)])))
+    rig.world.calls.clear()
+    checked = rig.client.check_constraints(prepared.server)
+    assert (checked.member_of, checked.excluded_hosts) == ((), ("a1", "a2"))
+    assert checked.suitable_hosts == ("b1", "b2")
+    fresh = {call.method for call in rig.world.calls if call.kwargs.get("fresh")}
+    assert (fresh, rig.world.writes) == ({"networks", "physical_networks"}, [])
+
+
+def test_checked_constraints_keep_a_running_guest_on_its_segment(rig):
+    server = rig.boot(rig.routed(), hosts=("a1",)).server
+    move_id = rig.client.prepare_move(server, MoveRequest()).move_id
+    assert rig.client.check_constraints(server, move_id).suitable_hosts == ("a1", "a2")
+    rig.client.abort_move(server)
+    with refused(Code.SERVER_CONFLICT, "has ended"):
+        rig.client.check_constraints(server, move_id)
+
+
+def test_a_scheduler_is_told_the_kinds_of_port(rig):
+    net = rig.plain(physnet="fabric")
+    prepared = rig.client.prepare(rig.request(net, rig.port(net, vnic_type="remote-managed")))
+    assert prepared.constraints.vnic_types == ("normal", "remote-managed")
+
+
+def test_bandwidth_is_found_on_a_bridge_that_tunnels_share(rig):
+    for host in rig.world.state.hosts:
+        rig.world.carry_tunnels(f"{host}:Open vSwitch agent:br-rack")
+    server = rig.boot(rig.routed(qos_policy_id=rig.world.add_policy(1000)))
+    assert rig.held(server.server) == {server.host: {BANDWIDTH: 1000}}
+
+
+def test_bandwidth_is_not_claimed_from_a_provider_of_tunnels_alone(rig):
+    rig.world.carry_tunnels("a1:Open vSwitch agent:br-fabric")
+    net = rig.routed(qos_policy_id=rig.world.add_policy(1000))
+    [group] = rig.client.prepare(rig.request(net)).constraints.groups
+    assert "CUSTOM_NETWORK_TUNNEL_PROVIDER" in group.forbidden
+
+
+@pytest.mark.parametrize("hosts", [(), ("a1", "b1")])
+def test_a_server_that_fits_nowhere_does_not_blame_its_network(rig, hosts):
+    net = rig.routed(qos_policy_id=rig.world.add_policy(1000))
+    with refused(Code.NO_VALID_HOST) as caught:
+        rig.boot(net, resources={"VCPU": 1000}, hosts=hosts)
+    assert net.id not in caught.value.message
+
+
+@pytest.mark.parametrize("hosts", [(), ("a1", "b1")])
+def test_a_guarantee_that_fits_nowhere_blames_its_network(rig, hosts):
+    net = rig.guaranteed(10**9)
+    with refused(Code.NO_VALID_HOST, net.id, "bandwidth"):
+        rig.boot(net, resources=VCPU, hosts=hosts)
+
+
+def test_a_host_that_was_registered_again_is_found_past_the_cache(rig):
+    def is_cached(call):
+        return not call.kwargs.get("fresh")
+
+    rig.world.on("host_provider", lambda _: "its-old-provider", float("inf"), is_cached)
+    assert rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).host == "a1"
+
+
+def test_a_cached_topology_does_not_refuse_a_prepare(rig):
+    net = rig.routed(a=["fd01::/64"], b=())
+    moved = replace(net, segments=(replace(net.segments[0], physical_network="gone"),))
+    rig.world.on("networks", lambda _: {net.id: moved})
+    assert rig.client.prepare(rig.request(net)).constraints.excluded_hosts == ("b1", "b2")

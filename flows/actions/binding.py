@@ -1,9 +1,12 @@
 """Claim a host and bind ports there, with their retries; and leave a host that has failed."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-from flows.actions import allocations, cleanup, port_writes
+from flows.actions import allocations, cleanup, creation, port_writes
 from flows.checks import ports as port_checks
 from flows.model import Candidate, Constraints
 from flows.model.errors import Action, Code, Fault, PortError, raise_worst
@@ -11,9 +14,13 @@ from flows.model.record import PortRecord
 from flows.model.resources import PortChange
 from flows.model.states import Event, after
 from flows.runtime.context import Run
+from flows.runtime.gateways import FailedOnHost
+from flows.runtime.retries import FEW_ATTEMPTS, FEW_SECONDS
 from flows.scheduling import segments
 from flows.scheduling.constraints import lacks_resources
 from flows.scheduling.segments import SegmentChoice
+
+T = TypeVar("T")
 
 
 def claim(run: Run, constraints: Constraints, *, assume_none: bool = False) -> None:
@@ -69,32 +76,55 @@ def bind_all(
     """Bind the ports in parallel. The record keeps those that were bound, even if one fails.
 
     If `binds` is false, the ports only get their device_id, and the compute binds them.
+    A port of ours that was deleted before the server got it is created again.
     """
+    remade: Counter[str] = Counter()
     while entries:
-        outcomes = run.in_parallel(
-            lambda entry: _bind(run, entry, target, chosen[entry.key], binds), entries
-        )
+        outcomes = run.in_parallel(partial(_bind, run, target, chosen, binds), entries)
+        lost = {
+            entry.key: outcome
+            for entry, outcome in zip(entries, outcomes, strict=True)
+            if isinstance(outcome, PortError)
+            and outcome.code is Code.PORT_NOT_FOUND
+            and port_checks.can_be_made_again(run, entry)
+            and remade[entry.key] < FEW_ATTEMPTS
+        }
         entries = [each.entry for each in outcomes if isinstance(each, _AddressChosen)]
         bound = (each for each in outcomes if isinstance(each, PortRecord))
         (run.unit.store_now if entries else run.unit.store_later)(
             run.record.with_ports(*bound, *entries)
         )
-        raise_worst(each for each in outcomes if not isinstance(each, _AddressChosen))
+        raise_worst(
+            each
+            for each in outcomes
+            if not isinstance(each, _AddressChosen) and each not in lost.values()
+        )
+        if lost:
+            remade.update(lost.keys())
+            entries += creation.make_again(run, tuple(lost))
+            target = run.record.placed
 
 
 def _bind(
-    run: Run, entry: PortRecord, target: Candidate | None, choice: SegmentChoice | None, binds: bool
+    run: Run,
+    target: Candidate | None,
+    chosen: Mapping[str, SegmentChoice | None],
+    binds: bool,
+    entry: PortRecord,
 ) -> PortRecord:
-    network = run.reads.networks[entry.network_id]
+    network, choice = run.reads.networks[entry.network_id], chosen[entry.key]
     host, segment = (target.host if target else None), (choice.segment_id if choice else None)
     try:
         if target and run.record.standby:
-            run.retry.until_deadline(_bind_inactive, run, entry, target)
+            _until_host_fails(run, lambda: _bind_inactive(run, entry, target))
         else:
             # The first attempt needs no read, because If-Match refuses a write from a stale copy.
             first = iter([True])
-            entry = run.retry.until_deadline(
-                lambda: _assign_port(run, entry, target, choice, binds, read=not next(first, False))
+            entry = _until_host_fails(
+                run,
+                lambda: _assign_port(
+                    run, entry, target, choice, binds, read=not next(first, False)
+                ),
             )
             entry = run.retry.until_deadline(_set_dns_name, run, entry)
     except _AddressChosen:
@@ -111,11 +141,10 @@ def _bind(
         )
         if error.code.action is not Action.NEXT_HOST:
             raise
-        raise PortError(
-            error.code,
-            segments.cause(error.code, network, entry.port.id),
-            error.detail or error.message,
-        ) from error
+        cause = segments.cause(error.code, network, entry.port.id)
+        if isinstance(error.__cause__, FailedOnHost):
+            cause += ", because Neutron had an internal error"
+        raise PortError(error.code, cause, error.detail or error.message) from error
     run.unit.note(
         "bind",
         host=host,
@@ -125,6 +154,27 @@ def _bind(
         addresses=tuple(ip.ip_address for ip in entry.port.fixed_ips),
     )
     return entry
+
+
+def _until_host_fails(run: Run, bind: Callable[[], T]) -> T:
+    """Repeat a bind, but give up the host if Neutron keeps failing there.
+
+    Each repeat reads the port first. So Neutron as a whole is working if the bind fails again.
+    """
+    failures: list[float] = []
+
+    def attempt() -> T:
+        began = run.system.now()
+        try:
+            return bind()
+        except FailedOnHost as error:
+            failures.append(began)
+            enough = len(failures) >= FEW_ATTEMPTS or began > failures[0] + FEW_SECONDS
+            if enough and run.kind != "attach":  # An attach has no other host to try.
+                raise PortError(Code.BINDING_FAILED, error.message, error.detail) from error
+            raise
+
+    return run.retry.until_deadline(attempt)
 
 
 def _reread(run: Run, entry: PortRecord) -> PortRecord:

@@ -1,4 +1,4 @@
-"""Create the ports that the ledger already lists."""
+"""Create the ports that the ledger already lists, and again if one is deleted too early."""
 
 from dataclasses import replace
 
@@ -39,6 +39,45 @@ def create_missing(run: Run, ports: PortKeys) -> PortKeys:
     return ports
 
 
+def make_again(run: Run, ports: PortKeys) -> list[PortRecord]:
+    """Replace ports that were deleted before their bind, as by a job that deletes unused ports.
+
+    Each keeps its MAC, by which clean-up finds it after a crash. It gets the server's device_id at
+    once, so that the same job leaves it alone.
+    """
+    for entry in run.unit.entries(ports):
+        port = run.retry.until_deadline(_create, run, entry, for_server=True)
+        if port is None:
+            raise PortError(Code.PORT_NOT_FOUND, f"Port {entry.port.id} has been deleted.")
+        record = run.record.with_ports(_replaced(entry, port))
+        run.unit.store_now(
+            replace(
+                record,
+                placed=record.placed and record.with_current_groups(record.placed),
+                alternates=tuple(map(record.with_current_groups, record.alternates)),
+            )
+        )
+    entries = run.unit.entries(ports)
+    run.reads.networks_of(entries)
+    if run.record.placed:
+        port_checks.require_providers(entries, run.record.placed)
+    return entries
+
+
+def _replaced(entry: PortRecord, port: Port) -> PortRecord:
+    """The ids of a port's request groups follow from its id, so note what they were called."""
+    renamed = {
+        old.id: new.id
+        for old in entry.port.resource_request.groups
+        for new in port.resource_request.groups
+        if old.resources.keys() == new.resources.keys()
+    }
+    earlier = {old: renamed.get(new, new) for old, new in entry.former_groups.items()}
+    return replace(
+        entry, seen=port, pinned=bool(entry.asked), floating_ips=(), former_groups=earlier | renamed
+    )
+
+
 def _choose_other_macs(run: Run, collided: list[PortRecord]) -> dict[str, str]:
     entries, new_keys = list(run.record.ports), {}
     for entry in collided:
@@ -59,7 +98,7 @@ def _over_quota(outcome: object) -> bool:
     return isinstance(outcome, PortError) and outcome.code is Code.OVER_QUOTA
 
 
-def _create(run: Run, entry: PortRecord) -> Port | None:
+def _create(run: Run, entry: PortRecord, *, for_server: bool = False) -> Port | None:
     """Create the port and return it. Return None if someone else's port has its MAC."""
     marker = markers.description(run.server)
     try:
@@ -72,7 +111,7 @@ def _create(run: Run, entry: PortRecord) -> Port | None:
                 description=marker,
                 fixed_ips=entry.asked,
                 security_groups=entry.security_groups,
-                device_id=run.server if run.on_compute else "",
+                device_id=run.server if for_server or run.on_compute else "",
             ),
         )
     except PortError as error:

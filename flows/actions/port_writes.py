@@ -232,7 +232,10 @@ def delete(run: Run, entry: PortRecord, *, by_mac: bool) -> None:
     port = read(run, entry) if entry.seen else None
     if port and (port.device_id == run.server or not (port.device_id or entry.port.device_id)):
         _delete(run, port)
-    elif not port and (by_mac or not entry.seen):
+    # A port that still had its marker may have been made again, with the same MAC.
+    elif not port and (
+        by_mac or not entry.seen or entry.port.description == markers.description(run.server)
+    ):
         delete_unseen(run, entry)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.model import Candidate
+from flows.model import Candidate, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import Port
@@ -27,6 +27,19 @@ def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
     if port.device_id not in ("", run.server):
         raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been taken by another device.")
     return port
+
+
+def can_be_made_again(run: Run, entry: PortRecord) -> bool:
+    """Whether we created the port and have not yet given it to the server, so no guest has it."""
+    return (
+        entry.owned
+        and entry.port.description == markers.description(run.server)
+        and (
+            run.kind == "attach"
+            or run.kind in ("allocate", "bind")
+            and not run.record.was_committed
+        )
+    )
 
 
 def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
@@ -53,10 +66,15 @@ def with_floating_ips(run: Run, entries: Sequence[PortRecord]) -> list[PortRecor
 
 
 def read_again(run: Run, ports: PortKeys) -> None:
-    """Read the ports from Neutron again. Raise if one was deleted, or another device has it."""
+    """Read the ports from Neutron again. Raise if one was deleted, or another device has it.
+
+    A deleted port that can be made again is left as it is, for the bind to find.
+    """
     entries = run.unit.entries(ports)
     found = run.retry.until_deadline(run.network.ports, [entry.port.id for entry in entries])
     entries = [
-        observed(run, entry, still_ours(run, entry, found.get(entry.port.id))) for entry in entries
+        observed(run, entry, still_ours(run, entry, found.get(entry.port.id)))
+        for entry in entries
+        if entry.port.id in found or not can_be_made_again(run, entry)
     ]
     run.unit.store_later(run.record.with_ports(*with_floating_ips(run, entries)))

@@ -4,7 +4,7 @@ A record says how things should be, and is written before they are made so. Wher
 Placement may differ from it, it carries a debt, which is paid by making them agree.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from flows.model import markers
@@ -46,6 +46,8 @@ class PortRecord:
     added_by: str = ""  # The id of the operation that added the port.
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()
+    # If the port was made again: for each id that a request group had before, its id now.
+    former_groups: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -222,6 +224,12 @@ class Record:
             self.placed, claimed=self.placed.claimed and candidate.claimed
         )
         return {"placed": placed, "move": replace(self.move, target=candidate)}
+
+    def with_current_groups(self, candidate: Candidate) -> Candidate:
+        """The candidate may have been found for a port that has since been made again."""
+        names = {old: new for entry in self.ports for old, new in entry.former_groups.items()}
+        mappings = {names.get(group, group): each for group, each in candidate.mappings.items()}
+        return replace(candidate, mappings=mappings)
 
     def giving_up_aim(self) -> dict[str, Any]:
         """The fields that change when the host that was tried has failed."""

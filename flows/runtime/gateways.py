@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
 from flows.model import Candidate, Constraints, Request, Sign, Stage, Step
+from flows.model.errors import PortError
 from flows.model.record import Record, Standing
 from flows.model.resources import (
     Allocation,
@@ -28,6 +29,13 @@ from flows.model.resources import (
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class FailedOnHost(PortError):
+    """An UNAVAILABLE for a bind that Neutron itself has answered with an internal error.
+
+    The cause can be Neutron's database, or a mechanism driver that fails for this host alone.
+    """
 
 
 class Network(Protocol):

@@ -21,15 +21,15 @@ class ClaimHost(PortTask):
     """
 
     def apply(self, run: Run, choice: Choice, ports: PortKeys, constraints: Constraints) -> None:
-        record, candidate, entries = run.record, choice.candidate, run.unit.entries(ports)
+        record, entries = run.record, run.unit.entries(ports)
+        candidate = record.with_current_groups(choice.candidate)
+        alternates = tuple(map(record.with_current_groups, choice.alternates))
         port_checks.require_providers(entries, candidate)
         if candidate.allocations and (record.move or record).failed_hosts:
             candidate = replace(candidate, claimed=False)  # An earlier attempt has replaced it.
         first = not (record.placed or record.failed_hosts or run.unit.continuing)
         held = cleanup.our_consumers(record)
-        record = after(
-            Event.TRY_HOST, record, **record.aiming_at(candidate), alternates=choice.alternates
-        )
+        record = after(Event.TRY_HOST, record, **record.aiming_at(candidate), alternates=alternates)
         run.unit.store_now(record.with_ports(*(replace(entry, touched=True) for entry in entries)))
         if not candidate.claimed and (held or any(run.record.claims.values())):
             binding.claim(run, constraints, assume_none=first)
@@ -50,7 +50,7 @@ class BindPorts(PortTask):
         entries, move = run.unit.entries(ports), run.record.move
         run.reads.networks_of(entries)
         binds = run.record.stage is Stage.BIND or move is not None
-        binding.bind_all(run, entries, choice.candidate, choice.segments, binds=binds)
+        binding.bind_all(run, entries, run.record.aim, choice.segments, binds=binds)
         run.unit.store_later(
             after(Event.PORTS_BOUND, run.record, move=move and replace(move, bound=True))
         )

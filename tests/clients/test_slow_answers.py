@@ -7,6 +7,7 @@ import pytest
 from flows.model.errors import Code, PortError
 from flows.model.resources import PortChange
 from flows.runtime import patience
+from flows.runtime.gateways import FailedOnHost
 from orchestrator.clients.cloud import Cloud
 from tests.clients.test_calls import NEW, PORT, port_body
 from tests.contract.helpers import refusal
@@ -122,3 +123,14 @@ def test_a_write_as_the_user_carries_our_token_as_the_service_token(mock, cloud)
         ("theirs", "service-token-1"),
         ("service-token-1", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("status", "host", "of_host"), [(500, "h1", True), (503, "h1", False), (500, "", False)]
+)
+def test_only_an_internal_error_in_a_bind_may_be_the_hosts(mock, cloud, status, host, of_host):
+    mock.routes["/ports/p"] = status, {"NeutronError": {"type": "MechanismDriverError"}}
+    with pytest.raises(PortError) as caught:
+        cloud.network().update_port(PORT, PortChange(host=host))
+    assert caught.value.code is Code.UNAVAILABLE
+    assert isinstance(caught.value, FailedOnHost) is of_host

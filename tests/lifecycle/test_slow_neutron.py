@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import NOVA, Candidate
+from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Nic
 from flows.model.errors import Code
 from flows.runtime import patience
+from flows.runtime.gateways import FailedOnHost
 from flows.runtime.retries import FEW_SECONDS, LONGEST_WAIT
 from tests.doubles.tap import unavailable
-from tests.lifecycle.rig import CALLER, refused
+from tests.lifecycle.rig import CALLER, VCPU, binds_on, refused
 
 
 def client(rig, caller, timeout):
@@ -82,3 +83,43 @@ def test_the_time_of_a_slow_write_does_not_count_as_an_outage(rig):
 
     rig.world.on("create_port", slow_then_refused)
     assert client(rig, NOVA, 600).prepare(rig.request(rig.plain())).ports
+
+
+def internal_error(_call):
+    raise FailedOnHost(Code.UNAVAILABLE, "Neutron failed to bind the port.", "500")
+
+
+def test_a_host_on_which_neutron_keeps_failing_is_left_for_the_next(rig):
+    rule = rig.world.on("update_port", internal_error, math.inf, binds_on("a1"))
+    server = rig.boot(rig.plain(), hosts=("a1", "a2"), resources=VCPU)
+    rig.assert_on(server, "a2")
+    assert rule.hits == 3
+
+
+def test_a_live_migration_also_leaves_such_a_host(rig):
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    rig.world.on("create_binding", internal_error, math.inf, lambda call: call.args[1] == "a2")
+    move = MoveRequest(kind=MoveKind.LIVE, hosts=("a2", "b1"))
+    rig.assert_on(rig.client.move(server, move), "b1")
+
+
+def test_the_fault_names_neutron_if_it_fails_on_every_host(rig):
+    rig.world.on("update_port", internal_error, math.inf, binds_on("a1", "a2"))
+    with refused(Code.NO_VALID_HOST, "Neutron had an internal error"):
+        rig.boot(rig.plain(), hosts=("a1", "a2"))
+    assert rig.ports() == []
+
+
+def test_a_host_is_not_blamed_while_neutron_fails_its_reads_too(rig):
+    def database_down(call):
+        rig.world.refuse("ports", times=8)
+        internal_error(call)
+
+    rig.world.on("update_port", database_down)
+    assert rig.boot(rig.plain(), hosts=("a1", "a2")).host == "a1"
+
+
+def test_an_attach_has_no_other_host_and_keeps_trying(rig):
+    server = rig.boot(rig.plain()).server
+    rig.world.on("update_port", internal_error, 6)
+    assert len(rig.client.attach(server, Nic(network_id=rig.plain().id)).ports) == 2

@@ -1,4 +1,4 @@
-"""Implements The `Network` gateway. It adds ports and bindings to what `Topology` reads."""
+"""Implements the `Network` gateway. It adds ports and bindings to what `Topology` reads."""
 
 import logging
 from collections.abc import Collection
@@ -67,7 +67,7 @@ class Neutron(Topology):
                 body=parse.change_body(change, port),
                 headers=_if_match(port),
                 token=token,
-                expect=(400, 404, 409, 412, *expect),
+                expect=(400, 404, 409, 412, 500, *expect),
             )
 
         reply = put(self._user_token, 401, 403) if as_user and self._user_token else None
@@ -113,8 +113,10 @@ class Neutron(Topology):
         )
         if reply.kind == "PortBindingAlreadyExists":
             raise refusals.changed(reply, port.id)
-        if reply.status == 500 and reply.kind != "PortBindingError" and not self.ports([port.id]):
-            raise refusals.gone(reply, port.id)  # Neutron answers 500 for a missing port.
+        if reply.status == 500 and reply.kind != "PortBindingError":
+            if not self.ports([port.id]):
+                raise refusals.gone(reply, port.id)  # Neutron answers 500 for a missing port.
+            raise refusals.failed_on_host(reply, port.id)
         _require_bound(reply, port.id)
         made = parse.binding(reply["binding"])
         # If the new binding is the active one, Neutron keeps it and answers 201 even if it failed.

@@ -2,6 +2,7 @@
 
 from flows.model.errors import Code, PortError
 from flows.model.resources import NewPort, Port, PortChange
+from flows.runtime.gateways import FailedOnHost
 from orchestrator.clients.http import Reply
 
 
@@ -11,6 +12,10 @@ def gone(reply: Reply, port_id: str) -> PortError:
 
 def changed(reply: Reply, port_id: str) -> PortError:
     return reply.error(Code.CONCURRENT_UPDATE, f"Port {port_id} was changed by someone else.")
+
+
+def failed_on_host(reply: Reply, port_id: str) -> PortError:
+    return FailedOnHost(Code.UNAVAILABLE, f"Neutron failed to bind port {port_id}.", reply.detail)
 
 
 def of_create(reply: Reply, port: NewPort) -> PortError:
@@ -77,4 +82,6 @@ def of_update(reply: Reply, port: Port, change: PortChange) -> PortError:
         return unreachable
     if reply.status == 404 and reply.kind == "HTTPNotFound":
         return gone(reply, port.id)
+    if reply.status == 500 and change.host:
+        return failed_on_host(reply, port.id)
     return reply.refusal()

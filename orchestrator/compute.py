@@ -23,8 +23,8 @@ from orchestrator.system import RealSystem
 
 
 @dataclass(frozen=True)
-class _ThisHost:
-    """The `Site` of a compute. The conductor has already checked the stage and the project."""
+class SiteWithoutLedger:
+    """The `Site` for work on a hand-off. The service has checked the stage and the project."""
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
@@ -87,7 +87,7 @@ def finish_with(
     if given.move_target and given.move_target.host == target.host:
         target = replace(given.move_target, profiles=target.profiles, claimed=True)
     run = Run.start(
-        Gateways(network, placement, _ThisHost(), nova_network),
+        Gateways(network, placement, SiteWithoutLedger(), nova_network),
         ScratchLedger(record),
         system,
         Settings(),

@@ -24,7 +24,8 @@ from orchestrator.store.database import Database
 
 LOG = log.getLogger(__name__)
 
-SPARE_THREADS = 32  # Extra RPC threads, so that queries and refusals never wait for operations.
+# A slow operation takes two RPC threads: its own, and one for the repeat that waits for it.
+SPARE_THREADS = 32  # These are for queries and refusals.
 PING_SECONDS = 3.0
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
@@ -62,7 +63,7 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
         server = get_server(transport, endpoint, socket.gethostname())
         with _metrics_and_notifications(conf, worker):
             worker.start(ping=Client.over(transport, "port-conductor", timeout=PING_SECONDS).ping)
-            server.start(override_pool_size=conf.conductor.max_operations + SPARE_THREADS)
+            server.start(override_pool_size=2 * conf.conductor.max_operations + SPARE_THREADS)
             try:
                 yield worker
             finally:

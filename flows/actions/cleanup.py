@@ -55,6 +55,10 @@ def release_on_request(run: Run) -> None:
     """Do as `release`, and also retry the older debts now."""
     # Only the server's own caller may clear the notice of an expired hold.
     if run.record.caller == run.caller:
+        if run.policy.has_own_path:  # It may have bound them without us. See `port_writes.delete`.
+            # After `abandon` its boot may go on, with the user's ports.
+            done = [each for each in run.record.ports if each.owned or run.kind == "release"]
+            run.unit.amend(run.record.with_ports(*(replace(each, touched=True) for each in done)))
         release(run)
     if any(not debt.paid and debt.since < run.unit.began for debt in run.record.debts):
         pay(run, everything=True)
@@ -165,9 +169,11 @@ def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
     elif entry := record.entry(debt.key):
         if entry.owned and entry.seen and debt.watch_until:
             port_writes.delete_unseen(run, entry)
-        # After the commit, Nova moves its own ports, and tells us with `follow`.
+        # After the commit, Nova moves its own ports, and tells us with `follow`. Before it, Nova
+        # may have bound them without us, unless it is waiting for this run.
         if entry.seen and not (
-            record.policy.moves_ports_itself and record.state is State.COMMITTED
+            record.policy.moves_ports_itself
+            and (record.state is State.COMMITTED or run.kind == "settle")
         ):
             return port_writes.restore(run, entry)
     elif debt.port.seen and any(

@@ -8,7 +8,7 @@ from taskflow.flow import Flow
 
 from flows.actions import cleanup, evidence
 from flows.model import Constraints, HandOff, Request, Stage, State, hand_off
-from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.errors import CallerLeft, Code, LeaseLost, PortError
 from flows.model.record import Record
 from flows.runtime import engine
 from flows.runtime.context import Run
@@ -23,14 +23,20 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
     """
     error, constraints = None, None
     try:
-        constraints = _run_graph(run, choose_graph, inputs)
-    except LeaseLost:
-        raise
-    except Exception as raised:
-        run.unit.ledger.check()
-        error = as_port_error(run, raised)
-        if run.kind == "settle" and error.code is Code.INTERNAL and run.unit.current:
-            cleanup.postpone(run, error, cleanup.LONGEST_RETRY_INTERVAL)
+        try:
+            constraints = _run_graph(run, choose_graph, inputs)
+        except LeaseLost:
+            raise
+        except Exception as raised:
+            run.unit.ledger.check()
+            error = as_port_error(run, raised)
+            if run.kind == "settle" and error.code is Code.INTERNAL and run.unit.current:
+                cleanup.postpone(run, error, cleanup.LONGEST_RETRY_INTERVAL)
+    except CallerLeft:
+        error = PortError(
+            Code.DEADLINE_EXCEEDED,
+            f"The work on server {run.server} was stopped, because its caller no longer waits.",
+        )
     if run.writes.sign or not run.writes.unattended:
         cleanup.watch(run)
     if error:
@@ -44,6 +50,7 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
 def _run_graph(
     run: Run, choose_graph: Callable[[], Flow], inputs: dict[str, Any]
 ) -> Constraints | None:
+    run.unit.ledger.check()
     found = run.unit.found
     if found and found.caller != run.caller and _refuses_other_callers(found, run.kind):
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to {found.caller}.")

@@ -230,7 +230,10 @@ def _activate(run: Run, port: Port, host: str) -> bool:
 def delete(run: Run, entry: PortRecord, *, by_mac: bool) -> None:
     """Delete a port that we created, unless somebody has taken it since."""
     port = read(run, entry) if entry.seen else None
-    if port and (port.device_id == run.server or not (port.device_id or entry.port.device_id)):
+    if port and run.policy.has_own_path and not (entry.touched or entry.port.device_id):
+        if not port.device_id:  # Or else the server's caller has bound it without us.
+            _delete(run, port)
+    elif port and (port.device_id == run.server or not (port.device_id or entry.port.device_id)):
         _delete(run, port)
     # A port that still had its marker may have been made again, with the same MAC.
     elif not port and (

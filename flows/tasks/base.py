@@ -8,6 +8,7 @@ runs its graph again from the start, and each task finds in the record how far i
 task can run twice, and the first task's revert undoes the whole operation.
 """
 
+import contextlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -71,6 +72,8 @@ class PortTask(task.Task):
                 )
 
     def revert(self, run: Run, flow_failures: Mapping[str, Failure], **_values: Any) -> None:
-        run.unit.ledger.check()
-        if isinstance(error := engine.decisive(flow_failures.values()), PortError):
-            self.undo(run, error)
+        # TaskFlow would log a traceback. Every later check raises this again, `perform`'s too.
+        with contextlib.suppress(LeaseLost):
+            run.unit.ledger.check()
+            if isinstance(error := engine.decisive(flow_failures.values()), PortError):
+                self.undo(run, error)

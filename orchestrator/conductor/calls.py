@@ -9,6 +9,8 @@ from flows.model import Candidate, HandOff, MoveRequest, Nic, Request, Sighting,
 from flows.model.errors import Code, PortError
 
 LONGEST_CALL = 3600.0
+AWAIT_SECONDS = 8.0  # How long a caller that has its own path waits for a sign of life.
+CLOCK_SLACK = 2.0  # How far a worker's clock may be behind such a caller's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,8 @@ class Call:
     key: str  # A repeat with the same key joins the first, or replays its outcome.
     deadline: float  # Seconds since the epoch.
     arguments: Arguments = Arguments()
+    # The operation sends no write after this time, unless a repeat of the call names a later one.
+    awaited_until: float | None = None
 
 
 class InProgress(PortError):

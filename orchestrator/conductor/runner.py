@@ -16,8 +16,8 @@ from flows.model.errors import Code, LeaseLost, PortError
 from flows.runtime import engine
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways, Ledger, System
-from orchestrator.conductor import operations
-from orchestrator.conductor.calls import LONGEST_CALL, Arguments, Call, Context, InProgress
+from orchestrator.conductor import calls, operations
+from orchestrator.conductor.calls import Arguments, Call, Context, InProgress
 from orchestrator.store import documents, ledger
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
@@ -29,6 +29,7 @@ LOG = logging.getLogger(__name__)
 
 # How long a call waits for another operation before its caller is told to call again.
 JOIN_SECONDS = 2.0
+AWAITED_JOIN_SECONDS = 1.0
 FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
 DAMAGED_RECORD_SECONDS = 900.0
@@ -80,20 +81,20 @@ class Runner:
             raise PortError(Code.UNSUPPORTED, f"This cloud has no operation {call.kind!r}.")
         if not call.deadline <= self.system.now() + WORST_CLOCK:
             raise _deadline_too_far()
-        with self._slot():
-            outcome = self._outcome(call, context)
+        outcome = self._outcome(call, context)
         if outcome.error:
             raise PortError.from_fault(outcome.error)
         return operations.given(outcome.hand_off)
 
     @contextlib.contextmanager
-    def _slot(self) -> Iterator[None]:
-        if self.draining or not self._slots.acquire(blocking=False):
-            raise PortError(Code.OVERLOADED, "The port service is busy. Try again later.")
+    def _slot(self) -> Iterator[bool]:
+        """Whether this worker may run one more operation. A call that only waits needs no slot."""
+        free = not self.draining and self._slots.acquire(blocking=False)
         try:
-            yield
+            yield free
         finally:
-            self._slots.release()
+            if free:
+                self._slots.release()
 
     def _outcome(self, call: Call, context: Context) -> Outcome:
         try:
@@ -106,22 +107,27 @@ class Runner:
             raise InProgress(call.server, call.key, error) from error
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
-        key = call.key
-        wait_until, pause, seen = self.system.now() + JOIN_SECONDS, FIRST_POLL, False
+        key, pause, seen = call.key, FIRST_POLL, False
+        wait_until = self.system.now() + (
+            JOIN_SECONDS if call.awaited_until is None else AWAITED_JOIN_SECONDS
+        )
         while True:
             refusal = self._refusal(call)
-            if not (refusal or seen) and (
-                lease := self.journal.begin(self._operation(call, context))
-            ):
-                if self.system.now() > call.deadline:
-                    # This worker stalled. Another one may have refused the call, and the caller may
-                    # have acted on that refusal.
-                    with contextlib.suppress(LeaseLost):
-                        lease.finish(Outcome(), erase=True)
-                    continue
-                if outcome := self.run(lease, context):
-                    return outcome
-                raise InProgress(call.server, key)
+            with self._slot() as free:
+                if (
+                    free
+                    and not (refusal or seen)
+                    and (lease := self.journal.begin(self._operation(call, context)))
+                ):
+                    if self.system.now() > call.deadline:
+                        # This worker stalled. Another one may have refused the call, and the caller
+                        # may have acted on that refusal.
+                        with contextlib.suppress(LeaseLost):
+                            lease.finish(Outcome(), erase=True)
+                        continue
+                    if outcome := self.run(lease, context):
+                        return outcome
+                    raise InProgress(call.server, key)
             if other := self.journal.with_key(key):
                 if (other.kind, other.server, other.caller) != (
                     call.kind,
@@ -135,11 +141,15 @@ class Runner:
                     continue
                 if other.outcome:
                     return other.outcome
+                if call.awaited_until and not (seen or refusal):
+                    self.journal.wait_longer(other.id, call.awaited_until)
             elif refusal:
                 # Store the refusal. Otherwise a worker whose clock differs could still run a copy
                 # of the call.
                 if self.journal.refuse(self._operation(call, context), refusal.fault):
                     raise refusal
+            elif not free:
+                raise _overloaded()
             elif other := self.journal.running_on(call.server):
                 if self._joins(call, other):
                     key = other.key
@@ -154,18 +164,24 @@ class Runner:
             pause = min(1.5 * pause, LONGEST_POLL)
 
     def _refusal(self, call: Call) -> PortError | None:
-        if self.system.now() > call.deadline:
+        now, awaited = self.system.now(), call.awaited_until
+        if now > min(call.deadline, awaited or call.deadline):
             return PortError(
                 Code.DEADLINE_EXCEEDED,
                 "The call arrived after its deadline and was not run. Send it again.",
             )
-        return _deadline_too_far() if call.deadline > self.system.now() + LONGEST_CALL else None
+        if awaited and not awaited <= now + calls.AWAIT_SECONDS + calls.CLOCK_SLACK:
+            return PortError(
+                Code.MISCONFIGURED,
+                f"The clock of worker {self.worker} is behind its caller's. Correct the clocks.",
+            )
+        return _deadline_too_far() if call.deadline > now + calls.LONGEST_CALL else None
 
     def _joins(self, call: Call, other: Operation) -> bool:
         """Whether a call with another key only asks again for what this operation does."""
         if (other.kind, other.caller) != (call.kind, call.caller):
             return False
-        if _arguments(other) != call.arguments:
+        if _arguments(other) != call.arguments or call.awaited_until or other.awaited_until:
             return False
         if not is_leased(other, self.system.now()):
             # portctl is its own worker, so it joins what an earlier portctl left. A service does
@@ -178,9 +194,10 @@ class Runner:
 
         When `portctl` runs without a service, no other worker would do so.
         """
-        lease = self.take_over(other, same.deadline if same else 0.0)
-        if lease:
-            self.run(lease, context if same else None)
+        with self._slot() as free:
+            lease = self.take_over(other, same.deadline if same else 0.0) if free else None
+            if lease:
+                self.run(lease, context if same else None)
         return lease is not None
 
     def _operation(self, call: Call, context: Context) -> Operation:
@@ -195,6 +212,7 @@ class Runner:
             worker=self.worker,
             arguments=documents.dump(call.arguments),
             deadline=call.deadline,
+            awaited_until=call.awaited_until,
             started_at=self.system.now(),
         )
 
@@ -325,6 +343,10 @@ class Runner:
             # The operation's thread sees the error.
             with contextlib.suppress(LeaseLost, PortError):
                 lease.renew()
+
+
+def _overloaded() -> PortError:
+    return PortError(Code.OVERLOADED, "The port service is busy. Try again later.")
 
 
 def _deadline_too_far() -> PortError:

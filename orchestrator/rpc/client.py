@@ -1,14 +1,11 @@
 """The typed client. It repeats a lost call with the same key, until the call's deadline."""
 
 import functools
-import random
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, Self, TypeVar
-
-import tenacity
+from typing import Any, Self, TypeVar
 
 from flows.model import (
     HAND_OFF_VERSION,
@@ -21,11 +18,11 @@ from flows.model import (
     Sighting,
     Sign,
 )
-from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
+from orchestrator.rpc.attempts import Attempts
 from orchestrator.store.rows import CleanupStatus, Operation, PortUse, Review
 
 T = TypeVar("T")
@@ -37,9 +34,6 @@ It returns the reply, or raises UNAVAILABLE if none comes.
 """
 
 ATTEMPT_SECONDS = 5.0
-GRACE_SECONDS = 15.0  # Time after the deadline for an operation to revert and reply.
-FIRST_PAUSE_SECONDS = 0.05
-LONGEST_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -294,7 +288,7 @@ class Client:
         return self._ask("recover", Recovered, slow=True)
 
     def ping(self) -> str:
-        """The name of a worker that can reach its database."""
+        """The name of a worker that can write to its ledger."""
         return self._ask("ping", str)
 
     def _operate(self, method: str, server: str, key: str | None, **arguments: Any) -> HandOff:
@@ -317,6 +311,9 @@ class Client:
             self.timeout if slow else ATTEMPT_SECONDS,
         )
 
+    def _attempts(self, method: str) -> type[Attempts]:
+        return Attempts
+
     def _call(
         self,
         method: str,
@@ -329,7 +326,7 @@ class Client:
             "request_id": self.request_id or f"req-{uuid.uuid4()}",
             "auth_token": self.user_token,
         }
-        attempts = _Attempts(
+        attempts = self._attempts(method)(
             functools.partial(self.send, method, context),
             arguments,
             deadline,
@@ -337,53 +334,3 @@ class Client:
             self.wait_if_overloaded,
         )
         return wire.decode(attempts.run(), kind, "result")
-
-
-@dataclass
-class _Attempts:
-    """Sends one call again and again, until it has a result, a final error, or no time left."""
-
-    send: Callable[[Mapping[str, Any], float], Mapping[str, Any]]
-    arguments: Mapping[str, Any]
-    deadline: float
-    attempt_seconds: float
-    repeat_if_overloaded: bool
-    grace: float = 0.0
-    pause: float = FIRST_PAUSE_SECONDS
-
-    def run(self) -> Any:
-        return tenacity.Retrying(retry=tenacity.retry_never, wait=self._next_pause)(self._attempt)
-
-    def _attempt(self) -> Any:
-        wait = max(0.5, min(self.attempt_seconds, self._seconds_left()))
-        try:
-            reply = wire.decode(self.send(self.arguments, wait), wire.Reply, "reply")
-        except PortError as no_reply:
-            if not no_reply.retryable:
-                raise
-            self._try_again(no_reply)
-        if reply.error is None:
-            return reply.result
-        error = PortError.from_fault(reply.error)
-        if reply.repeat_with:
-            self.arguments = {**self.arguments, "key": reply.repeat_with}
-            if error.code is Code.IN_PROGRESS:
-                self.grace, self.pause = GRACE_SECONDS, FIRST_PAUSE_SECONDS
-        elif not (error.code is Code.OVERLOADED and self.repeat_if_overloaded):
-            raise error
-        return self._try_again(error)
-
-    def _try_again(self, error: PortError) -> NoReturn:
-        """Ask for another attempt, or raise the error if there is no time for one."""
-        if self.pause > self._seconds_left():
-            raise error
-        # A worker may be running the operation by now, so another one's refusal is not its result.
-        self.repeat_if_overloaded = True
-        raise tenacity.TryAgain
-
-    def _seconds_left(self) -> float:
-        return self.deadline + self.grace - time.time()
-
-    def _next_pause(self, _state: tenacity.RetryCallState) -> float:
-        pause, self.pause = self.pause, min(2 * self.pause, LONGEST_PAUSE_SECONDS)
-        return pause * random.uniform(0.5, 1)

@@ -118,9 +118,10 @@ class Endpoint:
             return wire.Reply(error=error.fault, repeat_with=error.key)
 
     def ping(self, context: Context) -> str:
-        """The worker's name, if it can reach its database."""
-        self._queries.list_operations(limit=1)
-        return self._worker().runner.worker
+        """The worker's name, if it can write to its ledger."""
+        runner = self._worker().runner
+        runner.journal.check_writable()
+        return runner.worker
 
     def show(self, context: Context, server: str) -> HandOff:
         from orchestrator.conductor import previews

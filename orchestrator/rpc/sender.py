@@ -10,9 +10,9 @@ from orchestrator.rpc import wire
 
 
 class Sender:
-    def __init__(self, transport: oslo_messaging.Transport) -> None:
+    def __init__(self, transport: oslo_messaging.Transport, version: str | None = None) -> None:
         target = oslo_messaging.Target(
-            exchange=wire.EXCHANGE, topic=wire.TOPIC, version=wire.VERSION
+            exchange=wire.EXCHANGE, topic=wire.TOPIC, version=version or wire.VERSION
         )
         # By default a send waits for the broker for ever; the client repeats within its deadline.
         self._client = oslo_messaging.get_rpc_client(transport, target, retry=0)

@@ -20,7 +20,7 @@ def get_server(
         return dispatch
 
     exposed = types.SimpleNamespace(
-        target=oslo_messaging.Target(version=wire.VERSION),
+        target=oslo_messaging.Target(version=wire.LATEST_VERSION),
         **{each: method(each) for each in METHODS},
     )
     target = oslo_messaging.Target(exchange=wire.EXCHANGE, topic=wire.TOPIC, server=name)

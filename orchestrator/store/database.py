@@ -21,6 +21,8 @@ SQLITE_BUSY_SECONDS = 30
 # A worker that stalls inside a transaction keeps its operation's row locked. No other worker can
 # take over until the database server ends that session, so we set its timeout to that of a lease.
 IDLE_TRANSACTION_SECONDS = 6
+# A statement that waits for a locked table, as during a dump, must not keep its thread for long.
+LOCK_SECONDS = 2 * IDLE_TRANSACTION_SECONDS
 
 # Errors that an operator must fix: trying again does not help.
 _SQLITE_PERMANENT = (
@@ -196,9 +198,15 @@ def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
 
 def _session_settings(dialect: sa.Dialect) -> list[str]:
     if dialect.name == "postgresql":
-        return [f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"]
+        return [
+            f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'",
+            f"SET lock_timeout = '{LOCK_SECONDS}s'",
+        ]
     # REPEATABLE READ takes gap locks, on which the inserts for unrelated servers would deadlock.
-    settings = ["SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"]
+    settings = [
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        f"SET SESSION lock_wait_timeout = {LOCK_SECONDS}",
+    ]
     if getattr(dialect, "is_mariadb", False):  # MySQL has no such limit.
         settings.append(f"SET SESSION idle_transaction_timeout = {IDLE_TRANSACTION_SECONDS}")
     return settings

@@ -61,6 +61,7 @@ def _parse(row: Row) -> Operation:
         ended_at=row.ended_at,
         steps=steps,
         outcome=outcome,
+        awaited_until=row.awaited_until,
     )
 
 
@@ -82,6 +83,7 @@ def _row(operation: Operation) -> dict[str, Any]:
         "cancelled": False,
         "started_at": operation.started_at,
         "steps": "[]",
+        "awaited_until": operation.awaited_until,
     }
 
 
@@ -185,14 +187,13 @@ class Journal:
     ) -> list[Operation]:
         """Return the running operations whose lease ends before the given time.
 
-        With `standing`, an operation of an earlier epoch is left out until its deadline, so that
-        its caller can repeat the call.
+        With `standing`, an operation of an earlier epoch is left out for as long as its caller may
+        repeat the call.
         """
         query = _SELECT.where(operations.c.lease_until < before)
         if standing:
-            query = query.where(
-                _began_in(standing, operations.c) | (operations.c.deadline < before)
-            )
+            given_up = sa.func.coalesce(operations.c.awaited_until, operations.c.deadline) < before
+            query = query.where(_began_in(standing, operations.c) | given_up)
         return self._all(query.order_by(operations.c.lease_until).limit(limit))
 
     def latest(
@@ -207,6 +208,21 @@ class Journal:
         if running:
             query = query.where(is_set(operations.c.lease_until))
         return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
+
+    def wait_longer(self, operation_id: str, until: float) -> None:
+        """The operation's caller waits for it until this time."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                operations.update()
+                .values(awaited_until=until)
+                .where(operations.c.id == operation_id, operations.c.awaited_until < until)
+            )
+
+    def check_writable(self) -> None:
+        """Raise unless an operation could be written. A locked or read-only ledger still reads."""
+        with self._database.transaction() as connection:
+            for table in (operations, servers):
+                connection.execute(table.update().values(caller="").where(table.c.id == ""))
 
     def cancel(self, operation_id: str) -> None:
         """Cancel the operation. Its worker reverts it after the next write or renewal."""

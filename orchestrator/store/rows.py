@@ -36,6 +36,7 @@ class Operation:
     ended_at: float | None = None
     steps: tuple[Step, ...] = ()
     outcome: Outcome | None = None
+    awaited_until: float | None = None  # After this time its caller goes on without it.
 
     @property
     def state(self) -> str:

@@ -77,6 +77,7 @@ operations = sa.Table(
     sa.Column("steps", DOCUMENT, nullable=False),
     sa.Column("outcome", DOCUMENT),
     sa.Column("epoch", sa.BigInteger),  # The epoch in which the operation began.
+    sa.Column("awaited_until", sa.Double),  # After this time its caller goes on without it.
     sa.UniqueConstraint("call_key", name="operations_key"),
     sa.UniqueConstraint("running_on", name="operations_running"),
     sa.Index("operations_server", "server_id", "started_at"),

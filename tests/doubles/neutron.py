@@ -169,6 +169,12 @@ class Neutron:
         return list(self.ports(self.state.by_device.get(device_id, ())).values())
 
     @atomic
+    def ports_marked(self, description: str) -> list[Port]:
+        return [
+            row.port for row in self.state.ports.values() if row.port.description == description
+        ]
+
+    @atomic
     def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
         found = self.state.by_mac.get((network_id, mac_address.lower()))
         return self.state.ports[found].port if found else None

@@ -47,6 +47,11 @@ class Neutron(Topology):
             if port.device_id == device_id
         ]
 
+    def ports_marked(self, description: str) -> list[Port]:
+        # Without its extension for filter validation, Neutron ignores a filter that it cannot use.
+        found = self.find_ports({"description": description})
+        return [port for port in found if port.description == description]
+
     def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
         found = self.find_ports({"network_id": network_id, "mac_address": mac_address})
         return found[0] if found else None

@@ -39,3 +39,4 @@ def upgrade() -> None:
     op.add_column("servers", sa.Column("taken_until", sa.Double))
     op.create_index("servers_undecided", "servers", ["undecided_at"])
     op.add_column("operations", sa.Column("epoch", sa.BigInteger))
+    op.add_column("operations", sa.Column("awaited_until", sa.Double))

@@ -60,7 +60,9 @@ def _plan(
         {each.project_id for each in networks} | {port.project_id for port in ports.values()},
     )
     rights.check_networks(run, request, wanted)
-    groups = rights.security_groups(run, request, networks) if nics else ()
+    # A port that the user brings keeps its own groups, so its network does not matter here.
+    of_new_ports = [network for nic, network in wanted if not nic.port_id]
+    groups = rights.security_groups(run, request, of_new_ports) if nics else ()
     entries: list[PortRecord] = []
     for nic, network in wanted:
         if nic.port_id:

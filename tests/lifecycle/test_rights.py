@@ -314,3 +314,10 @@ def test_a_member_gets_from_us_exactly_the_ports_that_neutron_would_make(rig):
             except PortError as error:
                 assert error.code is Code.NETWORK_FORBIDDEN
     assert ours == neutrons and len(ours) == 5
+
+
+def test_f39_a_users_port_without_port_security_does_not_block_the_groups(rig):
+    group = rig.world.add_security_group(rig.project, "web")
+    mine = rig.port(rig.plain(port_security_enabled=False))
+    server = rig.boot(rig.plain(), mine, security_groups=("web",))
+    assert [rig.world.groups_of(each.port.id) for each in server.ports] == [{group}, set()]

@@ -207,7 +207,7 @@ def _assign_port(
             # A PUT to a host that has an inactive binding stalls Neutron for minutes.
             port_writes.drop_inactive_bindings(run, port)
         try:
-            port = port_writes.put(run, entry, port, change)
+            port = port_writes.put_given(run, entry, port, change)
         except PortError as error:
             if error.code is Code.PORT_NOT_FOUND:
                 port_checks.still_ours(run, entry, None)

@@ -109,6 +109,7 @@ def _create(run: Run, entry: PortRecord, *, for_server: bool = False) -> Port | 
                 project_id=run.record.request.project_id,
                 mac_address=entry.mac_address,
                 description=marker,
+                device_owner=nics.owner_at_creation(run, entry),
                 fixed_ips=entry.asked,
                 security_groups=entry.security_groups,
                 device_id=run.server if for_server or run.on_compute else "",

@@ -1,5 +1,7 @@
 """The writes that put one port where its record says. Each function is one attempt."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -7,8 +9,9 @@ from flows.checks import ports as port_checks
 from flows.model import Candidate, Stage, State, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortRecord
-from flows.model.resources import FixedIp, Net, Port, PortChange
+from flows.model.resources import FixedIp, Net, Port, PortChange, Subnet
 from flows.runtime.context import Run
+from flows.scheduling import segments
 from flows.scheduling.segments import SegmentChoice
 
 ALLOCATION_KEY = "allocation"
@@ -79,13 +82,13 @@ def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
 
 
 def _without_addresses(
-    change: PortChange, port: Port, network: Net, new: tuple[str, ...] = ()
+    change: PortChange, subnets: Iterable[Subnet], new: tuple[str, ...] = ()
 ) -> PortChange:
-    subnets = (network.subnet(ip.subnet_id) for ip in port.fixed_ips)
+    """Replace the port's addresses. A SLAAC address is dropped only if it is in `subnets`."""
     return replace(
         change,
         fixed_ips=tuple(FixedIp(subnet_id=each) for each in new),
-        drop_subnets=tuple(each.id for each in subnets if each and each.automatic),
+        drop_subnets=tuple(each.id for each in subnets if each.automatic),
     )
 
 
@@ -111,17 +114,54 @@ def give(
         description="" if marked and not run.on_compute else None,
         dns_name=hostname if port.dns_name is not None and not network.dns_domain else None,
     )
-    if choice is None:
-        return change
-    current = network.segment_of(port.fixed_ips)
-    if current and current != choice.segment_id:
+    held = network.subnets_of(port.fixed_ips)
+    new = target and entry.owned and not run.record.move
+    owner = markers.known_owner(run.caller, target.zone) if target and new else None
+    if wrong := segments.misplaced(held, choice.reached if choice else None, owner):
         if entry.pinned:
             raise PortError(Code.SEGMENT_PINNED, "")
-        return _without_addresses(change, port, network, choice.subnet_ids if bind else ())
-    if not port.fixed_ips and port.ip_allocation == "deferred" and port.host and bind:
+        if choice is None:
+            return _without_addresses(change, wrong, _subnets_for(run, port, owner))
+        if not bind:
+            return _without_addresses(change, held)
+        return _without_addresses(change, wrong, choice.subnet_ids)
+    if choice and not port.fixed_ips and port.ip_allocation == "deferred" and port.host and bind:
         # Neutron picks an address by itself only for a port that has no host yet.
-        return _without_addresses(change, port, network, choice.subnet_ids)
+        return _without_addresses(change, (), choice.subnet_ids)
     return change
+
+
+def _subnets_for(run: Run, port: Port, owner: str | None) -> tuple[str, ...]:
+    """The subnets that serve this owner, on the segment that the port is on, if any."""
+    network = run.reads.networks[port.network_id]
+    sets = segments.pools(network, owner).get(network.segment_of(port.fixed_ips) or network.id)
+    if sets is None:
+        raise PortError(Code.SEGMENT_UNREACHABLE, "")
+    picks = segments.pick(sets, run.network.free_addresses([network.id]), Counter())
+    if picks is None:
+        raise PortError(Code.SEGMENT_EXHAUSTED, "")
+    return picks
+
+
+def put_given(run: Run, entry: PortRecord, port: Port, change: PortChange) -> Port:
+    """Send the change from `give`, after the writes that must come before new addresses."""
+    network = run.reads.networks[port.network_id]
+    readdressed = change.fixed_ips is not None or (
+        change.host and port.ip_allocation == "deferred" and not port.fixed_ips
+    )
+    if readdressed and port.dns_name and network.dns_domain and run.record.request.hostname:
+        # Only the user's token can change the records in external DNS. So remove them now. The
+        # bind sets the name again, which publishes the new addresses.
+        port = put(run, entry, port, PortChange(device_id=run.server, dns_name=""), as_user=True)
+    if (
+        change.fixed_ips
+        and port.device_owner != change.device_owner
+        and any(subnet.service_types for subnet in network.subnets)
+    ):
+        # Neutron checks the service types against the owner that the port had before the PUT.
+        owner = PortChange(device_id=run.server, device_owner=change.device_owner)
+        port = put(run, entry, port, owner)
+    return put(run, entry, port, change)
 
 
 def applied(port: Port, change: PortChange) -> bool:
@@ -153,11 +193,15 @@ def verify(
         raise PortError(
             Code.BINDING_FAILED, f"Port {port.id} got no address.", "bound, but with no address"
         )
-    if network and choice and len({network.segment_of([ip]) for ip in port.fixed_ips} - {None}) > 1:
+    if (
+        network
+        and choice
+        and segments.misplaced(network.subnets_of(port.fixed_ips), choice.reached, None)
+    ):
         raise PortError(
             Code.BINDING_FAILED,
             f"Port {port.id} kept an address that it cannot use.",
-            "has addresses on two segments",
+            "has an address on a segment that the host does not reach",
         )
 
 
@@ -193,7 +237,7 @@ def restore(run: Run, entry: PortRecord) -> PortRecord:
     change = PortChange(device_id=run.server, host=host, profile=profile)
     if strip := (entry.bare and target is None and _may_remove_address(run, entry, port)):
         network = run.reads.networks_of([replace(entry, seen=port)])[port.network_id]
-        change = _without_addresses(change, port, network)
+        change = _without_addresses(change, network.subnets_of(port.fixed_ips))
     if strip or (port.host, port.profile) != (host, profile) or (host and not port.bound):
         port = put(run, entry, port, change)
         run.unit.note("bind" if host else "unbind", port=port.id, host=host or None)
@@ -276,21 +320,27 @@ def hand_back(run: Run, entry: PortRecord) -> None:
     port = read(run, entry) if entry.touched else None
     if port is None or port.device_id != run.server:
         return
-    network = run.network.networks([port.network_id]).get(port.network_id) or Net(id="")
+    network = run.network.networks([port.network_id], fresh=bool(port.dns_name)).get(
+        port.network_id
+    ) or Net(id="")
     drop_inactive_bindings(run, port)
     profile = profile_for(port, None)
     change = PortChange(
         device_id="", device_owner="", host="", profile=profile if profile != port.profile else None
     )
-    if port.dns_name and not entry.named:
+    name = port.dns_name if entry.named else ""
+    if entry.named and port.ip_allocation == "deferred":
+        # The user's name was the hostname. It is missing if a bind failed after `put_given`.
+        name = name or run.record.request.hostname or ""
+    if port.dns_name not in (None, name):
         if network.dns_domain:
-            put(run, entry, port, PortChange(device_id=run.server, dns_name=""), as_user=True)
+            put(run, entry, port, PortChange(device_id=run.server, dns_name=name), as_user=True)
             port = read(run, entry)
             if port is None or port.device_id != run.server:
                 return
-        else:
+        elif not name:
             change = replace(change, dns_name="")
     if _may_remove_address(run, entry, port):
-        change = _without_addresses(change, port, network)
+        change = _without_addresses(change, network.subnets_of(port.fixed_ips))
     put(run, entry, port, change)
     run.unit.note("hand-back", port=port.id, network=port.network_id)

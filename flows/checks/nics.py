@@ -1,11 +1,12 @@
 """Work out which port each requested NIC will be. This module writes no port."""
 
 import ipaddress
+from collections import Counter
 from collections.abc import Sequence
 
 from flows.checks import ports as port_checks
 from flows.checks import rights
-from flows.model import Nic, Request
+from flows.model import Nic, Request, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortRecord
 from flows.model.resources import FixedIp, Net, Port
@@ -59,12 +60,16 @@ def _plan(
         request,
         {each.project_id for each in networks} | {port.project_id for port in ports.values()},
     )
-    rights.check_networks(run, request, wanted)
+    # The caller has just seen the networks with the user's token, and a bind will follow, which
+    # compares their revisions. So sharing costs such a boot no call.
+    cached = not fresh and run.kind == "prepare" and request.rights.any_network
+    rights.check_networks(run, request, wanted, cached=cached)
     # A port that the user brings keeps its own groups, so its network does not matter here.
     of_new_ports = [network for nic, network in wanted if not nic.port_id]
     groups = rights.security_groups(run, request, of_new_ports) if nics else ()
     entries: list[PortRecord] = []
     for nic, network in wanted:
+        allowed_at = network.revision if cached else None
         if nic.port_id:
             port = ports[nic.port_id]
             entries.append(
@@ -76,6 +81,7 @@ def _plan(
                     seen=port,
                     pinned=bool(port.fixed_ips),
                     named=bool(port.dns_name),
+                    allowed_at=allowed_at,
                     added_by=run.id,
                 )
             )
@@ -90,10 +96,30 @@ def _plan(
                     asked=asked,
                     pinned=bool(asked),
                     security_groups=groups,
+                    allowed_at=allowed_at,
                     added_by=run.id,
                 )
             )
     return entries
+
+
+def owner_at_creation(run: Run, entry: PortRecord) -> str:
+    """Return the device_owner that a new port needs, if all of its subnets have service types.
+
+    The server's zone may not be known yet. The bind then corrects the owner and the address.
+    """
+    network = run.reads.networks[entry.network_id]
+    subnets = network.subnets_of(entry.asked) or network.subnets
+    if (all if entry.asked else any)(subnet.serves("") for subnet in subnets):
+        return ""
+    known = markers.known_owner(run.caller, None)
+    owners = Counter(
+        owner
+        for subnet in subnets
+        for owner in subnet.service_types
+        if (owner == known if known else owner.startswith("compute:"))
+    )
+    return max(owners, key=owners.__getitem__, default="")
 
 
 def new_mac(run: Run, others: Sequence[PortRecord] = ()) -> str:

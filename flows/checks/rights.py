@@ -47,7 +47,10 @@ def check_port(request: Request, port_id: str, port: Port | None) -> Port:
     return port
 
 
-def check_networks(run: Run, request: Request, wanted: Sequence[tuple[Nic, Net]]) -> None:
+def check_networks(
+    run: Run, request: Request, wanted: Sequence[tuple[Nic, Net]], *, cached: bool = False
+) -> None:
+    """With `cached`, the answer holds only for as long as the networks keep their revisions."""
     rights, project = request.rights, request.project_id
     needs_sharing = {
         network.id
@@ -55,12 +58,18 @@ def check_networks(run: Run, request: Request, wanted: Sequence[tuple[Nic, Net]]
         if (network.external and not rights.external_network)
         or not (nic.port_id or rights.any_network or network.project_id == project)
     }
-    # Who owns a network never changes, but who it is shared with does. So that is read each time,
+    # Who owns a network never changes, but who it is shared with does. So that is read
     # in one call, and only for the networks where the answer depends on it.
     unsure = needs_sharing | {
         network.id for nic, network in wanted if _refusing_rule(run, request, nic, network, None)
     }
-    shared = run.retry.until_deadline(run.network.shared_with, "network", project, sorted(unsure))
+    if cached:
+        networks = [network for _, network in wanted if network.id in unsure]
+        shared = run.retry.until_deadline(run.network.shared_as_of, project, networks)
+    else:
+        shared = run.retry.until_deadline(
+            run.network.shared_with, "network", project, sorted(unsure)
+        )
     for nic, network in wanted:
         if network.id in needs_sharing - shared:
             if not network.external:

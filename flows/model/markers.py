@@ -21,6 +21,11 @@ def device_owner(caller: str, zone: str | None) -> str:
     return f"compute:{zone}" if policy_of(caller).owner_names_zone else OWNER_PREFIX + caller
 
 
+def known_owner(caller: str, zone: str | None) -> str | None:
+    """The device_owner, or None if it depends on a zone that is not known."""
+    return device_owner(caller, zone) if zone or not policy_of(caller).owner_names_zone else None
+
+
 def consumer(server: str) -> str:
     """The server's Placement consumer, which must be a UUID though a server's id need not be."""
     try:

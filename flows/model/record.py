@@ -44,6 +44,8 @@ class PortRecord:
     bare: bool = False  # It had no address before an unshelve, and has none again if that fails.
     guessed: bool = False  # Its caller has not yet said whose it is.
     added_by: str = ""  # The id of the operation that added the port.
+    # The revision of its network, if cached sharing allowed the port. The first bind checks it.
+    allowed_at: int | None = None
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()
     # If the port was made again: for each id that a request group had before, its id now.

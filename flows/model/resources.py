@@ -36,6 +36,12 @@ class Subnet:
     def ip_version(self) -> int:
         return 6 if ":" in self.cidr else 4
 
+    def serves(self, owner: str | None) -> bool:
+        """Whether it gives addresses to ports with this device_owner; None means any server."""
+        if owner is None and any(each.startswith("compute:") for each in self.service_types):
+            return True
+        return not self.service_types or owner in self.service_types
+
     @property
     def automatic(self) -> bool:
         """Whether addresses derive from the MAC. Every port gets one, and they never run out."""
@@ -67,6 +73,8 @@ class Net:
     network_type: str | None = None  # None if there are several segments.
     subnets: tuple[Subnet, ...] = ()
     segments: tuple[Segment, ...] = ()
+    # It rises when the network, its sharing or a subnet changes, except for DNS servers and routes.
+    revision: int | None = field(default=None, compare=False)
 
     @property
     def routed(self) -> bool:
@@ -80,9 +88,11 @@ class Net:
     def subnet(self, subnet_id: str) -> Subnet | None:
         return next((subnet for subnet in self.subnets if subnet.id == subnet_id), None)
 
+    def subnets_of(self, addresses: Iterable["FixedIp"]) -> tuple[Subnet, ...]:
+        return tuple(filter(None, (self.subnet(address.subnet_id) for address in addresses)))
+
     def segment_of(self, addresses: Iterable["FixedIp"]) -> str | None:
-        subnets = (self.subnet(address.subnet_id) for address in addresses)
-        return next((subnet.segment_id for subnet in subnets if subnet and subnet.segment_id), None)
+        return next(filter(None, (each.segment_id for each in self.subnets_of(addresses))), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +181,7 @@ class NewPort:
     mac_address: str
     description: str = ""
     device_id: str = ""
+    device_owner: str = ""
     fixed_ips: tuple[FixedIp, ...] = ()
     security_groups: tuple[str, ...] = ()
 

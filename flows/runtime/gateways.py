@@ -25,6 +25,7 @@ from flows.model.resources import (
     PortChange,
     ResourceRequest,
     Resources,
+    Subnet,
 )
 
 T = TypeVar("T")
@@ -46,6 +47,12 @@ class Network(Protocol):
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         """Return the networks that exist, with their subnets and segments."""
 
+    def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
+        """Return `Net.revision` of the networks that exist, as of now."""
+
+    def subnets(self, ids: Collection[str]) -> dict[str, Subnet]:
+        """Return the subnets that exist, as of now."""
+
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
         """Return the project's own networks and those shared with it.
 
@@ -62,6 +69,9 @@ class Network(Protocol):
 
         If `ids` is given, only those are checked.
         """
+
+    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
+        """Do as `shared_with`, but a network may be called shared if it was so at its revision."""
 
     def ports_left(self, project_id: str) -> int | None:
         """Return how many more ports the quota allows, or None if there is no limit.

@@ -17,6 +17,7 @@ class Reads:
     def __init__(self, network: Network, retry: Retries) -> None:
         self._network, self._retry = network, retry
         self.networks: dict[str, Net] = {}
+        self.current: set[str] = set()  # The networks and subnets that did not come from a cache.
         self._free: dict[str, int] | None = None
 
     def load_networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
@@ -26,6 +27,10 @@ class Reads:
                 if network_id not in found:
                     raise no_such_network(network_id)
             self.networks.update(found)
+            if fresh:
+                self.current.update(
+                    found, (sub.id for net in found.values() for sub in net.subnets)
+                )
         return self.networks
 
     def networks_of(self, entries: Sequence[PortRecord]) -> dict[str, Net]:
@@ -48,6 +53,10 @@ class Reads:
                 return {}
             ids = sorted(set(network_ids))
             self._free = self._retry.until_deadline(self._network.free_addresses, ids)
+            # The count lists every subnet, so it shows a new one that the cache lacks.
+            known = {subnet.id for each in self.networks.values() for subnet in each.subnets}
+            if self._free.keys() - known:
+                self.load_networks(ids, fresh=True)
         return self._free
 
     def forget_free_addresses(self) -> None:

@@ -10,8 +10,8 @@ from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import Net, RequestGroup, ResourceRequest
 from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT, physnet_trait
 from flows.runtime.context import Run
-from flows.scheduling.needs import free_addresses, usable_segments
-from flows.scheduling.segments import Need, SegmentMatcher, Unfit, pools
+from flows.scheduling.needs import usable_segments, with_free_addresses
+from flows.scheduling.segments import Need, SegmentMatcher, Unfit, misplaced, pools
 
 MAX_AGGREGATES = 100  # More would take a query past the 8 KB that web servers accept.
 MAX_NOTED = 100
@@ -81,9 +81,17 @@ def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
         for need, segment_ids in zip(needs, allowed, strict=True)
         if segment_ids is not None
     ]
-    if not reach or (len(constraints.member_of) == len(reach) and set.intersection(*reach)):
+    # A port that must keep addresses on two segments needs a host that reaches both.
+    on_two = any(
+        misplaced(need.subnets, segment_ids, None)
+        for need, segment_ids in zip(needs, allowed, strict=True)
+        if not need.flexible
+    )
+    if not reach or (
+        len(constraints.member_of) == len(reach) and set.intersection(*reach) and not on_two
+    ):
         return constraints
-    suitable, unfit = _judge_hosts(run, needs, fresh=False)
+    suitable, unfit = _judge_hosts(run, ports, fresh=False)
     if unfit and not suitable:
         return replace(by_name(run, ports), suitable_hosts=None)
     return replace(constraints, excluded_hosts=tuple(sorted(unfit)))
@@ -100,7 +108,7 @@ def by_name(run: Run, ports: PortKeys) -> Constraints:
     needs, _ = usable_segments(run, run.unit.entries(ports))
     if not any(need.network.routed for need in needs):
         return constraints
-    suitable, unfit = _judge_hosts(run, needs, fresh=True)
+    suitable, unfit = _judge_hosts(run, ports, fresh=True)
     if unfit and not suitable:
         raise refusal(list(unfit.values()), constraints.reason)
     return replace(
@@ -108,11 +116,9 @@ def by_name(run: Run, ports: PortKeys) -> Constraints:
     )
 
 
-def _judge_hosts(
-    run: Run, needs: Sequence[Need], *, fresh: bool
-) -> tuple[set[str], dict[str, Unfit]]:
+def _judge_hosts(run: Run, ports: PortKeys, *, fresh: bool) -> tuple[set[str], dict[str, Unfit]]:
     """Of all hosts that have an agent, return those that suit, and why the others do not."""
-    matcher = SegmentMatcher(needs, free_addresses(run, needs))
+    matcher = SegmentMatcher(*with_free_addresses(run, run.unit.entries(ports)))
     hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
     verdicts = {host: matcher.fit(names) for host, names in hosts.items()}
     unfit = {host: each for host, each in verdicts.items() if isinstance(each, Unfit)}

@@ -23,13 +23,19 @@ def of_ports(run: Run, entries: Sequence[PortRecord]) -> list[Need]:
                 pinned=entry.pinned or bool(entry.floating_ips) or moving,
                 wants_address=not port or bool(addresses) or port.ip_allocation == "deferred",
                 port_id=port.id if port else None,
+                subnets=network.subnets_of(addresses),
+                new=entry.owned and not moving,
             )
         )
     return result
 
 
-def free_addresses(run: Run, wanted: Sequence[Need]) -> segments.Free:
-    return run.reads.free_addresses([need.network.id for need in wanted if need.flexible])
+def with_free_addresses(
+    run: Run, entries: Sequence[PortRecord]
+) -> tuple[list[Need], segments.Free]:
+    flexible = [need.network.id for need in of_ports(run, entries) if need.flexible]
+    free = run.reads.free_addresses(flexible)  # This may find that a network has a new subnet.
+    return of_ports(run, entries), free
 
 
 def usable_segments(
@@ -38,8 +44,8 @@ def usable_segments(
     """Each port's need, and the segments that can serve it. Raises NO_FREE_ADDRESS."""
 
     def ask() -> tuple[list[Need], list[set[str] | None]]:
-        wanted = of_ports(run, entries)
-        return wanted, segments.usable(wanted, free_addresses(run, wanted))
+        wanted, free = with_free_addresses(run, entries)
+        return wanted, segments.usable(wanted, free)
 
     try:
         return ask()

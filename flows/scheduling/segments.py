@@ -1,5 +1,6 @@
 """Which segments can serve a server's NICs, and why the others cannot. No I/O."""
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -21,6 +22,8 @@ class Need:
     pinned: bool = False  # That address must stay.
     wants_address: bool = True
     port_id: str | None = None
+    subnets: tuple[Subnet, ...] = ()  # Those of its addresses. They can be on several segments.
+    new: bool = False  # We made the port for this build, so its subnets must serve its owner.
 
     @property
     def flexible(self) -> bool:
@@ -34,6 +37,7 @@ class SegmentChoice:
 
     segment_id: str
     subnet_ids: tuple[str, ...] = ()
+    reached: frozenset[str] = frozenset()  # All of the network's segments on that host.
 
 
 class Unfit(PortError):
@@ -42,6 +46,9 @@ class Unfit(PortError):
     def __init__(self, code: Code, need: Need, segment_id: str | None = None) -> None:
         super().__init__(code, cause(code, need.network, need.port_id))
         self.need, self.segment_id = need, segment_id
+
+
+Verdict = tuple[SegmentChoice | None, ...] | Unfit
 
 
 def cause(code: Code, network: Net, port_id: str | None) -> str:
@@ -55,21 +62,47 @@ def cause(code: Code, network: Net, port_id: str | None) -> str:
     }.get(code, f"{port} on {name} could not be bound")
 
 
-def pools(network: Net) -> dict[str, list[list[Subnet]]]:
-    """By segment, the sets of subnets from each of which a port gets one address.
+def pools(network: Net, owner: str | None = None) -> dict[str, list[list[Subnet]]]:
+    """By segment, the sets of subnets from each of which a port with this owner gets one address.
 
     A segment with only SLAAC subnets has no such set. One with no subnet for servers is left out.
+    As in Neutron, subnets with service types come first. If the network is not routed, the only
+    key is its id.
     """
     families: dict[str, dict[int, list[Subnet]]] = {}
-    for subnet in network.subnets:
-        for_servers = not subnet.service_types or any(
-            owner.startswith("compute:") for owner in subnet.service_types
-        )
-        if subnet.segment_id and for_servers:
-            by_version = families.setdefault(subnet.segment_id, defaultdict(list))
+    for subnet in sorted(network.subnets, key=lambda each: not each.service_types):
+        segment = subnet.segment_id if network.routed else network.id
+        if segment and subnet.serves(owner):
+            by_version = families.setdefault(segment, defaultdict(list))
             if not subnet.automatic:
                 by_version[subnet.ip_version].append(subnet)
     return {segment: list(by_version.values()) for segment, by_version in families.items()}
+
+
+def pick(
+    sets: Iterable[Sequence[Subnet]], free: Free, taken: Counter[str]
+) -> tuple[str, ...] | None:
+    """Return the first subnet with room from each of these `pools`, or None if one is full."""
+    picks = tuple(
+        next((each.id for each in subnets if free.get(each.id, 0) > taken[each.id]), "")
+        for subnets in sets
+    )
+    return picks if all(picks) else None
+
+
+def misplaced(
+    subnets: Iterable[Subnet], reached: Collection[str] | None, owner: str | None
+) -> list[Subnet]:
+    """Return the subnets that the host does not reach, or that are reserved for other owners.
+
+    Either check is left out if its argument is None.
+    """
+    return [
+        subnet
+        for subnet in subnets
+        if (reached is not None and subnet.segment_id and subnet.segment_id not in reached)
+        or (owner and not subnet.serves(owner))
+    ]
 
 
 def room(sets: Iterable[Sequence[Subnet]], free: Free) -> float:
@@ -123,27 +156,31 @@ class SegmentMatcher:
     def __init__(self, needs: Sequence[Need], free: Free) -> None:
         self._needs, self._free = needs, free
         networks = {need.network.id: need.network for need in needs}
-        self._pools = {key: pools(network) for key, network in networks.items()}
+        self._pools = functools.cache(lambda key, owner: pools(networks[key], owner))
         self._segments: dict[tuple[str, str | None], list[str]] = defaultdict(list)
         for network in networks.values():
             for segment in network.segments:
                 self._segments[network.id, segment.physical_network].append(segment.id)
-        self._verdicts: dict[frozenset[str], tuple[SegmentChoice | None, ...] | Unfit] = {}
+        self._verdicts: dict[tuple[frozenset[str], str | None], Verdict] = {}
 
-    def fit(self, physical_networks: frozenset[str]) -> tuple[SegmentChoice | None, ...] | Unfit:
-        """Each need's segment on such a host (None if its network is not routed), or why not."""
-        if physical_networks not in self._verdicts:
+    def fit(self, physical_networks: frozenset[str], owner: str | None = None) -> Verdict:
+        """Each need's segment on such a host (None if its network is not routed), or why not.
+
+        `owner` is the device_owner that the ports would get there, if that is known.
+        """
+        key = physical_networks, owner
+        if key not in self._verdicts:
             taken: Counter[str] = Counter()
             try:
-                self._verdicts[physical_networks] = tuple(
-                    self._segment_for(need, physical_networks, taken) for need in self._needs
+                self._verdicts[key] = tuple(
+                    self._segment_for(need, physical_networks, owner, taken) for need in self._needs
                 )
             except Unfit as unfit:
-                self._verdicts[physical_networks] = unfit.with_traceback(None)
-        return self._verdicts[physical_networks]
+                self._verdicts[key] = unfit.with_traceback(None)
+        return self._verdicts[key]
 
     def _segment_for(
-        self, need: Need, physical_networks: Collection[str], taken: Counter[str]
+        self, need: Need, physical_networks: Collection[str], owner: str | None, taken: Counter[str]
     ) -> SegmentChoice | None:
         if not need.network.routed:
             return None
@@ -152,29 +189,21 @@ class SegmentMatcher:
             for name in sorted(physical_networks)
             for segment in self._segments.get((need.network.id, name), ())
         ]
-        if need.segment_id and need.segment_id in reached:
-            return SegmentChoice(need.segment_id)
+        choice = functools.partial(SegmentChoice, reached=frozenset(reached))
+        if need.segment_id in reached and not misplaced(
+            need.subnets, reached, owner if need.new else None
+        ):
+            return choice(need.segment_id)
         if need.segment_id and not need.flexible:
             raise Unfit(Code.SEGMENT_PINNED, need, need.segment_id)
         if reached and not need.flexible:
-            return SegmentChoice(reached[0])
-        by_segment = self._pools[need.network.id]
+            return choice(reached[0])
+        by_segment = self._pools(need.network.id, owner)
         served = [segment for segment in reached if segment in by_segment]
         if not served:
             raise Unfit(Code.SEGMENT_UNREACHABLE, need, next(iter(reached), None))
         for segment in served:
-            picks = [
-                next(
-                    (
-                        subnet.id
-                        for subnet in subnets
-                        if self._free.get(subnet.id, 0) > taken[subnet.id]
-                    ),
-                    "",
-                )
-                for subnets in by_segment[segment]
-            ]
-            if all(picks):
+            if (picks := pick(by_segment[segment], self._free, taken)) is not None:
                 taken.update(picks)
-                return SegmentChoice(segment, tuple(picks))
+                return choice(segment, picks)
         raise Unfit(Code.SEGMENT_EXHAUSTED, need, served[0])

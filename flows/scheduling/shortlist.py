@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from flows.model import Candidate, Constraints
+from flows.model import Candidate, Constraints, markers
 from flows.model.errors import PortError
 from flows.model.record import PortKeys, PortRecord
 from flows.runtime.context import Run
 from flows.scheduling import needs
 from flows.scheduling.constraints import guarantees, refusal
-from flows.scheduling.segments import SegmentChoice, SegmentMatcher, Unfit
+from flows.scheduling.segments import SegmentChoice, SegmentMatcher, Unfit, Verdict
 
 BATCH = 50  # Hosts whose physical networks are read at once.
 MAX_NOTED = 100
@@ -42,10 +42,11 @@ class Shortlist:
         skip: Collection[str] = (),
         max_attempts: int | None = None,
         keep_addresses: bool = False,
+        assume_room: bool = False,
     ) -> None:
         self._run, self._attempts_left, self._keep_addresses = run, max_attempts, keep_addresses
         self._ports, self._constraints = ports, constraints or Constraints()
-        self._seen = set(skip)
+        self._seen, self._assume_room = set(skip), assume_room
         self._source = iter(source(self))
         self._queue: deque[Candidate] = deque()
         self._physical: dict[str, frozenset[str]] = {}
@@ -82,7 +83,7 @@ class Shortlist:
 
     def unfit(self, host: str) -> Unfit | None:
         self._load_physical_networks([host], fresh=False)
-        verdict = self._fit(host)
+        verdict = self._fit(Candidate(host=host))
         return verdict if isinstance(verdict, Unfit) else None
 
     def failed(self, host: str, cause: PortError) -> None:
@@ -99,7 +100,7 @@ class Shortlist:
                 all_failed = self._causes.keys() <= self._failed
                 raise EveryHostFailed(error.code, error.message) if all_failed else error
             candidate = self._queue.popleft()
-            verdict = self._fit(candidate.host)
+            verdict = self._fit(candidate)
             if isinstance(verdict, Unfit):
                 self._unfit.append(candidate)
                 self.rule_out(candidate.host, verdict)
@@ -149,16 +150,26 @@ class Shortlist:
                 run.retry.until_deadline(run.network.physical_networks, hosts, fresh=fresh)
             )
 
-    def _fit(self, host: str) -> tuple[SegmentChoice | None, ...] | Unfit:
-        if host not in self._physical:  # No agent reports its segments, so the bind will decide.
+    def _fit(self, candidate: Candidate) -> Verdict:
+        if (
+            candidate.host not in self._physical
+        ):  # No agent reports its segments, so the bind will decide.
             return (None,) * len(self._entries)
         if self._matcher is None:
-            wanted = needs.of_ports(self._run, self._entries)
-            self._matcher = SegmentMatcher(wanted, needs.free_addresses(self._run, wanted))
-        return self._matcher.fit(self._physical[host])
+            self._matcher = self._new_matcher()
+        owner = markers.known_owner(self._run.caller, candidate.zone)
+        return self._matcher.fit(self._physical[candidate.host], owner)
+
+    def _new_matcher(self) -> SegmentMatcher:
+        if not self._assume_room or self._failed:
+            return SegmentMatcher(*needs.with_free_addresses(self._run, self._entries))
+        wanted = needs.of_ports(self._run, self._entries)
+        return SegmentMatcher(
+            wanted, {subnet.id: len(wanted) for need in wanted for subnet in need.network.subnets}
+        )
 
     def _changes_address(self, candidate: Candidate) -> bool:
-        verdict = self._fit(candidate.host)
+        verdict = self._fit(candidate)
         return isinstance(verdict, Unfit) or any(
             segment and segment.subnet_ids for segment in verdict
         )

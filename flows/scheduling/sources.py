@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flows.model import Candidate, Constraints
+from flows.model import Candidate, Constraints, Stage
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys
 from flows.model.resources import Resources
@@ -45,7 +45,28 @@ def shortlist(
         constraints=constraints,
         skip=skip,
         keep_addresses=we_choose and bool(record.failed_hosts),
+        assume_room=offered is not None and _has_just_counted(run, ports),
         max_attempts=run.settings.max_attempts if we_choose else None,
+    )
+
+
+def _has_just_counted(run: Run, ports: PortKeys) -> bool:
+    """Whether the first host may be tried without counting the free addresses again.
+
+    `prepare` has ruled out the full segments, and Neutron picks the subnet of a port's first bind.
+    The servers of a batch were all scheduled on one count, so they need another.
+    """
+    record = run.record
+    return (
+        record.stage is Stage.BIND
+        and record.request.batch_size == 1
+        and not record.move
+        and not any(
+            entry.touched
+            or entry.port.host
+            or (entry.port.ip_allocation == "deferred" and entry.port.fixed_ips)
+            for entry in run.unit.entries(ports)
+        )
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from flows.actions import allocations, binding, cleanup, following
-from flows.checks import nics, rights
+from flows.checks import nics, rights, topology
 from flows.checks import ports as port_checks
 from flows.checks.validation import MAX_NICS
 from flows.model import Candidate, Constraints, Nic
@@ -55,6 +55,7 @@ class BindNic(PortTask):
     def apply(self, run: Run, ports: PortKeys) -> Constraints:
         if run.unit.continuing:
             port_checks.read_again(run, ports)
+        topology.confirm(run, run.unit.entries(ports))
         (entry,), placed = run.unit.entries(ports), run.record.placed
         groups, segment, constraints = entry.port.resource_request.groups, None, Constraints()
         if placed:
@@ -76,6 +77,7 @@ class BindNic(PortTask):
         if placed and groups:
             binding.claim(run, constraints)
         binding.bind_all(run, [entry], placed, {entry.key: segment}, binds=True)
+        topology.confirm(run, run.unit.entries(ports))
         return constraints
 
 

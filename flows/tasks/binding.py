@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from flows.actions import binding, cleanup
 from flows.checks import ports as port_checks
+from flows.checks import topology
 from flows.model import Constraints, Stage
 from flows.model.errors import PortError
 from flows.model.record import PortKeys
@@ -51,6 +52,7 @@ class BindPorts(PortTask):
         run.reads.networks_of(entries)
         binds = run.record.stage is Stage.BIND or move is not None
         binding.bind_all(run, entries, run.record.aim, choice.segments, binds=binds)
+        topology.confirm(run, run.unit.entries(ports))  # The bind may have given new addresses.
         run.unit.store_later(
             after(Event.PORTS_BOUND, run.record, move=move and replace(move, bound=True))
         )

@@ -9,7 +9,7 @@ from taskflow import retry
 from flows.actions import binding, cleanup
 from flows.actions.operation import as_port_error
 from flows.checks import ports as port_checks
-from flows.checks import records
+from flows.checks import records, topology
 from flows.model import Candidate, Constraints, State
 from flows.model.errors import LeaseLost, PortError
 from flows.model.record import PortKeys
@@ -55,6 +55,8 @@ class ListHosts(PortTask):
         record = run.record
         if run.unit.continuing or (not record.move and any(each.touched for each in record.ports)):
             port_checks.read_again(run, ports)
+        topology.confirm(run, run.unit.entries(ports))
+        topology.confirm_sharing(run, run.unit.entries(ports))
         if candidates is None and record.caller_schedules and not record.move:
             candidates = record.alternates
         constraints = Constraints()

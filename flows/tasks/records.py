@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flows.actions import cleanup, following, releasing
 from flows.checks import ports as port_checks
-from flows.checks import records
+from flows.checks import records, topology
 from flows.model import Request, Sighting, State
 from flows.model.errors import Code, Fault, PortError
 from flows.model.record import PortKeys, Record
@@ -71,7 +71,7 @@ class ReadPorts(PortTask):
             for entry in entries
             if entry.port.id in found
         ]
-        run.reads.networks_of(present)
+        topology.confirm(run, present)
         record = run.record.with_ports(*present)
         if record.state is State.COMMITTED:  # Neutron is the truth, so drop what it no longer has.
             kept = tuple(entry for entry in present if entry.port.device_id == run.server)

@@ -62,7 +62,8 @@ CONDUCTOR: list[cfg.Opt] = [
         default=20,
         min=0,
         help="The number of seconds for which a network's subnets and segments, and a host's "
-        "physical networks, are cached. Free addresses and sharing are never cached.",
+        "physical networks, are cached. The cache only saves calls: what a guest is given, and "
+        "each reason for a refusal, is checked against Neutron first.",
     ),
     cfg.StrOpt(
         "neutron_policy_file",

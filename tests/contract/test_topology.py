@@ -175,3 +175,30 @@ def test_the_site_knows_projects_and_has_no_server_of_novas(world, project):
     assert not world.site().project_exists("../users")
     assert not world.site().nova_has(MISSING)
     assert world.nova().compute_hosts() == set()
+
+
+def test_a_networks_revision_covers_all_but_dns_servers_and_routes(real):
+    net, network = real.add_network(real.add_project(), "10.0.0.0/24"), real.network()
+    subnet_id, put = net.subnets[0].id, real.sandbox.neutron.put
+
+    def rises(change):
+        before = network.revisions([net.id])[net.id]
+        change()
+        return network.revisions([net.id])[net.id] > before
+
+    def change_subnet(**fields):
+        return lambda: put(f"/subnets/{subnet_id}", json={"subnet": fields})
+
+    def change_network(**fields):
+        return lambda: put(f"/networks/{net.id}", json={"network": fields})
+
+    assert network.revisions([net.id, MISSING]) == {net.id: net.revision}
+    assert not rises(change_subnet(dns_nameservers=["192.0.2.1"]))
+    assert network.subnets([subnet_id])[subnet_id].dns_nameservers == ("192.0.2.1",)
+    assert rises(change_subnet(service_types=["compute:nova"]))
+    assert rises(change_network(mtu=1400))
+    user = real.add_project()
+    for shared in (True, False):
+        assert rises(change_network(shared=shared))
+        now = network.networks([net.id], fresh=True).values()
+        assert bool(network.shared_as_of(user, now)) is shared

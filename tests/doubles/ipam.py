@@ -90,14 +90,16 @@ class Addresses:
         for each in new:
             self.pools[each.subnet_id].take(each.ip_address, port_id)
 
-    def for_create(self, mac: str, asked: Sequence[FixedIp] | None) -> tuple[FixedIp, ...]:
+    def for_create(
+        self, mac: str, asked: Sequence[FixedIp] | None, owner: str
+    ) -> tuple[FixedIp, ...]:
         if asked is not None:
-            offered = self._of_segment(asked, "") if asked else []
+            offered = self._of_segment(asked, owner) if asked else []
             return self._ordered(self._grant(asked, offered, mac, ()))
         if self._segments or not self.pools:
-            self._serving(self.pools.values(), "")
+            self._serving(self.pools.values(), owner)
             return ()
-        return self._choose(self._serving(self._by_segment[None], ""), mac)
+        return self._choose(self._serving(self._by_segment[None], owner), mac)
 
     def for_update(
         self, port: Port, change: PortChange, physnets: Collection[str] | None

@@ -19,6 +19,7 @@ from flows.model.resources import (
     PortChange,
     RequestGroup,
     ResourceRequest,
+    Subnet,
 )
 from tests.doubles.ipam import Refusal
 from tests.doubles.state import PortRow, State, atomic
@@ -48,6 +49,16 @@ class Neutron:
     @atomic
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         return {each: self.state.networks[each].net for each in ids if each in self.state.networks}
+
+    def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
+        return {key: each.revision for key, each in self.networks(ids).items()}
+
+    @atomic
+    def subnets(self, ids: Collection[str]) -> dict[str, Subnet]:
+        return {each: self.state.subnets[each] for each in ids if each in self.state.subnets}
+
+    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
+        return self.shared_with("network", project_id, [each.id for each in networks])
 
     @atomic
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
@@ -201,7 +212,7 @@ class Neutron:
             raise _error(Code.MAC_IN_USE, subject)
         network = state.networks[new.network_id]
         try:
-            addresses = network.addresses.for_create(mac, asked)
+            addresses = network.addresses.for_create(mac, asked, new.device_owner)
         except Refusal as refusal:
             raise _error(refusal.on_create, subject) from None
         groups = new.security_groups
@@ -220,6 +231,7 @@ class Neutron:
             revision=1,
             description=new.description,
             device_id=new.device_id,
+            device_owner=new.device_owner,
             fixed_ips=addresses,
             ip_allocation=(
                 "deferred"

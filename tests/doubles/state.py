@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from flows.model.resources import Allocation, Binding, FloatingIp, Net, Port, Resources
+from flows.model.resources import Allocation, Binding, FloatingIp, Net, Port, Resources, Subnet
 from tests.doubles.ipam import Addresses
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,6 +97,7 @@ class State:
         self.hosts: dict[str, Host] = {}
         self.hosts_on: dict[str, dict[str, Host]] = defaultdict(dict)
         self.providers: dict[str, Provider] = {}
+        self.subnets: dict[str, Subnet] = {}
         self.tunnel_providers: list[Provider] = []
         self.classes = {"VCPU", "PCPU", "VGPU", "MEMORY_MB", "DISK_GB", "SRIOV_NET_VF"}
         self.aggregates: dict[str, str] = {}  # Each one's physical network.

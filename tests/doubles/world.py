@@ -216,10 +216,16 @@ class World(Builder):
         )
         shared = fields.pop("shared", False)
         net = Net(
-            id=state.new_id(), project_id=project, subnets=subnets, segments=segments, **fields
+            id=state.new_id(),
+            project_id=project,
+            subnets=subnets,
+            segments=segments,
+            revision=1,
+            **fields,
         )
         addresses = Addresses(net, [spec.size for _, spec in specs], state.chance)
         state.networks[net.id] = NetworkRow(net, addresses, admin_state_up)
+        state.subnets.update((each.id, each) for each in subnets)
         state.networks_of[project].append(net.id)
         if shared:
             self.share("network", net.id, "*")

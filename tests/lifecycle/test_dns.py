@@ -56,3 +56,32 @@ def test_f19_a_detached_port_loses_its_name_and_can_take_anothers(rig):
     assert clearing.args[1].dns_name == ""
     client.attach(second.server, Nic(port_id=mine.id))
     assert rig.world.port(mine.id).dns_name == "web2"
+
+
+def names_written_by_the_user(rig):
+    return [
+        call.args[1].dns_name if call.kwargs.get("as_user") else "as the service"
+        for call in rig.world.writes
+        if call.method == "update_port"
+    ]
+
+
+@both
+def test_a_reschedule_across_segments_moves_the_external_record_with_the_users_token(rig):
+    client = rig.client.for_request(user_token=rig.world.add_token(rig.project))
+    net = rig.routed(dns_domain="example.org.")
+    server = client.allocate(rig.request(net, hostname="web1", hosts=("a1", "a2", "b1"))).server
+    rig.world.calls.clear()
+    client.reschedule(server)
+    assert names_written_by_the_user(rig) == ["as the service"]
+    rig.world.calls.clear()
+    client.reschedule(server)
+    assert names_written_by_the_user(rig) == ["", "as the service", "web1"]
+
+
+def test_a_failed_bind_on_a_routed_network_leaves_the_name_that_the_user_gave(rig):
+    mine = rig.port(rig.routed(dns_domain="example.org."), dns_name="web1")
+    rig.world.kill_agent("a1")
+    with refused(Code.NO_VALID_HOST):
+        rig.boot(mine, hostname="web1", hosts=("a1",))
+    assert rig.world.port(mine.id).dns_name == "web1"

@@ -237,8 +237,9 @@ def test_sharing_is_read_once_and_only_where_the_answer_depends_on_it(rig, polic
     def networks_read(*nics):
         rig.world.calls.clear()
         nova_prepares(rig, *nics)
-        asked = [call.args[2] for call in rig.world.calls if call.method == "shared_with"]
-        return [set(ids) for ids in asked if ids]  # With no ids, nothing is sent.
+        assert rig.world.count("shared_with") == 0
+        asked = [call.args[1] for call in rig.world.calls if call.method == "shared_as_of"]
+        return [{net.id for net in nets} for nets in asked if nets]  # With none, nothing is sent.
 
     own, first, second = rig.plain(), theirs(rig, shared=True), theirs(rig, shared=True)
     assert networks_read(own) == []

@@ -55,6 +55,7 @@ NETWORK_FIELDS = (
     "provider:network_type",
     "segments",
     "subnets",
+    "revision_number",
 )
 SUBNET_FIELDS = (
     "id",
@@ -200,6 +201,7 @@ def network(body: Json, subnets: Iterable[Subnet], segments: Iterable[Segment]) 
         network_type=body.get("provider:network_type"),
         subnets=tuple(subnets),
         segments=tuple(segments),
+        revision=body.get("revision_number"),
     )
 
 
@@ -257,6 +259,7 @@ def new_port_body(new: NewPort) -> Json:
     optional = {
         "description": new.description,
         "device_id": new.device_id,
+        "device_owner": new.device_owner,
         "fixed_ips": _addresses(new.fixed_ips),
         "security_groups": new.security_groups,
     }

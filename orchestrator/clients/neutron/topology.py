@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from flows.model.errors import Code
-from flows.model.resources import Net, ResourceRequest
+from flows.model.resources import Net, ResourceRequest, Subnet
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, path
 from orchestrator.clients.neutron import parse
@@ -23,6 +23,7 @@ class Caches:
         self.extensions: Cache[str, bool] = Cache(SLOW_SECONDS)
         self.absent_extensions: Cache[str, bool] = Cache(seconds)
         self.networks: Cache[str, Net] = Cache(seconds)
+        self.sharing: Cache[tuple[str, int | None, str], bool] = Cache(SLOW_SECONDS, size=50_000)
         self.rules: Cache[str, list[Json]] = Cache(seconds)
         self.hosts: Cache[str, frozenset[str] | None] = Cache(seconds, size=50_000)
         self.all_hosts: Cache[None, dict[str, frozenset[str]]] = Cache(seconds)
@@ -44,23 +45,33 @@ class Topology:
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         return self._caches.networks.get_many(ids, self._read_networks, fresh=fresh)
 
+    def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
+        found = self.transport.list("/networks", ("id", "revision_number"), {"id": list(ids)})
+        return {each["id"]: each.get("revision_number") for each in found}
+
+    def subnets(self, ids: Collection[str]) -> dict[str, Subnet]:
+        found = self.transport.list("/subnets", parse.SUBNET_FIELDS, {"id": list(ids)})
+        servers = _dhcp_servers(self._dhcp_ports(found))
+        return {each["id"]: parse.subnet(each, servers) for each in found}
+
+    def _dhcp_ports(self, subnets: list[Json]) -> list[Json]:
+        served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
+        return self.transport.list(
+            "/ports",
+            ("id", "fixed_ips", "device_owner", "device_id"),
+            {"network_id": served, "device_owner": ("network:dhcp", "network:distributed")},
+        )
+
     def _read_networks(self, ids: list[str]) -> dict[str, Net]:
-        # Always read the subnets: new DNS servers do not change the network's revision.
         listed = self.transport.list
         networks, subnets = _in_parallel(
             partial(listed, "/networks", parse.NETWORK_FIELDS, {"id": ids}),
             partial(listed, "/subnets", parse.SUBNET_FIELDS, {"network_id": ids}),
         )
         routed = [each["network_id"] for each in subnets if each.get("segment_id")]
-        served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
         segments, dhcp_ports = _in_parallel(
             partial(listed, "/segments", parse.SEGMENT_FIELDS, {"network_id": routed}),
-            partial(
-                listed,
-                "/ports",
-                ("id", "fixed_ips", "device_owner", "device_id"),
-                {"network_id": served, "device_owner": ("network:dhcp", "network:distributed")},
-            ),
+            partial(self._dhcp_ports, subnets),
         )
         servers = _dhcp_servers(dhcp_ports)
         subnets_of, segments_of = _by_network(subnets), _by_network(segments)
@@ -88,6 +99,17 @@ class Topology:
         ids: Collection[str] | None = None,
     ) -> set[str]:
         return {grant["object_id"] for grant in self._grants(kind, [project_id, "*"], ids)}
+
+    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
+        def read(
+            keys: list[tuple[str, int | None, str]],
+        ) -> dict[tuple[str, int | None, str], bool]:
+            shared = self.shared_with("network", project_id, [key[0] for key in keys])
+            return {key: True for key in keys if key[0] in shared}
+
+        keys = [(each.id, each.revision, project_id) for each in networks]
+        fresh = any(each.revision is None for each in networks)
+        return {key[0] for key in self._caches.sharing.get_many(keys, read, fresh=fresh)}
 
     def _grants(self, kind: str, targets: list[str], ids: Collection[str] | None) -> list[Json]:
         filters = {"object_type": [kind], "action": ["access_as_shared"], "target_tenant": targets}

@@ -1,0 +1,59 @@
+"""Check cached networks and subnets against Neutron, before a guest is given them."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from flows.checks import rights
+from flows.model import Nic
+from flows.model.record import PortRecord
+from flows.runtime.context import Run
+
+
+def confirm(run: Run, entries: Sequence[PortRecord]) -> None:
+    """Make the run's copy of these ports' networks current, with two calls for any number of NICs.
+
+    A network's revision covers all but its subnets' DNS servers, routes and DHCP servers, so the
+    subnets in use are read too. Nothing is read twice in one run.
+    """
+    reads = run.reads
+    networks = reads.networks_of(entries)
+    network_ids = sorted({entry.network_id for entry in entries} - reads.current)
+    used = {ip.subnet_id for entry in entries if entry.seen for ip in entry.seen.fixed_ips}
+    subnet_ids = sorted(used - reads.current)
+    if not (network_ids or subnet_ids):
+        return
+    calls: list[Callable[[], dict[str, Any]]] = [
+        partial(_read, run, run.network.revisions, network_ids),
+        partial(_read, run, run.network.subnets, subnet_ids),
+    ]
+    revisions, subnets = run.system.map(operator.call, calls)
+    for key in {entry.network_id for entry in entries}:
+        current = tuple(subnets.get(each.id, each) for each in networks[key].subnets)
+        networks[key] = replace(networks[key], subnets=current)
+    reads.current.update(network_ids, subnet_ids)
+    changed = [
+        key
+        for key in network_ids
+        if revisions.get(key) is None or revisions[key] != networks[key].revision
+    ]
+    reads.load_networks(changed, fresh=True)
+
+
+def _read(run: Run, read: Callable[[list[str]], dict[str, Any]], ids: list[str]) -> dict[str, Any]:
+    return run.retry.until_deadline(read, ids) if ids else {}
+
+
+def confirm_sharing(run: Run, entries: Sequence[PortRecord]) -> None:
+    """Check the user's right to each network that has changed since a cached fact granted it."""
+    wanted = [
+        (Nic(network_id=entry.network_id) if entry.owned else Nic(port_id=entry.port.id), network)
+        for entry in entries
+        if not entry.touched
+        and entry.allowed_at
+        not in (None, (network := run.reads.networks[entry.network_id]).revision)
+    ]
+    if wanted:
+        rights.check_networks(run, run.record.request, wanted)

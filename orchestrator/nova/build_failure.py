@@ -1,11 +1,12 @@
 """End a build that will never run: free what the server holds, and put it in ERROR."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nova import exception, objects
 from nova.compute import vm_states
+from oslo_limit import exception as limit_exception
 from oslo_log import log
 
 from flows.model.errors import PortError
@@ -36,6 +37,25 @@ def free_resources(tasks: Any, service: PortService, context: Any, instance: Any
             error,
             instance=instance,
         )
+
+
+@contextlib.contextmanager
+def freeing_claims_over_quota(tasks: Any, context: Any, requests: Any) -> Iterator[None]:
+    """Nova's quota recheck puts every server of a request in ERROR, and leaves their claims."""
+    try:
+        yield
+    except (exception.TooManyInstances, limit_exception.ProjectOverLimit) as error:
+        for server in (each.instance_uuid for each in requests):
+            LOG.warning("Server %s is refused by the quota recheck. %s", server, error)
+            try:
+                tasks.report_client.delete_allocation_for_instance(context, server, force=True)
+            except Exception as failure:
+                LOG.warning(
+                    "The allocation of server %s could not be deleted. Delete the server to "
+                    "free it. %s",
+                    server,
+                    failure,
+                )
 
 
 def while_handling(error: Exception, action: Callable[[], None]) -> None:

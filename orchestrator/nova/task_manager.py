@@ -80,7 +80,10 @@ class ComputeTaskManager(manager.ComputeTaskManager):
                 )
                 for each, spec in zip(requests, specs, strict=True)
             ]
-        with self._booting(context, builds) if builds else contextlib.nullcontext():
+        with (
+            self._booting(context, builds) if builds else contextlib.nullcontext(),
+            build_failure.freeing_claims_over_quota(self, context, requests),
+        ):
             super().schedule_and_build_instances(context, **kwargs)
 
     def build_instances(self, context: Any, instances: Any, **kwargs: Any) -> None:

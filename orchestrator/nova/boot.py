@@ -9,7 +9,7 @@ from oslo_log import log
 
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
-from orchestrator.nova import sweep, translate
+from orchestrator.nova import deletions, sweep, translate
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import fallback
 from orchestrator.nova.decisions.fallback import Build
@@ -49,7 +49,8 @@ class Boot:
             if first:
                 client = self._service.client(self._context, OPTIONS.prepare_timeout)
                 recheck = Recheck(self._context, client, first.server)
-                host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
+                with deletions.watching(Databases(None), client, self.builds):
+                    host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
             else:
                 host_lists = select(spec)
         except Exception:

@@ -2,7 +2,7 @@
 
 import contextlib
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from keystoneauth1 import exceptions as keystone_exception
@@ -77,6 +77,12 @@ class Databases:
             server: _finding(server, rows[server], silent, server in requested)
             for server in servers
         }
+
+    @_reporting_outages()
+    def queued_for_delete(self, servers: Sequence[str]) -> list[str]:
+        context = nova_context.get_admin_context()
+        mappings = objects.InstanceMappingList.get_by_instance_uuids(context, servers)
+        return [each.instance_uuid for each in mappings if each.queued_for_delete]
 
     @_reporting_outages()
     def is_migrating(self, server: str) -> bool:

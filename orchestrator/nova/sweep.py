@@ -34,6 +34,9 @@ class Databases(Protocol):
     def find(self, servers: Mapping[str, bool]) -> dict[str, Finding]:
         """Each server comes with whether to look for its build request even if it has a row."""
 
+    def queued_for_delete(self, servers: Sequence[str]) -> list[str]:
+        """One cheap query for those that may be deleted. `find` has the evidence."""
+
     def is_migrating(self, server: str) -> bool: ...
 
     def compute_of(self, ours: HandOff) -> Compute:

@@ -8,9 +8,10 @@ import pytest
 
 from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Stage
 from flows.model.errors import Code, PortError
+from orchestrator.nova import deletions
 from orchestrator.nova.sweep import SECONDS, Sweep
 from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
-from tests.lifecycle.rig import MISSING, VCPU, Killed, die
+from tests.lifecycle.rig import MISSING, VCPU, Killed, die, eventually
 from tests.lifecycle.test_evidence import backup, listed
 
 
@@ -34,6 +35,9 @@ class Nova:
             for sweep in (self.sweep, *others):
                 sweep()
             self.rig.clock.sleep(SECONDS)
+
+    def queued_for_delete(self, servers):
+        return [server for server in servers if server in self.found]
 
     def compute_of(self, ours):
         return self.compute
@@ -221,3 +225,13 @@ def test_while_paused_the_sweep_frees_no_deleted_server_and_pays_no_debt(rig):
     nova.sweep()
     rig.wait(40)
     rig.assert_gone(deleted)
+
+
+def test_f35_a_server_that_is_deleted_while_it_is_scheduled_is_freed_under_its_hold(rig):
+    nova, client, network = Nova(rig), rig.caller(NOVA), rig.plain()
+    deleted, unproven, alive = (client.prepare(rig.request(network)) for _ in range(3))
+    with deletions.watching(nova, client, [each.server for each in (deleted, unproven, alive)]):
+        nova.found = {deleted.server: Finding(deleted=True), unproven.server: Finding()}
+        eventually(lambda: len(list(client.list_servers())) == 2)
+    eventually(lambda: len(rig.ports()) == 2)
+    assert {port.id for port in rig.ports()} == {e.ports[0].port.id for e in (unproven, alive)}

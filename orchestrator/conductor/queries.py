@@ -18,6 +18,7 @@ from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Rev
 
 MAX_IDS = 10_000
 LONGEST_REPORT = 3600.0
+PACED_REPORTS_PER_SECOND = 10
 
 
 def _servers(values: Sequence[str]) -> list[str]:
@@ -115,17 +116,35 @@ class Queries:
         return self._brake.status()
 
     def report(
-        self, caller: str, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0
-    ) -> None:
+        self,
+        caller: str,
+        name: str,
+        version: int = HAND_OFF_VERSION,
+        seconds: float = 60.0,
+        paced: bool = False,
+    ) -> float | None:
         if not (0 <= seconds <= LONGEST_REPORT and 0 <= version < 2**15):
             raise PortError(
                 Code.INVALID_REQUEST,
                 f"Invalid report: version {version} for {seconds} seconds. The version must be "
                 f"from 0 to {2**15 - 1}, and the time from 0 to {LONGEST_REPORT:.0f} seconds.",
             )
-        self._reports.put(
+        caller, name = validation.identifier("caller", caller), validation.text("name", name)
+        if seconds:
+            self._reports.put(caller, name, version, self._system.now() + seconds)
+        else:
+            self._reports.withdraw(caller, name)
+        return self._reports.count(caller) / PACED_REPORTS_PER_SECOND if paced else None
+
+    def extend_reports(self, caller: str, names: Sequence[str], seconds: float) -> None:
+        if not (0 <= seconds <= LONGEST_REPORT and len(names) <= MAX_IDS):
+            raise PortError(
+                Code.INVALID_REQUEST,
+                f"Invalid call: it extends {len(names)} reports by {seconds} seconds. Name at most "
+                f"{MAX_IDS} reports, and give a time from 0 to {LONGEST_REPORT:.0f} seconds.",
+            )
+        self._reports.extend(
             validation.identifier("caller", caller),
-            validation.text("name", name),
-            version,
+            [validation.text("name", name) for name in names],
             self._system.now() + seconds,
         )

@@ -48,7 +48,8 @@ OPTIONS: list[cfg.Opt] = [
         default=20,
         min=1,
         help="Seconds between the reports in which this process tells the port service which "
-        "stage it supports. A report expires after three intervals.",
+        "stage it supports. A report expires after three intervals. In a large cloud a compute "
+        "reports more rarely, and the conductors extend its report while they get its heartbeats.",
     ),
     cfg.BoolOpt(
         "require_credentials",

@@ -1,19 +1,17 @@
 """nova-compute's manager. It takes ports that are already created or bound, and does the rest."""
 
-import contextlib
 from typing import Any
 
 from nova import objects
 from nova.compute import manager, task_states, vm_states
 from oslo_log import log
 
-from flows.model import HAND_OFF_VERSION
 from flows.model.errors import PortError
-from orchestrator.nova import internals, translate, vifs
+from orchestrator.nova import internals, reporting, translate, vifs
 from orchestrator.nova.compute_ports import ComputePorts
 from orchestrator.nova.decisions import compute as decisions
 from orchestrator.nova.decisions.compute import NetworkSetup
-from orchestrator.nova.port_service import OPTIONS, SHORT_CALL_SECONDS, PortService
+from orchestrator.nova.port_service import CONF, OPTIONS, SHORT_CALL_SECONDS, PortService
 
 LOG = log.getLogger(__name__)
 
@@ -22,21 +20,25 @@ class ComputeManager(manager.ComputeManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._service = PortService()
+        self._reports = reporting.ComputeReports(
+            self._service.client,
+            self.host,
+            OPTIONS.report_interval,
+            signed=CONF.servicegroup_driver == "db" and CONF.report_interval > 0,
+        )
         self._ports = ComputePorts(self.host, self.network_api)
+
+    def pre_start_hook(self, service_ref: Any) -> None:
+        super().pre_start_hook(service_ref)
+        service_ref.obj_context.user_name = reporting.SIGNATURE
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
-        self._service.every(
-            OPTIONS.report_interval,
-            lambda: self._service.client().report(
-                self.host, HAND_OFF_VERSION, 3 * OPTIONS.report_interval
-            ),
-        )
+        self._reports.start(self._service.every)
 
     def cleanup_host(self) -> None:
         self._service.stop_periodic_calls()
-        with contextlib.suppress(PortError):  # This host may come back as a stock compute.
-            self._service.client(timeout=SHORT_CALL_SECONDS).report(self.host, HAND_OFF_VERSION, 0)
+        self._reports.withdraw(self._service.client(timeout=SHORT_CALL_SECONDS))
         super().cleanup_host()
 
     @internals.build_and_run_instance.override

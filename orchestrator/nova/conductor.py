@@ -4,13 +4,13 @@ import contextlib
 from typing import Any
 
 from nova import context as nova_context
+from nova import objects
 from nova.compute import task_states
 from nova.conductor import manager
 from oslo_log import log
 
-from flows.model import HAND_OFF_VERSION
 from flows.model.errors import PortError
-from orchestrator.nova import holds, internals, sweep, translate
+from orchestrator.nova import holds, internals, reporting, sweep, translate
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions.compute import begins_build
 from orchestrator.nova.port_service import CONF, OPTIONS, PortService
@@ -38,13 +38,20 @@ class ConductorManager(manager.ConductorManager):
         self.additional_endpoints.remove(self.compute_task_mgr)  # type: ignore[has-type]
         self.compute_task_mgr = ComputeTaskManager(self._service, self._holds)
         self.additional_endpoints.append(self.compute_task_mgr)
+        self._reports = reporting.ConductorReports(
+            self._service.client,
+            self.host,
+            OPTIONS.report_interval,
+            CONF.report_interval,
+            lambda: self.compute_task_mgr.holdbacks(nova_context.get_admin_context()),
+        )
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
         service = self._service
         service.every(holds.RENEW_SECONDS, self._holds.renew)
         service.every(holds.ABANDON_SECONDS, self._holds.abandon_pending)
-        service.every(OPTIONS.report_interval, self._report_holdbacks)
+        self._reports.start(service.every)
         if CONF.api_database.connection:
             nova = Databases(self.compute_task_mgr)
             service.every(
@@ -55,21 +62,13 @@ class ConductorManager(manager.ConductorManager):
         self, context: Any, objinst: Any, objmethod: str, args: Any, kwargs: dict[str, Any]
     ) -> Any:
         """Nova would let a compute build a server in ERROR, whose ports we may have released."""
+        if objmethod == "save" and isinstance(objinst, objects.Service):
+            self._reports.hear(objinst.host, context.user_name)
         if objmethod == "save" and translate.is_in_ledger(objinst):
             save = internals.instance_save.arguments(*args, **kwargs)
             if begins_build(save["expected_task_state"], task_states.SCHEDULING):
                 args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
         return super().object_action(context, objinst, objmethod, args, kwargs)
-
-    def _report_holdbacks(self) -> None:
-        """Tell the upgrade gate, and so `portctl upgrade check`, of settings in nova.conf."""
-        holdbacks = self.compute_task_mgr.holdbacks(nova_context.get_admin_context())
-        for name, holds_back in holdbacks.items():
-            self._service.client().report(
-                f"{name} of nova-conductor on {self.host}",
-                0 if holds_back else HAND_OFF_VERSION,
-                3 * OPTIONS.report_interval,
-            )
 
     def graceful_shutdown(self, timeout: float) -> None:
         super().graceful_shutdown(timeout)

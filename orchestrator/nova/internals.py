@@ -227,6 +227,7 @@ _method(f"{_CONDUCTOR}.object_action", "context, objinst, objmethod, args, kwarg
 _method(f"{_CONDUCTOR}.post_start_hook", "")
 _method(f"{_CONDUCTOR}.graceful_shutdown", "timeout")
 _method(f"{_COMPUTE}.external_instance_event", "context, instances, events")
+_method(f"{_COMPUTE}.pre_start_hook", "service_ref")
 _method(f"{_COMPUTE}.post_start_hook", "")
 _method(f"{_COMPUTE}.cleanup_host", "")
 
@@ -257,6 +258,8 @@ BY_INSTANCE = _literal(f"{_DB}:migration_get_all_by_filters", "instance_uuid")
 
 # `ConductorManager.object_action` knows the start of a build by this compare-and-swap.
 _literals(f"{_COMPUTE}._do_build_and_run_instance", "save", "expected_task_state", "SCHEDULING")
+# A compute's heartbeat is a save of the object that `pre_start_hook` is given.
+_literals("nova.servicegroup.drivers.db:DbDriver._report_state", "service_ref", "save")
 # We replace these attributes with our subclasses.
 _literals(f"{_CONDUCTOR}.__init__", "compute_task_mgr", "additional_endpoints")
 _literals(f"{_TASKS}.__init__", "compute_rpcapi", "query_client")

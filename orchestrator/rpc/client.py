@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from flows.model import (
     HAND_OFF_VERSION,
@@ -256,11 +256,33 @@ class Client:
             finished=finished,
         )
 
-    def report(self, name: str, version: int = HAND_OFF_VERSION, seconds: float = 60.0) -> None:
-        """Report the hand-off version that a compute accepts. The report lasts for `seconds`."""
-        self._ask(
-            "report", type(None), caller=self.caller, name=name, version=version, seconds=seconds
+    def report(
+        self,
+        name: str,
+        version: int = HAND_OFF_VERSION,
+        seconds: float = 60.0,
+        *,
+        paced: bool = False,
+    ) -> float | None:
+        """Report the hand-off version that a compute accepts. The report lasts for `seconds`.
+
+        Set `paced` if something else calls `extend_reports` for this compute. The reply is then
+        the seconds to wait before its next report, which grow with the number of your computes.
+        """
+        pause: float | None = self._ask(
+            "report",
+            cast(Any, float | None),
+            caller=self.caller,
+            name=name,
+            version=version,
+            seconds=seconds,
+            paced=paced,
         )
+        return pause
+
+    def extend_reports(self, names: Sequence[str], seconds: float) -> None:
+        """Make these computes' last reports count for `seconds`, unless they were for 0 seconds."""
+        self._ask("extend_reports", type(None), caller=self.caller, names=names, seconds=seconds)
 
     def capacity(
         self,

@@ -36,6 +36,7 @@ LEDGER_QUERIES = (
     "renew",
     "review",
     "report",
+    "extend_reports",
     "cleanup_status",
     "pause_cleanup",
     "resume_cleanup",

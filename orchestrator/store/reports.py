@@ -1,6 +1,7 @@
 """The computes' reports of the hand-off version that they accept. Each report expires."""
 
 import contextlib
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -28,6 +29,31 @@ class Reports:
                 .where(reports.c.caller == caller, reports.c.name == name)
             ).rowcount:
                 connection.execute(reports.insert().values(caller=caller, name=name, **values))
+
+    def withdraw(self, caller: str, name: str) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                reports.delete().where(reports.c.caller == caller, reports.c.name == name)
+            )
+
+    def extend(self, caller: str, names: Sequence[str], expires_at: float) -> None:
+        """A report that has expired counts again. One that was withdrawn does not."""
+        with self._database.transaction() as connection:
+            connection.execute(
+                reports.update()
+                .values(expires_at=expires_at)
+                .where(
+                    reports.c.caller == caller,
+                    reports.c.name.in_(names),
+                    reports.c.expires_at < expires_at,
+                )
+            )
+
+    def count(self, caller: str) -> int:
+        """Expired reports count too, because their computes may be about to report again."""
+        query = sa.select(sa.func.count()).where(reports.c.caller == caller)
+        with self._database.transaction() as connection:
+            return connection.execute(query).scalar_one()
 
     def current(self, caller: str, now: float, *, below: int = 2**31 - 1) -> dict[str, int]:
         with self._database.transaction() as connection:

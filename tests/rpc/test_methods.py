@@ -48,7 +48,8 @@ def test_every_method_works_over_the_bus(bus):
     assert client.cancel_operation(first.id).state == "done"
     assert [use.server for use in client.port_uses([added])] == ["web"]
     assert "web" in [each.hand_off.server for each in client.review(["web"])]
-    client.report("a1", 1)
+    assert client.report("a1", 1, paced=True) == 0.1
+    client.extend_reports(["a1"], 90)
     assert client.gate().stage is Stage.CREATE
     with refused(Code.INVALID_REQUEST):
         client.capacity(resources={"VCPU": "many"})

@@ -1,6 +1,7 @@
 """What the sweep does in Nova's databases. Needs the profile in use."""
 
 import signal
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pymysql
 import pytest
 import tools
 from harness import CREATE, cloud, eventually, fault_of
+from orchestrator.nova import verdicts
 
 BUILD_EVENT = "conductor_schedule_and_build_instances"
 
@@ -123,3 +125,52 @@ def test_a_soft_deleted_server_keeps_its_ports(lab):
         eventually(lambda query=query: not tools.sql("extra", query, server["id"]))
     assert state(server) == "committed" and server["id"] in lab.allocations()
     assert [each["id"] for each in lab.ports(server)] == [port["id"]]
+
+
+def test_a_queued_build_fails_only_when_its_compute_has_lost_it(lab, log):
+    """The compute is stopped in the middle of another build, so it works as far as Nova knows."""
+    tools.switch(lab, "vif_plugged", "plug")
+    tools.switch(lab, "a1.slow")
+    lab.prefer("a1")
+    first = lab.request(lab.shared("overlay1"))
+    eventually(lambda: lab.show(first)["OS-EXT-STS:task_state"] == "spawning")
+    server, _ = overdue_build(lab)
+    time.sleep(4 + 2 * verdicts.IDLE_SECONDS)
+    assert lab.show(server)["status"] == "BUILD"
+    lab.crash("a1")
+    lab.heal()
+    lab.reach(first, "ERROR")
+    tools.sql("extra", "update servers set review_at = 1 where id = %s", server["id"])
+    assert "No compute host began" in fault_of(lab.reach(server, "ERROR"))
+    eventually(lambda: not lab.ports(server) and server["id"] not in lab.allocations())
+
+
+def test_f35_a_server_that_is_deleted_while_it_is_scheduled_frees_its_port_at_once(lab):
+    network = lab.network()
+    (subnet,) = lab.find("subnets", network_id=network["id"])
+    group = lab.make("security_group", lab.user, name=lab.name)
+    resume = tools.pause(lab, "scheduler")
+    server = lab.request(network, security_groups=[{"name": group["id"]}])
+    eventually(lambda: "prepare" in tools.operations(server) and bool(lab.made_ports()))
+    time.sleep(3)
+    lab.user("DELETE", "nova", f"/servers/{server['id']}")
+    eventually(lambda: not lab.made_ports(), 2, every=0.05)
+    lab.admin("DELETE", "neutron", f"/subnets/{subnet['id']}")
+    lab.admin("DELETE", "neutron", f"/security-groups/{group['id']}")
+    resume()
+    eventually(lambda: "abandon" in tools.operations(server))
+
+
+def test_only_an_upgraded_computes_heartbeats_extend_its_report(lab):
+    """A report of a compute itself would restore the version, and an extension leaves it."""
+    lab.faults.callback(cloud.use, tools.PROFILE)
+    cloud.use(tools.PROFILE, "a2")
+    mark = "update reports set version = 99, expires_at = 1 where name in ('a1', 'a2')"
+    current = "select name, version from reports where expires_at > 1 and name in ('a1', 'a2')"
+
+    def extended():
+        tools.sql("extra", mark)
+        eventually(lambda: bool(tools.sql("extra", current)))
+        return tools.sql("extra", current) == (("a1", 99),)
+
+    eventually(extended, 90)

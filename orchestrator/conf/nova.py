@@ -8,25 +8,29 @@ OPTIONS: list[cfg.Opt] = [
     cfg.IntOpt(
         "prepare_timeout",
         default=30,
+        sample_default="<None>",
         min=1,
-        help="Seconds to wait for the port service to prepare the ports before scheduling. After "
-        "that, the boot or move takes stock Nova's path. A boot that asks for a fixed IP "
-        "address fails instead.",
+        help="The most seconds to wait for a slow Neutron to prepare the ports before scheduling. "
+        "After that, the boot or move takes stock Nova's path. If it is not set, the wait is 10 "
+        "minutes. A port service that does not answer is always given up after 10 seconds.",
     ),
     cfg.IntOpt(
         "bind_timeout",
         default=60,
+        sample_default="<None>",
         min=1,
-        help="Seconds to wait for the ports to be bound or committed. After that, the boot fails.",
+        help="The most seconds that one attempt to bind a server's ports waits for a slow Neutron. "
+        "If it is not set, the wait is 10 minutes.",
     ),
     cfg.IntOpt(
         "max_concurrent_boots",
         default=2,
+        sample_default="<None>",
         min=0,
         help="How many boot requests one conductor process prepares, schedules and binds at the "
-        "same time. Up to 24 more requests wait in a queue, each for at most 40 seconds. A "
-        "request that runs for more than 8 seconds no longer counts against the limit. 0 means "
-        "no limit.",
+        "same time. Further requests wait in a queue, each for at most 40 seconds. A request that "
+        "runs for more than 8 seconds no longer counts against the limit. If it is 0 or is not "
+        "set, there is no limit.",
     ),
     cfg.IntOpt(
         "max_scheduling_rounds",
@@ -58,6 +62,16 @@ OPTIONS: list[cfg.Opt] = [
         "off, it logs one warning, and the computes create and bind all ports.",
     ),
 ]
+
+_IF_NOT_SET = {"prepare_timeout": 600, "bind_timeout": 600, "max_concurrent_boots": 0}
+"""The first release's defaults made boots fail or wait under a slow Neutron. They are part of the
+public surface, so they stay declared, but these limits apply only if the operator sets them."""
+
+
+def register(conf: cfg.ConfigOpts) -> None:
+    conf.register_opts(OPTIONS, GROUP)
+    for name, value in _IF_NOT_SET.items():
+        conf.set_default(name, value, GROUP)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

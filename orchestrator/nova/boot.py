@@ -1,7 +1,8 @@
-"""A boot before it has a host: prepare the ports, then schedule within their constraints."""
+"""A boot: prepare the ports, schedule within their constraints, and start each server's bind."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -9,26 +10,38 @@ from oslo_log import log
 
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
-from orchestrator.nova import deletions, sweep, translate
+from orchestrator.nova import deletions, sweep, translate, without_service
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import fallback
 from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.port_service import OPTIONS, PortService
+from orchestrator.nova.request_threads import RequestThreads
 from orchestrator.nova.scheduling import Recheck, Select, schedule_within
 from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
+
+# One request leaves some of a worker's default `max_operations` to the others.
+MAX_PARALLEL_PREPARES = 24
+MAX_PARALLEL_BINDS = 100
 
 
 class Boot:
     """The servers of one request. Nova schedules them all with the first one's request spec."""
 
     def __init__(
-        self, service: PortService, holds: Holds, context: Any, builds: Sequence[Build]
+        self,
+        service: PortService,
+        holds: Holds,
+        threads: RequestThreads,
+        context: Any,
+        builds: Sequence[Build],
     ) -> None:
-        self._service, self._holds, self._context = service, holds, context
+        self._service, self._holds, self._threads, self._context = service, holds, threads, context
         self.builds = {build.server: build for build in builds}
+        self._pool = ThreadPoolExecutor(MAX_PARALLEL_BINDS, initializer=context.update_store)
+        self._binds: list[Future[None]] = []
 
     def start_holds(self) -> None:
         """Hold the servers before they have ports, so that the sweep notices if we die."""
@@ -39,23 +52,25 @@ class Boot:
                     self._service.client(self._context).prepare(
                         replace(build.request, max_stage=Stage.COMPUTE)
                     )
-                except PortError:
+                except PortError as error:
+                    self._service.notice(error)
                     return  # The real `prepare` will get the same error, and handles it.
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         """If this raises, Nova buries the servers in cell0. Their ports must be free by then."""
         try:
-            first = self._prepare()
+            with self._threads.waiting():
+                first = self._prepare()
             if first:
-                client = self._service.client(self._context, OPTIONS.prepare_timeout)
+                client = self._service.client(self._context)
                 recheck = Recheck(self._context, client, first.server)
                 with deletions.watching(Databases(None), client, self.builds):
                     host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
             else:
                 host_lists = select(spec)
         except Exception:
-            for build in self.builds.values():
-                self._abandon(build)
+            with self._threads.waiting():
+                self._for_each_build(self._free)
             raise
         scheduled = first.constraints.groups if first else ()
         for build, selections in zip(self.builds.values(), host_lists, strict=True):
@@ -65,14 +80,20 @@ class Boot:
             build.selections = list(selections)
         return host_lists
 
+    def bind_in_background(self, bind_and_cast: Callable[[], None]) -> None:
+        """Nova goes on to the request's next server meanwhile."""
+        self._binds.append(self._pool.submit(bind_and_cast))
+
+    def _for_each_build(self, action: Callable[[Build], None]) -> None:
+        RealSystem(MAX_PARALLEL_PREPARES).map(action, list(self.builds.values()))
+
     def _prepare(self) -> HandOff | None:
         """Returns the hand-off to schedule with, or None if the computes will do all the work."""
         if not self._service.is_up():
             self._use_stock_path("the port service does not answer")
             return None
-        builds = list(self.builds.values())
-        RealSystem().map(self._prepare_one, builds)
-        match fallback.after_prepare(builds):
+        self._for_each_build(self._prepare_one)
+        match fallback.after_prepare(list(self.builds.values())):
             case HandOff() as first:
                 return first
             case PortError() as error:
@@ -82,13 +103,14 @@ class Boot:
             case fallback.LeaveToComputes(reason):
                 servers = ", ".join(self.builds)
                 LOG.info("The computes will create the ports of %s: %s.", servers, reason)
+                self._give_up_ports()
         return None
 
     def _prepare_one(self, build: Build) -> None:
         errors = (each.error for each in self.builds.values())
         if not build.request or any(map(fallback.stock_may_succeed, errors)):
             return
-        client = self._service.client(self._context, OPTIONS.prepare_timeout)
+        client = self._service.awaiting_client(self._context, OPTIONS.prepare_timeout)
         build.held = True
         try:
             try:
@@ -99,6 +121,7 @@ class Boot:
                 build.prepared = client.prepare(build.request)
         except PortError as error:
             build.error = error
+            self._service.notice(error)
 
     def _release_deleted(self, request: Request) -> bool:
         """A server that is deleted during scheduling keeps its ports until scheduling ends."""
@@ -111,25 +134,34 @@ class Boot:
 
     def _use_stock_path(self, reason: str) -> None:
         LOG.warning("Taking stock Nova's path for %s: %s", ", ".join(self.builds), reason)
+        self._give_up_ports()
+
+    def _give_up_ports(self) -> None:
+        """`close` has the service told. Until then, the conductor deletes the ports in the way."""
         for build in self.builds.values():
-            if build.prepared:
-                self._abandon(build)
+            failed = fallback.stock_may_succeed(build.error)
+            build.leftovers = failed or bool(build.prepared and build.prepared.ports)
             build.prepared = build.error = None
 
-    def _abandon(self, build: Build) -> None:
-        if build.held and not (build.error and build.error.retryable):
+    def _free(self, build: Build) -> None:
+        if not (build.held and build.request):
+            return
+        if self._service.is_up():
             try:
                 self._service.client(self._context).abandon(build.server)
                 build.held = False
+                return
             except PortError as error:
-                LOG.warning(
-                    "The ports of server %s could not be released now, and will be released "
-                    "later. %s",
-                    build.server,
-                    error.message,
-                )
+                self._service.notice(error)
+        without_service.delete_leftovers(
+            self._service, self._context, build.server, build.request.project_id
+        )
 
     def close(self) -> None:
+        with self._threads.waiting():
+            self._pool.shutdown()
         for build in self.builds.values():
             if build.held:
                 self._holds.abandon_later(build.server)
+        for bind in self._binds:
+            bind.result()

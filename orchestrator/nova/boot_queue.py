@@ -1,7 +1,6 @@
-"""Run a burst of boots a few at a time, in the order of their arrival.
+"""`max_concurrent_boots`: run a burst of boots a few at a time, in the order of their arrival.
 
-Boots that run all at once compete for the same addresses and hosts, and all finish late. A stuck
-boot must not block the others, so both a slot and the wait for a slot have a time limit.
+A stuck boot must not block the others, so both a slot and the wait for a slot have a time limit.
 """
 
 import contextlib
@@ -11,7 +10,6 @@ from collections.abc import Callable, Iterator
 
 SLOT_SECONDS = 8.0
 MAX_WAIT_SECONDS = 40.0
-MAX_WAITING = 24  # Each waiting boot takes one of the 64 threads that also serve the computes.
 POLL_SECONDS = 0.5
 
 
@@ -45,7 +43,7 @@ class BootQueue:
     def _admit(self, boot: object, deadline: float) -> bool:
         now, ahead = self._clock(), self._waiting.index(boot)
         full = 0 < self._slots <= ahead + sum(end > now for end in self._slot_ends.values())
-        if full and now < deadline and len(self._waiting) - ahead <= MAX_WAITING:
+        if full and now < deadline:
             return False
         self._waiting.remove(boot)
         self._slot_ends[boot] = now + SLOT_SECONDS

@@ -9,17 +9,20 @@ from nova.compute import vm_states
 from oslo_limit import exception as limit_exception
 from oslo_log import log
 
-from flows.model.errors import PortError
-from orchestrator.nova import internals, vifs
+from flows.model import HandOff
+from flows.model.errors import Code, PortError
+from orchestrator.nova import internals, translate, vifs, without_service
 from orchestrator.nova.port_service import CONF, PortService
 
 LOG = log.getLogger(__name__)
 
 
-def free_resources(tasks: Any, service: PortService, context: Any, instance: Any) -> None:
+def free_resources(
+    tasks: Any, service: PortService, context: Any, instance: Any, prepared: HandOff | None = None
+) -> None:
     """Release the ports and delete the allocation. The sweep repeats whatever fails here."""
     try:
-        service.client(context).release(instance.uuid)
+        _release_ports(service, context, instance, prepared)
     except PortError as error:
         LOG.warning(
             "The server's ports could not be released now, and will be released later. %s",
@@ -37,6 +40,22 @@ def free_resources(tasks: Any, service: PortService, context: Any, instance: Any
             error,
             instance=instance,
         )
+
+
+def _release_ports(
+    service: PortService, context: Any, instance: Any, prepared: HandOff | None
+) -> None:
+    if without_service.BOUND_DIRECTLY not in instance.system_metadata and service.is_up():
+        try:
+            service.client(context).release(instance.uuid)
+            return
+        except PortError as error:
+            service.notice(error)
+    if not (prepared or translate.KEY in instance.system_metadata):
+        return
+    given = prepared or without_service.ports_of(service, context, instance)
+    if debts := service.direct(context).release(given).debts:
+        raise PortError(Code.UNAVAILABLE, debts[0].cause)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """nova-conductor's manager, with our task manager and our periodic jobs."""
 
 import contextlib
+import time
 from typing import Any
 
 from nova import context as nova_context
@@ -50,7 +51,7 @@ class ConductorManager(manager.ConductorManager):
         super().post_start_hook()
         service = self._service
         service.every(holds.RENEW_SECONDS, self._holds.renew)
-        service.every(holds.ABANDON_SECONDS, self._holds.abandon_pending)
+        service.every(holds.TELL_SECONDS, self._holds.tell_service)
         self._reports.start(service.every)
         if CONF.api_database.connection:
             nova = Databases(self.compute_task_mgr)
@@ -71,7 +72,9 @@ class ConductorManager(manager.ConductorManager):
         return super().object_action(context, objinst, objmethod, args, kwargs)
 
     def graceful_shutdown(self, timeout: float) -> None:
-        super().graceful_shutdown(timeout)
+        began = time.monotonic()
+        self.compute_task_mgr.threads.drain(timeout)  # Nova waits only for its RPC threads.
+        super().graceful_shutdown(max(0, timeout - (time.monotonic() - began)))
         with contextlib.suppress(PortError):
-            self._holds.abandon_pending()
+            self._holds.tell_service()
         self._service.stop_periodic_calls()

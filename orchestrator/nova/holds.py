@@ -1,4 +1,8 @@
-"""Renew the holds of the servers that this conductor is building, so that they do not lapse."""
+"""Renew the holds of the servers that this conductor is building, so that they do not lapse.
+
+A boot that has gone on without the service keeps its hold until the service has been told.
+Otherwise the sweep would think that its conductor had died.
+"""
 
 import contextlib
 import threading
@@ -9,7 +13,7 @@ from flows.model.errors import PortError
 from orchestrator.rpc.client import Client
 
 RENEW_SECONDS = 5.0
-ABANDON_SECONDS = 1.0
+TELL_SECONDS = 1.0
 
 
 class Holds:
@@ -17,7 +21,7 @@ class Holds:
         self._client = client
         self._lock = threading.Lock()
         self._held: Counter[str] = Counter()  # A reschedule can begin before its boot has ended.
-        self._to_abandon: set[str] = set()
+        self._untold: dict[str, Callable[[], object]] = {}
 
     @contextlib.contextmanager
     def renewing(self, servers: Sequence[str]) -> Iterator[None]:
@@ -30,24 +34,26 @@ class Holds:
                 self._held -= Counter(servers)
 
     def abandon_later(self, server: str) -> None:
-        """Its hold is renewed until then, or the sweep would think that its conductor had died."""
-        with self._lock:
-            self._to_abandon.add(server)
+        """The server does not use the ports that were prepared for it."""
+        self._untold[server] = lambda: self._client().abandon(server)
+
+    def adopt_later(self, server: str) -> None:
+        """The server's build was sent to a compute, but not committed."""
+        self._untold[server] = lambda: self._client().adopt(server)
 
     def renew(self) -> None:
         with self._lock:
-            servers = sorted({*self._held, *self._to_abandon})
+            servers = sorted({*self._held, *self._untold.copy()})
         if servers:
             self._client().renew(servers)
 
-    def abandon_pending(self) -> None:
-        with self._lock:
-            servers = list(self._to_abandon)
-        for server in servers:
+    def tell_service(self) -> None:
+        for server, tell in self._untold.copy().items():
             try:
-                self._client().abandon(server)
+                tell()
             except PortError as error:
                 if error.retryable:
+                    self._untold[server] = self._untold.pop(server)  # The others go first now.
                     raise
-            with self._lock:
-                self._to_abandon.discard(server)
+            if self._untold.get(server) is tell:
+                del self._untold[server]

@@ -216,6 +216,15 @@ _method(
     "requested_networks, security_groups, block_device_mapping, legacy_bdm, request_spec, "
     "host_lists",
 )
+_method(
+    f"{_TASKS}.live_migrate_instance",
+    "context, instance, scheduler_hint, block_migration, disk_over_commit, request_spec",
+)
+_method(
+    f"{_TASKS}.migrate_server",
+    "context, instance, scheduler_hint, live, rebuild, flavor, block_migration, disk_over_commit, "
+    "reservations, clean_shutdown, request_spec, host_list",
+)
 _method(f"{_TASKS}.unshelve_instance", "context, instance, request_spec")
 _method(
     f"{_TASKS}.rebuild_instance",

@@ -7,7 +7,7 @@ from typing import Any
 from nova import exception
 from oslo_log import log
 
-from flows.model import HandOff, MoveKind, MoveRequest
+from flows.model import HandOff, MoveKind, MoveRequest, Stage
 from flows.model.errors import Code, PortError
 from orchestrator.nova import translate, versions, vifs
 from orchestrator.nova.decisions import moves
@@ -37,7 +37,7 @@ class Move:
             prepared = self._prepare(named)
             if prepared is None:
                 return select(spec)
-            client = self._service.client(self._context, OPTIONS.prepare_timeout)
+            client = self._service.client(self._context)
             recheck = Recheck(self._context, client, prepared.server, prepared.move_id)
             host_lists = schedule_within(
                 select, spec, prepared.constraints, self._too_old, recheck=recheck
@@ -79,13 +79,10 @@ class Move:
         self._prepare_was_called, instance = True, self._instance
         named = (host,) if host and host != instance.host else ()
         try:
-            if not self._service.is_up():
-                raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
-            prepared = self._service.client(self._context, OPTIONS.prepare_timeout).prepare_move(
-                instance.uuid,
-                MoveRequest(kind=self._kind, hosts=named),
-                translate.sighting(instance),
-            )
+            with self._tasks.threads.waiting():
+                prepared = self._ask_service(named)
+            if prepared is None:
+                return None
             if port := moves.port_with_resource_request(prepared):
                 self._too_old = moves.hosts_too_old(
                     port,
@@ -99,6 +96,7 @@ class Move:
                 )
             self._prepared = prepared
         except PortError as error:
+            self._service.notice(error)
             if moves.is_refusal(error):
                 raise exception.NoValidHost(message=error.message) from error
             if error.code is not Code.SERVER_NOT_FOUND:  # Such a server has no ports.
@@ -106,3 +104,17 @@ class Move:
                     "Taking stock Nova's path for this move: %s", error.message, instance=instance
                 )
         return self._prepared
+
+    def _ask_service(self, hosts: tuple[str, ...]) -> HandOff | None:
+        """Returns None at stage `compute`."""
+        if any(self._tasks.holdbacks(self._context).values()):
+            return None
+        if not self._service.is_up():
+            raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
+        if self._service.client(self._context).gate().stage is Stage.COMPUTE:
+            return None
+        return self._service.awaiting_client(self._context, OPTIONS.prepare_timeout).prepare_move(
+            self._instance.uuid,
+            MoveRequest(kind=self._kind, hosts=hosts),
+            translate.sighting(self._instance),
+        )

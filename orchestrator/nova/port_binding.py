@@ -1,4 +1,7 @@
-"""The last step before Nova casts a build to a compute: bind, update Nova's records, commit."""
+"""The last step before Nova casts a build to a compute: bind, update Nova's records, commit.
+
+If the service fails, the conductor binds the same ports itself. The service adopts them later.
+"""
 
 from typing import Any
 
@@ -7,11 +10,12 @@ from nova.objects import fields
 from nova.scheduler import utils as scheduler_utils
 from oslo_log import log
 
-from flows.model import HandOff, Stage
-from flows.model.errors import PortError
-from orchestrator.nova import build_failure, internals, scheduling, translate, vifs
-from orchestrator.nova.decisions import hosts
+from flows.model import HandOff
+from flows.model.errors import Code, PortError
+from orchestrator.nova import build_failure, internals, scheduling, translate, vifs, without_service
+from orchestrator.nova.decisions import fallback, hosts
 from orchestrator.nova.decisions.fallback import Build
+from orchestrator.nova.holds import Holds
 from orchestrator.nova.port_service import CONF, OPTIONS, PortService
 from orchestrator.rpc import wire
 
@@ -22,12 +26,17 @@ class PortBinder:
     """`cast` has the arguments of build_and_run_instance by name. This class changes them."""
 
     def __init__(
-        self, tasks: Any, service: PortService, build: Build, cast: dict[str, Any]
+        self, tasks: Any, service: PortService, holds: Holds, build: Build, cast: dict[str, Any]
     ) -> None:
         self._tasks, self._service, self._build, self._cast = tasks, service, build, cast
         self._context, self._instance = cast["ctxt"], cast["instance"]
         self._spec, self._properties = cast["request_spec"], cast["filter_properties"]
-        self._client = service.client(self._context, OPTIONS.bind_timeout)
+        self._holds = holds
+        self._client = service.awaiting_client(self._context, OPTIONS.bind_timeout)
+
+    @property
+    def _direct(self) -> bool:
+        return without_service.BOUND_DIRECTLY in self._instance.system_metadata
 
     def prepare_cast(self) -> bool:
         """Returns whether to cast. If not, the server is in ERROR or deleted, and holds nothing."""
@@ -37,13 +46,18 @@ class PortBinder:
             if build.error:
                 raise build.error
             if build.rescheduled:
-                self._reschedule()
+                self._bind_and_commit()
             elif build.prepared:
                 self._first_build(build.prepared)
+            if build.leftovers:
+                self._properties[without_service.LEFTOVERS] = True
+                without_service.delete_leftovers(
+                    self._service, context, instance.uuid, instance.project_id
+                )
             return True
         except (exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
             LOG.info("The server was deleted during its build.", instance=instance)
-            build_failure.free_resources(tasks, self._service, context, instance)
+            build_failure.free_resources(tasks, self._service, context, instance, build.prepared)
         except Exception as error:
             LOG.warning(
                 "The build fails, because the server's ports could not be bound. %s",
@@ -51,7 +65,7 @@ class PortBinder:
                 instance=instance,
                 exc_info=not isinstance(error, PortError | exception.NovaException),
             )
-            build_failure.free_resources(tasks, self._service, context, instance)
+            build_failure.free_resources(tasks, self._service, context, instance, build.prepared)
             fault = translate.nova_error(error) if isinstance(error, PortError) else error
             build_failure.set_error_state(tasks, context, instance, self._spec, fault)
         return False
@@ -62,27 +76,22 @@ class PortBinder:
                 "Taking stock Nova's path, because the node is an Ironic node.",
                 instance=self._instance,
             )
-            self._client.abandon(prepared.server)
-            self._build.held = False
-        elif prepared.stage is Stage.COMPUTE:
-            self._properties[translate.KEY] = wire.encode(prepared)
-        else:
-            if not all(each.owned for each in prepared.ports):
-                # Nova deletes the user's ports with the server, unless the cache preserves them.
-                info = vifs.network_info(self._context, prepared)
-                vifs.save_info_cache(self._context, self._instance, info)
-            self._bind_and_commit()
-
-    def _reschedule(self) -> None:
-        if self._service.is_up():
-            self._bind_and_commit()
+            self._build.leftovers = True
             return
-        LOG.warning(
-            "The port service does not answer, so the compute will bind the ports.",
-            instance=self._instance,
-        )
-        self._instance.system_metadata[internals.NETWORK_ALLOCATED] = "True"
-        translate.add_provider_mapping(self._spec, self._selected())
+        if not all(each.owned for each in prepared.ports):
+            # Nova deletes the user's ports with the server, unless the cache preserves them.
+            info = vifs.network_info(self._context, prepared)
+            vifs.save_info_cache(self._context, self._instance, info)
+        try:
+            self._bind_and_commit()
+        except PortError as error:
+            if not (self._direct and error.code is Code.PORT_NOT_FOUND):
+                raise
+            LOG.warning("Taking stock Nova's path: %s", error.message, instance=self._instance)
+            if self._service.direct(self._context).release(prepared).debts:
+                raise
+            vifs.delete_all(self._context, self._instance)
+            del self._instance.system_metadata[without_service.BOUND_DIRECTLY]
 
     def _selected(self) -> Any:
         return next(
@@ -110,8 +119,23 @@ class PortBinder:
         vifs.update_pci_requests(context, self._tasks.report_client, instance, bound, mappings)
         self._cast["requested_networks"] = translate.no_networks(bound)
         self._properties[translate.KEY] = wire.encode(bound)
-        self._client.commit(instance.uuid)
+        if self._direct or not self._commit():
+            self._holds.adopt_later(instance.uuid)
         self._build.held = False
+
+    def _commit(self) -> bool:
+        """A commit writes only to the ledger, so a late one does no harm."""
+        try:
+            self._service.client(self._context).commit(self._instance.uuid)
+        except PortError as error:
+            if not fallback.stock_may_succeed(error):
+                raise
+            self._service.notice(error)
+            LOG.warning(
+                "The build goes on without a commit. %s", error.message, instance=self._instance
+            )
+            return False
+        return True
 
     def _bind(self) -> HandOff:
         selected = self._selected()
@@ -127,13 +151,33 @@ class PortBinder:
         return bound.hand_off
 
     def _bind_on_one_of(self, selections: list[Any]) -> HandOff:
-        return self._client.bind(
-            self._instance.uuid,
-            [translate.candidate(each, claimed=each is selections[0]) for each in selections],
+        instance = self._instance
+        candidates = [
+            translate.candidate(each, claimed=each is selections[0]) for each in selections
+        ]
+        if not self._direct:
+            try:
+                if not self._service.is_up():
+                    raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
+                return self._client.bind(instance.uuid, candidates)
+            except PortError as error:
+                if not fallback.can_bind_without_service(error):
+                    raise
+                self._service.notice(error)
+                LOG.warning(
+                    "Binding the ports without the port service. %s",
+                    error.message,
+                    instance=instance,
+                )
+            instance.system_metadata[without_service.BOUND_DIRECTLY] = "True"
+        given = self._build.prepared or without_service.ports_of(
+            self._service, self._context, instance
         )
+        return self._service.direct(self._context).bind(given, candidates)
 
     def _schedule_without(self, skipped: list[str]) -> list[Any]:
-        if hosts.is_forced(self._properties, CONF.scheduler.max_attempts):
+        """Without the service, a server gets only the hosts that it would get on stock Nova."""
+        if self._direct or hosts.is_forced(self._properties, CONF.scheduler.max_attempts):
             return []
         return scheduling.schedule_again(
             self._tasks,

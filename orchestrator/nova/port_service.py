@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import nova.conf
@@ -11,17 +10,23 @@ from oslo_log import log
 
 from flows.model import NOVA
 from flows.model.errors import PortError
+from orchestrator.clients.cloud import Cloud
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
+from orchestrator.direct import Direct
+from orchestrator.nova.health import Health
 from orchestrator.periodic import Periodic
+from orchestrator.rpc import wire
+from orchestrator.rpc.awaited import AwaitingClient
 from orchestrator.rpc.client import Client
+from orchestrator.rpc.sender import Sender
+from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
 CONF = nova.conf.CONF
-CONF.register_opts(options.OPTIONS, options.GROUP)
+options.register(CONF)
 OPTIONS = CONF[options.GROUP]
 
-PING_SECONDS = 1.0
 SHORT_CALL_SECONDS = 2.0
 CALL_SECONDS = 8.0
 
@@ -30,36 +35,56 @@ class PortService:
     def __init__(self) -> None:
         for warning in checks.unknown_in_sections(CONF, options.list_opts()):
             LOG.warning("%s", warning)
-        self._up = False
+        self._health = Health(lambda: self.client().ping())
         self._periodic = Periodic("A periodic call to the port service")
 
     @functools.cached_property
-    def _client(self) -> Client:  # Created late, because Nova forks after it creates a manager.
-        return Client.over(rpc.TRANSPORT, NOVA, wait_if_overloaded=True)
+    def _send(self) -> Sender:  # Created late, because Nova forks after it creates a manager.
+        return Sender(rpc.TRANSPORT, wire.LATEST_VERSION)
+
+    @functools.cached_property
+    def _cloud(self) -> Cloud:
+        return Cloud.from_conf(CONF)
 
     def client(self, context: Any = None, timeout: float = CALL_SECONDS) -> Client:
-        client = replace(self._client, timeout=timeout)
-        return client.for_request(context.global_id, context.auth_token) if context else client
+        return _for_request(Client(self._send, NOVA, timeout, wait_if_overloaded=True), context)
+
+    def awaiting_client(self, context: Any, timeout: float) -> Client:
+        """For a call that writes to Neutron, and that the conductor can do without."""
+        return _for_request(
+            AwaitingClient(self._send, NOVA, timeout, wait_if_overloaded=True), context
+        )
+
+    def direct(self, context: Any) -> Direct:
+        return Direct(
+            self._cloud.network(context.global_id, context.auth_token),
+            self._cloud.placement(context.global_id),
+            RealSystem(),
+            NOVA,
+            OPTIONS.bind_timeout,
+        )
 
     def is_up(self) -> bool:
-        """While the service is down, each request costs one short ping and no longer wait."""
-        if not self._up:
-            try:
-                self.client(timeout=PING_SECONDS).ping()
-                self._up = True
-            except PortError:
-                pass
-        return self._up
+        return self._health.is_up()
+
+    def notice(self, error: PortError) -> None:
+        """After an error that may be an outage, the next request first asks if there is one."""
+        if error.retryable:
+            self._health.doubt()
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
         def run_and_notice_outage() -> None:
             try:
                 action()
             except PortError as error:
-                self._up &= not error.retryable
+                self.notice(error)
                 raise
 
         self._periodic.every(seconds, run_and_notice_outage)
 
     def stop_periodic_calls(self) -> None:
         self._periodic.stop()
+
+
+def _for_request(client: Client, context: Any) -> Client:
+    return client.for_request(context.global_id, context.auth_token) if context else client

@@ -1,6 +1,7 @@
 """nova-conductor's clients for the scheduler and the computes, which call our boot or move."""
 
 import contextlib
+import copy
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from nova.scheduler.client import query
 
 from orchestrator.nova import internals, translate
 from orchestrator.nova.boot import Boot
+from orchestrator.nova.holds import Holds
 from orchestrator.nova.moves import Move
 from orchestrator.nova.port_binding import PortBinder
 from orchestrator.nova.port_service import PortService
@@ -44,17 +46,25 @@ class SchedulerQueryClient(query.SchedulerQueryClient):
 
 
 class ComputeAPI(compute_rpcapi.ComputeAPI):
-    def __init__(self, tasks: Any, service: PortService) -> None:
+    def __init__(self, tasks: Any, service: PortService, holds: Holds) -> None:
         super().__init__()
-        self._tasks, self._service = tasks, service
+        self._tasks, self._service, self._holds = tasks, service, holds
 
     def build_and_run_instance(self, *args: Any, **kwargs: Any) -> None:
         cast = internals.cast_build.arguments(*args, **kwargs)
-        if isinstance(CURRENT.operation, Boot):
-            build = CURRENT.operation.builds[cast["instance"].uuid]
-            if not PortBinder(self._tasks, self._service, build, cast).prepare_cast():
-                return
-        super().build_and_run_instance(**cast)
+        send, boot = super().build_and_run_instance, CURRENT.operation
+        if not isinstance(boot, Boot):
+            send(**cast)
+            return
+        # When this returns, Nova takes the cell's context away from its own object.
+        instance = cast["instance"] = copy.copy(cast["instance"])
+        build = boot.builds[instance.uuid]
+
+        def bind_and_cast() -> None:
+            if PortBinder(self._tasks, self._service, self._holds, build, cast).prepare_cast():
+                send(**cast)
+
+        boot.bind_in_background(bind_and_cast)
 
     def check_can_live_migrate_destination(
         self, ctxt: Any, instance: Any, destination: str, *args: Any, **kwargs: Any

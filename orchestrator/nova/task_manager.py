@@ -1,8 +1,10 @@
 """nova-conductor's ComputeTaskManager. Each override runs Nova's code inside a boot or a move."""
 
 import contextlib
+import functools
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nova import exception
@@ -11,7 +13,15 @@ from nova.conductor import manager
 from oslo_log import log
 
 from flows.model import MoveKind
-from orchestrator.nova import build_failure, internals, rpc_clients, scheduling, translate, versions
+from orchestrator.nova import (
+    build_failure,
+    internals,
+    rpc_clients,
+    scheduling,
+    translate,
+    versions,
+    without_service,
+)
 from orchestrator.nova.boot import Boot
 from orchestrator.nova.boot_queue import BootQueue
 from orchestrator.nova.decisions import fallback
@@ -19,9 +29,20 @@ from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds
 from orchestrator.nova.moves import Move
 from orchestrator.nova.port_service import CONF, OPTIONS, PortService
+from orchestrator.nova.request_threads import RequestThreads
 from orchestrator.nova.rpc_clients import CURRENT
 
 LOG = log.getLogger(__name__)
+
+
+def _on_own_thread(method: Callable[..., None]) -> Callable[..., None]:
+    """For a method that is only ever cast, so that nobody waits for its result."""
+
+    @functools.wraps(method)
+    def start(self: "ComputeTaskManager", *args: Any, **kwargs: Any) -> None:
+        self.threads.start(functools.partial(method, self, *args, **kwargs))
+
+    return start
 
 
 class ComputeTaskManager(manager.ComputeTaskManager):
@@ -33,7 +54,15 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         self._boot_queue = BootQueue(OPTIONS.max_concurrent_boots)
         self.stock_query_client = self.query_client
         self.query_client = rpc_clients.SchedulerQueryClient()
-        self.compute_rpcapi = rpc_clients.ComputeAPI(self, service)
+        self.compute_rpcapi = rpc_clients.ComputeAPI(self, service, holds)
+        self._threads: RequestThreads | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def threads(self) -> RequestThreads:
+        with self._lock:  # Created late, because the RPC server registers this option.
+            self._threads = self._threads or RequestThreads(CONF.executor_thread_pool_size)
+        return self._threads
 
     def holdbacks(self, context: Any) -> dict[str, bool]:
         """The settings of this conductor that can keep the stage at `compute`, and if they do."""
@@ -46,14 +75,14 @@ class ComputeTaskManager(manager.ComputeTaskManager):
 
     @contextlib.contextmanager
     def _booting(self, context: Any, builds: list[Build]) -> Iterator[None]:
-        boot = Boot(self._service, self._holds, context, builds)
-        new = not builds[0].rescheduled  # A reschedule does not wait in the queue again.
-        with (
-            self._holds.renewing(list(boot.builds)),
-            contextlib.closing(boot),
-            self._boot_queue.slot(boot.start_holds) if new else contextlib.nullcontext(),
-            CURRENT.running(boot),
-        ):
+        boot = Boot(self._service, self._holds, self.threads, context, builds)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._holds.renewing(list(boot.builds)))
+            if not builds[0].rescheduled:  # A reschedule does not wait in the queue again.
+                with self.threads.waiting():
+                    stack.enter_context(self._boot_queue.slot(boot.start_holds))
+            stack.callback(boot.close)
+            stack.enter_context(CURRENT.running(boot))
             yield
 
     @contextlib.contextmanager
@@ -64,6 +93,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
 
     # RPC passes every argument but the context by keyword.
 
+    @_on_own_thread
     def schedule_and_build_instances(self, context: Any, **kwargs: Any) -> None:
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
@@ -86,16 +116,23 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         ):
             super().schedule_and_build_instances(context, **kwargs)
 
+    @_on_own_thread
     def build_instances(self, context: Any, instances: Any, **kwargs: Any) -> None:
         """A reschedule. The compute was told of no NICs, so they come from the ledger."""
+        if without_service.LEFTOVERS in kwargs["filter_properties"]:  # A create may have been slow.
+            with self.threads.waiting():
+                without_service.delete_leftovers(
+                    self._service, context, instances[0].uuid, instances[0].project_id
+                )
         if not kwargs.get("host_lists") or translate.KEY not in instances[0].system_metadata:
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]
-        if not alternates:
+        direct = without_service.BOUND_DIRECTLY in instance.system_metadata
+        if not (alternates or direct) and self._service.is_up():
             alternates += scheduling.alternates_for_unused_attempts(
                 self,
-                self._service.client(context),
+                self._service.awaiting_client(context, OPTIONS.prepare_timeout),
                 context,
                 instance,
                 kwargs["request_spec"],
@@ -104,6 +141,18 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         with self._booting(context, [Build(instance.uuid, selections=list(alternates))]):
             super().build_instances(context, instances, **kwargs)
 
+    @_on_own_thread
+    def live_migrate_instance(self, context: Any, **kwargs: Any) -> None:
+        super().live_migrate_instance(context, **kwargs)
+
+    def migrate_server(self, context: Any, **kwargs: Any) -> None:
+        migrate = functools.partial(super().migrate_server, context, **kwargs)
+        if kwargs["live"] or internals.RETRY in kwargs["scheduler_hint"]["filter_properties"]:
+            migrate()  # An old client of the API, or a compute that reschedules, waits for this.
+        else:
+            self.threads.start(migrate)
+
+    @_on_own_thread
     def unshelve_instance(self, context: Any, instance: Any, **kwargs: Any) -> None:
         with self._moving(context, instance, MoveKind.UNSHELVE) as move:
             super().unshelve_instance(context, instance, **kwargs)
@@ -112,6 +161,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
                 context, instance, exception.NoValidHost(message=move.refusal), sys.exc_info()
             )
 
+    @_on_own_thread
     def rebuild_instance(self, context: Any, instance: Any, **kwargs: Any) -> None:
         with (
             self._moving(context, instance, MoveKind.EVACUATE)
@@ -123,7 +173,8 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     @internals.cleanup_when_reschedule_fails.override
     def _free_ports_of_failed_build(self, context: Any, instance: Any, *args: Any) -> None:
         if translate.KEY in instance.system_metadata:  # Nova frees no ports for networks=none.
-            build_failure.free_resources(self, self._service, context, instance)
+            with self.threads.waiting():
+                build_failure.free_resources(self, self._service, context, instance)
         internals.cleanup_when_reschedule_fails(self, context, instance, *args)
 
     @internals.cold_migrate.override

@@ -48,12 +48,6 @@ def test_a_stuck_boot_loses_its_slot_and_no_wait_is_endless():
     assert all(begun.wait(30) for begun, _ in rest)
 
 
-def test_a_long_queue_pushes_its_head_through():
-    burst = Burst(1)
-    _, (head, _), *_ = [burst.arrive() for _ in range(boot_queue.MAX_WAITING + 2)]
-    assert head.wait(30) and sum(burst.begun()) == 2
-
-
 def test_zero_is_no_limit():
     burst = Burst(0)
     assert all(burst.arrive()[0].is_set() for _ in range(5))

@@ -37,9 +37,24 @@ def test_one_failure_of_ours_sends_the_whole_request_to_stock_nova(code):
 
 
 @pytest.mark.parametrize("code", [Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED])
-def test_a_chosen_address_is_not_asked_for_twice_while_a_prepare_may_still_run(code):
-    build = failed(code, fixed_ips=("10.0.0.7",))
-    assert fallback.after_prepare([build]) is build.error
+def test_a_chosen_address_is_no_reason_to_fail_in_an_outage(code):
+    assert isinstance(fallback.after_prepare([failed(code, fixed_ips=("10.0.0.7",))]), UseStockPath)
+
+
+@pytest.mark.parametrize(
+    ("code", "goes_on"),
+    [
+        (Code.UNAVAILABLE, True),
+        (Code.DEADLINE_EXCEEDED, True),
+        (Code.SERVER_NOT_FOUND, True),
+        (Code.NO_VALID_HOST, False),
+        (Code.PORT_IN_USE, False),
+        (Code.HOLD_EXPIRED, False),
+        (Code.CANCELLED, False),
+    ],
+)
+def test_only_a_failure_of_the_service_makes_the_conductor_bind(code, goes_on):
+    assert fallback.can_bind_without_service(error(code)) is goes_on
 
 
 def test_a_chosen_address_that_our_policy_refuses_is_left_to_neutron():

@@ -31,12 +31,24 @@ def test_a_hold_is_renewed_until_both_the_boot_and_its_reschedule_have_ended(cli
 
 
 @pytest.mark.parametrize("answer", [None, error(Code.SERVER_NOT_FOUND)])
-def test_a_hold_to_abandon_is_renewed_until_the_service_answers(client, answer):
+@pytest.mark.parametrize("call", ["abandon", "adopt"])
+def test_a_hold_is_renewed_until_the_service_has_been_told(client, call, answer):
+    holds = Holds(lambda: client)
+    getattr(holds, f"{call}_later")("s1")
+    getattr(client, call).side_effect = [error(Code.UNAVAILABLE), answer]
+    with pytest.raises(PortError):
+        holds.tell_service()
+    assert renewed(holds, client) == ["s1"]
+    holds.tell_service()
+    assert renewed(holds, client) == []
+
+
+def test_one_server_that_keeps_failing_does_not_block_the_others(client):
     holds = Holds(lambda: client)
     holds.abandon_later("s1")
-    client.abandon.side_effect = [error(Code.UNAVAILABLE), answer]
-    with pytest.raises(PortError):
-        holds.abandon_pending()
+    holds.adopt_later("s2")
+    client.abandon.side_effect = error(Code.UNAVAILABLE)
+    for _ in range(2):
+        with pytest.raises(PortError):
+            holds.tell_service()
     assert renewed(holds, client) == ["s1"]
-    holds.abandon_pending()
-    assert renewed(holds, client) == []

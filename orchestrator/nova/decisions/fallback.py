@@ -30,6 +30,7 @@ class Build:
     error: PortError | None = None
     selections: list[Any] = field(default_factory=list)
     held: bool = False  # The service may have a hold for it, to be committed or abandoned.
+    leftovers: bool = False  # The service may have made ports for it, which it does not use.
 
     @property
     def rescheduled(self) -> bool:
@@ -45,7 +46,7 @@ class UseStockPath:
 
 @dataclass(frozen=True)
 class LeaveToComputes:
-    """The stage is `compute`, so the scheduler gets no constraints."""
+    """The stage is `compute`, so Nova does everything."""
 
     reason: str
 
@@ -62,20 +63,21 @@ def stock_may_succeed(error: PortError | None) -> bool:
     return error is not None and (error.retryable or error.code in _STOCK_MAY_SUCCEED)
 
 
+def can_bind_without_service(error: PortError) -> bool:
+    """Whether a bind has failed for a reason of the service's, such as a restored ledger."""
+    return stock_may_succeed(error) or error.code in (Code.SERVER_NOT_FOUND, Code.UNDECIDED)
+
+
 def after_prepare(builds: Sequence[Build]) -> HandOff | UseStockPath | LeaveToComputes | PortError:
     """A hand-off is the one to schedule with. An error fails every server of the request."""
     for build in builds:
         if (error := build.error) and stock_may_succeed(error):
-            # A port that is still being created would take the address that Nova then asks for.
-            may_still_run = error.retryable or error.code is Code.DEADLINE_EXCEEDED
-            if may_still_run and build.request and any(n.fixed_ips for n in build.request.nics):
-                return error
             return UseStockPath(f"{error.code}: {error.message}")
     prepared = [build.prepared for build in builds if build.prepared]
     if not prepared:
         return next(build.error for build in builds if build.error)
-    if all(each.stage is Stage.COMPUTE for each in prepared):
-        return LeaveToComputes(prepared[0].stage_reason)
+    if held_back := [each for each in prepared if each.stage is Stage.COMPUTE]:
+        return LeaveToComputes(held_back[0].stage_reason)
     if not all(each.ports for each in prepared):
         return UseStockPath("there are no ports to create before scheduling")
     return prepared[0]

@@ -220,11 +220,9 @@ _method(
     f"{_TASKS}.live_migrate_instance",
     "context, instance, scheduler_hint, block_migration, disk_over_commit, request_spec",
 )
-_method(
-    f"{_TASKS}.migrate_server",
-    "context, instance, scheduler_hint, live, rebuild, flavor, block_migration, disk_over_commit, "
-    "reservations, clean_shutdown, request_spec, host_list",
-)
+_method(f"{_TASKS}.migrate_server", "kwargs")  # A decorator of oslo.messaging hides its parameters.
+_literals("nova.conductor.rpcapi:ComputeTaskAPI.migrate_server", "live", "scheduler_hint")
+_literals("nova.compute.api:API.resize", "filter_properties", "do_cast")
 _method(f"{_TASKS}.unshelve_instance", "context, instance, request_spec")
 _method(
     f"{_TASKS}.rebuild_instance",

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import oslo_messaging
 from nova import exception
 from nova.compute import utils as compute_utils
 from nova.conductor import manager
@@ -149,8 +150,13 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         migrate = functools.partial(super().migrate_server, context, **kwargs)
         if kwargs["live"] or internals.RETRY in kwargs["scheduler_hint"]["filter_properties"]:
             migrate()  # An old client of the API, or a compute that reschedules, waits for this.
-        else:
-            self.threads.start(migrate)
+            return
+
+        def migrate_quietly() -> None:
+            with contextlib.suppress(oslo_messaging.ExpectedException):  # As an RPC server does.
+                migrate()
+
+        self.threads.start(migrate_quietly)
 
     @_on_own_thread
     def unshelve_instance(self, context: Any, instance: Any, **kwargs: Any) -> None:

@@ -164,9 +164,9 @@ class Sweep:
             case Verdict.FREE_FAILED:
                 self._free(server, client.release)
             case Verdict.STOP:
-                self._stop(ours)
+                self._stop(ours, has_ports=bool(instance and instance.sighting.ports))
 
-    def _stop(self, ours: HandOff) -> None:
+    def _stop(self, ours: HandOff, *, has_ports: bool) -> None:
         """Stock Nova would leave the server in BUILD for ever."""
         committed, client = ours.state is State.COMMITTED, self._client()
         message = (
@@ -178,7 +178,8 @@ class Sweep:
         error = PortError.from_fault(ours.failure) if ours.failure else None
         if self._nova.stop_build(ours, error or PortError(Code.HOLD_EXPIRED, message)):
             # A conductor that was only slow may have committed meanwhile, and `abandon` spares it.
-            self._free(ours.server, client.release if committed else client.abandon)
+            # But only `release` hands back a port of the user's that was bound without the service.
+            self._free(ours.server, client.release if committed or has_ports else client.abandon)
 
     def _free(self, server: str, release: Callable[[str], HandOff]) -> None:
         if release(server).state is State.RELEASED:

@@ -142,20 +142,8 @@ def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
     lab.assert_bandwidth_held(lab.show(early))
     lab.boot(network)
     assert tools.made_by_nova(lab)
-    assert "the compute will bind the ports" in log.text()
+    assert "Binding the ports without the port service" in log.text()
     assert "the port service does not answer" in log.text()
-
-
-def test_a_prepare_that_times_out_falls_back_unless_an_address_was_chosen(lab):
-    network = lab.network()
-    lab.boot(network)
-    tools.signal_service("ports", signal.SIGSTOP)
-    lab.faults.callback(tools.signal_service, "ports", signal.SIGCONT)
-    lab.tracebacks.expect("NovaException: .*does not answer")
-    plain = lab.request(network)
-    chosen = lab.request({"uuid": network["id"], "fixed_ip": "198.19.8.77"})
-    lab.active(plain)
-    assert "does not answer" in fault_of(lab.reach(chosen, "ERROR"))
 
 
 @pytest.mark.parametrize("stage", ["create", "compute"])

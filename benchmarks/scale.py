@@ -60,7 +60,7 @@ class Cloud:
     def _start_conductor(self, host: str) -> reporting.ConductorReports:
         held = holds.Holds(lambda: self.client)
         self._every(holds.RENEW_SECONDS, held.renew)
-        self._every(holds.ABANDON_SECONDS, held.abandon_pending)
+        self._every(holds.TELL_SECONDS, held.tell_service)
         databases: Any = self
         timeout, clock = DEFAULTS["build_start_timeout"], self.rig.clock.now
         self._every(sweep.SECONDS, sweep.Sweep(databases, lambda: self.client, timeout, clock).run)

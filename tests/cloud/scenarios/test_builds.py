@@ -246,6 +246,7 @@ def test_f20_our_record_follows_attach_detach_and_an_emptied_cache(lab):
 
 
 def test_a_conductor_that_dies_in_a_burst_strands_none_of_those_that_wait(lab):
+    tools.reconfigure(lab, "conductor", PORT_ORCHESTRATOR__MAX_CONCURRENT_BOOTS=2)
     lab.inject({"match": CREATE, "delay_before": 6, "times": -1})
     network = lab.shared("overlay0")
     servers = [lab.request(network) for _ in range(5)]

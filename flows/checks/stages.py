@@ -21,11 +21,15 @@ def choose(run: Run, *, resource_request: bool = False) -> Stage:
 
 
 def falls_back(run: Run, entries: Sequence[PortRecord]) -> bool:
-    """Whether the compute must make these ports, because they have a resource request.
+    """Whether the compute must make these ports, because they need an upgraded compute.
 
-    A stock compute refuses such ports if the conductor made them.
+    A stock compute refuses ports with a resource request if the conductor made them. It also
+    loses the tag and VLAN of a `direct-physical` port, whose MAC changes when the compute binds it.
     """
-    return _asks_for_resources(run, entries) and choose(run, resource_request=True) is Stage.COMPUTE
+    physical = any(entry.seen and entry.seen.vnic_type == "direct-physical" for entry in entries)
+    return (physical or _asks_for_resources(run, entries)) and (
+        choose(run, resource_request=True) is Stage.COMPUTE
+    )
 
 
 def _asks_for_resources(run: Run, entries: Sequence[PortRecord]) -> bool:

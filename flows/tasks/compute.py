@@ -31,8 +31,8 @@ class TakeHandOff(PortTask):
             if port.device_id != run.server or port.host not in (entry.port.host, hand_off.host):
                 raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been detached or rebound.")
             entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips)))
-        # The user may have given a port a floating IP before the server had a host to notify.
-        brought = port_checks.with_floating_ips(run, [each for each in entries if not each.owned])
+        # Nova drops the event for a floating IP that is added before the server has a host.
+        entries = port_checks.with_floating_ips(run, entries)
         for network in hand_off.networks:  # Each has only the subnets that its ports were on.
             ports = [entry.port for entry in entries if entry.network_id == network.id]
             if all(
@@ -41,7 +41,7 @@ class TakeHandOff(PortTask):
             ):
                 run.reads.networks[network.id] = network
         request = replace(record.request, max_stage=Stage.BIND)
-        run.unit.store_later(replace(record.with_ports(*entries, *brought), request=request))
+        run.unit.store_later(replace(record.with_ports(*entries), request=request))
         return record.port_keys
 
     def undo(self, run: Run, error: PortError) -> None:

@@ -7,13 +7,25 @@ from nova.compute import manager, task_states, vm_states
 from oslo_log import log
 
 from flows.model.errors import PortError
-from orchestrator.nova import internals, reporting, translate, vifs
+from orchestrator.nova import brief_calls, internals, reporting, translate, vifs
 from orchestrator.nova.compute_ports import ComputePorts
 from orchestrator.nova.decisions import compute as decisions
-from orchestrator.nova.decisions.compute import NetworkSetup
-from orchestrator.nova.port_service import CONF, OPTIONS, SHORT_CALL_SECONDS, PortService
+from orchestrator.nova.port_service import (
+    CALL_SECONDS,
+    CONF,
+    OPTIONS,
+    SHORT_CALL_SECONDS,
+    PortService,
+)
 
 LOG = log.getLogger(__name__)
+
+MOMENT_SECONDS = 1.0  # How long a user's action waits for a call that it can do without.
+
+
+def _is_ours(instance: Any) -> bool:
+    """Whether the server was booted with ports from the service."""
+    return translate.KEY in instance.system_metadata
 
 
 class ComputeManager(manager.ComputeManager):
@@ -26,7 +38,7 @@ class ComputeManager(manager.ComputeManager):
             OPTIONS.report_interval,
             signed=CONF.servicegroup_driver == "db" and CONF.report_interval > 0,
         )
-        self._ports = ComputePorts(self.host, self.network_api)
+        self._ports = ComputePorts(self.network_api, super().external_instance_event)
 
     def pre_start_hook(self, service_ref: Any) -> None:
         super().pre_start_hook(service_ref)
@@ -49,50 +61,42 @@ class ComputeManager(manager.ComputeManager):
 
     @internals.build_networks_for_instance.override
     def _set_up_networks(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        if hand_off := self._ports.hand_off(instance.uuid):
+            return self._ports.finish_async(context, instance, hand_off)
+        allocated = instance.system_metadata.get(internals.NETWORK_ALLOCATED) == "True"
+        if not (allocated and _is_ours(instance)):
+            return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
+        # The ports exist, but the service was down. Nova binds them, and needs their providers.
         call = internals.build_networks_for_instance.arguments(context, instance, *args, **kwargs)
-        hand_off, providers = self._ports.hand_off(instance.uuid), call["resource_provider_mapping"]
-        setup = decisions.network_setup(
-            hand_off,
-            has_pci_request=any(each.pci_request_id for each in call["requested_networks"] or ()),
-            has_providers=bool(providers),
-            has_our_ports=translate.KEY in instance.system_metadata
-            and instance.system_metadata.get(internals.NETWORK_ALLOCATED) == "True",
+        self.network_api.setup_instance_network_on_host(
+            context, instance, self.host, provider_mappings=call["resource_provider_mapping"]
         )
-        if hand_off and setup is NetworkSetup.FROM_HAND_OFF:
-            return self._ports.finish_async(context, instance, hand_off, providers)
-        if setup is NetworkSetup.REBIND:
-            self.network_api.setup_instance_network_on_host(
-                context, instance, self.host, provider_mappings=providers
-            )
-            return self.network_api.get_instance_nw_info(context, instance)
-        return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
+        info = self.network_api.get_instance_nw_info(context, instance)
+        vifs.update_mac_addresses(context, instance, info)
+        return info
 
     def external_instance_event(self, context: Any, instances: Any, events: Any) -> None:
-        """Each bind causes a `network-changed` event, which costs Nova seven calls to Neutron."""
-        changes = [each for each in events if each.name == internals.NETWORK_CHANGED]
-        super().external_instance_event(
-            context, instances, [each for each in events if each not in changes]
-        )
-        for instance in instances:
-            own = [each for each in changes if each.instance_uuid == instance.uuid]
-            if own and not self._ports.refresh(context, instance, {each.tag for each in own}):
-                super().external_instance_event(context, instances, own)
+        self._ports.handle_events(context, instances, events)
 
     @internals.deallocate_network.override
     def _deallocate_or_leave_debt(
         self, context: Any, instance: Any, requested_networks: Any = None
     ) -> None:
         """If Neutron refuses to free a port, the port becomes a debt and the delete goes on."""
-        deleting = instance.task_state == task_states.DELETING
-        if deleting and not requested_networks:
-            requested_networks = self._ports_to_preserve(context, instance)
+        if instance.task_state != task_states.DELETING or not _is_ours(instance):
+            internals.deallocate_network(self, context, instance, requested_networks)
+            return
+        requested_networks = requested_networks or self._ports_to_preserve(context, instance)
         try:
             internals.deallocate_network(self, context, instance, requested_networks)
         except Exception as refusal:
-            if not deleting:
-                raise
+            client, sighting = self._service.client(context), translate.sighting(instance)
             try:
-                self._service.client(context).release(instance.uuid, translate.sighting(instance))
+                # A release can take seconds, so it is sent only to a service that can write.
+                brief_calls.within(
+                    MOMENT_SECONDS, self._service.client(timeout=MOMENT_SECONDS).ping
+                )
+                brief_calls.within(CALL_SECONDS, lambda: client.release(instance.uuid, sighting))
             except PortError:
                 raise refusal from None
             LOG.warning(
@@ -104,10 +108,9 @@ class ComputeManager(manager.ComputeManager):
 
     def _ports_to_preserve(self, context: Any, instance: Any) -> Any:
         """Nova knows the user's ports from its info cache, and deletes them if that was emptied."""
-        if translate.KEY not in instance.system_metadata or not self._service.is_up():
-            return None
+        client = self._service.client(context, SHORT_CALL_SECONDS)
         try:
-            ports = self._service.client(context, SHORT_CALL_SECONDS).show(instance.uuid).ports
+            ports = brief_calls.within(SHORT_CALL_SECONDS, lambda: client.show(instance.uuid)).ports
         except PortError:
             return None
         return objects.NetworkRequestList(
@@ -137,10 +140,12 @@ class ComputeManager(manager.ComputeManager):
         self._update_ledger(context, instance)
 
     def _update_ledger(self, context: Any, instance: Any) -> None:
+        if not _is_ours(instance):
+            return
+        client = self._service.client(context, SHORT_CALL_SECONDS)
+        sighting = translate.sighting(instance)
         try:
-            self._service.client(context, SHORT_CALL_SECONDS).follow(
-                instance.uuid, translate.sighting(instance)
-            )
+            brief_calls.within(MOMENT_SECONDS, lambda: client.follow(instance.uuid, sighting))
         except PortError as error:
             LOG.info(
                 "The ledger could not be told of the server's ports. The sweep will update it. %s",

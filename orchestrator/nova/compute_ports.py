@@ -2,70 +2,72 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nova import exception
+from nova import exception, objects
 from nova.compute import task_states
 from nova.network import model
 from oslo_concurrency import lockutils
 from oslo_log import log
+from oslo_utils import timeutils
 
-from flows.checks.hand_offs import refreshed
-from flows.model import Candidate, HandOff
+from flows.model import HandOff
 from flows.model.errors import PortError
 from flows.model.resources import Port
 from orchestrator import compute
-from orchestrator.clients.cache import Cache
 from orchestrator.clients.cloud import Cloud
 from orchestrator.nova import internals, translate, vifs
-from orchestrator.nova.decisions.compute import reschedules
+from orchestrator.nova.decisions.compute import is_ours_to_finish, reschedules
+from orchestrator.nova.port_events import PortEvents
 from orchestrator.nova.port_service import CONF, OPTIONS
 from orchestrator.rpc import wire
 
 LOG = log.getLogger(__name__)
 
-RECENT_SECONDS = 10.0  # How long the networks and subnets of a hand-off are trusted.
+QUEUED_SECONDS = 10  # A build that has waited longer reads its networks and subnets again.
+
+HandleEvents = Callable[[Any, Sequence[Any], Sequence[Any]], None]
+"""Nova's own handler. It takes the context, the instances and their events."""
 
 
 class ComputePorts:
-    def __init__(self, host: str, network_api: Any) -> None:
-        self._host, self._network_api = host, network_api
+    def __init__(self, network_api: Any, handle_in_nova: HandleEvents) -> None:
+        self._network_api, self._handle_in_nova = network_api, handle_in_nova
         self._building: dict[str, HandOff] = {}
-        self._recent: Cache[str, HandOff] = Cache(RECENT_SECONDS, size=200)
+        self._events = PortEvents()
 
     @functools.cached_property
     def _cloud(self) -> Cloud:
-        return Cloud.from_conf(CONF)
+        return Cloud.from_conf(CONF, cache_seconds=0)  # What a compute reads goes to a guest.
 
     @contextlib.contextmanager
     def receiving(self, server: str, filter_properties: dict[str, Any]) -> Iterator[None]:
         """Keep the server's hand-off during its build."""
         # It is removed, so that a stock conductor cannot pass it on to the next host.
-        if encoded := filter_properties.pop(translate.KEY, None):
-            self._building[server] = wire.decode(encoded, HandOff, "hand-off")
-            self._recent.put(server, self._building[server])
-        try:
+        encoded = filter_properties.pop(translate.KEY, None)
+        given = wire.decode(encoded, HandOff, "hand-off") if encoded else None
+        with contextlib.ExitStack() as stack:
+            if given and is_ours_to_finish(given):
+                self._building[server] = given
+                stack.callback(self._building.pop, server, None)
+                stack.enter_context(self._events.building(given))
             yield
-        finally:
-            self._building.pop(server, None)
 
     def hand_off(self, server: str) -> HandOff | None:
         return self._building.get(server)
 
-    def finish_async(self, context: Any, instance: Any, given: HandOff, providers: Any) -> Any:
+    def finish_async(self, context: Any, instance: Any, given: HandOff) -> Any:
         """Do in the background what the conductor has left to do. Returns the network info."""
         if CONF.notifications.notify_on_state_change:  # This state exists only to be reported.
             instance.task_state = task_states.NETWORKING
             instance.save(expected_task_state=[None])
-        if given.placed is None:
-            here = Candidate(
-                host=self._host,
-                zone=instance.availability_zone,
-                mappings=translate.first_providers(providers),
-            )
-            given = replace(given, placed=here)
+        # The conductor fills the info cache when it makes the hand-off.
+        handed_at = instance.info_cache and instance.info_cache.updated_at
+        if not handed_at or timeutils.is_older_than(handed_at, QUEUED_SECONDS):
+            given = replace(given, networks=())
         profiles = {
             each.port.id: self._pci_profile(instance, each.port)
             for each in given.ports
@@ -80,8 +82,24 @@ class ComputePorts:
     def _finish(
         self, context: Any, instance: Any, given: HandOff, profiles: dict[str, dict[str, Any]]
     ) -> Any:
+        with self._events.reading(given) as postponed:
+            done = self._bind_or_check(context, instance, given, profiles)
+            info = vifs.network_info(context, done)
+            if info.json() != instance.get_network_info().json():
+                with lockutils.lock(internals.INFO_CACHE_LOCK % instance.uuid):
+                    vifs.save_info_cache(context, instance, info)
+            vifs.update_mac_addresses(context, instance, info)
+            self._events.remember(done)
+        if postponed:  # The guest does not wait for them.
+            handling = context, instance.uuid, postponed
+            threading.Thread(target=self._handle_postponed, args=handling, daemon=True).start()
+        return info
+
+    def _bind_or_check(
+        self, context: Any, instance: Any, given: HandOff, profiles: dict[str, dict[str, Any]]
+    ) -> HandOff:
         try:
-            done = compute.finish(
+            return compute.finish(
                 self._cloud,
                 given,
                 profiles=profiles,
@@ -101,25 +119,28 @@ class ComputePorts:
             raise exception.BuildAbortException(
                 instance_uuid=instance.uuid, reason=error.message
             ) from error
-        self._recent.put(instance.uuid, done)
-        info = vifs.network_info(context, done)
-        if info.json() != instance.get_network_info().json():
-            with lockutils.lock(internals.INFO_CACHE_LOCK % instance.uuid):
-                vifs.save_info_cache(context, instance, info)
-        if not given.ports:
-            vifs.create_virtual_interfaces(context, instance, done)
-            instance.system_metadata[internals.NETWORK_ALLOCATED] = "True"
-        return info
 
-    def refresh(self, context: Any, instance: Any, port_ids: set[str]) -> bool:
-        """Update these VIFs from a recent hand-off, with two calls. False if that is not enough."""
-        known = self._recent.get(instance.uuid, lambda: None)
-        with (
-            contextlib.suppress(PortError, exception.NotFound),
-            lockutils.lock(internals.INFO_CACHE_LOCK % instance.uuid),
-        ):
-            if known and (
-                now := refreshed(self._cloud.network(context.global_id), known, port_ids)
-            ):
-                return vifs.update_info_cache(context, instance, now)
-        return False
+    def handle_events(self, context: Any, instances: Sequence[Any], events: Sequence[Any]) -> None:
+        """Nova gets every event, except those of a build's own ports that carry no news."""
+        certain: list[Any] = []
+        doubtful: list[Any] = []
+        for event in events:
+            if event.name != internals.NETWORK_CHANGED:
+                certain.append(event)
+            elif not self._events.take(event):
+                (doubtful if self._events.may_be_from_bind(event) else certain).append(event)
+        self._handle_in_nova(context, instances, certain)
+        if doubtful:
+            news = self._events.with_news(self._cloud.network(context.global_id), doubtful)
+            self._handle_in_nova(context, instances, news)
+
+    def _handle_postponed(self, context: Any, server: str, events: list[Any]) -> None:
+        try:  # The build's thread goes on changing its own object.
+            self.handle_events(context, [objects.Instance.get_by_uuid(context, server)], events)
+        except Exception as error:
+            LOG.warning(
+                "The info cache may lack a change of the server's ports. The next change of a "
+                "port will update it. %s",
+                error,
+                instance_uuid=server,
+            )

@@ -101,31 +101,32 @@ def save_info_cache(context: Any, instance: Any, info: Any) -> None:
     neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
 
 
-def update_info_cache(context: Any, instance: Any, hand_off: HandOff) -> bool:
-    """Reload the cache and replace the VIFs of these ports. False if one is not in the cache."""
-    compute_utils.refresh_info_cache_for_instance(context, instance)
-    old, new = (
-        instance.get_network_info(),
-        {vif["id"]: vif for vif in network_info(context, hand_off)},
-    )
-    if not new.keys() <= {vif["id"] for vif in old}:
-        return False
-    info = model.NetworkInfo(new.get(vif["id"], vif) for vif in old)
-    if info.json() != old.json():
-        save_info_cache(context, instance, info)
-    return True
-
-
 def create_virtual_interfaces(context: Any, instance: Any, hand_off: HandOff) -> None:
     """These rows store the order and the tags of the NICs."""
     for each in hand_off.ports:
-        objects.VirtualInterface(
-            context,
-            instance_uuid=instance.uuid,
-            uuid=each.port.id,
-            tag=each.tag,
-            address=f"{each.port.mac_address}/{each.port.id}",
-        ).create()
+        _create_row(context, instance, each.port.id, each.port.mac_address, each.tag)
+
+
+def _create_row(context: Any, instance: Any, port_id: str, mac: str, tag: str | None) -> None:
+    objects.VirtualInterface(
+        context, instance_uuid=instance.uuid, uuid=port_id, tag=tag, address=f"{mac}/{port_id}"
+    ).create()
+
+
+def update_mac_addresses(context: Any, instance: Any, info: Any) -> None:
+    """The bind gives a `direct-physical` port its device's MAC. Nova finds tags and VLANs by MAC.
+
+    A row's address cannot be changed, and the rows' order is that of the NICs. So all the rows
+    are made again.
+    """
+    if all(vif["vnic_type"] != model.VNIC_TYPE_DIRECT_PHYSICAL for vif in info):
+        return
+    macs = {vif["id"]: vif["address"] for vif in info}
+    rows = objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid)
+    if any(macs.get(row.uuid, row.address) != row.address for row in rows):
+        objects.VirtualInterface.delete_by_instance_uuid(context, instance.uuid)
+        for row in sorted(rows, key=lambda row: row.id):
+            _create_row(context, instance, row.uuid, macs.get(row.uuid, row.address), row.tag)
 
 
 def delete_all(context: Any, instance: Any) -> None:

@@ -33,6 +33,7 @@ def devices(host):
 
     for function in FUNCTIONS:
         parent = _address(host, function, 0)
-        yield device(parent, "type-PF", PF_PRODUCT, parent_addr=None)
+        mac = f"b4:96:91:00:00:{parent.split(':')[1]}"
+        yield device(parent, "type-PF", PF_PRODUCT, parent_addr=None, mac_address=mac)
         for address in virtual_functions(host, function):
             yield device(address, "type-VF", VF_PRODUCT, parent_addr=parent, parent_ifname=function)

@@ -2,29 +2,9 @@
 
 import pytest
 
-from flows.model import Stage
 from flows.model.errors import Code
 from orchestrator.nova.decisions import compute
-from orchestrator.nova.decisions.compute import NetworkSetup
-from tests.nova.samples import error, hand_off
-
-
-@pytest.mark.parametrize(
-    ("stage", "facts", "setup"),
-    [
-        (None, "", NetworkSetup.STOCK),
-        (None, "providers", NetworkSetup.STOCK),
-        (None, "our_ports", NetworkSetup.STOCK),
-        (None, "providers our_ports", NetworkSetup.REBIND),
-        (Stage.COMPUTE, "", NetworkSetup.FROM_HAND_OFF),
-        (Stage.COMPUTE, "pci_request", NetworkSetup.STOCK),
-        (Stage.CREATE, "pci_request", NetworkSetup.FROM_HAND_OFF),
-        (Stage.BIND, "providers our_ports", NetworkSetup.FROM_HAND_OFF),
-    ],
-)
-def test_who_sets_up_the_network(stage, facts, setup):
-    flags = {f"has_{name}": name in facts for name in ("pci_request", "providers", "our_ports")}
-    assert compute.network_setup(stage and hand_off(stage=stage), **flags) is setup
+from tests.nova.samples import error
 
 
 @pytest.mark.parametrize(

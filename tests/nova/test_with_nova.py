@@ -19,8 +19,10 @@ pytest.importorskip("nova")
 def run_probe(name, *args):
     """Returns JSON, because unpickling an object of Nova's would import Nova into pytest."""
     os.environ["OS_NOVA_DISABLE_EVENTLET_PATCHING"] = "true"
+    module, _, name = name.rpartition(".")
     try:
-        return json.dumps(getattr(importlib.import_module("tests.nova.probes"), name)(*args))
+        found = getattr(importlib.import_module(f"tests.nova.{module or 'probes'}"), name)
+        return json.dumps(found(*args))
     except Exception:
         raise AssertionError(traceback.format_exc()) from None
 

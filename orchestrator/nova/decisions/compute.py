@@ -1,7 +1,6 @@
 """What a compute does with a server's ports, and which of its failures reschedule the build."""
 
 from collections.abc import Collection, Set
-from enum import Enum, auto
 
 from flows.model import HandOff, Stage
 from flows.model.errors import Action, Code, PortError
@@ -9,21 +8,9 @@ from flows.model.traits import PHYSNET_TRAIT
 from orchestrator.nova.decisions.hosts import NO_HOST_CODES
 
 
-class NetworkSetup(Enum):
-    STOCK = auto()
-    FROM_HAND_OFF = auto()
-    REBIND = auto()  # Nova binds the existing ports, and we tell it their resource providers.
-
-
-def network_setup(
-    hand_off: HandOff | None, *, has_pci_request: bool, has_providers: bool, has_our_ports: bool
-) -> NetworkSetup:
-    """A build has our ports but no hand-off if it was rescheduled while the service was down."""
-    if hand_off is None:
-        return NetworkSetup.REBIND if has_providers and has_our_ports else NetworkSetup.STOCK
-    if hand_off.stage is Stage.COMPUTE and has_pci_request:
-        return NetworkSetup.STOCK
-    return NetworkSetup.FROM_HAND_OFF
+def is_ours_to_finish(hand_off: HandOff) -> bool:
+    """Stage `compute` is Nova's own code. An older conductor sends a hand-off for it too."""
+    return hand_off.stage is not Stage.COMPUTE
 
 
 def reschedules(error: PortError) -> bool:

@@ -256,26 +256,3 @@ def test_a_conductor_that_dies_in_a_burst_strands_none_of_those_that_wait(lab):
     lab.heal()
     assert all("stopped answering" in fault_of(lab.reach(each, "ERROR")) for each in servers)
     lab.assert_nothing_made()
-
-
-def test_a_change_just_after_the_boot_reaches_novas_cache(lab):
-    """An address on a subnet of the hand-off takes two reads; one on a new subnet, Nova's own."""
-    network = lab.network()
-    server = lab.boot(network)
-    (port,) = lab.ports(server)
-
-    def change(address):
-        lab.admin(
-            "PUT",
-            "neutron",
-            f"/ports/{port['id']}",
-            {"port": {"fixed_ips": [{"ip_address": address}]}},
-        )
-        eventually(lambda: address in json.dumps(tools.info_cache(server)))
-
-    dhcp_reads = r"^GET /v2.0/ports\?network_id=[^&]*&device_owner=network%3Adhcp "
-    change("198.19.8.201" if addresses(port) == ["198.19.8.200"] else "198.19.8.200")
-    assert not lab.calls(dhcp_reads)
-    lab._subnet(network, "198.19.9.0/24")
-    change("198.19.9.9")
-    assert lab.calls(dhcp_reads)

@@ -1,0 +1,180 @@
+"""Run the upgraded compute's manager, with mocks in place of Nova's own code and the services."""
+
+from tests.nova import probes  # noqa: F401, I001 - it must import Nova first
+
+import contextlib
+import datetime
+import threading
+from unittest import mock
+
+from nova import objects
+from nova.compute import manager
+from nova.network import model
+from oslo_utils import timeutils
+
+from flows.model import Stage
+from flows.model.resources import Net
+from orchestrator.nova import compute, compute_ports, translate, vifs
+from orchestrator.rpc import wire
+from tests.nova import samples
+
+SERVER = "11111111-1111-4111-8111-111111111111"
+PORTS = [f"2222222{number}-2222-4222-8222-222222222222" for number in range(2)]
+NETWORKS = (Net(id="n", name="net", project_id="p"),)
+
+
+@contextlib.contextmanager
+def running(**novas):
+    """Yield our manager. `novas` replaces methods of Nova's manager."""
+    with (
+        mock.patch.multiple(manager.ComputeManager, __init__=lambda self: None, **novas),
+        mock.patch.multiple(
+            manager.ComputeManager, create=True, network_api=mock.Mock(), host="a1"
+        ),
+        mock.patch.object(compute, "PortService"),
+        mock.patch.object(compute_ports, "Cloud"),
+        mock.patch("nova.network.neutron.get_client"),
+        mock.patch.object(vifs, "save_info_cache"),
+    ):
+        yield compute.ComputeManager()
+
+
+def server(ours=True, waited=0, **fields):
+    filled = timeutils.utcnow() - datetime.timedelta(seconds=waited)
+    return objects.Instance(
+        uuid=SERVER,
+        host="a1",
+        project_id="p",
+        vm_state="active",
+        system_metadata={translate.KEY: "bind"} if ours else {},
+        info_cache=objects.InstanceInfoCache(network_info=model.NetworkInfo(), updated_at=filled),
+        **fields,
+    )
+
+
+def build(instance, given, finish):
+    """Return the network info of a build with this hand-off."""
+    found = []
+
+    def stock_build(self, context, instance, filter_properties):
+        found.extend(self._build_networks_for_instance(context, instance, None, [], None, {}))
+
+    with (
+        running(
+            _build_and_run_instance=stock_build,
+            _build_networks_for_instance=lambda *_: ["made by Nova"],
+        ) as ours,
+        mock.patch.object(compute_ports.compute, "finish", finish),
+    ):
+        ours._build_and_run_instance(mock.Mock(), instance, {translate.KEY: wire.encode(given)})
+    return found
+
+
+def build_at_stage_compute():
+    given, finish = samples.hand_off(SERVER, Stage.COMPUTE, ports=()), mock.Mock()
+    return build(server(ours=False), given, finish), finish.call_count
+
+
+def networks_trusted_after(seconds):
+    given = samples.hand_off(SERVER, host="a1", networks=NETWORKS)
+    finish = mock.Mock(return_value=given)
+    build(server(waited=seconds), given, finish)
+    return len(finish.call_args.args[1].networks)
+
+
+def rows_made_after_a_bind(vnic_type, mac_after):
+    def hand_off(mac):
+        ports = samples.port(PORTS[0], vnic_type=vnic_type, mac_address=mac), samples.port(PORTS[1])
+        return samples.hand_off(SERVER, host="a1", ports=ports, networks=NETWORKS)
+
+    given, made = hand_off("fa:16:3e:00:00:09"), []
+    rows = [
+        objects.VirtualInterface(
+            id=n, uuid=each.port.id, address=each.port.mac_address, tag=f"t{n}"
+        )
+        for n, each in enumerate(given.ports)
+    ]
+    with (
+        mock.patch.object(
+            objects.VirtualInterfaceList, "get_by_instance_uuid", return_value=rows[::-1]
+        ),
+        mock.patch.object(
+            objects.VirtualInterface, "delete_by_instance_uuid", lambda *_: made.append("deleted")
+        ),
+        mock.patch.object(
+            objects.VirtualInterface,
+            "create",
+            lambda row: made.append([row.address.partition("/")[0], row.tag]),
+        ),
+        mock.patch.object(compute_ports.ComputePorts, "_pci_profile"),
+    ):
+        build(server(), given, mock.Mock(return_value=hand_off(mac_after)))
+    return made
+
+
+def calls_to_a_hung_service(action, ours):
+    """Return how the user's action ended, and the calls that it made. None of them is answered."""
+    calls, end = [], threading.Event()
+
+    class Hung:
+        def __getattr__(self, name):
+            return lambda *_: (calls.append(name), end.wait(60), calls.append("waited for ever"))
+
+    def refuse(*_):
+        raise RuntimeError("Neutron refused")
+
+    with running(
+        _attach_interface=lambda *_: "done",
+        _detach_interface=lambda *_: None,
+        _deallocate_network=refuse if action == "refused delete" else lambda *_: None,
+    ) as host:
+        host._service.client.return_value = Hung()
+        method = {"attach": host._attach_interface, "detach": host._detach_interface}.get(
+            action, host._deallocate_network
+        )
+        try:
+            method(mock.Mock(), server(ours, task_state="deleting"))
+            return "done", list(calls)
+        except RuntimeError as error:
+            return str(error), list(calls)
+        finally:
+            end.set()
+
+
+def events_that_reach_nova():
+    """An event before the build's read, one during it, and others of a server that is not ours."""
+    given, handled, ended = samples.hand_off(SERVER, host="a1", networks=NETWORKS), [], []
+
+    def send(*events):
+        made = [
+            objects.InstanceExternalEvent(instance_uuid=uuid, name=name, tag=tag)
+            for uuid, name, tag in events
+        ]
+        host.external_instance_event(mock.Mock(), [], made)
+
+    def stock_handler(self, context, instances, events):
+        handled.extend([event.name, event.tag, bool(ended)] for event in events)
+        if ended and events:
+            replayed.set()
+
+    def finish(*args, **kwargs):
+        send((SERVER, "network-changed", "port-1"), (SERVER, "network-vif-plugged", "port-1"))
+        return given
+
+    replayed = threading.Event()
+    with (
+        running(external_instance_event=stock_handler) as host,
+        mock.patch.object(compute_ports.compute, "finish", finish),
+        mock.patch.object(objects.Instance, "get_by_uuid"),
+        host._ports.receiving(SERVER, {translate.KEY: wire.encode(given)}),
+    ):
+        vifs.save_info_cache.side_effect = lambda *_: ended.append(True)
+        host._ports._cloud.network().ports.return_value = {}
+        send(
+            (PORTS[0], "network-changed", "other"),
+            (SERVER, "network-changed", "port-1"),
+            (PORTS[0], "network-vif-deleted", "other"),
+        )
+        host._build_networks_for_instance(mock.Mock(), server()).wait()
+        replayed.wait(60)
+    return handled

@@ -136,7 +136,7 @@ class Metrics(Collector):
 def health(worker: Worker) -> tuple[int, str]:
     """Check the ledger. Neutron is not checked, because restarting a worker would not repair it."""
     try:
-        worker.runner.journal.latest(server=None, running=False, limit=1)
+        worker.runner.journal.check_writable()
     except PortError:
         return 503, "the ledger cannot be reached"
     return 200, "ok"

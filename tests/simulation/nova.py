@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from flows.model.errors import PortError
 from flows.model.resources import Allocation
 from orchestrator.conductor import previews
 from orchestrator.conductor.calls import Arguments, Call, Context
+from orchestrator.direct import Direct
+from orchestrator.nova.decisions import fallback
 from orchestrator.nova.sweep import SECONDS, Sweep
 from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
 from tests.doubles import unavailable
@@ -191,6 +194,20 @@ def sweeper(episode: "Episode") -> Callable[[], None]:
     return once
 
 
+class _System:
+    """The clock of a Nova conductor, which has one thread."""
+
+    def __init__(self, episode: "Episode") -> None:
+        self.sleep, self.random = episode.scheduler.sleep, episode.chance.random
+        self._scheduler = episode.scheduler
+
+    def now(self) -> float:
+        return self._scheduler.now
+
+    def map(self, function, items):
+        return [function(item) for item in items]
+
+
 class NovaLife(Life):
     """One after another, servers as nova-conductor and its computes treat them."""
 
@@ -249,6 +266,7 @@ class NovaLife(Life):
             if self._dies():
                 return None
             self._note(requested=False)
+        self.given, self.direct = prepared, False
         while bound := self._hand_over(hosts):
             if self._build(bound):
                 return None
@@ -260,14 +278,53 @@ class NovaLife(Life):
 
     def _hand_over(self, hosts: list[Candidate]) -> HandOff | None:
         with self.renewing():
-            bound = self.send("bind", candidates=(replace(hosts[0], claimed=True), *hosts[1:]))
+            bound = self._bind((replace(hosts[0], claimed=True), *hosts[1:]))
             if bound:
+                self.given = bound
                 self._note(ports={each.port.id: each.owned for each in bound.ports})
                 if self._dies():
                     return None
-            if not (bound and self.send("commit")):
+            if bound and self.direct:
+                self.scheduler.spawn(functools.partial(self._adopt_later, self.server))
+            elif not (bound and self.send("commit")):
                 return self._fail()
         return None if self._dies() else bound
+
+    def _call(self, kind: str, server: str, **arguments: Any) -> Call:
+        self.episode.operations[kind] += 1
+        call = Call(
+            kind=kind,
+            server=server,
+            caller=NOVA,
+            key=f"key-{self.episode.operations.total()}",
+            arguments=Arguments(**arguments),
+            deadline=self.scheduler.now + 60,
+        )
+        self.episode.log_call(call)
+        return call
+
+    def _bind(self, candidates: tuple[Candidate, ...]) -> HandOff | None:
+        episode = self.episode
+        if not self.direct:
+            call = self._call("bind", self.server, candidates=candidates)
+            reply = episode.fleet.await_call(call, patient=self.chance.random() < 0.75)
+            episode.log_reply(call, reply or unavailable())
+            if isinstance(reply, HandOff):
+                return reply
+            if reply and not fallback.can_bind_without_service(reply):
+                return None
+        self.direct = True
+        episode.faults.counts["bind without the service"] += 1
+        episode.log(f"{self.server}: its conductor binds the ports")
+        direct = Direct(self.world.network(), self.world.placement(), _System(episode), NOVA, 60)
+        with contextlib.suppress(PortError):
+            return direct.bind(self.given, candidates)
+        return None
+
+    def _adopt_later(self, server: str) -> None:
+        self.scheduler.sleep(self.chance.choice((0, 1, 20, 45)))  # The hold may lapse meanwhile.
+        if self.episode.nova.rows[server].phase in (Phase.WAITING, Phase.BUSY, Phase.AT_REST):
+            self.episode.fleet.call(self._call("adopt", server), None)
 
     def _build(self, bound: HandOff) -> bool:
         """False to reschedule."""

@@ -124,7 +124,7 @@ class Boot:
             self._service.notice(error)
 
     def _release_deleted(self, request: Request) -> bool:
-        """A server that is deleted during scheduling keeps its ports until scheduling ends."""
+        """A server that was deleted during scheduling may not have given up its ports yet."""
         client = self._service.client(self._context)
         uses = client.port_uses([nic.port_id for nic in request.nics if nic.port_id])
         latest = {use.port_id: use.server for use in uses if use.server != request.server}

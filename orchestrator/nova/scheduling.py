@@ -14,7 +14,8 @@ from oslo_log import log
 
 from flows.model import Constraints, HandOff
 from flows.model.errors import PortError
-from orchestrator.nova import translate, versions
+from orchestrator.nova import deletions, translate, versions
+from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import hosts
 from orchestrator.nova.port_service import CONF
 
@@ -161,7 +162,8 @@ def schedule_again(
     try:
         constraints = client.prepare(client.show(instance.uuid).request).constraints
         recheck = Recheck(context, client, instance.uuid)
-        return schedule_within(select, wanted, constraints, skip, recheck=recheck)[0]
+        with deletions.watching(Databases(None), client, [instance.uuid]):
+            return schedule_within(select, wanted, constraints, skip, recheck=recheck)[0]
     except exception.NoValidHost:
         return []
 

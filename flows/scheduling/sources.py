@@ -76,7 +76,7 @@ def has_untried_hosts(run: Run) -> bool:
     if record.request.hosts or record.caller_schedules or run.nova_network:
         return False
     try:
-        hosts = run.retry.a_few_times(run.network.physical_networks, None)
+        hosts = run.retry.a_few_times(run.network.physical_networks, None, fresh=True)
     except PortError:
         return True
     return bool(hosts.keys() - set(record.failed_hosts))

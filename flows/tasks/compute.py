@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from flows.actions import binding, cleanup
 from flows.checks import ports as port_checks
+from flows.checks import topology
 from flows.model import Candidate, HandOff, Stage
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys
@@ -66,3 +67,4 @@ class BindHere(PortTask):
         if left:
             segments = Shortlist(run, ports, lambda _: [target]).next().segments
             binding.bind_all(run, left, target, segments, binds=run.record.stage is Stage.BIND)
+            topology.confirm(run, run.unit.entries(ports))

@@ -8,6 +8,7 @@ import pytest
 from flows.model import Constraints
 from flows.model.errors import Code
 from flows.model.resources import Allocation, RequestGroup
+from flows.model.traits import TUNNEL_TRAIT
 from tests.contract.helpers import MISSING, put, refusal
 
 EGRESS = "NET_BW_EGR_KILOBIT_PER_SEC"
@@ -217,3 +218,19 @@ def test_a_move_swaps_two_consumers_at_once_and_keeps_their_types(placement, cla
         assert (held.providers, held.consumer_type) == (server.providers, kind)
         assert placement.allocation(move.consumer).generation is None
         placement.replace([replace(held, providers={})])
+
+
+def test_a_bridge_that_also_carries_tunnels_is_noticed(real):
+    placement, rack_a = real.placement(), "CUSTOM_PHYSNET_RACK_A"
+    call = placement.transport.call
+    call("PUT", f"/traits/{TUNNEL_TRAIT}")
+    assert not placement.carries_tunnels([rack_a, "CUSTOM_PHYSNET_UNKNOWN"])
+    bridge = placement.transport.providers({"required": rack_a})[0]["uuid"]
+    where = f"/resource_providers/{bridge}/traits"
+    before = call("GET", where).body
+    after = call("PUT", where, body=before | {"traits": [*before["traits"], TUNNEL_TRAIT]}).body
+    try:
+        assert placement.carries_tunnels([rack_a, "CUSTOM_PHYSNET_UNKNOWN"])
+        assert not placement.carries_tunnels(["CUSTOM_PHYSNET_RACK_B"])
+    finally:
+        call("PUT", where, body=after | {"traits": before["traits"]})

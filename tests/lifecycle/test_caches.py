@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import Candidate, Nic, Rights
+from flows.model import Candidate, Nic, Rights, Stage
 from flows.model.errors import Code
 from flows.model.resources import Route
+from orchestrator.compute import finish_with
 from tests.doubles import Sub
 from tests.lifecycle.rig import refused, subnets
 
@@ -34,7 +35,14 @@ def in_two_steps(rig, net):
     return rig.client.bind(server, [Candidate(host="a1")])
 
 
+def on_the_compute(rig, net):
+    given = rig.boot(net, max_stage=Stage.CREATE)
+    world = rig.world
+    return finish_with(world.network(), world.placement(), rig.clock, given, given.placed, 60)
+
+
 WAYS = {
+    "compute": on_the_compute,
     "bind": in_two_steps,
     "allocate": lambda rig, net: rig.boot(net),
     "reschedule": lambda rig, net: rig.client.reschedule(rig.boot(net, hosts=("a1", "b1")).server),

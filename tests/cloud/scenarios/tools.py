@@ -27,7 +27,12 @@ def portctl(*words, status=0):
 
 def connect(database):
     return pymysql.connect(
-        host="127.0.0.1", port=cloud.PORT["mysql"], user="root", database=database, autocommit=True
+        host="127.0.0.1",
+        port=cloud.PORT["mysql"],
+        user="root",
+        database=database,
+        autocommit=True,
+        ssl_disabled=True,  # Loading the certificates costs far more than a query.
     )
 
 

@@ -38,7 +38,8 @@ def claim(run: Run, *, assume_none: bool) -> None:
     record, changes = run.record, []
     for consumer, wanted in record.claims.items():
         held = Allocation(consumer=consumer) if assume_none else run.placement.allocation(consumer)
-        if held.providers == wanted:
+        # Without a ledger, write even so. The new generation stops a late write of the service's.
+        if held.providers == wanted and run.unit.ledger.standing:
             continue
         if not (_ours(held) or record.caller_schedules):
             raise PortError(

@@ -71,10 +71,14 @@ class ConductorManager(manager.ConductorManager):
                 args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
         return super().object_action(context, objinst, objmethod, args, kwargs)
 
+    @internals.wait_for_in_progress_tasks.override
+    def _wait_for_our_threads_too(self, timeout: float) -> None:
+        until = time.monotonic() + timeout
+        internals.wait_for_in_progress_tasks(self, timeout)
+        self.compute_task_mgr.threads.drain(max(0, until - time.monotonic()))
+
     def graceful_shutdown(self, timeout: float) -> None:
-        began = time.monotonic()
-        self.compute_task_mgr.threads.drain(timeout)  # Nova waits only for its RPC threads.
-        super().graceful_shutdown(max(0, timeout - (time.monotonic() - began)))
+        super().graceful_shutdown(timeout)
         with contextlib.suppress(PortError):
             self._holds.tell_service()
         self._service.stop_periodic_calls()

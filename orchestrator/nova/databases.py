@@ -9,6 +9,7 @@ from keystoneauth1 import exceptions as keystone_exception
 from nova import context as nova_context
 from nova import exception, objects
 from nova.compute import instance_actions, task_states, vm_states
+from nova.network import model
 from oslo_db import exception as db_exception
 from oslo_log import log
 from oslo_utils import timeutils
@@ -225,6 +226,9 @@ def _finding(server: str, rows: dict[str, Any], silent: set[str], requested: boo
                 phase=_phase(instance),
                 sighting=translate.sighting(instance),
                 unchanged_seconds=(timeutils.utcnow() - changed).total_seconds(),
+                has_bound_ports=any(
+                    vif["type"] != model.VIF_TYPE_UNBOUND for vif in instance.get_network_info()
+                ),
             ),
             requested=requested,
         )

@@ -1,4 +1,4 @@
-"""Whether the port service can write to its ledger. In an outage, requests hardly wait to know."""
+"""Whether the port service can work. In an outage, requests hardly wait to learn that."""
 
 import contextlib
 import threading

@@ -5,15 +5,19 @@ Otherwise the sweep would think that its conductor had died.
 """
 
 import contextlib
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from flows.model.errors import PortError
+from flows.model.errors import Code, PortError
 from orchestrator.rpc.client import Client
+
+LOG = logging.getLogger(__name__)
 
 RENEW_SECONDS = 5.0
 TELL_SECONDS = 1.0
+_MAY_PASS = (Code.DEADLINE_EXCEEDED, Code.UNSUPPORTED, Code.CREDENTIALS_REFUSED, Code.MISCONFIGURED)
 
 
 class Holds:
@@ -52,8 +56,9 @@ class Holds:
             try:
                 tell()
             except PortError as error:
-                if error.retryable:
+                if error.retryable or error.code in _MAY_PASS:
                     self._untold[server] = self._untold.pop(server)  # The others go first now.
                     raise
+                LOG.warning("Server %s is left to the sweep. %s", server, error.message)
             if self._untold.get(server) is tell:
                 del self._untold[server]

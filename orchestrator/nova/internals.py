@@ -115,6 +115,7 @@ _DB = "nova.db.main.api"
 
 # Private methods of nova-conductor.
 
+wait_for_in_progress_tasks = _method(f"{_CONDUCTOR}._wait_for_in_progress_tasks", "timeout")
 cold_migrate = _method(
     f"{_TASKS}._cold_migrate",
     "context, instance, flavor, filter_properties, clean_shutdown, request_spec, host_list",

@@ -111,8 +111,11 @@ class Move:
             return None
         if not self._service.is_up():
             raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
-        if self._service.client(self._context).gate().stage is Stage.COMPUTE:
-            return None
+        try:
+            if self._service.client(self._context).gate().stage is Stage.COMPUTE:
+                return None
+        except PortError as error:  # A worker that is too old has not refused the move.
+            raise PortError(Code.UNAVAILABLE, error.message, error.detail) from error
         return self._service.awaiting_client(self._context, OPTIONS.prepare_timeout).prepare_move(
             self._instance.uuid,
             MoveRequest(kind=self._kind, hosts=hosts),

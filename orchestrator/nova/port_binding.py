@@ -92,6 +92,9 @@ class PortBinder:
                 raise
             vifs.delete_all(self._context, self._instance)
             del self._instance.system_metadata[without_service.BOUND_DIRECTLY]
+            # The service may have begun a bind, so `abandon` would take the server's claim.
+            self._holds.adopt_later(prepared.server)
+            self._build.held = False
 
     def _selected(self) -> Any:
         return next(

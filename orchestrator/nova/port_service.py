@@ -9,7 +9,7 @@ from nova import rpc
 from oslo_log import log
 
 from flows.model import NOVA
-from flows.model.errors import PortError
+from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
@@ -35,7 +35,7 @@ class PortService:
     def __init__(self) -> None:
         for warning in checks.unknown_in_sections(CONF, options.list_opts()):
             LOG.warning("%s", warning)
-        self._health = Health(lambda: self.client().ping())
+        self._health = Health(lambda: self.client().ping(neutron=True))
         self._periodic = Periodic("A periodic call to the port service")
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class PortService:
 
     def notice(self, error: PortError) -> None:
         """After an error that may be an outage, the next request first asks if there is one."""
-        if error.retryable:
+        if error.retryable or error.code is Code.UNSUPPORTED:
             self._health.doubt()
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:

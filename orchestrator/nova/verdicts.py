@@ -36,6 +36,7 @@ class Instance:
     phase: Phase
     sighting: Sighting
     unchanged_seconds: float
+    has_bound_ports: bool = False  # Its info cache says so.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,8 +129,8 @@ def _of_waiting(review: Review, instance: Instance, found: Finding, timeout: flo
     if ours.state is not State.COMMITTED and found.requested:
         return Verdict.STOP
     if ours.state in (State.PREPARED, State.BOUND):
-        # Its commit may be among those that the ledger has lost, and its build in a queue.
-        handed_over = review.outdated and instance.sighting.ports
+        # Its build may be in a queue. The ledger may have lost its commit, or never have got it.
+        handed_over = instance.has_bound_ports or (review.outdated and instance.sighting.ports)
         return Verdict.ADOPT if handed_over else Verdict.STOP
     if not (found.stranded and is_overdue(review, found, timeout)):
         return Verdict.WAIT

@@ -1,9 +1,9 @@
 """Calls from a caller that can go on without the service, as Nova can.
 
 It waits for as long as the service shows that the operation is running, however slow Neutron is.
-Each attempt says until when it will wait. An operation sends no write after that time, so once it
-has passed, the caller can work on the ports by itself. A write that was already on its way is
-stopped by If-Match, if the caller writes to each port.
+Each attempt says until when it will wait. After that time an operation sends no write, except that
+a `prepare` deletes the ports that it has made. So the caller can then work on the ports by itself.
+A write that was already on its way is refused, if the caller writes to each port and to the claim.
 """
 
 import time
@@ -22,7 +22,7 @@ QUERY_SECONDS = 15.0
 
 
 class NoAnswer(PortError):
-    """The service, its ledger or its bus has failed. The operation writes nothing more."""
+    """The service, its ledger or its bus has failed. The caller may now go on without it."""
 
 
 @dataclass
@@ -71,7 +71,7 @@ class _QueryAttempts(Attempts):
 
 
 class AwaitingClient(Client):
-    """When one of its operations raises, the service has stopped writing for that operation."""
+    """When one of its operations raises, the service will not change the server's ports for it."""
 
     def _attempts(self, method: str) -> type[Attempts]:
         return _AwaitedAttempts if method in wire.OPERATIONS else _QueryAttempts

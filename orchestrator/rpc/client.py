@@ -309,9 +309,9 @@ class Client:
         """Run one pass of recovery now: take over operations, release expired holds, pay debts."""
         return self._ask("recover", Recovered, slow=True)
 
-    def ping(self) -> str:
-        """The name of a worker that can write to its ledger."""
-        return self._ask("ping", str)
+    def ping(self, *, neutron: bool = False) -> str:
+        """The name of a worker that can write to its ledger and, if asked, reach Neutron."""
+        return self._ask("ping", str, neutron=neutron)
 
     def _operate(self, method: str, server: str, key: str | None, **arguments: Any) -> HandOff:
         deadline = time.time() + self.timeout

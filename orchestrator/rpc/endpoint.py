@@ -5,6 +5,7 @@ import inspect
 import logging
 import re
 import typing
+import uuid
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -118,11 +119,12 @@ class Endpoint:
         except InProgress as error:
             return wire.Reply(error=error.fault, repeat_with=error.key)
 
-    def ping(self, context: Context) -> str:
-        """The worker's name, if it can write to its ledger."""
-        runner = self._worker().runner
-        runner.journal.check_writable()
-        return runner.worker
+    def ping(self, context: Context, neutron: bool = False) -> str:
+        worker = self._worker()
+        worker.runner.journal.check_writable()
+        if neutron and worker.cloud and worker.cloud.has_credentials and not worker.cells:
+            worker.cloud.network(context.request_id).ports([str(uuid.UUID(int=0))])
+        return worker.runner.worker
 
     def show(self, context: Context, server: str) -> HandOff:
         from orchestrator.conductor import previews

@@ -200,3 +200,18 @@ def test_a_repeat_keeps_a_slow_bind_running_and_needs_no_slot(rig):
     rig.world.before("replace", slow)
     assert Client(send, NOVA).bind(prepared.server, candidates(rig, "a1")).host == "a1"
     assert set(replies) == {"IN_PROGRESS"}
+
+
+def test_a_late_claim_of_the_services_does_not_move_the_allocation(rig, direct):
+    prepared, done = prepare(rig, rig.plain()), []
+    a1, b1 = candidates(rig, "a1", "b1")
+    rig.claim(prepared.server, a1)
+
+    def stall(_call):
+        rig.clock.sleep(GIVEN_UP)
+        done.append(direct.bind(prepared, [a1]))
+
+    rig.world.after("allocation", lambda _call: rig.world.before("replace", stall))
+    with refused(Code.DEADLINE_EXCEEDED):
+        awaiting(rig).bind(prepared.server, [b1])
+    assert (done[0].host, set(rig.held(prepared.server))) == ("a1", {"a1"})

@@ -35,10 +35,15 @@ def test_a_hold_is_renewed_until_both_the_boot_and_its_reschedule_have_ended(cli
 def test_a_hold_is_renewed_until_the_service_has_been_told(client, call, answer):
     holds = Holds(lambda: client)
     getattr(holds, f"{call}_later")("s1")
-    getattr(client, call).side_effect = [error(Code.UNAVAILABLE), answer]
-    with pytest.raises(PortError):
-        holds.tell_service()
-    assert renewed(holds, client) == ["s1"]
+    getattr(client, call).side_effect = [
+        error(Code.UNAVAILABLE),
+        error(Code.DEADLINE_EXCEEDED),
+        answer,
+    ]
+    for _ in range(2):
+        with pytest.raises(PortError):
+            holds.tell_service()
+        assert renewed(holds, client) == ["s1"]
     holds.tell_service()
     assert renewed(holds, client) == []
 

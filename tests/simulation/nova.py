@@ -87,7 +87,12 @@ class Databases:
             return Finding(deleted=deleted, requested=bool(row and row.requested and not deleted))
         sighting = Sighting(host=row.host, ports=row.ports, project_id=self._episode.scene.project)
         age = self._scheduler.now - row.changed_at
-        instance = Instance(phase=row.phase, sighting=sighting, unchanged_seconds=age)
+        instance = Instance(
+            phase=row.phase,
+            sighting=sighting,
+            unchanged_seconds=age,
+            has_bound_ports=bool(row.ports),
+        )
         return Finding(instance=instance, requested=row.requested)
 
     def is_migrating(self, server: str) -> bool:

@@ -1,5 +1,7 @@
 """What the sweep decides about a server."""
 
+from dataclasses import replace
+
 import pytest
 
 from flows.model import Candidate, HandedPort, HandOff, Request, Sighting, Stage, State
@@ -48,6 +50,12 @@ def test_a_server_that_builds_or_runs_is_adopted(state, phase):
 def test_a_build_that_was_never_sent_to_a_compute_is_stopped(state):
     assert verdict(state, Finding(requested=True)) is Verdict.STOP
     assert verdict(state, row(Phase.WAITING, requested=True), outdated=True) is Verdict.STOP
+
+
+def test_a_build_whose_ports_were_bound_without_the_service_is_adopted():
+    found = row(Phase.WAITING)
+    found = replace(found, instance=replace(found.instance, has_bound_ports=True))
+    assert verdict(State.PREPARED, found) is Verdict.ADOPT
 
 
 def test_a_build_in_a_computes_queue_survives_a_ledger_that_has_lost_its_commit():

@@ -74,5 +74,7 @@ def test_a_port_that_is_deleted_in_an_outage_is_made_again_by_the_compute(lab):
     tools.kill_ports(lab)
     lab.remove("neutron", f"/ports/{lab.made_ports()[0]['id']}")
     resume()
-    lab.active(server)
+    server = lab.active(server)
     assert tools.made_by_nova(lab)
+    lab.heal()
+    eventually(lambda: tools.record(server)["state"] == "committed", 60)

@@ -73,7 +73,7 @@ def outage_seconds(caller: str, kind: str) -> float:
     """For how long this kind of operation repeats a call that keeps failing."""
     if not policy_of(caller).waits_for_slow_services:
         return math.inf
-    return 30.0 if kind == "prepare" else 60.0
+    return 30.0 if kind in ("prepare", "prepare_move") else 60.0
 
 
 def hold_seconds(caller: str, configured: float) -> float:

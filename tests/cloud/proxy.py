@@ -55,7 +55,8 @@ class Handler(BaseHTTPRequestHandler):
         rule = take_rule(f"{self.command} {self.path} {body.decode()}")
         action, began = rule.get("action"), time.time()
         time.sleep(rule.get("delay_before", 0))
-        status, headers, reply = 503, [("Content-Type", "text/plain")], b"injected"
+        status = rule.get("status", 503)
+        headers, reply = [("Content-Type", "text/plain")], b"injected"
         if action != "refuse":
             upstream = http.client.HTTPConnection("127.0.0.1", PORT["neutron"], timeout=300)
             upstream.request(self.command, self.path, body, dict(self.headers))

@@ -103,15 +103,19 @@ def _due(
 
 
 def _finish(connection: sa.Connection, caller: str, now: float, server_ids: Sequence[str]) -> None:
-    """Each server is due again after a quarter of its idle time."""
+    """Each server is due again after a quarter of its idle time, unless it changed meanwhile."""
     if not server_ids:
         return
     quarter = (now - servers.c.changed_at) / 4
     pause = sa.case(
         (quarter < FIRST_REVIEW, FIRST_REVIEW), (quarter > LAST_REVIEW, LAST_REVIEW), else_=quarter
     )
+    changed = servers.c.review_at + TAKEN_SECONDS > servers.c.taken_until
     connection.execute(
         servers.update()
         .where(servers.c.id.in_(server_ids), servers.c.caller == caller)
-        .values(taken_until=None, review_at=sa.case((_REVIEWED, now + pause)))
+        .ordered_values(  # MariaDB reads the new value of a column that it has already set.
+            ("review_at", sa.case((changed, servers.c.review_at), (_REVIEWED, now + pause))),
+            ("taken_until", None),
+        )
     )

@@ -140,8 +140,7 @@ def test_a_queued_build_fails_only_when_its_compute_has_lost_it(lab, log):
     lab.crash("a1")
     lab.heal()
     lab.reach(first, "ERROR")
-    tools.sql("extra", "update servers set review_at = 1 where id = %s", server["id"])
-    assert "No compute host began" in fault_of(lab.reach(server, "ERROR"))
+    lab.reach(server, "ERROR")  # Nova's compute does this itself when it starts.
     eventually(lambda: not lab.ports(server) and server["id"] not in lab.allocations())
 
 

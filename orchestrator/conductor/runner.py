@@ -219,10 +219,12 @@ class Runner:
     def take_over(self, operation: Operation, deadline: float = 0.0) -> Lease | None:
         """Take the operation's lease if it has expired.
 
-        An operation that a newer release began is left for a worker of that release.
+        An operation that a newer release began is left for a worker of that release. One that this
+        worker still runs is only late with its renewal, as under a heavy load.
         """
         if (
             is_leased(operation, self.system.now())
+            or any(each.operation.id == operation.id for each in self._leases.copy())
             or operation.graph_version > engine.GRAPH_VERSION
             or operation.kind not in self.graphs
         ):

@@ -6,6 +6,7 @@ import pytest
 
 from flows.model import MoveKind, MoveRequest
 from flows.model.errors import Code
+from orchestrator.store.lease import LEASE_SECONDS
 from tests.doubles import World
 from tests.lifecycle.rig import BANDWIDTH, VCPU, Killed, Rig, both, die, nic, outcome, refused
 
@@ -167,3 +168,10 @@ def test_a_stalled_worker_that_wakes_after_the_release_leaves_nothing(rig, metho
     assert rule.hits == 1
     rig.assert_gone(request.server, *mine)
     assert list(rig.client.list_servers()) == []
+
+
+def test_a_worker_does_not_take_over_what_it_still_runs(rig):
+    passes = []
+    rig.world.after("create_port", lambda _call: passes.append(rig.wait(LEASE_SECONDS + 1)))
+    rig.assert_on(rig.boot(rig.plain(), hosts=("a1",)), "a1")
+    assert [each.taken_over for each in passes] == [0]

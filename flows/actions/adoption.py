@@ -111,6 +111,11 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
         run.unit.confirm()
         return
     placed = _current_host(run, record.aim or record.placed, ports, sighting)
+    known = any(entry.describes(port) for entry in record.ports for port in ports)
+    if run.policy.reuses_ids and placed and ports and not known:
+        # This may be a new server with the same id, so take its size from its allocation.
+        request = replace(record.request, resources={})
+        run.unit.store_later(replace(run.record, request=request))
     run.unit.store_later(
         after(
             Event.ADOPT,

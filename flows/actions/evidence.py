@@ -228,10 +228,10 @@ def _sign_for_interrupted(run: Run, ports: list[Port], finishes: bool) -> Sign:
         if run.kind == "move" and finishes and record.move and freshness.move_is_unfinished(run):
             run.unit.confirm()
             return Sign.LAPSED
-        if run.kind in ("finish_move", "abort_move"):
+        if run.kind == "abort_move" or (run.kind == "finish_move" and freshness.holds_target(run)):
             run.unit.confirm()
             return Sign.RELEASED
-        if unchanged:
+        if unchanged and run.kind != "finish_move":  # A finish cannot be cancelled.
             run.unit.confirm()
             run.unit.ledger.cancel()  # Its caller may have heard that it failed.
             return Sign.UNUSED

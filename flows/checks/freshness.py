@@ -84,6 +84,13 @@ def move_is_unfinished(run: Run) -> bool:
     return any(providers(run, consumer) for consumer in sorted(moves))
 
 
+def holds_target(run: Run) -> bool:
+    """False if the server's claim has left the target of its move, as when it has come back."""
+    aim = run.record.aim
+    wanted = aim.allocations if aim else {}
+    return not (wanted and providers(run, run.record.consumer).isdisjoint(wanted))
+
+
 def is_current(run: Run, ports: Sequence[Port]) -> bool:
     """Whether a live server is still where its record says. Placement is the better witness."""
     record = run.record

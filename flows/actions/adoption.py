@@ -114,7 +114,8 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     known = any(entry.describes(port) for entry in record.ports for port in ports)
     if run.policy.reuses_ids and placed and ports and not known:
         # This may be a new server with the same id, so take its size from its allocation.
-        request = replace(record.request, resources={})
+        unsized = replace(record, request=replace(record.request, resources={}), placed=placed)
+        request = replace(record.request, resources=replace(unsized, ports=()).guests_resources)
         run.unit.store_later(replace(run.record, request=request))
     run.unit.store_later(
         after(

@@ -258,3 +258,35 @@ def test_moves_that_lapse_with_nothing_held_do_not_count_against_the_brake(rig):
         rig.client.prepare_move(rig.boot(net).server, MoveRequest())
     rig.wait(31)
     assert (rig.client.cleanup_status().paused, len(rig.ports())) == (False, 21)
+
+
+def test_a_restored_finish_does_not_move_a_server_that_has_come_back(rig):
+    server = rig.boot(rig.plain(), hosts=("a1", "a2"), resources=VCPU).server
+    rig.client.move(server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)), finish=False)
+    taken = []
+
+    class AtTheStart:
+        def started(self, _operation):
+            taken.append(backup(rig))
+
+        def ended(self, _operation):
+            """Only the start matters."""
+
+    rig.worker.runner.observers.append(AtTheStart())
+    rig.client.finish_move(server)
+    back = rig.client.move(server, MoveRequest(hosts=("a1",)))
+    taken[0]()
+    rest(rig)
+    rig.assert_on(back, "a1")
+    assert rig.held(server) == {"a1": VCPU}
+
+
+def test_a_new_server_with_an_old_id_keeps_its_own_size_after_a_restore(rig):
+    net = rig.plain()
+    rig.boot(net, server="web", hosts=("a1", "a2"), resources=VCPU)
+    restore = backup(rig)
+    rig.client.release("web")
+    rig.boot(net, server="web", hosts=("a1", "a2"), resources={"VCPU": 2})
+    restore()
+    assert rig.client.reschedule("web").host == "a2"
+    assert rig.held("web") == {"a2": {"VCPU": 2}}

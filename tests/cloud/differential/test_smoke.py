@@ -1,7 +1,6 @@
 """A few cases of the differential test. They leave the cloud on the product's profile."""
 
 import pytest
-
 from tests.cloud.differential import compare, sides
 from tests.cloud.differential.cases import draw
 

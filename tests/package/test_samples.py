@@ -65,7 +65,7 @@ def test_the_sample_has_our_options_as_they_are(sample, namespace, listing):
     ours = {(group, each.name): each for group, members in listing for each in members}
     found = [each for each in entries(sample, namespace) if each[0] not in services.SERVICE_TYPES]
     assert {(section, name): value for section, name, value, _ in found} == {
-        name: spelled(option.default) for name, option in ours.items()
+        name: option.sample_default or spelled(option.default) for name, option in ours.items()
     }, STALE
     for section, name, _, comment in found:
         for fact in facts(ours[section, name]):

@@ -67,6 +67,7 @@ class Scene:
             "attach": ("running", nic, ["default"]),
             "detach": ("running", port_id),
             "port_uses": ([port_id],),
+            "extend_reports": (["a1"], 60),
         }
 
     def message(self, method):

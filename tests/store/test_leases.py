@@ -65,18 +65,18 @@ def test_an_operation_that_has_ended_is_never_taken_over(rig):
 @pytest.mark.parametrize(
     "write",
     [
-        lambda lease: lease.save(replace(RECORD, state=State.COMMITTED)),
+        lambda lease: lease.store_now(replace(RECORD, state=State.COMMITTED)),
         lambda lease: lease.finish(Outcome()),
         lambda lease: lease.finish(Outcome(), erase=True),
         lambda lease: lease.renew(),
         lambda lease: lease.check(),
     ],
-    ids=["save", "finish", "erase", "renew", "check"],
+    ids=["store_now", "finish", "erase", "renew", "check"],
 )
 def test_a_replaced_worker_can_write_nothing(rig, write):
     stalled = begin(rig)
-    stalled.save(RECORD)
-    stalled.keep(replace(RECORD, state=State.RELEASED))
+    stalled.store_now(RECORD)
+    stalled.store_later(replace(RECORD, state=State.RELEASED))
     rig.clock.sleep(7)
     assert take_over(rig, stalled).record == RECORD
     before = [rows(rig.database, table) for table in schema.METADATA.sorted_tables]
@@ -88,7 +88,7 @@ def test_a_replaced_worker_can_write_nothing(rig, write):
 def test_a_stalled_worker_that_nobody_has_replaced_carries_on(rig):
     lease = begin(rig)
     rig.clock.sleep(60)
-    lease.save(RECORD)
+    lease.store_now(RECORD)
     assert take_over(rig, lease) is None
 
 
@@ -96,15 +96,15 @@ def test_a_cancellation_reaches_the_worker_with_its_next_write(rig):
     lease = begin(rig)
     rig.worker.runner.journal.cancel(lease.operation.id)
     assert not lease.cancelled
-    lease.save(RECORD)
+    lease.store_now(RECORD)
     assert lease.cancelled
 
 
 def test_a_write_does_not_shorten_a_hold_that_was_renewed_meanwhile(rig):
     lease, now = begin(rig), rig.clock.now()
-    lease.save(replace(RECORD, hold_until=now + 1))
+    lease.store_now(replace(RECORD, hold_until=now + 1))
     rig.client.renew(["web"])
-    lease.save(replace(RECORD, hold_until=now + 2))
+    lease.store_now(replace(RECORD, hold_until=now + 2))
     assert rig.worker.runner.ledger.get("web").hold_until == now + 30
 
 
@@ -145,7 +145,7 @@ def test_unrelated_servers_do_not_get_in_each_others_way(rig):
 
 def test_a_large_record_with_any_text_comes_back_as_it_went_in(rig):
     request = replace(RECORD.request, hosts=tuple(f"höst-🛰-{n}" * 9 for n in range(1000)))
-    begin(rig).save(replace(RECORD, request=request))
+    begin(rig).store_now(replace(RECORD, request=request))
     assert rig.worker.runner.ledger.get("web").request == request
     rig.client.report("höst-🛰", 1)
     assert [each.name for each in rig.client.gate().holdbacks] == ["höst-🛰"]

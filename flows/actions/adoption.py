@@ -6,9 +6,9 @@ Nothing here writes to Neutron or Placement.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.model import Candidate, Request, Sighting, markers
+from flows.model import Candidate, Request, Sighting, State, markers
 from flows.model.errors import Code, PortError
-from flows.model.record import PortRecord, Record
+from flows.model.record import Debt, PortRecord, Record
 from flows.model.resources import Port
 from flows.model.states import Event, after
 from flows.runtime.context import Run
@@ -100,16 +100,15 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     """Record the server as committed, with these ports. Each port keeps its owner."""
     record = run.record
     # Keep only the debts that delete ports. Any other debt would undo later changes.
-    deletions = [
-        debt
-        for debt in record.debts
-        if debt.port and debt.port.owned and not record.entry(debt.key)
-    ]
+    deletions = [debt for debt in record.debts if _only_deletes(record, debt, ports)]
     run.unit.store_later(replace(record, debts=tuple(deletions)))
     if not record.live:
         adopt_unknown(run, sighting)
         run.unit.confirm()
         return
+    if run.policy.has_own_path and record.state is not State.COMMITTED:
+        record = record.with_ports(*_made_again(record, ports))
+        run.unit.store_later(replace(run.record, ports=record.ports))
     placed = _current_host(run, record.aim or record.placed, ports, sighting)
     known = any(entry.describes(port) for entry in record.ports for port in ports)
     if run.policy.reuses_ids and placed and ports and not known:
@@ -129,6 +128,26 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     take_in(run, ports, sighting)
     run.unit.confirm()
     run.unit.note("adopt", host=placed.host if placed else None)
+
+
+def _only_deletes(record: Record, debt: Debt, ports: Sequence[Port]) -> bool:
+    if not (debt.port and debt.port.owned):
+        return False
+    if entry := record.entry(debt.key):  # On Nova's port, a watch looks only for a late create.
+        return debt.paid and record.policy.moves_ports_itself and any(map(entry.describes, ports))
+    return True
+
+
+def _made_again(record: Record, ports: Sequence[Port]) -> list[PortRecord]:
+    """A bind that was interrupted may have replaced a deleted port of ours, with the same MAC."""
+    return [
+        replace(entry, seen=port, guessed=True)
+        for entry in record.ports
+        for port in ports
+        if entry.owned
+        and not entry.describes(port)
+        and (entry.network_id, entry.mac_address) == (port.network_id, port.mac_address)
+    ]
 
 
 def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortRecord, ...]:

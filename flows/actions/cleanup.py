@@ -110,13 +110,20 @@ def pay(run: Run, *, everything: bool = False) -> None:
         debts[debt.key] = _rescheduled(
             run, debt, outcome if isinstance(outcome, PortError) else None
         )
-        if debts[debt.key].watch_until <= now and not isinstance(outcome, PortError):
+        if _end_of_watch(run, debts[debt.key]) <= now and not isinstance(outcome, PortError):
             del debts[debt.key]
     restored = (outcome for outcome in outcomes if isinstance(outcome, PortRecord))
     placed = next((each for each in outcomes if isinstance(each, Candidate)), run.record.placed)
     run.unit.store_later(
         replace(run.record.with_ports(*restored), placed=placed, debts=tuple(debts.values()))
     )
+
+
+def _end_of_watch(run: Run, debt: Debt) -> float:
+    """A gap in the heartbeat may be a clock that is ahead, so the watch then begins again."""
+    if not (debt.watch_until and run.settings.is_a_service):
+        return debt.watch_until
+    return max(debt.watch_until, run.unit.standing.serving_since + run.settings.watch_seconds)
 
 
 def set_aside(run: Run, risky: Sequence[Debt], cause: str) -> None:

@@ -80,9 +80,22 @@ def check(run: Run, sign: Sign) -> None:
 
 
 def may_rebind(run: Run, port: Port, host: str | None) -> bool:
-    """Whether a sweep's word is enough. Its databases may have been restored with the ledger."""
-    in_use_elsewhere = port.status == "ACTIVE" and port.host not in ("", host)
-    return run.unit.trusts_record or not (run.policy.has_a_sweep and in_use_elsewhere)
+    """Whether a sweep's word is enough. Nova's row may be from just before the move.
+
+    A port that is active on another host is rebound only if Placement agrees with that row, and
+    the ledger is trusted. Otherwise Nova's databases may have been restored with the ledger.
+    """
+    if not run.policy.has_a_sweep or port.status != "ACTIVE" or port.host in ("", host):
+        return True
+    if not run.unit.trusts_record:
+        return False
+    held = freshness.providers(run, run.record.consumer)
+    if host is None:
+        return not held
+    here, there = (
+        run.retry.a_few_times(run.placement.host_provider, each) for each in (host, port.host)
+    )
+    return here in held and there not in held
 
 
 def question(run: Run, reason: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from flows.actions import adoption, allocations, cleanup, port_writes
-from flows.model import Candidate, Sighting, State
+from flows.model import Candidate, Sighting, State, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.model.states import Event, after
@@ -71,12 +71,14 @@ def _with_current_claim(run: Run, placed: Candidate) -> Candidate:
             f"The allocation of server {run.server} is still being corrected. "
             "Try again when Placement answers.",
         )
-    if placed.allocations and any(debt.consumers and debt.watch_until for debt in record.debts):
-        return placed  # A late write may have changed what Placement holds.
-    return replace(
-        placed,
-        allocations=run.retry.until_deadline(run.placement.allocation, record.consumer).providers,
-    )
+    # During a watch, a late write may have changed what Placement holds.
+    watching = any(debt.consumers and debt.watch_until for debt in record.debts)
+    if watching and placed.allocations:
+        return placed
+    held = run.retry.until_deadline(run.placement.allocation, record.consumer)
+    if watching and not placed.claimed and held.consumer_type == markers.CONSUMER_TYPE:
+        return placed
+    return replace(placed, allocations=held.providers)
 
 
 def without_unsighted_ports(run: Run, record: Record, sighting: Sighting) -> Record:

@@ -26,6 +26,7 @@ class Settings:
     query_aggregates: bool = False
     # If nothing has been written yet, give up after this many seconds.
     first_contact_seconds: float | None = None
+    is_a_service: bool = False  # Unlike portctl with no bus, its workers run without a break.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -122,6 +122,7 @@ class Worker:
             base_mac=options.base_mac,
             query_aggregates=conf.scheduler.query_placement_for_routed_network_aggregates,
             first_contact_seconds=FIRST_CONTACT_SECONDS if in_process else None,
+            is_a_service=not in_process,
         )
         worker = cls(
             Runner(

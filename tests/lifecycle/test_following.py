@@ -1,6 +1,7 @@
 """Nova attaches, detaches and moves by itself, and the ledger follows its word."""
 
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -85,3 +86,16 @@ def test_a_cut_over_mends_a_port_whose_active_binding_was_deleted(rig):
     rig.world.state.harm.clear()
     assert rig.client.finish_move(server.server).debts == ()
     assert rig.world.port(server.ports[0].port.id).host == "a2"
+
+
+@pytest.mark.parametrize("claimed_on", ["a1", "a2"])
+def test_an_active_port_goes_back_to_the_source_only_if_placement_agrees(rig, nova, claimed_on):
+    prepared = nova.prepare(rig.request(rig.plain()))
+    port = build(nova, prepared).ports[0].port
+    on_source = Sighting(host="a1", ports={port.id: True})
+    move = nova.prepare_move(prepared.server, MoveRequest(), on_source)
+    rig.claim(prepared.server, rig.candidate(claimed_on, prepared.constraints))
+    rig.world.edit_port(port.id, host="a2")
+    rig.world.touch(port.id, status="ACTIVE")
+    nova.follow(prepared.server, replace(on_source, move_id=move.move_id))
+    assert rig.world.port(port.id).host == claimed_on

@@ -63,7 +63,9 @@ class Episode:
         self.chance = chance = random.Random(seed)
         self.scheduler, self.faults = Scheduler(), Faults(chance, crash_at)
         self.database = _database()
-        self.settings = Settings(watch_seconds=LATEST + 5, query_aggregates=chance.random() < 0.5)
+        self.settings = Settings(
+            watch_seconds=LATEST + 5, query_aggregates=chance.random() < 0.5, is_a_service=True
+        )
         self.world = World(seed, hosts={})
         self.world.logging, self.site = False, self.world.site()
         self.oracle = Oracle(self)
@@ -72,6 +74,7 @@ class Episode:
         self.nova, self.disasters = Databases(self), Disasters(self, possible=crash_at is None)
         self._novas = chance.choice((0, 1, 2)) if crash_at is None else 0
         self._sweep, self._quiet_until = sweeper(self), 0.0
+        self.bound_without_service: set[str] = set()
         self._meddling = 0.0 if crash_at is not None else chance.choice((0, 0.01, 0.03, 0.08))
         self._ports_of: dict[str, dict[str, None]] = {}
         self._wire = Wire(self)
@@ -147,8 +150,13 @@ class Episode:
                 require(self.disasters.struck, "only a disaster leaves a server undecided", shown)
                 self.faults.counts["undecided"] += 1
                 Life(self, shown.server).release()
-            elif shown.undecided and not shown.ports and shown.server not in self.oracle.guests:
+            elif shown.undecided and self._looks_like_a_guest(shown):
                 self.nova.change(shown.server, deleted=True)
+
+    def _looks_like_a_guest(self, shown: HandOff) -> bool:
+        """Whether it is a build that will never begin, but the sweep can have no proof of that."""
+        unproven = not shown.ports or shown.server in self.bound_without_service
+        return unproven and shown.server not in self.oracle.guests
 
     def _drain(self, soonest: float) -> None:
         servers, operations = schema.servers.c, schema.operations.c

@@ -321,6 +321,10 @@ class NovaLife(Life):
         self.direct = True
         episode.faults.counts["bind without the service"] += 1
         episode.log(f"{self.server}: its conductor binds the ports")
+        episode.bound_without_service.add(self.server)
+        for each in self.given.ports:
+            if each.owned:  # Only the ledger knows of an address that a user has added to it.
+                self.oracle.forget_choice(each.port.id)
         direct = Direct(self.world.network(), self.world.placement(), _System(episode), NOVA, 60)
         with contextlib.suppress(PortError):
             return direct.bind(self.given, candidates)

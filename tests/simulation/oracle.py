@@ -120,6 +120,9 @@ class Oracle:
     def choose(self, port_id: str, addresses: tuple[FixedIp, ...]) -> None:
         self._chosen.setdefault(port_id, set()).update(addresses)
 
+    def forget_choice(self, port_id: str) -> None:
+        self._chosen.pop(port_id, None)
+
     def lose(self, port_id: str) -> None:
         self.lost.add(port_id)
 

@@ -115,7 +115,8 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
         # This may be a new server with the same id, so take its size from its allocation.
         unsized = replace(record, request=replace(record.request, resources={}), placed=placed)
         request = replace(record.request, resources=replace(unsized, ports=()).guests_resources)
-        run.unit.store_later(replace(run.record, request=request))
+        by_caller = record.caller_schedules or (placed.claimed and bool(placed.allocations))
+        run.unit.store_later(replace(run.record, request=request, caller_schedules=by_caller))
     run.unit.store_later(
         after(
             Event.ADOPT,
@@ -180,7 +181,8 @@ def _current_host(
         return place
     held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
     ours = held.consumer_type == markers.CONSUMER_TYPE
-    return replace(place, allocations=held.providers, claimed=place.claimed and not ours)
+    claimed = (place.claimed or bool(held.providers)) and not ours
+    return replace(place, allocations=held.providers, claimed=claimed)
 
 
 def _ports_awaiting_cleanup(record: Record) -> set[str]:

@@ -35,6 +35,7 @@ RARE = {
     690: "a port that was made again is adopted as ours",
     747: "a late claim is not taken for the size of a server",
     1140: "adoption keeps the watch for a late create",
+    1219: "after a restore, a detach frees what the caller had claimed",
     1420: "a row from just before a move does not rebind a guest",
 }
 

@@ -21,7 +21,7 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
 
     `inputs` are the values that its tasks require and do not provide.
     """
-    error, constraints = None, None
+    error, constraints, left_a_bind = None, None, False
     try:
         try:
             constraints = _run_graph(run, choose_graph, inputs)
@@ -33,11 +33,12 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
             if run.kind == "settle" and error.code is Code.INTERNAL and run.unit.current:
                 cleanup.postpone(run, error, cleanup.LONGEST_RETRY_INTERVAL)
     except CallerLeft:
+        left_a_bind = run.kind == "bind"  # A worker that stalled in it may still write.
         error = PortError(
             Code.DEADLINE_EXCEEDED,
             f"The work on server {run.server} was stopped, because its caller no longer waits.",
         )
-    if run.writes.sign or not run.writes.unattended:
+    if run.writes.sign or left_a_bind or not run.writes.unattended:
         cleanup.watch(run)
     if error:
         raise error

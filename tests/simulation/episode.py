@@ -173,7 +173,7 @@ class Episode:
                 due = [at for query in queries if (at := connection.execute(query).scalar())]
             if not due and scheduler.now >= soonest:
                 return
-            if scheduler.now > limit:
+            if due and scheduler.now > limit:
                 ledger = Ledger(self.database)
                 owing = [
                     (server, debt.label, debt.cause)

@@ -37,6 +37,7 @@ RARE = {
     1140: "adoption keeps the watch for a late create",
     1219: "after a restore, a detach frees what the caller had claimed",
     1420: "a row from just before a move does not rebind a guest",
+    1549: "a bind whose caller has left is watched after a take-over",
 }
 
 

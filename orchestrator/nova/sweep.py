@@ -175,8 +175,11 @@ class Sweep:
             if committed
             else f"The service that was building server {ours.server} stopped answering."
         )
-        error = PortError.from_fault(ours.failure) if ours.failure else None
-        if self._nova.stop_build(ours, error or PortError(Code.HOLD_EXPIRED, message)):
+        error = PortError(Code.HOLD_EXPIRED, message)
+        # A `prepare` is cancelled when its conductor dies, so the cancellation is not the cause.
+        if ours.failure and ours.failure.code != Code.CANCELLED:
+            error = PortError.from_fault(ours.failure)
+        if self._nova.stop_build(ours, error):
             # A conductor that was only slow may have committed meanwhile, and `abandon` spares it.
             # But only `release` hands back a port of the user's that was bound without the service.
             self._free(ours.server, client.release if committed or has_ports else client.abandon)

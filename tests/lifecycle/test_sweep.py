@@ -11,7 +11,7 @@ from flows.model.errors import Code, PortError
 from orchestrator.nova import deletions
 from orchestrator.nova.sweep import SECONDS, Sweep
 from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
-from tests.lifecycle.rig import MISSING, VCPU, Killed, die, eventually
+from tests.lifecycle.rig import MISSING, VCPU, Killed, die, eventually, refused
 from tests.lifecycle.test_evidence import backup, listed
 
 
@@ -235,3 +235,20 @@ def test_f35_a_server_that_is_deleted_while_it_is_scheduled_is_freed_under_its_h
         eventually(lambda: len(list(client.list_servers())) == 2)
     eventually(lambda: len(rig.ports()) == 2)
     assert {port.id for port in rig.ports()} == {e.ports[0].port.id for e in (unproven, alive)}
+
+
+def test_the_fault_of_a_boot_whose_conductor_died_in_prepare_says_so(rig):
+    nova, client, faults = Nova(rig), rig.caller(NOVA), []
+    request = rig.request(rig.plain())
+    rig.world.before("networks", lambda _: client.cancel_operation(running(client).id))
+    with refused(Code.CANCELLED):
+        client.prepare(request)
+    nova.found[request.server] = Finding(requested=True)
+    nova.stop_build = lambda ours, error: faults.append(error.message) or True
+    rig.wait(40)
+    nova.sweep_for(6)
+    assert faults == [f"The service that was building server {request.server} stopped answering."]
+
+
+def running(client):
+    return client.list_operations(running=True)[0]

@@ -1,6 +1,7 @@
 """One sandbox for the whole run, and the `world` fixtures."""
 
 import signal
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,17 @@ from tests.worlds import doubles, real, world  # noqa: E402, F401
 
 # A run in the background inherits an ignored SIGINT, and would pass that on to portctl.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gentle_memory_bus() -> Iterator[None]:
+    """oslo.messaging polls the memory bus without a pause, which starves every other thread.
+
+    A client's polling thread can outlive its test, so the pause is added for the whole run.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kombu.transport.virtual.base.sleep", lambda _: time.sleep(0.005))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """A conductor with the nova-network backend, and the cells that it talks to."""
 
 import itertools
-import time
 import uuid
 from collections.abc import Iterator
 
@@ -86,13 +85,10 @@ def cells(request: pytest.FixtureRequest) -> Iterator[tuple]:
     real = request.config.pluginmanager.get_plugin("real-nova-network")
     exchange = "nova" if real else f"nova-{uuid.uuid4()}"
     cell, west = real or Cell("kombu+memory:///", exchange, "a2"), Cell("fake:///", exchange)
-    with pytest.MonkeyPatch.context() as patch:
-        # oslo.messaging has the memory bus polled without a pause, which starves other threads.
-        patch.setattr("kombu.transport.virtual.base.sleep", lambda _: time.sleep(0.001))
-        yield cell, west
-        west.close()
-        if not real:
-            cell.close()
+    yield cell, west
+    west.close()
+    if not real:
+        cell.close()
 
 
 @pytest.fixture

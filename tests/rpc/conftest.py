@@ -2,7 +2,6 @@
 
 import oslo_messaging
 import pytest
-from kombu.transport.memory import Transport
 from oslo_config import cfg
 
 from flows.model import Nic, Request
@@ -46,8 +45,6 @@ def idle_bus(monkeypatch, tmp_path):
     """With no worker yet."""
     world = World()
     monkeypatch.setattr(Cloud, "from_conf", lambda *_args, **_options: world)
-    # In memory the driver polls without a pause, which would starve every other thread.
-    monkeypatch.setattr(Transport, "drain_events", _drain_gently)
     made = Bus(world, tmp_path / "ledger.sqlite")
     yield made
     made.transport.cleanup()
@@ -57,8 +54,3 @@ def idle_bus(monkeypatch, tmp_path):
 def bus(idle_bus):
     with idle_bus.serving() as idle_bus.worker:
         yield idle_bus
-
-
-def _drain_gently(transport, *args, _drain=Transport.drain_events, **kwargs):
-    transport.polling_interval = 0.005
-    return _drain(transport, *args, **kwargs)

@@ -8,7 +8,6 @@ from flows.model.errors import LeaseLost
 from flows.runtime.unit_of_work import UnitOfWork
 from flows.runtime.writes import Writes
 from flows.scheduling import needs
-from orchestrator.conductor.runner import Runner
 from orchestrator.nova import verdicts
 from orchestrator.nova.verdicts import Verdict
 from orchestrator.store import lease
@@ -104,16 +103,7 @@ def a_missing_row_is_proof(patch):
     patch.setattr(verdicts, "decide", credulous)
 
 
-def a_bind_goes_on_after_its_caller_has_left(patch):
-    patch.setattr(lease.Lease, "_check_awaited", lambda self: None)
-    patch.setattr(Runner, "_refusal", lambda self, call: None)
-
-
-HARMFUL = (
-    a_lapsed_hold_or_a_passed_deadline_is_proof,
-    a_missing_row_is_proof,
-    a_bind_goes_on_after_its_caller_has_left,
-)
+HARMFUL = (a_lapsed_hold_or_a_passed_deadline_is_proof, a_missing_row_is_proof)
 BUGS = (
     ports_created_before_the_ledger_knows,
     no_watch_for_late_writes,

@@ -101,11 +101,11 @@ class Scene:
 FUZZED = sorted(set(METHODS) - {"ping", "recover", "cleanup_status", "resume_cleanup"})
 
 
-@seeded(150)
+@seeded(60)
 @given(st.data())
 def test_a_broken_message_gets_a_clear_answer_and_leaves_the_ledger_sound(data):
     scene = Scene()
-    for number in range(8):
+    for number in range(16):
         method = data.draw(st.sampled_from(FUZZED))
         message = scene.message(method)
         if "key" in message:

@@ -160,8 +160,14 @@ class Runner:
                 continue
             if self.system.now() > wait_until:
                 raise InProgress(call.server, key)
-            self.system.sleep(pause)
-            pause = min(1.5 * pause, LONGEST_POLL)
+            while True:  # The journal has no news while this worker runs the operation.
+                self.system.sleep(pause)
+                pause = min(1.5 * pause, LONGEST_POLL)
+                if not (seen and other and self._runs(other)) or self.system.now() > wait_until:
+                    break
+
+    def _runs(self, operation: Operation) -> bool:
+        return any(each.operation.id == operation.id for each in self._leases.copy())
 
     def _refusal(self, call: Call) -> PortError | None:
         now, awaited = self.system.now(), call.awaited_until
@@ -224,7 +230,7 @@ class Runner:
         """
         if (
             is_leased(operation, self.system.now())
-            or any(each.operation.id == operation.id for each in self._leases.copy())
+            or self._runs(operation)
             or operation.graph_version > engine.GRAPH_VERSION
             or operation.kind not in self.graphs
         ):
@@ -331,6 +337,9 @@ class Runner:
         try:
             return Outcome(hand_off=perform(run, choose_graph, **vars(arguments or Arguments())))
         except PortError as error:
+            if lease.caller_left and error.code is Code.CANCELLED:
+                # The caller may only have been late. It can still go on without the service.
+                return Outcome(error=_caller_left().fault)
             return Outcome(error=error.fault)
 
     def _notify_observers(self, event: str, operation: Operation) -> None:
@@ -345,6 +354,10 @@ class Runner:
             # The operation's thread sees the error.
             with contextlib.suppress(LeaseLost, PortError):
                 lease.renew()
+
+
+def _caller_left() -> PortError:
+    return PortError(Code.DEADLINE_EXCEEDED, "The caller no longer waits for this operation.")
 
 
 def _overloaded() -> PortError:

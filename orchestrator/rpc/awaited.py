@@ -16,7 +16,7 @@ from orchestrator.rpc import wire
 from orchestrator.rpc.attempts import Attempts
 from orchestrator.rpc.client import Client
 
-ATTEMPT_SECONDS = 3.0
+FIRST_SECONDS = 3.0
 BUSY_SECONDS = 2.0  # How long to wait for a worker that has no free slot.
 QUERY_SECONDS = 15.0
 
@@ -33,8 +33,11 @@ class _AwaitedAttempts(Attempts):
     def _exchange(self, seconds: float) -> wire.Reply:
         self.arguments = {**self.arguments, "awaited_until": self.heard_at + AWAIT_SECONDS}
         was_running, self.may_be_running = self.may_be_running, True
+        # The first attempt runs the operation, and is repeated early to get a sign of life. A
+        # repeat waits for as long as it can, because a slow worker's late answer is such a sign.
+        seconds = max(seconds, self._seconds_left()) if was_running else min(seconds, FIRST_SECONDS)
         try:
-            reply = super()._exchange(min(seconds, ATTEMPT_SECONDS))
+            reply = super()._exchange(seconds)
         except PortError as error:  # If this worker is too old, another one may answer.
             raise PortError(Code.UNAVAILABLE, error.message, error.detail) from error
         code = reply.error.code if reply.error else None

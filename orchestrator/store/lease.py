@@ -61,7 +61,7 @@ class Lease:
         self.damage: PortError | None = None
         self._until = operation.lease_until or 0.0
         self._awaited_until = operation.awaited_until
-        self._lost = self._ended = self._caller_left = False
+        self._lost = self._ended = self.caller_left = False
         self._lock = threading.RLock()
         self.record: Record | None = None
         try:
@@ -92,12 +92,12 @@ class Lease:
             self._fence(connection)
             self._awaited_until = connection.execute(_AWAITED_UNTIL, self._key).scalar_one()
 
-        if is_over() and not self._caller_left:
+        if is_over() and not self.caller_left:
             self._write_with_retries(read)
-            self._caller_left = is_over()
-        if self._caller_left and self.operation.kind == "prepare":
+            self.caller_left = is_over()
+        if self.caller_left and self.operation.kind == "prepare":
             self.cancel()  # Its caller has heard of none of its ports, so they can be deleted.
-        elif self._caller_left:
+        elif self.caller_left:
             raise CallerLeft(self.operation.id)
 
     def renew(self) -> None:

@@ -5,9 +5,10 @@ import math
 import pytest
 
 from flows.model import NOVA, Stage, State
-from flows.model.errors import Code
+from flows.model.errors import Code, PortError
 from orchestrator.conductor.calls import AWAIT_SECONDS, CLOCK_SLACK
 from orchestrator.direct import Direct
+from orchestrator.nova.decisions import fallback
 from orchestrator.rpc.client import Client
 from tests.lifecycle.rig import addresses, both, die, refused
 
@@ -164,9 +165,10 @@ def test_a_failed_build_is_freed_without_the_service(rig, direct):
 
 def test_a_prepare_whose_caller_left_deletes_its_ports(rig):
     rig.world.after("create_port", lambda _call: rig.clock.sleep(GIVEN_UP))
-    with refused(Code.CANCELLED):
+    with pytest.raises(PortError, match="no longer waits") as raised:
         awaiting(rig).prepare(rig.request(rig.plain(), resources={}))
     assert rig.ports() == []
+    assert fallback.stock_may_succeed(raised.value), "a caller that was only late fails its boot"
 
 
 @both

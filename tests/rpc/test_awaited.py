@@ -26,8 +26,12 @@ class Service:
     def __call__(self, _method, _context, arguments, seconds):
         self.awaited_until.append(arguments["awaited_until"])
         line = self.script.pop(0) if len(self.script) > 1 else self.script[0]
-        if line is None:
+        if isinstance(line, float):  # A sign of life that takes this long.
+            self.now += min(line - 1, seconds)
+            line = Code.IN_PROGRESS if line <= seconds else None
+        elif line is None:
             self.now += seconds
+        if line is None:
             raise PortError(Code.UNAVAILABLE, "No answer.")
         if line == "done":
             return wire.encode(wire.Reply(result=hand_off()))
@@ -44,6 +48,10 @@ def test_a_slow_operation_is_awaited(monkeypatch):
     service = Service(monkeypatch, None, *[Code.IN_PROGRESS] * 100, "done")
     assert service.commit() == hand_off()
     assert service.awaited_until[-1] > service.now > 100
+
+
+def test_a_worker_that_answers_slowly_is_not_taken_for_dead(monkeypatch):
+    assert Service(monkeypatch, None, *[4.5] * 10, "done").commit() == hand_off()
 
 
 @pytest.mark.parametrize(

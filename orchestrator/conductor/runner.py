@@ -160,10 +160,13 @@ class Runner:
                 continue
             if self.system.now() > wait_until:
                 raise InProgress(call.server, key)
-            while True:  # The journal has no news while this worker runs the operation.
+            # In a burst, Nova repeats many calls each second. The journal has no news for them
+            # while this worker runs their operations.
+            repeated = other if seen and call.awaited_until else None
+            while True:
                 self.system.sleep(pause)
                 pause = min(1.5 * pause, LONGEST_POLL)
-                if not (seen and other and self._runs(other)) or self.system.now() > wait_until:
+                if not (repeated and self._runs(repeated)) or self.system.now() > wait_until:
                     break
 
     def _runs(self, operation: Operation) -> bool:

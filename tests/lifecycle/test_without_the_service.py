@@ -125,6 +125,15 @@ def test_the_bind_of_a_dead_worker_is_neither_finished_nor_reverted(rig, direct)
     assert_stays_and_is_adopted(rig, direct.bind(prepared, candidates(rig, "b1")), "b1")
 
 
+def test_a_bind_whose_caller_has_left_is_watched_after_a_take_over(rig):
+    prepared = prepare(rig, rig.plain())
+    rig.world.before("update_port", die)
+    rig.crash(awaiting(rig).bind, prepared.server, candidates(rig, "a1"))
+    assert rig.wait(GIVEN_UP).taken_over == 1
+    debts = rig.worker.runner.ledger.get(prepared.server).debts
+    assert any(debt.port and debt.watch_until > rig.clock.now() for debt in debts)
+
+
 def test_the_debt_of_a_failed_bind_does_not_unbind_the_running_server(rig, direct):
     prepared = prepare(rig, rig.routed())
     rig.world.refuse("update_port", times=math.inf)

@@ -1,6 +1,7 @@
 """What is healthy, in progress or somebody else's is no finding; nor is what cannot be known."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 
@@ -150,7 +151,8 @@ def test_boots_moves_and_deletes_between_the_lists(estate, silent):
 def test_clean_up_that_ends_while_the_audit_waits(estate, silent, monkeypatch):
     [server] = estate.boot("a1")
     del estate.servers[server]
-    monkeypatch.setattr("orchestrator.cli.audit.time.sleep", lambda _: estate.hold(server, {}))
+    clock = SimpleNamespace(sleep=lambda _: estate.hold(server, {}))
+    monkeypatch.setattr("orchestrator.cli.audit.time", clock)
     silent()
     assert estate.allocation(server).providers == {}
 

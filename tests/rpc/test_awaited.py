@@ -1,13 +1,12 @@
 """A caller that has its own path waits while the service shows life, and outwaits it otherwise."""
 
-import time
-
 import pytest
+import tenacity
 
 from flows.model import NOVA
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.calls import AWAIT_SECONDS, CLOCK_SLACK
-from orchestrator.rpc import wire
+from orchestrator.rpc import attempts, awaited, client, wire
 from orchestrator.rpc.awaited import BUSY_SECONDS, AwaitingClient, NoAnswer
 from tests.nova.samples import hand_off
 
@@ -17,8 +16,12 @@ class Service:
 
     def __init__(self, monkeypatch, *script):
         self.now, self.script, self.awaited_until = 0.0, list(script), []
-        monkeypatch.setattr(time, "time", lambda: self.now)
-        monkeypatch.setattr(time, "sleep", self.sleep)
+        # Threads of earlier tests may still run, so only these modules get this clock.
+        for module in (attempts, awaited, client, tenacity.nap):
+            monkeypatch.setattr(module, "time", self)
+
+    def time(self):
+        return self.now
 
     def sleep(self, seconds):
         self.now += seconds

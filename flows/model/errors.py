@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Self
+
+from typing_extensions import Self
+
+from flows.model.enums import StrEnum
 
 
 class Action(StrEnum):

@@ -5,7 +5,9 @@ Placement may differ from it, it carries a debt, which is paid by making them ag
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from flows.model import markers
 from flows.model.callers import CallerPolicy, policy_of

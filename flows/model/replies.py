@@ -1,8 +1,8 @@
 """What callers get back: the hand-off, and the steps of a server's history."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
+from flows.model.enums import StrEnum
 from flows.model.errors import Fault
 from flows.model.requests import Candidate, Request, Stage
 from flows.model.resources import FloatingIp, Net, Port, RequestGroup

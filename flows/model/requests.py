@@ -1,9 +1,9 @@
 """What callers ask for, and what they tell us."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, Literal
 
+from flows.model.enums import StrEnum
 from flows.model.resources import Resources
 
 

@@ -5,9 +5,9 @@ move. Each change goes through `after`, which refuses one that the table does no
 """
 
 from dataclasses import replace
-from enum import StrEnum
 from typing import Any
 
+from flows.model.enums import StrEnum
 from flows.model.record import Record
 from flows.model.replies import State
 

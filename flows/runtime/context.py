@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import TypeVar
+
+from typing_extensions import Self
 
 from flows.model import callers
 from flows.model.errors import PortError

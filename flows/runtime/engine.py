@@ -1,12 +1,13 @@
 """Run one graph on TaskFlow."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any
 
 from taskflow.engines.action_engine.engine import SerialActionEngine
 from taskflow.flow import Flow
 from taskflow.persistence.models import FlowDetail
 from taskflow.types.failure import Failure
+from typing_extensions import Self
 
 from flows.model.errors import Action, PortError
 

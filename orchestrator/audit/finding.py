@@ -2,7 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from enum import StrEnum
+
+from flows.model.enums import StrEnum
 
 ID_LENGTH = 10
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
 from flows.checks import validation
 from flows.model import NOVA, HandOff, Sighting, State, markers
+from flows.model.enums import StrEnum
 from flows.model.errors import Code, PortError
 from flows.model.resources import Port
 from orchestrator.audit.case import busy

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 
+from flows.model.enums import StrEnum
 from flows.model.errors import Code, PortError
 from orchestrator.audit import kinds
 from orchestrator.audit.finding import Finding, Kind

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 from orchestrator.cli import base
@@ -30,7 +30,7 @@ def _date(text: str) -> float:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a date such as 2026-01-31 or 2026-01-31T12:00+01:00"
         ) from None
-    return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
+    return (date if date.tzinfo else date.replace(tzinfo=timezone.utc)).timestamp()
 
 
 class Purge(base.ShowOne):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 from flows.model import HandedPort, HandOff, Owed, Step
@@ -29,7 +29,7 @@ SERVER_FIELDS = (
 def moment(at: float | None) -> Cell | None:
     if at is None:
         return None
-    time = datetime.fromtimestamp(at, UTC)
+    time = datetime.fromtimestamp(at, timezone.utc)
     exact = time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return Cell(exact, f"{time:%Y-%m-%d %H:%M:%S}Z")
 

@@ -1,10 +1,10 @@
 """The connections to one cloud's services, from which each operation gets its gateways."""
 
 from collections.abc import Mapping
-from typing import Self
 
 from keystoneauth1.adapter import Adapter
 from oslo_config import cfg
+from typing_extensions import Self
 
 from orchestrator.clients import neutron, placement, sessions
 from orchestrator.clients.cache import SLOW_SECONDS, Cache

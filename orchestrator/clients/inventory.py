@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self, TypeVar
+from typing import TypeVar
+
+from typing_extensions import Self
 
 from flows.runtime import gateways
 from orchestrator.clients.cloud import Cloud

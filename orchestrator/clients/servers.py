@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from urllib.parse import parse_qs, urlsplit
 
 from flows.model.errors import Code, PortError
@@ -292,7 +292,7 @@ def _age(timestamp: str) -> float:
 
 
 def _seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).replace(tzinfo=UTC).timestamp()
+    return datetime.fromisoformat(timestamp).replace(tzinfo=timezone.utc).timestamp()
 
 
 def _server(body: Json) -> Server:

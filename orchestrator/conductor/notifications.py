@@ -9,11 +9,12 @@ import queue
 import socket
 import threading
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any, Self
+from datetime import datetime, timezone
+from typing import Any
 
 import oslo_messaging
 from oslo_config import cfg
+from typing_extensions import Self
 
 from flows.model import HandedPort
 from flows.model.errors import Code, PortError
@@ -58,7 +59,7 @@ def event(operation: Operation, phase: str) -> tuple[str, Json]:
 
 
 def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _port(handed: HandedPort) -> Json:

@@ -6,9 +6,10 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from oslo_config import cfg
+from typing_extensions import Self
 
 from flows.model import Stage
 from flows.model.errors import Code, PortError

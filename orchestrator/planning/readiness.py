@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
+from flows.model.enums import StrEnum
 from flows.model.errors import Code, PortError
 from flows.model.resources import Net, Segment
 from orchestrator.clients.inventory import Inventory

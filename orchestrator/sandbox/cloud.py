@@ -9,11 +9,12 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from keystoneauth1.adapter import Adapter
 from keystoneauth1.identity import v3
 from keystoneauth1.session import Session
+from typing_extensions import Self
 
 from orchestrator.sandbox import agents, configs, extra
 from orchestrator.sandbox.errors import SandboxError

@@ -6,12 +6,13 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 import tenacity
 from oslo_config import cfg
 from oslo_db import exception as db_exception
+from typing_extensions import Self
 
 from flows.model.errors import Code, PortError
 from orchestrator.store import schema

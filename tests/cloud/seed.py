@@ -1,6 +1,6 @@
 """Create the users, catalog, image, flavors and networks that README.md lists."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from api import Api
 from cloud import PASSWORD, RACKS, URL, require, until
@@ -56,7 +56,10 @@ def wait_for_heartbeats(since, hosts=RACKS):
 
     def fresh(service):
         reported = datetime.fromisoformat(service["updated_at"] or "1970-01-01")
-        return service["host"] not in hosts or reported.replace(tzinfo=UTC).timestamp() > since
+        return (
+            service["host"] not in hosts
+            or reported.replace(tzinfo=timezone.utc).timestamp() > since
+        )
 
     admin = Api()
     until(

@@ -1,7 +1,7 @@
 """The doubles with Nova's servers on them. It stands in for `Cloud`, inventories included."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 from flows.actions import allocations, port_writes
 from flows.model import Candidate, Constraints
@@ -18,7 +18,9 @@ BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
 
 
 def ago(seconds):
-    return (datetime.now(UTC) - timedelta(seconds=seconds)).replace(tzinfo=None).isoformat()
+    return (
+        (datetime.now(timezone.utc) - timedelta(seconds=seconds)).replace(tzinfo=None).isoformat()
+    )
 
 
 class Estate(World):

@@ -29,8 +29,8 @@ OPTIONS: list[cfg.Opt] = [
         min=0,
         help="How many boot requests one conductor process prepares, schedules and binds at the "
         "same time. Further requests wait in a queue, each for at most 40 seconds. A request that "
-        "runs for more than 8 seconds no longer counts against the limit. If it is 0 or is not "
-        "set, there is no limit.",
+        "runs for more than 8 seconds no longer counts against the limit. If it is 0, there is no "
+        "limit. If it is not set, the limit follows what Neutron can take.",
     ),
     cfg.IntOpt(
         "max_scheduling_rounds",
@@ -63,7 +63,7 @@ OPTIONS: list[cfg.Opt] = [
     ),
 ]
 
-_IF_NOT_SET = {"prepare_timeout": 600, "bind_timeout": 600, "max_concurrent_boots": 0}
+_IF_NOT_SET = {"prepare_timeout": 600, "bind_timeout": 600, "max_concurrent_boots": None}
 """The first release's defaults made boots fail or wait under a slow Neutron. They are part of the
 public surface, so they stay declared, but these limits apply only if the operator sets them."""
 

@@ -11,6 +11,7 @@ from oslo_log import log
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
 from orchestrator.nova import deletions, sweep, translate, without_service
+from orchestrator.nova.boot_queue import BootQueue
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import fallback
 from orchestrator.nova.decisions.fallback import Build
@@ -42,8 +43,14 @@ class Boot:
         self.builds = {build.server: build for build in builds}
         self._pool = ThreadPoolExecutor(MAX_PARALLEL_BINDS, initializer=context.update_store)
         self._binds: list[Future[None]] = []
+        self._slot = contextlib.ExitStack()
 
-    def start_holds(self) -> None:
+    def wait_in(self, queue: BootQueue) -> None:
+        with self._threads.waiting():
+            if self._service.is_up():
+                self._slot.enter_context(queue.slot(self._start_holds))
+
+    def _start_holds(self) -> None:
         """Hold the servers before they have ports, so that the sweep notices if we die."""
         for build in self.builds.values():
             if build.request and self._service.is_up():
@@ -138,6 +145,7 @@ class Boot:
 
     def _give_up_ports(self) -> None:
         """`close` has the service told. Until then, the conductor deletes the ports in the way."""
+        self._slot.close()  # Stock Nova's path has no queue.
         for build in self.builds.values():
             failed = fallback.stock_may_succeed(build.error)
             build.leftovers = failed or bool(build.prepared and build.prepared.ports)
@@ -158,7 +166,7 @@ class Boot:
         )
 
     def close(self) -> None:
-        with self._threads.waiting():
+        with self._slot, self._threads.waiting():
             self._pool.shutdown()
         for build in self.builds.values():
             if build.held:

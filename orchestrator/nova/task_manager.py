@@ -52,7 +52,9 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def __init__(self, service: PortService, holds: Holds) -> None:
         super().__init__()
         self._service, self._holds = service, holds
-        self._boot_queue = BootQueue(OPTIONS.max_concurrent_boots)
+        self._boot_queue = BootQueue(
+            OPTIONS.max_concurrent_boots, lambda: service.client().ping(neutron=True)
+        )
         self.stock_query_client = self.query_client
         self.query_client = rpc_clients.SchedulerQueryClient()
         self.compute_rpcapi = rpc_clients.ComputeAPI(self, service, holds)
@@ -79,10 +81,9 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         boot = Boot(self._service, self._holds, self.threads, context, builds)
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._holds.renewing(list(boot.builds)))
-            if not builds[0].rescheduled:  # A reschedule does not wait in the queue again.
-                with self.threads.waiting():
-                    stack.enter_context(self._boot_queue.slot(boot.start_holds))
             stack.callback(boot.close)
+            if not builds[0].rescheduled:  # A reschedule does not wait in the queue again.
+                boot.wait_in(self._boot_queue)
             stack.enter_context(CURRENT.running(boot))
             yield
 

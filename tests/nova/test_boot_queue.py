@@ -1,16 +1,32 @@
 """The order in which a Nova conductor takes a burst of boots."""
 
+import queue
 import threading
 
 import pytest
 
-from orchestrator.nova import boot_queue
+from flows.model.errors import Code, PortError
+from orchestrator.nova import boot_queue, pace
 
 
 class Burst:
     def __init__(self, limit):
         self.now, self.boots = 0.0, []
-        self.queue = boot_queue.BootQueue(limit, lambda: self.now)
+        self.asked, self.answers = threading.Semaphore(0), queue.SimpleQueue()
+        self.queue = boot_queue.BootQueue(limit, self.ping, lambda: self.now)
+
+    def ping(self):
+        self.pinger = threading.current_thread()
+        self.asked.release()
+        if error := self.answers.get():
+            raise error
+
+    def answer(self, after, error=None):
+        """The ping that is under way is answered so many seconds from now."""
+        assert self.asked.acquire(timeout=30)
+        pinger, self.now = self.pinger, self.now + after
+        self.answers.put(error)
+        pinger.join(30)
 
     def arrive(self):
         """Returns, once it runs or waits, the events that say it has begun and make it end."""
@@ -29,6 +45,11 @@ class Burst:
 
     def begun(self):
         return [begun.is_set() for begun, _ in self.boots]
+
+
+@pytest.fixture(autouse=True)
+def _poll_often(monkeypatch):
+    monkeypatch.setattr(boot_queue, "POLL_SECONDS", 0.01)
 
 
 def test_boots_begin_in_order_as_others_end():
@@ -61,3 +82,56 @@ def test_a_boot_that_fails_in_the_queue_leaves_it():
     begun, _ = burst.arrive()
     end.set()
     assert begun.wait(30)
+
+
+def test_a_few_boots_begin_without_a_ping():
+    burst = Burst(None)
+    assert all(burst.arrive()[0].is_set() for _ in range(pace.FEWEST))
+    assert not burst.asked.acquire(blocking=False)
+
+
+def test_each_quick_ping_raises_the_limit_though_no_boot_ends():
+    burst = Burst(None)
+    boots = [burst.arrive()[0] for _ in range(14)]
+    for running in (6, 9, 13, 14):
+        assert not boots[running - 1].is_set()
+        burst.answer(after=0.01)
+        assert all(begun.wait(30) for begun in boots[:running])
+
+
+def test_once_the_boots_have_made_pings_slow_one_begins_only_when_another_ends():
+    burst = Burst(None)
+    boots = [burst.arrive() for _ in range(9)]
+    burst.answer(after=0.01)
+    assert boots[5][0].wait(30)
+    burst.answer(after=0.9)
+    burst.now += 30
+    assert burst.asked.acquire(timeout=30)
+    for _, end in boots[:3]:
+        end.set()
+    assert boots[6][0].wait(30) and not boots[7][0].wait(0.1)
+
+
+def test_a_neutron_that_is_always_slow_sets_no_limit():
+    burst = Burst(None)
+    boots = [burst.arrive()[0] for _ in range(12)]
+    burst.answer(after=2)
+    assert not boots[4].wait(0.1)
+    burst.now = 2 * pace.PATIENCE_IN_PINGS
+    assert all(begun.wait(30) for begun in boots)
+
+
+def test_no_boot_waits_in_an_outage():
+    burst = Burst(None)
+    boots = [burst.arrive()[0] for _ in range(12)]
+    burst.answer(after=0, error=PortError(Code.UNAVAILABLE, "The port service does not answer."))
+    assert all(begun.wait(30) for begun in boots)
+
+
+def test_a_limit_that_is_no_longer_used_must_be_proven_again():
+    changed = threading.Condition()
+    limit = pace.Pace(lambda: None, changed, lambda: 0.0)
+    with changed:
+        assert changed.wait_for(lambda: limit.admits(running=100, ahead=0, waited=0), 30)
+        assert limit.admits(running=0, ahead=0, waited=0)
+        assert not limit.admits(running=pace.FEWEST, ahead=0, waited=0)

@@ -54,4 +54,8 @@ def test_the_limits_apply_only_if_they_are_set(tmp_path):
     options.register(conf)
     conf(["--config-file", str(tmp_path / "nova.conf")])
     group = conf[options.GROUP]
-    assert (group.prepare_timeout, group.bind_timeout, group.max_concurrent_boots) == (30, 600, 0)
+    assert (group.prepare_timeout, group.bind_timeout, group.max_concurrent_boots) == (
+        30,
+        600,
+        None,
+    )

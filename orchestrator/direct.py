@@ -20,6 +20,7 @@ from flows.model.resources import Port
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways, Network, Placement, System
 from flows.runtime.scratch_ledger import ScratchLedger
+from flows.scheduling.batches import Room
 from orchestrator.compute import SiteWithoutLedger
 
 
@@ -46,6 +47,9 @@ class Direct:
         """As the service's `bind`. It claims each candidate, since a claim may have been lost."""
         unclaimed = [replace(each, claimed=False) for each in candidates]
         return self._perform(given, allocate.bind, candidates=unclaimed)
+
+    def room_for(self, prepared: HandOff) -> Room:
+        return Room(self._start(prepared.server, ScratchLedger(hand_off.recall(prepared))))
 
     def release(self, given: HandOff) -> HandOff:
         return self._perform(given, release.release, sighting=None)

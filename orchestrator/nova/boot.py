@@ -10,7 +10,7 @@ from oslo_log import log
 
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
-from orchestrator.nova import deletions, sweep, translate, without_service
+from orchestrator.nova import deletions, spilling, sweep, translate, without_service
 from orchestrator.nova.boot_queue import BootQueue
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import fallback
@@ -73,6 +73,7 @@ class Boot:
                 recheck = Recheck(self._context, client, first.server)
                 with deletions.watching(Databases(None), client, self.builds):
                     host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
+                    self._spill_over(spec, first, host_lists)
             else:
                 host_lists = select(spec)
         except Exception:
@@ -86,6 +87,14 @@ class Boot:
             selections[:] = [translate.with_renamed_groups(each, names) for each in selections]
             build.selections = list(selections)
         return host_lists
+
+    def _spill_over(self, spec: Any, first: HandOff, host_lists: list[list[Any]]) -> None:
+        if len(host_lists) > 1 and spilling.is_needed(spec, first):
+            try:
+                room = self._service.direct(self._context).room_for(first)
+                spilling.spread(self._context, spec, first, room, self.builds.values(), host_lists)
+            except PortError as error:
+                LOG.warning("The free addresses could not be counted. %s", error.message)
 
     def bind_in_background(self, bind_and_cast: Callable[[], None]) -> None:
         """Nova goes on to the request's next server meanwhile."""

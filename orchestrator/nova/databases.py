@@ -2,7 +2,8 @@
 
 import contextlib
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from keystoneauth1 import exceptions as keystone_exception
@@ -18,6 +19,7 @@ from sqlalchemy import exc as sql_exception
 from flows.model import HandOff
 from flows.model.errors import Code, PortError
 from orchestrator.nova import build_failure, internals, translate, vifs
+from orchestrator.nova.cells import Cells
 from orchestrator.nova.decisions import findings
 from orchestrator.nova.verdicts import Compute, Finding, Instance, Phase
 
@@ -25,6 +27,7 @@ LOG = log.getLogger(__name__)
 
 OVERLAP = datetime.timedelta(seconds=5)
 STUCK_WITHOUT_HOST = datetime.timedelta(hours=1)
+_CELLS = Cells()
 
 
 @contextlib.contextmanager
@@ -49,17 +52,20 @@ def _reporting_outages() -> Iterator[None]:
 class Databases:
     def __init__(self, tasks: Any) -> None:
         self._tasks = tasks
-        self._since = timeutils.utcnow()
+        self._began = timeutils.utcnow()
+        self._answered_at: dict[str, datetime.datetime] = {}
 
     @_reporting_outages()
     def ended_lately(self, limit: int) -> list[str]:
+        def filters(cell: str) -> dict[str, Any]:
+            return {
+                internals.BY_CHANGE_TIME: self._answered_at.get(cell, self._began) - OVERLAP,
+                internals.BY_VM_STATE: [vm_states.DELETED, vm_states.ERROR],
+            }
+
         now = timeutils.utcnow()
-        filters = {
-            internals.BY_CHANGE_TIME: self._since - OVERLAP,
-            internals.BY_VM_STATE: [vm_states.DELETED, vm_states.ERROR],
-        }
         cells = _query_cells(filters, [], limit)
-        self._since = now
+        self._answered_at.update({cell: now for cell, rows in cells.items() if rows is not None})
         return [instance.uuid for rows in cells.values() for instance in rows or ()]
 
     @_reporting_outages()
@@ -68,7 +74,7 @@ class Databases:
             return {}
         # Nova deletes a build request only after it has written the row, so read it first.
         requested = {server for server, ask in servers.items() if ask and _build_request(server)}
-        cells = _query_cells({internals.BY_UUID: list(servers)}, ["info_cache"])
+        cells = _rows_of(servers)
         rows: dict[str, dict[str, Any]] = {server: {} for server in servers}
         for cell, instances in cells.items():
             for instance in instances or ():
@@ -186,30 +192,38 @@ class Databases:
 
 
 def _query_cells(
-    filters: dict[str, Any], joins: list[str], limit: int | None = None, context: Any = None
+    filters: Callable[[str], dict[str, Any]],
+    joins: list[str],
+    limit: int | None = None,
+    context: Any = None,
 ) -> dict[str, Any]:
     """The rows of each cell, including deleted ones. None for a cell that does not answer."""
-    results = nova_context.scatter_gather_all_cells(
-        context or nova_context.get_admin_context(),
-        objects.InstanceList.get_by_filters,
-        filters,
-        expected_attrs=joins,
-        limit=limit,
-    )
-    if not results:
+
+    def query(cell: Any) -> Any:
+        with nova_context.target_cell(context or nova_context.get_admin_context(), cell) as inside:
+            return objects.InstanceList.get_by_filters(
+                inside, filters(cell.uuid), expected_attrs=joins, limit=limit
+            )
+
+    nova_context.load_cells()
+    if not nova_context.CELLS:
         raise PortError(
             Code.MISCONFIGURED,
             "Nova's API database lists no cell. Check [api_database] connection.",
         )
-    return {
-        cell: None if nova_context.is_cell_failure_sentinel(rows) else rows
-        for cell, rows in results.items()
-    }
+    return _CELLS.ask({cell.uuid: functools.partial(query, cell) for cell in nova_context.CELLS})
+
+
+def _rows_of(servers: Iterable[str], context: Any = None) -> dict[str, Any]:
+    return _query_cells(lambda _: {internals.BY_UUID: list(servers)}, ["info_cache"], None, context)
 
 
 def _live_row(server: str, context: Any = None) -> Any:
-    cells = _query_cells({internals.BY_UUID: [server]}, ["info_cache"], context=context)
-    return _live([instance for rows in cells.values() for instance in rows or ()])
+    cells = _rows_of([server], context)
+    found = _live([instance for rows in cells.values() for instance in rows or ()])
+    if found is None and any(rows is None for rows in cells.values()):
+        raise PortError(Code.UNAVAILABLE, "A cell that may have the server does not answer.")
+    return found
 
 
 def _live(rows: list[Any]) -> Any:

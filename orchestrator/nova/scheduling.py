@@ -5,15 +5,18 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+import oslo_messaging
+from nova import baserpc, exception, objects
 from nova import context as nova_context
-from nova import exception, objects
 from nova.objects import fields
+from nova.scheduler import rpcapi as scheduler_rpcapi
 from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import query
 from oslo_log import log
 
 from flows.model import Constraints, HandOff
 from flows.model.errors import PortError
+from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.nova import deletions, translate, versions
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions import hosts
@@ -25,6 +28,8 @@ Select = Callable[[Any], list[list[Any]]]
 """Calls Nova's scheduler with a request spec. Returns each server's host and alternates."""
 
 
+PING_SECONDS = 5
+_SCHEDULER_ANSWERS: Cache[None, bool] = Cache(SLOW_SECONDS)
 _BLAME = "No valid host was found: "
 
 
@@ -117,6 +122,19 @@ def _checked(recheck: Recheck, first: Constraints) -> Constraints:
     return replace(checked, excluded_hosts=tuple(unknown.union(checked.excluded_hosts)))
 
 
+def _scheduler_answers(context: Any) -> bool:
+    """A cell's conductor can have the API database, and still have no scheduler on its bus."""
+
+    def ping() -> bool:
+        try:
+            baserpc.BaseAPI(scheduler_rpcapi.RPC_TOPIC).ping(context, None, PING_SECONDS)
+        except oslo_messaging.MessagingTimeout:
+            return False
+        return True
+
+    return bool(_SCHEDULER_ANSWERS.get(None, ping))
+
+
 def schedule_again(
     tasks: Any,
     client: Any,
@@ -130,9 +148,9 @@ def schedule_again(
     """Ask the scheduler again, within the server's cell. It claims the first host that it returns.
 
     The request spec that a compute sends back lacks some fields, so a reschedule needs
-    `use_stored_spec`. The conductor of a cell can reach neither that spec nor the scheduler.
+    `use_stored_spec`. The conductor of a cell may reach neither that spec nor the scheduler.
     """
-    if not CONF.api_database.connection:
+    if not CONF.api_database.connection or (use_stored_spec and not _scheduler_answers(context)):
         return []
     mapping = objects.InstanceMapping.get_by_instance_uuid(context, instance.uuid)
     wanted = (

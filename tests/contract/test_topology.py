@@ -202,3 +202,11 @@ def test_a_networks_revision_covers_all_but_dns_servers_and_routes(real):
         assert rises(change_network(shared=shared))
         now = network.networks([net.id], fresh=True).values()
         assert bool(network.shared_as_of(user, now)) is shared
+
+
+def test_ovns_metadata_port_is_no_dhcp_server(real):
+    project = real.add_project()
+    net = real.add_network(project, Sub("10.0.0.0/24", dhcp=True))
+    real.add_port(project, net, device_owner="network:distributed", device_id=f"ovnmeta-{net.id}")
+    [subnet] = real.network().networks([net.id], fresh=True)[net.id].subnets
+    assert (subnet.enable_dhcp, subnet.dhcp_server) == (True, None)

@@ -58,8 +58,8 @@ class Topology:
         served = [each["network_id"] for each in subnets if each.get("enable_dhcp")]
         return self.transport.list(
             "/ports",
-            ("id", "fixed_ips", "device_owner", "device_id"),
-            {"network_id": served, "device_owner": ("network:dhcp", "network:distributed")},
+            ("id", "fixed_ips"),
+            {"network_id": served, "device_owner": "network:dhcp"},
         )
 
     def _read_networks(self, ids: list[str]) -> dict[str, Net]:
@@ -219,11 +219,9 @@ def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:
 
 
 def _dhcp_servers(ports: list[Json]) -> dict[str, str]:
-    """Map each subnet to its DHCP agent's address, or else to that of OVN's metadata port."""
-    agents = [port for port in ports if port["device_owner"] == "network:dhcp"]
-    ovn = [port for port in ports if port["device_id"].startswith("ovnmeta")]
+    """Map each subnet to its DHCP agent's address. As in Nova, OVN's metadata port is not one."""
     return {
         address["subnet_id"]: address["ip_address"]
-        for port in ovn + agents
+        for port in ports
         for address in port["fixed_ips"]
     }

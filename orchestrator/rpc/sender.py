@@ -6,11 +6,12 @@ from typing import Any
 import oslo_messaging
 
 from flows.model.errors import Code, PortError
-from orchestrator.rpc import wire
+from orchestrator.rpc import exchange, wire
 
 
 class Sender:
     def __init__(self, transport: oslo_messaging.Transport, version: str | None = None) -> None:
+        exchange.accept_as_declared()
         target = oslo_messaging.Target(
             exchange=wire.EXCHANGE, topic=wire.TOPIC, version=version or wire.VERSION
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import oslo_messaging
 
-from orchestrator.rpc import wire
+from orchestrator.rpc import exchange, wire
 from orchestrator.rpc.endpoint import METHODS, Endpoint
 
 
@@ -23,5 +23,6 @@ def get_server(
         target=oslo_messaging.Target(version=wire.LATEST_VERSION),
         **{each: method(each) for each in METHODS},
     )
+    exchange.accept_as_declared()
     target = oslo_messaging.Target(exchange=wire.EXCHANGE, topic=wire.TOPIC, server=name)
     return oslo_messaging.get_rpc_server(transport, target, [exposed])

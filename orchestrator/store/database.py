@@ -1,6 +1,7 @@
 """Open the database, keep its schema current, and run transactions on it."""
 
 import contextlib
+import logging
 import os
 import sqlite3
 import threading
@@ -12,10 +13,14 @@ import sqlalchemy as sa
 import tenacity
 from oslo_config import cfg
 from oslo_db import exception as db_exception
+from oslo_db import options as db_options
 from typing_extensions import Self
 
 from flows.model.errors import Code, PortError
 from orchestrator.store import schema
+from orchestrator.store.refusals import is_permanent
+
+LOG = logging.getLogger(__name__)
 
 VERSION_TABLE = "port_orchestrator_version"
 SQLITE_BUSY_SECONDS = 30
@@ -25,21 +30,17 @@ IDLE_TRANSACTION_SECONDS = 6
 # A statement that waits for a locked table, as during a dump, must not keep its thread for long.
 LOCK_SECONDS = 2 * IDLE_TRANSACTION_SECONDS
 
-# Errors that an operator must fix: trying again does not help.
-_SQLITE_PERMANENT = (
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_NOTADB,
-    sqlite3.SQLITE_READONLY,
-)
-_MYSQL_PERMANENT = (
-    1044,  # ER_DBACCESS_DENIED_ERROR
-    1045,  # ER_ACCESS_DENIED_ERROR
-    1049,  # ER_BAD_DB_ERROR
-    1227,  # ER_SPECIFIC_ACCESS_DENIED_ERROR
-    1698,  # ER_ACCESS_DENIED_NO_PASSWORD_ERROR
-    3118,  # ER_ACCOUNT_HAS_BEEN_LOCKED, in MySQL
-    4151,  # ER_ACCOUNT_HAS_BEEN_LOCKED, in MariaDB
+# The options of [database] that oslo.db gets from us. The ledger sets its own SQL mode and its own
+# retries, and never reads from a replica.
+ENGINE_OPTIONS = (
+    "connection_debug",
+    "connection_parameters",
+    "connection_recycle_time",
+    "connection_trace",
+    "max_overflow",
+    "max_pool_size",
+    "mysql_wsrep_sync_wait",
+    "pool_timeout",
 )
 
 Row: TypeAlias = "sa.Row[*tuple[Any, ...]]"
@@ -74,12 +75,13 @@ class Database:
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> Self:
         options = conf.database
+        for option in db_options.database_opts:
+            unused = option.dest not in ("connection", *ENGINE_OPTIONS)
+            if unused and options[option.dest] != option.default:
+                LOG.warning("[database] %s does not apply to the ledger.", option.dest)
         return cls(
             options.connection or default_connection(),
-            connection_recycle_time=options.connection_recycle_time,
-            max_pool_size=options.max_pool_size,
-            max_overflow=options.max_overflow,
-            pool_timeout=options.pool_timeout,
+            **{name: options[name] for name in ENGINE_OPTIONS},
         )
 
     @contextlib.contextmanager
@@ -102,24 +104,17 @@ class Database:
         inner = getattr(error, "inner_exception", None) or error
         from_driver = getattr(inner, "orig", inner)
         cause = str(from_driver).strip().partition("\n")[0]
-        if isinstance(error, db_exception.DBNonExistentDatabase) or self._is_permanent(from_driver):
+        if isinstance(error, db_exception.DBNonExistentDatabase) or is_permanent(from_driver):
             return PortError(
                 Code.MISCONFIGURED,
-                f"The ledger at {self.name} is unusable: {cause}. Check [database] connection.",
+                f"The ledger at {self.name} is unusable: {cause}. Check [database] connection"
+                + ("." if self.sqlite else " and the other options of that section."),
             )
         return PortError(
             Code.UNAVAILABLE,
             "The port service's database cannot be reached.",
             f"{self.name}: {cause}",
         )
-
-    def _is_permanent(self, error: BaseException) -> bool:
-        if self.sqlite:
-            return _sqlite_code(error) in _SQLITE_PERMANENT
-        if self.engine.dialect.name == "postgresql":
-            # psycopg2 has no error code for a failed connection, and oslo.db no exception for this.
-            return "authentication failed" in str(error)
-        return bool(error.args) and error.args[0] in _MYSQL_PERMANENT
 
     def revision(self) -> str | None:
         with self.transaction() as connection:
@@ -173,9 +168,10 @@ class Database:
             self.engine.dispose()
 
 
-def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
+def _server_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
     from oslo_db.sqlalchemy import enginefacade
 
+    url = _with_parameters(url, options.pop("connection_parameters", None) or "")
     if url.get_backend_name() in ("mysql", "mariadb"):
         url = url.update_query_dict({"charset": "utf8mb4"})  # oslo.db's utf8 has no emoji.
     context = enginefacade.transaction_context()
@@ -183,9 +179,20 @@ def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
         connection=url.render_as_string(hide_password=False),
         max_retries=0,
         mysql_sql_mode="TRADITIONAL",
-        **pool_options,
+        **options,
     )
     engine: sa.Engine = context.writer.get_engine()
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, _record: object, args: Any, kwargs: Any) -> Any:
+        try:
+            return dialect.connect(*args, **kwargs)
+        except (OSError, TypeError, ValueError) as error:  # A TLS file, or an unknown parameter.
+            raise PortError(
+                Code.MISCONFIGURED,
+                "A parameter in [database] connection or connection_parameters, or a TLS file that "
+                f"it names, cannot be used: {error}.",
+            ) from None
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
@@ -195,6 +202,18 @@ def _server_engine(url: sa.URL, pool_options: dict[str, Any]) -> sa.Engine:
         connection.commit()
 
     return engine
+
+
+def _with_parameters(url: sa.URL, text: str) -> sa.URL:
+    """oslo.db would drop what it cannot read, and then connect without TLS."""
+    text = text.removeprefix("?")
+    pairs = [each.partition("=") for each in text.split("&") if each]
+    if not all(name.isidentifier() and value for name, _, value in pairs):
+        raise PortError(
+            Code.MISCONFIGURED,
+            "[database] connection_parameters must be written as NAME=VALUE&NAME=VALUE.",
+        )
+    return url.update_query_string(text)
 
 
 def _session_settings(dialect: sa.Dialect) -> list[str]:
@@ -213,15 +232,8 @@ def _session_settings(dialect: sa.Dialect) -> list[str]:
     return settings
 
 
-def _sqlite_code(error: BaseException) -> int:
-    """The primary result code, which is the low byte of the extended one."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
 @tenacity.retry(
-    retry=tenacity.retry_if_exception(
-        lambda error: _sqlite_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-    ),
+    retry=tenacity.retry_if_exception_message(match=r"database .*is locked"),
     wait=tenacity.wait_fixed(0.02),
     stop=tenacity.stop_after_delay(SQLITE_BUSY_SECONDS),
     reraise=True,

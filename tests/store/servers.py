@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+import trustme
 
 START_SECONDS = 180
+TLS_FILE = "server.pem"
 # Neither server runs as root without being talked into it.
 USER = "nobody" if os.geteuid() == 0 else None
 
@@ -43,6 +45,7 @@ def _mariadb(data, port):
             f"--port={port}",
             f"--socket={data}/socket",
             "--innodb-flush-log-at-trx-commit=2",
+            f"--ssl-cert={data.parent}/{TLS_FILE}",
         ],
         f"mysql+pymysql://root@127.0.0.1:{port}/mysql",
         signal.SIGTERM,
@@ -54,7 +57,11 @@ def _postgresql(data, port):
     initdb = Path(_program("initdb", *places)).resolve()
     return (
         [initdb, "-D", data, "-U", "root", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C"],
-        [initdb.with_name("postgres"), "-D", data, "-F", "-h127.0.0.1", f"-p{port}", "-k", data],
+        [
+            *(initdb.with_name("postgres"), "-D", data, "-F", "-h127.0.0.1", f"-p{port}"),
+            *("-k", data, "--ssl=on"),
+            *(f"--ssl_{kind}_file={data.parent}/{TLS_FILE}" for kind in ("cert", "key")),
+        ],
         f"postgresql+psycopg2://root@127.0.0.1:{port}/postgres",
         signal.SIGINT,
     )
@@ -66,6 +73,13 @@ class Server:
         install, self._command, url, self._signal = recipe(directory / "data", _free_port())
         self._directory, self._log = directory, directory / "log"
         self._admin = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+        authority, self.cafile = trustme.CA(), directory / "ca.pem"
+        authority.cert_pem.write_to_path(self.cafile)
+        pem = directory / TLS_FILE
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+        pem.chmod(0o600)
+        if USER:
+            shutil.chown(pem, USER)
         assert self._spawn(install).wait(START_SECONDS) == 0, self._log.read_text()
 
     def _spawn(self, command):

@@ -180,6 +180,8 @@ class PortError(Exception):
     `detail` is for the operator.
     """
 
+    retry_after = 0.0  # The seconds for which a service has asked us not to call again.
+
     def __init__(self, code: Code, message: str, detail: str = "") -> None:
         super().__init__(message)
         self.code, self.message, self.detail = code, message, detail

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import ParamSpec, TypeVar
-
-import tenacity
 
 from flows.model.errors import Code, LeaseLost, PortError
 from flows.runtime import patience
@@ -63,13 +62,13 @@ class Retries:
             return call(*args, **kwargs)
 
         # With this margin the error names the service that is silent, and not our deadline.
-        def too_late(state: tenacity.RetryCallState) -> bool:
+        def too_late(_attempts: int, pause: float) -> bool:
             nonlocal until
             until = min(until, self._system.now() + self._outage_seconds)
-            return self._system.now() + state.upcoming_sleep + 0.1 >= until
+            return self._system.now() + pause + 0.1 >= until
 
         with patience.applied(waiting):
-            return self._retrying(too_late)(attempt)
+            return self._repeat(attempt, too_late)
 
     def a_few_times(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Try briefly, even after the deadline. This is for clean-up, which a debt will finish."""
@@ -79,9 +78,12 @@ class Retries:
         with patience.applied(
             self._waiting_at_least(FEW_SECONDS if overdue else SHORTEST_CLEANUP_CALL)
         ):
-            return self._retrying(
-                lambda state: state.attempt_number >= FEW_ATTEMPTS or self._system.now() > until
-            )(call, *args, **kwargs)
+            return self._repeat(
+                partial(call, *args, **kwargs),
+                lambda attempts, pause: (
+                    attempts >= FEW_ATTEMPTS or self._system.now() > until or pause > FEW_SECONDS
+                ),
+            )
 
     def _waiting_at_least(self, seconds: float) -> patience.Patience:
         return patience.Patience(
@@ -95,24 +97,23 @@ class Retries:
             return False
         return not self._unit.ledger.cancelled
 
-    def _retrying(self, stop: Callable[[tenacity.RetryCallState], bool]) -> tenacity.Retrying:
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, PortError) and error.retryable
-            ),
-            wait=self._back_off,
-            stop=stop,
-            sleep=self._system.sleep,
-            reraise=True,
-        )
+    def _repeat(self, call: Callable[[], T], give_up: Callable[[int, float], bool]) -> T:
+        """`give_up` is given the number of attempts so far, and the pause before the next one."""
+        attempts = 0
+        while True:
+            attempts += 1
+            try:
+                return call()
+            except PortError as error:
+                if not error.retryable or give_up(attempts, pause := self._pause(attempts, error)):
+                    raise
+            while pause > LONGEST_WAIT:  # A cancelled operation does not wait to the end.
+                self._system.sleep(LONGEST_WAIT)
+                pause = pause - LONGEST_WAIT if self._is_wanted() else 0.0
+            self._system.sleep(pause)
 
-    def _back_off(self, state: tenacity.RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        if (
-            state.attempt_number == 1
-            and isinstance(error, PortError)
-            and error.code is Code.CONCURRENT_UPDATE
-        ):
+    def _pause(self, attempts: int, error: PortError) -> float:
+        if attempts == 1 and error.code is Code.CONCURRENT_UPDATE:
             return 0.0  # The service is well; only our copy was out of date.
-        ceiling = min(LONGEST_WAIT, 0.1 * 2.0 ** min(state.attempt_number, 10))
-        return ceiling * (0.5 + self._system.random() / 2)
+        ceiling = min(LONGEST_WAIT, 0.1 * 2.0 ** min(attempts, 10))
+        return max(error.retry_after, ceiling * (0.5 + self._system.random() / 2))

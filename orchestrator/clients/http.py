@@ -15,6 +15,8 @@ import msgspec
 import requests
 from keystoneauth1 import exceptions
 from keystoneauth1.adapter import Adapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from flows.model.errors import Code, PortError
 from flows.runtime import patience
@@ -34,6 +36,17 @@ CHECK_SECONDS = 1.0
 
 _HEADER_VALUE = re.compile(r"[!-~]+")
 _USER_INFO = re.compile(r"(?<=//)[^/\s]*@")
+# keystoneauth keeps only the text of a TLS error. One that is not listed here may pass by itself.
+_TLS_PROBLEMS = {
+    r"CERTIFICATE_VERIFY_FAILED|CertificateError": (
+        "The TLS certificate of {} is not trusted. Check cafile, and the certificate's names and "
+        "dates."
+    ),
+    r"_ALERT_\w*(CERTIFICATE|UNKNOWN_CA)": (
+        "{} did not accept our TLS certificate. Check certfile and keyfile."
+    ),
+    r"WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE": "{} does not speak TLS, but its URL has https.",
+}
 
 
 def plausible(name: str) -> bool:
@@ -71,6 +84,7 @@ class Reply:
     body: Json
     kind: str = ""
     words: str = ""
+    retry_after: float = 0.0
 
     @property
     def ok(self) -> bool:
@@ -90,7 +104,9 @@ class Reply:
         return self.body[key]
 
     def error(self, code: Code, message: str) -> PortError:
-        return PortError(code, message, self.detail)
+        error = PortError(code, message, self.detail)
+        error.retry_after = self.retry_after
+        return error
 
     def refusal(self) -> PortError:
         """The error for a failed request, when the caller has no more specific one."""
@@ -145,6 +161,9 @@ class Endpoint:
 def _request_error(service: str, error: Exception) -> PortError:
     """Translate keystoneauth's error. It is about the connection, or about getting a token."""
     detail = _USER_INFO.sub("", f"{type(error).__name__}: {error}")[:1000]
+    for pattern, message in _TLS_PROBLEMS.items():
+        if not isinstance(error, exceptions.HttpError) and re.search(pattern, str(error)):
+            return PortError(Code.MISCONFIGURED, message.format(service), detail)
     if isinstance(error, exceptions.ConnectTimeout):  # It is also raised for a late answer.
         return PortError(Code.UNAVAILABLE, f"{service} did not answer in time.", detail)
     if isinstance(error, exceptions.ConnectionError):
@@ -161,8 +180,19 @@ def _request_error(service: str, error: Exception) -> PortError:
         or status in (408, 429)
         or isinstance(error, exceptions.DiscoveryFailure | exceptions.InvalidResponse)
     ):
-        return PortError(Code.UNAVAILABLE, "Keystone could not be reached.", detail)
+        outage = PortError(Code.UNAVAILABLE, "Keystone could not be reached.", detail)
+        outage.retry_after = _retry_after(getattr(error, "response", None))
+        return outage
     return PortError(Code.CREDENTIALS_REFUSED, "Keystone refused the configured account.", detail)
+
+
+def _retry_after(response: requests.Response | None) -> float:
+    if response is None:
+        return 0.0
+    try:
+        return float(Retry().parse_retry_after(response.headers.get("Retry-After", "0")))
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0.0
 
 
 def _while_wanted(
@@ -290,8 +320,9 @@ class Transport:
         if response.status_code < 300:
             return Reply(self.service, request, response.status_code, body)
         kind, words = self._parse_error(body)
+        words = words or response.reason or ""
         return Reply(
-            self.service, request, response.status_code, body, kind, words or response.reason or ""
+            self.service, request, response.status_code, body, kind, words, _retry_after(response)
         )
 
     def _parse_error(self, body: Json) -> tuple[str, str]:

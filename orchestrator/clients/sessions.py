@@ -70,6 +70,8 @@ def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
     for group in services.SERVICE_TYPES:
         options = _read(conf, group, services.ADAPTER_OPTIONS)
         interfaces = options.pop("valid_interfaces")
+        if not own[group] and _is_default(conf, group, "valid_interfaces"):
+            interfaces = conf.neutron.valid_interfaces
         if not set(interfaces or ()) <= set(INTERFACES):
             raise _bad_option(
                 group, "valid_interfaces", f"may contain only {', '.join(INTERFACES)}"
@@ -141,7 +143,7 @@ def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:
         session = loading.load_session_from_conf_options(
             conf, group, auth=auth, collect_timing=False
         )
-        if (origin := conf.get_location("timeout", group)) and origin.location in _DEFAULTS:
+        if _is_default(conf, group, "timeout"):
             session.timeout = None
         return _with_connection_pool(session)
     except (OSError, ValueError):
@@ -188,6 +190,11 @@ def _read(conf: cfg.ConfigOpts, group: str, names: Iterable[str]) -> dict[str, A
                 group, name, "has a value that is not valid (write $ as $$)"
             ) from None
     return values
+
+
+def _is_default(conf: cfg.ConfigOpts, group: str, name: str) -> bool:
+    origin = conf.get_location(name, group)
+    return origin is not None and origin.location in _DEFAULTS
 
 
 def _check_url(group: str, name: str, url: str | None) -> None:

@@ -46,6 +46,7 @@ class Mock(ThreadingHTTPServer):
         self.seen: list[Seen] = []
         self.logins = 0
         self.login_status = 201
+        self.headers: dict[str, str] = {}
         self.closing = threading.Event()
 
     def answer(self, seen: Seen) -> Answer:
@@ -99,6 +100,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.send_header("X-Subject-Token", f"service-token-{self.server.logins}")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
 

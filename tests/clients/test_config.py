@@ -37,6 +37,21 @@ def test_a_group_with_an_auth_type_has_its_own_account(mock, configured, account
     ]
 
 
+@pytest.mark.parametrize(
+    ("placement", "interfaces"),
+    [
+        ("", ["admin"]),
+        ("valid_interfaces = internal,public", ["internal", "public"]),
+        ("auth_section = neutron", ["internal", "public"]),
+    ],
+)
+def test_a_group_that_uses_neutrons_account_uses_its_interfaces_unless_it_has_its_own(
+    configured, account, placement, interfaces
+):
+    conf = configured(f"[neutron]\n{account}valid_interfaces = admin\n[placement]\n{placement}")
+    assert Cloud.from_conf(conf).placement().transport.endpoint.adapter.interface == interfaces
+
+
 def test_options_that_nova_has_registered_are_used_and_given_a_timeout(configured, account):
     conf = configured("[neutron]\n" + account)
     for group in ("neutron", "placement"):

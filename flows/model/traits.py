@@ -1,7 +1,8 @@
-"""The Placement traits by which Neutron says what network a provider of bandwidth reaches."""
+"""Placement traits: which network a provider of bandwidth reaches, and which host is disabled."""
 
 import re
 
+DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 PHYSNET_TRAIT = "CUSTOM_PHYSNET_"
 TUNNEL_TRAIT = "CUSTOM_NETWORK_TUNNEL_PROVIDER"
 

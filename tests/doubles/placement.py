@@ -9,7 +9,7 @@ from dataclasses import replace
 from flows.model import Candidate, Constraints
 from flows.model.errors import Code, PortError
 from flows.model.resources import Allocation, Resources
-from flows.model.traits import TUNNEL_TRAIT
+from flows.model.traits import DISABLED_TRAIT, TUNNEL_TRAIT
 from tests.doubles.neutron import trait
 from tests.doubles.state import Host, Provider, State, atomic
 
@@ -74,6 +74,8 @@ class Placement:
             )
         seen = set()
         for host in hosts:
+            if not in_tree and DISABLED_TRAIT in host.providers[0].traits:
+                continue
             if host.name not in seen and all(
                 any(name in each for name in host.physnets) for each in reaches
             ):

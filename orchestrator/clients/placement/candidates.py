@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from flows.model import Candidate, Constraints
 from flows.model.resources import Resources
+from flows.model.traits import DISABLED_TRAIT
 from orchestrator.clients.http import Json
 
 Query = dict[str, str | list[str]]
@@ -22,7 +23,8 @@ def query(
         [suffixes[each] for each in ids if each in suffixes] for ids in constraints.same_subtree
     ]
     subtrees = [each for each in subtrees if len(each) > 1]
-    found: Query = {}
+    # A caller that names the host may use a disabled one, as for a server that already runs there.
+    found: Query = {} if in_tree else {"root_required": f"!{DISABLED_TRAIT}"}
     aggregates = ["in:" + ",".join(each) for each in member_of]
     if resources:
         found |= {"resources": _amounts(resources), "member_of": aggregates}

@@ -25,7 +25,7 @@ class Sync(base.ShowOne):
 
 def _date(text: str) -> float:
     try:
-        date = datetime.fromisoformat(text.strip())
+        date = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))  # For Python 3.10.
     except ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a date such as 2026-01-31 or 2026-01-31T12:00+01:00"

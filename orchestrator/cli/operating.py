@@ -12,6 +12,11 @@ from orchestrator.cli import base, views
 HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 
 
+def _add_note(error: BaseException, note: str) -> None:
+    """As `error.add_note`, which Python 3.10 lacks."""
+    vars(error).setdefault("__notes__", []).append(note)
+
+
 class Operating(base.ShowOne):
     columns: Sequence[str] = views.SERVER_FIELDS
 
@@ -25,15 +30,17 @@ class Operating(base.ShowOne):
             hand_off = self.operate(parsed_args)
         except PortError as error:
             if error.code in HOST_ERRORS or error.code.action is Action.NEXT_HOST:
-                error.add_note(f"{self.quote('explain', server)} gives the cause for each host.")
+                _add_note(error, f"{self.quote('explain', server)} gives the cause for each host.")
             elif error.code in (Code.IN_PROGRESS, Code.DEADLINE_EXCEEDED):
-                error.add_note(f"{self.quote('history', '--server', server)} shows how far it got.")
+                _add_note(
+                    error, f"{self.quote('history', '--server', server)} shows how far it got."
+                )
             elif error.code is Code.PROJECT_NOT_FOUND:
-                error.add_note("--project takes an id, not a name.")
+                _add_note(error, "--project takes an id, not a name.")
             raise
         except KeyboardInterrupt as interrupt:
             listing = self.quote("operation", "list", "--server", server)
-            interrupt.add_note(f"If the operation had begun, {listing} shows it.")
+            _add_note(interrupt, f"If the operation had begun, {listing} shows it.")
             raise
         for owed in hand_off.debts:
             self.warn(f"Clean-up has not finished: {views.debt(owed)}")

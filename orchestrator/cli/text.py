@@ -19,7 +19,7 @@ def printable(value: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-class Cell(FormattableColumn[Any]):
+class Cell(FormattableColumn):  # type: ignore[type-arg]  # It is not generic in cliff 4.6.
     """A value for programs, and the line or lines that a table shows in its place."""
 
     def __init__(self, value: Any, text: str | Sequence[str]) -> None:

@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from urllib.parse import parse_qs, urlsplit
+
+from oslo_utils import timeutils
 
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
@@ -292,7 +293,7 @@ def _age(timestamp: str) -> float:
 
 
 def _seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).replace(tzinfo=timezone.utc).timestamp()
+    return timeutils.parse_isotime(timestamp).timestamp()
 
 
 def _server(body: Json) -> Server:

@@ -6,7 +6,7 @@ progress, and it does not cover a message bus that hangs.
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent import futures
 from typing import TypeVar
 
 from flows.model.errors import Code, PortError
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 def within(seconds: float, call: Callable[[], T]) -> T:
     """Raise UNAVAILABLE if the call takes longer. It then goes on in the background."""
-    outcome: Future[T] = Future()
+    outcome: futures.Future[T] = futures.Future()
 
     def run() -> None:
         try:
@@ -27,5 +27,5 @@ def within(seconds: float, call: Callable[[], T]) -> T:
     threading.Thread(target=run, daemon=True).start()
     try:
         return outcome.result(seconds)
-    except TimeoutError:
+    except futures.TimeoutError:
         raise PortError(Code.UNAVAILABLE, "The port service did not answer in time.") from None

@@ -11,15 +11,21 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-TESTED_RELEASES = ("34",)
+RELEASES = range(29, 35)
+"""The major versions of Nova in which the drop-ins run."""
 
 
 @dataclass(frozen=True)
 class Method:
-    """A method that we call or override. Calling this object runs Nova's own code."""
+    """A method that we call or override. Calling this object runs Nova's own code.
+
+    `hidden` says that a decorator may hide the parameters, which only the source then shows.
+    """
 
     path: str
     parameters: str
+    releases: range = RELEASES
+    hidden: bool = False
 
     def __call__(self, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
         return pkgutil.resolve_name(self.path)(receiver, *args, **kwargs)
@@ -36,7 +42,7 @@ class Method:
 
     def difference(self, function: Any) -> str | None:
         found = ", ".join(list(inspect.signature(function).parameters)[1:])
-        if found == self.parameters:
+        if found == self.parameters or (self.hidden and found == "kwargs"):
             return None
         return f"{self.path} takes ({found}), but ({self.parameters}) was expected"
 
@@ -57,6 +63,7 @@ class Literal:
 
     path: str
     text: str
+    releases: range = RELEASES
 
     def difference(self, function: Any) -> str | None:
         if self.text in _words(inspect.unwrap(function).__code__):
@@ -78,12 +85,12 @@ def _words(value: Any) -> Iterator[Any]:
 EXPECTED: list[Method | Literal] = []
 
 
-def differences() -> list[str]:
-    """How the installed Nova differs from what this module declares."""
+def differences(release: int, find: Callable[[str], Any] = pkgutil.resolve_name) -> list[str]:
+    """How Nova differs from what this module declares. `find` returns the function at a path."""
     found = []
-    for expected in EXPECTED:
+    for expected in (each for each in EXPECTED if release in each.releases):
         try:
-            function = pkgutil.resolve_name(expected.path)
+            function = find(expected.path)
         except (ImportError, AttributeError):
             found.append(f"{expected.path} does not exist")
         else:
@@ -92,8 +99,10 @@ def differences() -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _method(path: str, parameters: str) -> Method:
-    EXPECTED.append(method := Method(path, parameters))
+def _method(
+    path: str, parameters: str, releases: range = RELEASES, *, hidden: bool = False
+) -> Method:
+    EXPECTED.append(method := Method(path, parameters, releases, hidden))
     return method
 
 
@@ -112,10 +121,13 @@ _COMPUTE = "nova.compute.manager:ComputeManager"
 _COMPUTE_RPC = "nova.compute.rpcapi:ComputeAPI"
 _NETWORK = "nova.network.neutron:API"
 _DB = "nova.db.main.api"
+_FROM_34 = range(34, RELEASES.stop)
 
 # Private methods of nova-conductor.
 
-wait_for_in_progress_tasks = _method(f"{_CONDUCTOR}._wait_for_in_progress_tasks", "timeout")
+wait_for_in_progress_tasks = _method(
+    f"{_CONDUCTOR}._wait_for_in_progress_tasks", "timeout", _FROM_34
+)
 cold_migrate = _method(
     f"{_TASKS}._cold_migrate",
     "context, instance, flavor, filter_properties, clean_shutdown, request_spec, host_list",
@@ -221,7 +233,12 @@ _method(
     f"{_TASKS}.live_migrate_instance",
     "context, instance, scheduler_hint, block_migration, disk_over_commit, request_spec",
 )
-_method(f"{_TASKS}.migrate_server", "kwargs")  # A decorator of oslo.messaging hides its parameters.
+_method(
+    f"{_TASKS}.migrate_server",
+    "context, instance, scheduler_hint, live, rebuild, flavor, block_migration, disk_over_commit, "
+    "reservations, clean_shutdown, request_spec, host_list",
+    hidden=True,
+)
 _literals("nova.conductor.rpcapi:ComputeTaskAPI.migrate_server", "live", "scheduler_hint")
 _literals("nova.compute.api:API.resize", "filter_properties", "do_cast")
 _method(f"{_TASKS}.unshelve_instance", "context, instance, request_spec")
@@ -233,7 +250,9 @@ _method(
 )
 _method(f"{_CONDUCTOR}.object_action", "context, objinst, objmethod, args, kwargs")
 _method(f"{_CONDUCTOR}.post_start_hook", "")
-_method(f"{_CONDUCTOR}.graceful_shutdown", "timeout")
+_method(f"{_CONDUCTOR}.cleanup_host", "")
+_method(f"{_CONDUCTOR}.graceful_shutdown", "", range(33, 34))
+_method(f"{_CONDUCTOR}.graceful_shutdown", "timeout", _FROM_34)
 _method(f"{_COMPUTE}.external_instance_event", "context, instances, events")
 _method(f"{_COMPUTE}.pre_start_hook", "service_ref")
 _method(f"{_COMPUTE}.post_start_hook", "")

@@ -50,9 +50,11 @@ def create_manager(*args: Any, **kwargs: Any) -> Any:
 
 
 def reason_to_run_stock(version: str) -> str | None:
-    if version.partition(".")[0] not in internals.TESTED_RELEASES:
-        tested = " and ".join(internals.TESTED_RELEASES)
-        return f"port-orchestrator was tested with Nova {tested}, and this is Nova {version}"
-    if differences := internals.differences():
+    major, known = version.partition(".")[0], internals.RELEASES
+    if major not in map(str, known):
+        return (
+            f"port-orchestrator supports Nova {known[0]} to {known[-1]}, and this is Nova {version}"
+        )
+    if differences := internals.differences(int(major)):
         return f"this Nova {version} differs from the tested one: {'; '.join(differences)}"
     return None

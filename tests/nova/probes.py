@@ -7,6 +7,7 @@ import logging
 import pkgutil
 import sys
 import uuid
+from importlib import metadata
 from unittest import mock
 
 from nova import exception, objects, service
@@ -19,7 +20,10 @@ from orchestrator.nova import rpc_clients, scheduling, task_manager, translate, 
 from tests.nova import samples
 
 objects.register_all()
-differences = internals.differences
+
+
+def differences():
+    return internals.differences(int(metadata.version("nova").partition(".")[0]))
 
 
 def start_conductor(replace=None):

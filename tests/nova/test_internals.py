@@ -48,7 +48,14 @@ def test_a_difference_is_named_and_makes_the_drop_in_run_stock(monkeypatch, expe
 
 
 def test_an_untested_release_runs_stock():
-    assert "tested with Nova 34, and this is Nova 340.0.0" in main.reason_to_run_stock("340.0.0")
+    assert "supports Nova 29 to 34, and this is Nova 340.0.0" in main.reason_to_run_stock("340.0.0")
+
+
+def test_a_hook_is_checked_only_in_the_releases_that_have_it(monkeypatch):
+    hooks = [Method(BUILD, "server", range(29, 31)), Method(BUILD, "server, host", range(31, 35))]
+    monkeypatch.setattr(internals, "EXPECTED", hooks)
+    run_ours = [each for each in range(28, 36) if not main.reason_to_run_stock(f"{each}.1.0")]
+    assert run_ours == [31, 32, 33, 34]
 
 
 def test_an_override_gets_the_private_name_and_can_call_the_original():

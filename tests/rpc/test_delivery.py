@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -120,7 +121,7 @@ def test_a_draining_worker_finishes_what_it_has_accepted_and_answers(idle_bus, m
         worker = stack.enter_context(bus.serving())
         with in_flight(bus) as (slow, proceed):
             stopping = pool.submit(stack.pop_all().close)
-            with pytest.raises(TimeoutError):
+            with pytest.raises(futures.TimeoutError):
                 stopping.result(1.5)
             proceed.set()
             assert slow.result().state is State.COMMITTED

@@ -91,7 +91,8 @@ class Episode:
             with _defects_reported(self.scheduler):
                 self.scheduler.run(lambda: self._main(scripts or by_chance))
         except Exception as error:
-            error.add_note(f"This was seed {self.seed}; see python -m tests.simulation --help")
+            note = f"This was seed {self.seed}; see python -m tests.simulation --help"
+            vars(error).setdefault("__notes__", []).append(note)  # Python 3.10 has no add_note.
             raise
         return self
 

@@ -63,7 +63,7 @@ def send_heartbeats():
                 state["uuid"] = str(uuid.uuid4())
                 if key not in started:
                     state["start_flag"] = True  # Its mere presence makes Neutron resync Placement.
-                now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
+                now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f")
                 try:
                     reports.call(
                         CONTEXT, "report_state", agent_state={"agent_state": state}, time=now

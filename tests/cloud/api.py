@@ -3,7 +3,7 @@
 from keystoneauth1 import session
 from keystoneauth1.identity import v3
 
-from cloud import PASSWORD, URL
+from settings import PASSWORD, URL
 
 VERSIONS = {"nova": "compute 2.96", "placement": "placement 1.39"}
 PREFIXES = {"keystone": "/v3", "neutron": "/v2.0", "nova": "/v2.1", "glance": "/v2"}

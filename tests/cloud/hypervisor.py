@@ -1,6 +1,7 @@
 """Nova's fake hypervisor, with faults, PCI devices, and libvirt's way of plugging VIFs."""
 
 import json
+import pkgutil
 import time
 
 from nova import context as nova_context
@@ -11,7 +12,11 @@ from oslo_serialization import jsonutils
 
 import pci
 import wiring
-from cloud import ROOT
+from settings import ROOT, nova_release
+
+EVENT_TIMEOUT = pkgutil.resolve_name(
+    "nova.exception:InstanceEventTimeout" if nova_release() >= 32 else "eventlet:Timeout"
+)
 
 
 class LabDriver(fake.FakeDriverWithoutFakeNodes):
@@ -150,10 +155,10 @@ class LabDriver(fake.FakeDriverWithoutFakeNodes):
         events = [("network-vif-plugged", vif["id"]) for vif in down]
         try:
             with self.virtapi.wait_for_instance_event(
-                instance, events, timeout=wiring.timeout(), error_callback=refuse
+                instance, events, wiring.timeout(), error_callback=refuse
             ):
                 self.plug_vifs(instance, vifs)
-        except exception.InstanceEventTimeout as error:
+        except EVENT_TIMEOUT as error:
             self.unplug_vifs(instance, vifs)
             raise exception.VirtualInterfaceCreateException() from error
 

@@ -1,6 +1,6 @@
 """Each host's SR-IOV devices. No two hosts have an address in common."""
 
-from cloud import RACKS
+from settings import RACKS
 
 FUNCTIONS = ("pf0", "pf1")
 VFS_PER_FUNCTION = 4

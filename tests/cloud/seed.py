@@ -3,7 +3,8 @@
 from datetime import datetime, timezone
 
 from api import Api
-from cloud import PASSWORD, RACKS, URL, require, until
+from processes import require, until
+from settings import PASSWORD, RACKS, URL
 
 
 def identity():

@@ -1,0 +1,91 @@
+"""Where the cloud's files and ports are, and which options it was started with."""
+
+import json
+import os
+import re
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = Path(sys.prefix) / "bin"
+ROOT = Path(os.environ.get("CLOUD_DIR", Path(tempfile.gettempdir(), "stock-cloud"))).resolve()
+_SAVED = ROOT / "options.json"
+_OPTION_VALUES = {
+    "CLOUD_CELLS": "[12]",
+    "CLOUD_CONDUCTORS": "[1-9][0-9]?",
+    "CLOUD_CONCURRENCY": "eventlet|threading",
+    "CLOUD_SERVICE_BIN": "/.+",
+}
+
+
+def _options():
+    """`up` takes them from the environment. They then hold for as long as the cloud exists."""
+    if (ROOT / "pid").exists():
+        return json.loads(_SAVED.read_text()) if _SAVED.exists() else {}
+    given = {name: os.environ[name] for name in _OPTION_VALUES if os.environ.get(name)}
+    for name, value in given.items():
+        if not re.fullmatch(_OPTION_VALUES[name], value):
+            sys.exit(f"{name} cannot be {value!r}: see {HERE}/README.md")
+    return given
+
+
+OPTIONS = _options()
+SERVICE_BIN = Path(OPTIONS.get("CLOUD_SERVICE_BIN", BIN))
+CELLS = {"cell1": ["a1", "a2"], "cell2": ["b1", "b2"]} if OPTIONS.get("CLOUD_CELLS") == "2" else {}
+BASE = int(os.environ.get("CLOUD_PORT", "21000"))
+NAMES = "keystone placement neutron nova glance proxy mysql rabbit erlang epmd memcached"
+if CELLS:
+    NAMES += " cell2-db cell2-bus"  # Relays. Kill one for an outage of cell2 alone.
+PORT = {name: BASE + i for i, name in enumerate(NAMES.split())}
+URL = {name: f"http://127.0.0.1:{port}" for name, port in PORT.items()}
+PASSWORD = "secret"
+RACKS = {"a1": "rack-a", "a2": "rack-a", "b1": "rack-b", "b2": "rack-b"}
+TRANSPORT = f"rabbit://guest:guest@127.0.0.1:{PORT['rabbit']}/"
+BUSES = {
+    cell: f"rabbit://guest:guest@127.0.0.1:{PORT.get(f'{cell}-bus', PORT['rabbit'])}/{cell}"
+    for cell in CELLS
+}
+DATABASES = [
+    "keystone",
+    "placement",
+    "neutron",
+    "glance",
+    "nova_api",
+    "nova_cell0",
+    "nova_cell1",
+    "extra",
+    *(["nova_cell2"] if CELLS else []),
+]
+QUEUE_PREFIX = f"test-cloud-{BASE}"
+
+
+def db(name):
+    port = PORT["cell2-db" if name == "nova_cell2" else "mysql"]
+    return f"mysql+pymysql://root@127.0.0.1:{port}/{name}"
+
+
+def conf(service):
+    return str(ROOT / "etc" / service / f"{service}.conf")
+
+
+def nova_conf(name):
+    """The configuration file of this cell's conductor, or of this compute."""
+    cell = next((cell for cell, hosts in CELLS.items() if name in (cell, *hosts)), None)
+    return str(ROOT / f"etc/nova/{cell}.conf") if cell else conf("nova")
+
+
+def nova_release():
+    """The major version of the installed Nova. The other services are of the same release."""
+    return int(metadata.version("nova").partition(".")[0])
+
+
+def uses_eventlet():
+    usual = "eventlet" if nova_release() < 34 else "threading"
+    return OPTIONS.get("CLOUD_CONCURRENCY", usual) == "eventlet"
+
+
+def save_options():
+    if OPTIONS:
+        _SAVED.write_text(json.dumps(OPTIONS))

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from oslo_config import cfg
+from oslo_config import cfg, types
 
 TIMEOUT = 20
 SERVICE_TYPES = {
@@ -36,7 +36,9 @@ def _options(group: str) -> list[cfg.Opt]:
         service_type=SERVICE_TYPES[group],
         valid_interfaces=["internal", "public"],
     )
-    next(option for option in options if option.dest == "timeout").help = (
+    timeout = next(option for option in options if option.dest == "timeout")
+    timeout.type = types.Float()  # Older releases of keystoneauth take only whole seconds.
+    timeout.help = (
         "Seconds to wait for a connection or an answer. If you set this option, it limits every "
         "request, and a request that takes longer is sent again. If you do not set it, an "
         "operation waits for a slow answer until its own deadline."

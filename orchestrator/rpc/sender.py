@@ -8,6 +8,8 @@ import oslo_messaging
 from flows.model.errors import Code, PortError
 from orchestrator.rpc import exchange, wire
 
+METRICS = "oslo_messaging_metrics"
+
 
 class Sender:
     def __init__(self, transport: oslo_messaging.Transport, version: str | None = None) -> None:
@@ -17,6 +19,10 @@ class Sender:
         )
         # By default a send waits for the broker for ever; the client repeats within its deadline.
         self._client = oslo_messaging.get_rpc_client(transport, target, retry=0)
+        if METRICS not in transport.conf:  # Up to 17.3, only the global configuration has them.
+            from oslo_messaging._metrics.client import oslo_messaging_metrics
+
+            transport.conf.register_opts(oslo_messaging_metrics, METRICS)
         self._reached = False
 
     def __call__(

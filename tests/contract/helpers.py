@@ -19,7 +19,7 @@ def refusal(call: Callable, *args: object, **kwargs: object) -> Code:
 
 
 def new_port(net: Net, **fields: object) -> NewPort:
-    mac = "fa:16:3e:" + next(_macs).to_bytes(3).hex(":")
+    mac = "fa:16:3e:" + next(_macs).to_bytes(3, "big").hex(":")
     return NewPort(
         **{"network_id": net.id, "project_id": net.project_id, "mac_address": mac} | fields
     )

@@ -44,7 +44,7 @@ class Pool:
 
     def derived(self, mac: str) -> str:
         octets = bytes.fromhex(mac.replace(":", ""))
-        host = int.from_bytes(octets[:3] + b"\xff\xfe" + octets[3:]) ^ 2 << 56
+        host = int.from_bytes(octets[:3] + b"\xff\xfe" + octets[3:], "big") ^ 2 << 56
         return str(self.cidr.network_address + host)
 
     def admits(self, address: str) -> bool:

@@ -106,7 +106,7 @@ class Cell:
                 raise refusal("FixedIpAlreadyInUse")
             if not free:
                 raise refusal("NoMoreFixedIps")
-            mac = "fa:16:3e:" + next(_SERIAL).to_bytes(3).hex(":")
+            mac = "fa:16:3e:" + next(_SERIAL).to_bytes(3, "big").hex(":")
             self._vifs.setdefault((instance_id, network_id), (str(uuid.uuid4()), mac))
             network.holders[address or free[0]] = instance_id
         return self.get_instance_nw_info(context, instance_id, rxtx_factor, host, project_id)

@@ -6,16 +6,23 @@ from typing import Any
 import oslo_messaging
 
 from flows.model.errors import Code, PortError
-from orchestrator.rpc import wire
+from orchestrator.rpc import exchange, wire
+
+METRICS = "oslo_messaging_metrics"
 
 
 class Sender:
     def __init__(self, transport: oslo_messaging.Transport, version: str | None = None) -> None:
+        exchange.accept_as_declared()
         target = oslo_messaging.Target(
             exchange=wire.EXCHANGE, topic=wire.TOPIC, version=version or wire.VERSION
         )
         # By default a send waits for the broker for ever; the client repeats within its deadline.
         self._client = oslo_messaging.get_rpc_client(transport, target, retry=0)
+        if METRICS not in transport.conf:  # Up to 17.3, only the global configuration has them.
+            from oslo_messaging._metrics.client import oslo_messaging_metrics
+
+            transport.conf.register_opts(oslo_messaging_metrics, METRICS)
         self._reached = False
 
     def __call__(

@@ -11,14 +11,16 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
 from benchmarks.engine import report
 from flows.model import NOVA
+from orchestrator.conductor.fleet.messages import CellCensus, ServiceRow
 from orchestrator.conf import nova as options
 from orchestrator.nova import holds, reporting, sweep
+from orchestrator.nova.fallbacks import Fallbacks
 from orchestrator.nova.verdicts import Finding
 from orchestrator.periodic import Periodic
 from orchestrator.store.reports import Reports
@@ -30,6 +32,17 @@ HEARTBEAT_SECONDS = 10  # Nova's default.
 RELEASE_SECONDS = 0.5
 DEFAULTS = {option.name: option.default for option in options.OPTIONS}
 HOLDBACKS = {"[neutron] auth_type": False, "[upgrade_levels] compute": False}
+PROCESSES_ON_A_HOST = 8
+
+
+@dataclass
+class Census:
+    service: str
+    hosts: list[str]
+
+    def cells(self, *, with_computes: bool) -> tuple[CellCensus, ...]:
+        rows = (ServiceRow(id=host, host=host, up=True, silent_seconds=0) for host in self.hosts)
+        return (CellCensus(id="cell1", name="cell1", conductors=tuple(rows)),)
 
 
 class Cloud:
@@ -48,12 +61,13 @@ class Cloud:
         with mock.patch.object(Periodic, "every", self._every):
             for _ in range(workers):
                 self.rig.new_worker().start(recover=False, ping=self.client.ping)
-        self._conductors = [self._start_conductor(f"conductor-{n}") for n in range(conductors)]
+        hosts = [f"conductor-{n // PROCESSES_ON_A_HOST}" for n in range(conductors)]
+        self._conductor_hosts = sorted(set(hosts))
+        self._conductors = [self._start_conductor(host) for host in hosts]
         self.computes = {host: self._start_compute(host) for host in self.signatures}
 
     def _send(self, method: str, *rest: Any) -> Mapping[str, Any]:
-        is_holdback = method == "report" and rest[1]["name"] not in self.signatures
-        self.calls["report (conductors)" if is_holdback else method] += 1
+        self.calls[method] += 1
         reply: Mapping[str, Any] = self._direct.send(method, *rest)
         return reply
 
@@ -70,6 +84,9 @@ class Cloud:
             DEFAULTS["report_interval"],
             HEARTBEAT_SECONDS,
             lambda: HOLDBACKS,
+            Census(host, self._conductor_hosts),
+            Fallbacks(),
+            clock,
         )
         reports.start(self._every)
         return reports
@@ -166,7 +183,7 @@ def batch_delete(servers: int, conductors: int) -> int:
     calls = cloud.run(30 + 2 * servers * RELEASE_SECONDS)
     if rig.ports():
         raise RuntimeError(f"{len(rig.ports())} ports of deleted servers are left.")
-    return calls.total() - sum(calls[name] for name in ("ping", "review", "report (conductors)"))
+    return calls.total() - sum(calls[name] for name in ("ping", "review", "report_conductor"))
 
 
 def main() -> int:

@@ -1,22 +1,24 @@
-"""port-conductor: one worker, serving the RPC API until SIGTERM. SIGHUP reloads the stage."""
+"""port-conductor: one worker, serving the RPC API until SIGTERM. SIGHUP reloads some options."""
 
 import contextlib
 import queue
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import oslo_messaging
 from oslo_config import cfg
 from oslo_log import log
 
 from flows.model.errors import Code, PortError
-from orchestrator.conductor import metrics_server, monitoring
+from orchestrator.conductor import metrics_server, monitoring, reloading
+from orchestrator.conductor.fleet.messages import Result
 from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.loading import Configuration
+from orchestrator.periodic import Periodic
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.rpc.server import get_server
@@ -27,6 +29,7 @@ LOG = log.getLogger(__name__)
 # A slow operation takes two RPC threads: its own, and one for the repeat that waits for it.
 SPARE_THREADS = 32  # These are for queries and refusals.
 PING_SECONDS = 3.0
+LOGIN_SECONDS = 60.0
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
@@ -51,6 +54,13 @@ def _metrics_and_notifications(conf: cfg.ConfigOpts, worker: Worker) -> Iterator
         yield
 
 
+def _bus_name(conf: cfg.ConfigOpts) -> str:
+    """The brokers and the virtual host, without the account."""
+    url = oslo_messaging.TransportURL.parse(conf)
+    brokers = sorted(f"{each.hostname}:{each.port or ''}".rstrip(":") for each in url.hosts)
+    return f"{url.transport}://{','.join(brokers)}/{(url.virtual_host or '').lstrip('/')}"
+
+
 @contextlib.contextmanager
 def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterator[Worker]:
     """Serve while entered. On leaving, take no more calls and wait for those in progress."""
@@ -62,7 +72,8 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
         )
         server = get_server(transport, endpoint, socket.gethostname())
         with _metrics_and_notifications(conf, worker):
-            worker.start(ping=Client.over(transport, "port-conductor", timeout=PING_SECONDS).ping)
+            client = Client.over(transport, "port-conductor", timeout=PING_SECONDS)
+            worker.start(ping=client.ping, bus=_bus_name(conf))
             server.start(override_pool_size=2 * conf.conductor.max_operations + SPARE_THREADS)
             try:
                 yield worker
@@ -72,19 +83,44 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
                 worker.stop()
 
 
-def _reload(conf: Configuration) -> None:
+def _read(argv: Sequence[str]) -> Configuration:
+    return Configuration("port-conductor", argv, log.register_options)
+
+
+def _reload(conf: Configuration, worker: Worker, argv: Sequence[str]) -> None:
     try:
-        conf.reload()
+        with reloading.new_credentials(worker, _read(argv)):
+            conf.reload()
     except PortError as error:
         LOG.error("The configuration was not reloaded: %s", error.message)
     else:
         for warning in conf.warnings:
             LOG.warning("%s", warning)
+        with contextlib.suppress(PortError):  # It is written again in a few seconds.
+            worker.fleet.announce()
         LOG.info("The configuration was reloaded.")
 
 
+def _check_readiness(worker: Worker) -> Callable[[], None]:
+    """Return a job that checks the account, and logs when the worker begins to serve."""
+    serving = False
+
+    def check() -> None:
+        nonlocal serving
+        worker.fleet.check_account()
+        was_serving, serving = serving, not worker.fleet.presence.account.refused
+        if serving and not was_serving:
+            LOG.info("Worker %s is serving.", worker.runner.worker)
+            if worker.cloud and worker.cloud.has_credentials and not worker.cells:
+                found = worker.fleet.check_base_mac(worker.cloud)
+                if found.result is Result.WARN:
+                    LOG.warning("%s %s", found.detail, found.remedy)
+
+    return check
+
+
 def _serve(argv: Sequence[str]) -> None:
-    conf = Configuration("port-conductor", argv, log.register_options)
+    conf = _read(argv)
     try:
         log.setup(conf, "port-conductor")
     except (OSError, log.LogConfigError) as error:
@@ -97,9 +133,14 @@ def _serve(argv: Sequence[str]) -> None:
         received: queue.SimpleQueue[int] = queue.SimpleQueue()
         for number in SIGNALS:
             signal.signal(number, lambda number, _frame: received.put(number))
-        LOG.info("Worker %s is serving.", worker.runner.worker)
+        logins, check = Periodic("The check of the account"), _check_readiness(worker)
+        logins.every(LOGIN_SECONDS, check)
         while received.get() == signal.SIGHUP:
-            _reload(conf)
+            was_refused = worker.fleet.presence.account.refused
+            _reload(conf, worker, argv)
+            if was_refused:
+                check()
+        logins.stop()
         LOG.info("Stopping. Waiting for the running operations to end.")
     transport.cleanup()
 

@@ -1,22 +1,28 @@
 """portctl upgrade check."""
 
 import argparse
-import contextlib
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from oslo_upgradecheck import upgradecheck
 
-from flows.model import NOVA, Stage
+from flows.model import Stage
 from flows.model.errors import PortError
-from orchestrator.cli import base, exits
+from orchestrator.cli import base, exits, status
 from orchestrator.cli.text import printable
 from orchestrator.conductor.calls import GateStatus, Holdback
-from orchestrator.conductor.gate import Gate
-from orchestrator.store.database import Database
-from orchestrator.store.reports import Reports
-from orchestrator.system import RealSystem
+from orchestrator.conductor.fleet import messages
+from orchestrator.conductor.fleet.messages import Result
+
+LOG = logging.getLogger(__name__)
+
+_CODES = {
+    Result.WARN: upgradecheck.Code.WARNING,
+    Result.FAIL: upgradecheck.Code.FAILURE,
+    Result.NO_ANSWER: upgradecheck.Code.FAILURE,
+}
 
 
 def _verdict(stage: Stage, holdbacks: Sequence[Holdback]) -> upgradecheck.Result:
@@ -28,54 +34,50 @@ def _verdict(stage: Stage, holdbacks: Sequence[Holdback]) -> upgradecheck.Result
 
 
 class _Checks(upgradecheck.UpgradeCommands):
-    def __init__(self, status: GateStatus) -> None:
-        general = [each for each in status.holdbacks if not each.only_resource_requests]
-        self.results = {
-            "Plain ports": _verdict(status.stage, general),
-            "Ports with a resource request": _verdict(
-                status.resource_request_stage, status.holdbacks
+    def __init__(self, gate: GateStatus, problems: Sequence[messages.Check]) -> None:
+        general = [each for each in gate.holdbacks if not each.only_resource_requests]
+        self.results = [
+            ("Plain ports", _verdict(gate.stage, general)),
+            (
+                "Ports with a resource request",
+                _verdict(gate.resource_request_stage, gate.holdbacks),
             ),
-        }
+        ]
+        for each in problems:
+            text = printable(f"{each.detail} {each.remedy}")
+            self.results.append((each.name, upgradecheck.Result(_CODES[each.result], text)))
         self._upgrade_checks = tuple(
-            (name, lambda _self, result=result: result) for name, result in self.results.items()
+            (name, lambda _self, result=result: result) for name, result in self.results
         )
 
 
 class Check(base.ShowOne):
     """Show the upgrade stage in force for Nova, and each host or setting that holds it back.
 
-    It exits 0 at stage bind, 1 if something holds the stage back, 2 if the check itself is
-    refused, and 3 if a service cannot be reached.
+    It makes the checks of `portctl status` too. It exits 0 at stage bind if all is well, 1 if
+    something holds the stage back or a check warns, 2 if a check fails or cannot be made, and 3 if
+    a service cannot be reached.
     """
 
-    columns = ("stage", "resource_request_stage", "result", "holdbacks")
+    columns = ("stage", "resource_request_stage", "result", "holdbacks", "problems")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        status = self._status()
-        self._checks = _Checks(status)
-        code = max(result.code for result in self._checks.results.values())
-        self.exit_code = code
+        found = status.ask(self)
+        assert found.gate
+        problems = [each for each in found.checks if each.result in _CODES and each.name != "stage"]
+        self._checks = _Checks(found.gate, problems)
+        code = max(result.code for _, result in self._checks.results)
+        unreachable = status.worst(problems) is Result.NO_ANSWER
+        self.exit_code = exits.Exit.UNREACHABLE if unreachable else code
         return self.one(
             {
-                "stage": status.stage.value,
-                "resource_request_stage": status.resource_request_stage.value,
+                "stage": found.gate.stage.value,
+                "resource_request_stage": found.gate.resource_request_stage.value,
                 "result": code.name.lower(),
-                "holdbacks": [asdict(each) for each in status.holdbacks],
+                "holdbacks": [asdict(each) for each in found.gate.holdbacks],
+                "problems": [asdict(each) for each in problems],
             }
         )
-
-    def _status(self) -> GateStatus:
-        conf = self.conf
-        credentials_not_needed = conf.has_transport or conf.conductor.backend != "neutron"
-        if credentials_not_needed or conf.has_credentials or self.os_cloud:
-            return self.client().gate(NOVA)
-        # portctl cannot start a conductor without credentials, so ask the gate directly.
-        with contextlib.closing(Database.from_conf(conf)) as database:
-            database.ensure_current()
-            gate = Gate(
-                conf, Reports(database), RealSystem(), has_credentials=False, nova_hosts=tuple
-            )
-            return gate.status(NOVA)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         try:
@@ -84,11 +86,17 @@ class Check(base.ShowOne):
             if exits.status(error) is exits.Exit.UNREACHABLE:
                 raise
             self.warn(exits.describe(error))
-            return upgradecheck.Code.FAILURE  # To oslo.upgradecheck, 1 is only a warning.
+        except (exits.UsageError, BrokenPipeError):
+            raise
+        except Exception as error:  # Its text could hold anything, a password included.
+            LOG.debug("The check stopped with an unexpected error.", exc_info=True)
+            self.warn(f"INTERNAL: {type(error).__name__}. Run again with --debug.")
+        return upgradecheck.Code.FAILURE  # To oslo.upgradecheck, 1 is only a warning.
 
     def produce_output(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]
     ) -> int:
         if parsed_args.formatter != "table" or parsed_args.columns:
             return super().produce_output(parsed_args, column_names, data)
-        return self._checks.check()
+        self._checks.check()
+        return 0

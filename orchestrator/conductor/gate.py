@@ -13,14 +13,29 @@ from orchestrator.store.reports import Reports
 
 LOG = logging.getLogger(__name__)
 MAX_NAMED = 3  # A reason names at most this many holdbacks. `status` lists them all.
+STOCK_CONDUCTOR = "a stock nova-conductor on "  # The start of the name of such a report.
 
 
-def _stage(version: int) -> Stage:
+def stage_of(version: int) -> Stage:
     return list(Stage)[max(0, min(version, HAND_OFF_VERSION))]
 
 
 def _lowest(holdbacks: Collection[Holdback]) -> Stage:
-    return _stage(min((each.stage.version for each in holdbacks), default=HAND_OFF_VERSION))
+    return stage_of(min((each.stage.version for each in holdbacks), default=HAND_OFF_VERSION))
+
+
+def status_of(holdbacks: Collection[Holdback]) -> GateStatus:
+    return GateStatus(
+        stage=_lowest([each for each in holdbacks if not each.only_resource_requests]),
+        resource_request_stage=_lowest(holdbacks),
+        holdbacks=tuple(holdbacks),
+    )
+
+
+def _reported(name: str, version: int) -> Holdback:
+    stock = name.startswith(STOCK_CONDUCTOR)
+    reason = f"there is {name}" if stock else f"{name} allows only hand-off version {version}"
+    return Holdback(name=name, stage=stage_of(version), reason=reason)
 
 
 class Gate:
@@ -35,8 +50,8 @@ class Gate:
         has_credentials: bool,
         nova_hosts: Callable[[], Collection[str]],
     ) -> None:
-        self._conf, self._reports, self._system = conf, reports, system
-        self._has_credentials, self._nova_hosts = has_credentials, nova_hosts
+        self._conf, self.reports, self._system = conf, reports, system
+        self.has_credentials, self._nova_hosts = has_credentials, nova_hosts
         self._last: dict[tuple[bool, bool], Stage] = {}
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
@@ -61,16 +76,16 @@ class Gate:
         return stage, reason
 
     def status(self, caller: str) -> GateStatus:
-        general, stock = self._holdbacks(caller), self._stock_compute_holdbacks(caller)
-        return GateStatus(
-            stage=_lowest(general),
-            resource_request_stage=_lowest(general + stock),
-            holdbacks=(*general, *stock),
-        )
+        return status_of(self._holdbacks(caller) + self._stock_compute_holdbacks(caller))
 
     def _holdbacks(self, caller: str) -> list[Holdback]:
+        older = self.reports.current(caller, self._system.now(), below=HAND_OFF_VERSION)
+        return self.own_holdbacks() + [_reported(*each) for each in sorted(older.items())]
+
+    def own_holdbacks(self) -> list[Holdback]:
+        """Those that come from this worker's configuration."""
         options, found = self._conf.upgrade, []
-        if not self._has_credentials:
+        if not self.has_credentials:
             found.append(
                 Holdback(
                     name="[neutron] auth_type",
@@ -90,30 +105,22 @@ class Gate:
             found.append(
                 Holdback(
                     name="[upgrade] rpc_pin",
-                    stage=_stage(int(options.rpc_pin)),
+                    stage=stage_of(int(options.rpc_pin)),
                     reason=f"[upgrade] rpc_pin is {options.rpc_pin}",
                 )
             )
-        older = self._reports.current(caller, self._system.now(), below=HAND_OFF_VERSION)
-        return found + [
-            Holdback(
-                name=name,
-                stage=_stage(version),
-                reason=f"{name} allows only hand-off version {version}",
-            )
-            for name, version in sorted(older.items())
-        ]
+        return found
 
     def _stock_compute_holdbacks(self, caller: str) -> list[Holdback]:
         """Return a holdback for each stock compute, which refuses ports with a resource request."""
-        if caller != NOVA or not self._has_credentials:
+        if caller != NOVA or not self.has_credentials:
             return []
         try:
             hosts = set(self._nova_hosts())
         except PortError as error:
             reasons = {"[nova]": f"Nova's computes could not be listed ({error.message})"}
         else:
-            stock = hosts - self._reports.current(caller, self._system.now()).keys()
+            stock = hosts - self.reports.current(caller, self._system.now()).keys()
             reasons = {host: f"{host} runs a stock nova-compute" for host in sorted(stock)}
         return [
             Holdback(name=name, stage=Stage.COMPUTE, reason=reason, only_resource_requests=True)

@@ -7,13 +7,16 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from flows.model import NOVA, Stage
+from flows.model import Stage
 from flows.model.errors import Action, Code, PortError
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.inventory import Inventory
+from orchestrator.conductor.fleet.messages import STOCK, Fallback
+from orchestrator.conductor.fleet.roster import Roster
 from orchestrator.conductor.notifications import Notifications
 from orchestrator.conductor.worker import Worker
 from orchestrator.planning import addresses
+from orchestrator.store import counts
 from orchestrator.store.rows import Operation
 
 LOG = logging.getLogger(__name__)
@@ -42,6 +45,12 @@ class Metrics(Collector):
         self._reschedules = prometheus.Counter(
             PREFIX + "reschedules", "Hosts that were given up.", ["cause"], registry=registry
         )
+        # A counter that first appears at 1 has not risen, so an alert would miss the first error.
+        for kind in worker.runner.graphs:
+            for result in ("ok", *Code):
+                self._operations.labels(kind, result)
+        for cause in ("caller", *sorted(_HOST_FAILURES)):
+            self._reschedules.labels(cause)
         registry.register(self)
 
     def started(self, operation: Operation) -> None:
@@ -85,7 +94,8 @@ class Metrics(Collector):
 
     def _ledger_metrics(self) -> list[Metric]:
         debts = self._worker.runner.ledger.debts()
-        status = self._worker.gate.status(NOVA)
+        roster = self._worker.fleet.roster()
+        status = self._worker.fleet.in_force(roster)
         stage = GaugeMetricFamily(
             PREFIX + "stage", "1 for the stage of Nova's requests.", labels=["ports", "stage"]
         )
@@ -105,7 +115,51 @@ class Metrics(Collector):
                 cleanup.undecided,
             ),
             stage,
+            *self._fleet_metrics(roster),
+            *self._count_metrics(),
         ]
+
+    def _fleet_metrics(self, roster: Roster) -> list[Metric]:
+        stock = GaugeMetricFamily(
+            PREFIX + "stock_conductor",
+            "1 for a running nova-conductor that is stock, and 0 for any other.",
+            labels=["host", "cell"],
+        )
+        for each in roster.conductor_members(()):
+            stock.add_metric([each.name, each.cell or ""], each.version == STOCK)
+        live = roster.live_workers
+        refused = GaugeMetricFamily(
+            PREFIX + "account_refused",
+            "1 while Keystone refuses a worker's account.",
+            labels=["worker"],
+        )
+        for name, row in live.items():
+            refused.add_metric([name], row.account.refused)
+        workers = GaugeMetricFamily(PREFIX + "workers", "Workers that are running.", len(live))
+        return [stock, refused, workers]
+
+    def _count_metrics(self) -> list[Metric]:
+        with self._worker.fleet.database.transaction() as connection:
+            reasons = counts.all_fallbacks(connection)
+            kinds, audited_at = counts.findings(connection)
+        fallbacks = CounterMetricFamily(
+            PREFIX + "fallbacks",
+            "Boots and moves of the whole cloud that went on without the service.",
+            labels=["reason"],
+        )
+        for reason in sorted({*(each.value for each in Fallback), *reasons}):
+            fallbacks.add_metric([reason], reasons[reason])
+        if audited_at is None:
+            return [fallbacks]
+        findings = GaugeMetricFamily(
+            PREFIX + "audit_findings", "Findings of the last published audit.", labels=["kind"]
+        )
+        for kind, count in kinds.items():
+            findings.add_metric([kind], count)
+        audited = GaugeMetricFamily(
+            PREFIX + "audit_timestamp_seconds", "When that audit was published.", audited_at
+        )
+        return [fallbacks, findings, audited]
 
     def _neutron_metrics(self) -> list[Metric]:
         return self._addresses.get(None, self._count_addresses) or []
@@ -116,7 +170,7 @@ class Metrics(Collector):
         cloud = Inventory.of(self._worker.cloud)
         networks = cloud.network.networks(cloud.ports.routed_network_ids())
         usage = cloud.ports.usage(networks)
-        labels = ["network", "segment", "physical_network"]
+        labels = ["network", "segment", "physical_network", "network_name", "segment_name"]
         free = GaugeMetricFamily(
             PREFIX + "free_addresses", "Unused addresses in the allocation pools.", labels=labels
         )
@@ -124,17 +178,20 @@ class Metrics(Collector):
             PREFIX + "pool_addresses", "All addresses in the allocation pools.", labels=labels
         )
         for network in networks.values():
-            counts = addresses.by_segment(network, usage)
+            by_segment = addresses.by_segment(network, usage)
             for segment in network.segments:
-                if count := counts.get(segment.id):
+                if count := by_segment.get(segment.id):
                     values = [network.id, segment.id, segment.physical_network or ""]
+                    values += [network.name, segment.name]
                     free.add_metric(values, count.free)
                     total.add_metric(values, count.total)
         return [free, total]
 
 
 def health(worker: Worker) -> tuple[int, str]:
-    """Check the ledger. Neutron is not checked, because restarting a worker would not repair it."""
+    """Check the ledger and the account. Restarting a worker would not repair Neutron."""
+    if worker.fleet.presence.account.refused:
+        return 503, "Keystone refuses the account"
     try:
         worker.runner.journal.check_writable()
     except PortError:

@@ -18,6 +18,8 @@ from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conductor import operations, recovery
 from orchestrator.conductor.calls import Context
+from orchestrator.conductor.fleet.fleet import Fleet
+from orchestrator.conductor.fleet.workers import WRITE_SECONDS
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
 from orchestrator.periodic import Periodic
@@ -64,6 +66,7 @@ class Worker:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # This is set only with the nova-network backend.
+        self.fleet = Fleet(runner, gate, lambda: None if self.cells else self.cloud)
         self._periodic = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
@@ -105,14 +108,15 @@ class Worker:
             Reports(database),
             system,
             has_credentials=cloud.has_credentials or cells is not None,
-            nova_hosts=lambda: () if cells else cloud.nova().compute_hosts(),
+            nova_hosts=lambda: () if cells else (worker.cloud or cloud).nova().compute_hosts(),
         )
 
         def gateways(context: Context) -> Gateways:
+            now = worker.cloud or cloud  # A reload replaces it.
             return Gateways(
-                cloud.network(context.request_id, context.user_token),
-                cloud.placement(context.request_id),
-                CloudSite(cloud, gate, context.request_id, policy),
+                now.network(context.request_id, context.user_token),
+                now.placement(context.request_id),
+                CloudSite(now, gate, context.request_id, policy),
                 cells.gateway(context.request_id) if cells else None,
             )
 
@@ -125,7 +129,7 @@ class Worker:
             first_contact_seconds=FIRST_CONTACT_SECONDS if in_process else None,
             is_a_service=not in_process,
         )
-        worker = cls(
+        worker: Self = cls(
             Runner(
                 database,
                 gateways,
@@ -143,17 +147,33 @@ class Worker:
         worker.cells = cells
         return worker
 
-    def start(self, *, recover: bool = True, ping: Callable[[], object] = lambda: None) -> None:
+    def use(self, cloud: Cloud) -> None:
+        """Use these credentials from now on. A running operation keeps the ones that it has."""
+        self.cloud = cloud
+        self.gate.has_credentials = cloud.has_credentials or self.cells is not None
+
+    def start(
+        self, *, recover: bool = True, ping: Callable[[], object] = lambda: None, bus: str = ""
+    ) -> None:
         """Start the heartbeat, the renewal of leases, and recovery.
 
         `ping` must raise if callers cannot reach any worker. The heartbeat is written only after it
-        succeeds.
+        succeeds. A worker that names its `bus` is listed by `portctl status`.
         """
+        presence = self.fleet.presence
+        presence.bus, presence.bus_answers = bus, True
 
         def beat() -> None:
-            ping()
+            try:
+                ping()
+            except PortError:
+                presence.bus_answers = False
+                raise
+            presence.bus_answers = True
             self.runner.brake.heartbeat.beat()
 
+        if bus:
+            self._periodic.every(WRITE_SECONDS, self.fleet.announce)
         self._periodic.every(BEAT_SECONDS, beat)
         self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
@@ -168,5 +188,6 @@ class Worker:
         self.runner.draining = True
         self._pool.shutdown()
         self._periodic.stop()
+        self.fleet.presence.leave()
         if self.cells:
             self.cells.close()

@@ -12,12 +12,16 @@ from oslo_log import log
 
 from flows.model.errors import PortError
 from orchestrator.nova import holds, internals, reporting, sweep, translate
+from orchestrator.nova.census import Census
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions.compute import begins_build
-from orchestrator.nova.port_service import CONF, OPTIONS, PortService
+from orchestrator.nova.port_service import CONF, OPTIONS, SHORT_CALL_SECONDS, PortService
 from orchestrator.nova.task_manager import ComputeTaskManager
 
 LOG = log.getLogger(__name__)
+
+LONGEST_DRAIN_SECONDS = 3600.0
+LAST_CALLS_SECONDS = 10.0  # Kept at shutdown for the last calls to the port service.
 
 
 class ConductorManager(manager.ConductorManager):
@@ -34,17 +38,19 @@ class ConductorManager(manager.ConductorManager):
                 "bind all ports. Add the credentials to use the port service."
             )
         super().__init__(*args, **kwargs)
-        self._service = PortService()
+        self._service = PortService(lambda: self._reports.catch_up())
         self._holds = holds.Holds(self._service.client)
         self.additional_endpoints.remove(self.compute_task_mgr)  # type: ignore[has-type]
         self.compute_task_mgr = ComputeTaskManager(self._service, self._holds)
         self.additional_endpoints.append(self.compute_task_mgr)
-        self._reports = reporting.ConductorReports(
+        self._reports: reporting.ConductorReports = reporting.ConductorReports(
             self._service.client,
             self.host,
             OPTIONS.report_interval,
             CONF.report_interval,
             lambda: self.compute_task_mgr.holdbacks(nova_context.get_admin_context()),
+            Census(self.host, has_api_database=bool(CONF.api_database.connection)),
+            self._service.fallbacks,
         )
 
     def post_start_hook(self) -> None:
@@ -77,8 +83,24 @@ class ConductorManager(manager.ConductorManager):
         internals.wait_for_in_progress_tasks(self, timeout)
         self.compute_task_mgr.threads.drain(max(0, until - time.monotonic()))
 
-    def graceful_shutdown(self, timeout: float) -> None:
-        super().graceful_shutdown(timeout)
+    def graceful_shutdown(self, *args: Any, **kwargs: Any) -> None:
+        """Nova 34 gives a timeout, and waits for our threads too. Nova 33 does neither."""
+        began = time.monotonic()
+        super().graceful_shutdown(*args, **kwargs)
+        self._finish(None if args or kwargs else began)
+
+    def cleanup_host(self) -> None:
+        """Nova 29 to 32 call this at shutdown, after their RPC server has stopped."""
+        self._finish(time.monotonic())
+        super().cleanup_host()
+
+    def _finish(self, stopping_since: float | None) -> None:
+        if stopping_since is not None:
+            # oslo.service ends the process after this timeout. With 0, it never does.
+            limit = CONF.graceful_shutdown_timeout or LONGEST_DRAIN_SECONDS
+            left = stopping_since + limit - LAST_CALLS_SECONDS - time.monotonic()
+            self.compute_task_mgr.threads.drain(max(0, left))
         with contextlib.suppress(PortError):
             self._holds.tell_service()
         self._service.stop_periodic_calls()
+        self._reports.leave(self._service.client(timeout=SHORT_CALL_SECONDS))

@@ -14,6 +14,7 @@ from orchestrator.clients.cloud import Cloud
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
 from orchestrator.direct import Direct
+from orchestrator.nova.fallbacks import Fallbacks
 from orchestrator.nova.health import Health
 from orchestrator.periodic import Periodic
 from orchestrator.rpc import wire
@@ -29,14 +30,22 @@ OPTIONS = CONF[options.GROUP]
 
 SHORT_CALL_SECONDS = 2.0
 CALL_SECONDS = 8.0
+PERIODIC = "A periodic call to the port service"
 
 
 class PortService:
-    def __init__(self) -> None:
+    """`before_use` is called before the service counts as up, at start and after each outage."""
+
+    def __init__(self, before_use: Callable[[], None] = lambda: None) -> None:
         for warning in checks.unknown_in_sections(CONF, options.list_opts()):
             LOG.warning("%s", warning)
-        self._health = Health(lambda: self.client().ping(neutron=True))
-        self._periodic = Periodic("A periodic call to the port service")
+
+        def ping() -> None:
+            before_use()
+            self.client().ping(neutron=True)
+
+        self._health, self.fallbacks = Health(ping), Fallbacks()
+        self._periodic = Periodic(PERIODIC)
 
     @functools.cached_property
     def _send(self) -> Sender:  # Created late, because Nova forks after it creates a manager.
@@ -84,6 +93,7 @@ class PortService:
 
     def stop_periodic_calls(self) -> None:
         self._periodic.stop()
+        self._periodic = Periodic(PERIODIC)  # Under eventlet, SIGHUP starts the manager again.
 
 
 def _for_request(client: Client, context: Any) -> Client:

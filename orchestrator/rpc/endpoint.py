@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from oslo_context.context import RequestContext, generate_request_id
 
 from flows.checks import validation
-from flows.model import Constraints, HandOff, Request, Sign
+from flows.model import HAND_OFF_VERSION, NOVA, Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
+from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status
 from orchestrator.conductor.queries import Queries
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
@@ -36,7 +37,6 @@ LEDGER_QUERIES = (
     "port_uses",
     "renew",
     "review",
-    "report",
     "extend_reports",
     "cleanup_status",
     "pause_cleanup",
@@ -51,6 +51,10 @@ WORKER_QUERIES = (
     "gate",
     "recover",
     "permit_cleanup",
+    "report",
+    "report_conductor",
+    "report_audit",
+    "status",
 )
 METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
@@ -165,6 +169,31 @@ class Endpoint:
 
     def gate(self, context: Context, caller: str) -> GateStatus:
         return self._worker().gate.status(validation.identifier("caller", caller))
+
+    def report(
+        self,
+        context: Context,
+        caller: str,
+        name: str,
+        version: int = HAND_OFF_VERSION,
+        seconds: float = 60.0,
+        paced: bool = False,
+        release: str | None = None,
+    ) -> float | None:
+        release = release and validation.text("release", release)
+        pause = self._queries.report(caller, name, version, seconds, paced)
+        if release and caller == NOVA:
+            self._worker().fleet.report_compute(name, release)
+        return pause
+
+    def report_conductor(self, context: Context, report: ConductorReport) -> Receipt:
+        return self._worker().fleet.report_conductor(report)
+
+    def report_audit(self, context: Context, findings: dict[str, int]) -> None:
+        self._worker().fleet.report_audit(findings)
+
+    def status(self, context: Context) -> Status:
+        return self._worker().fleet.status()
 
     def recover(self, context: Context) -> Recovered:
         return self._worker().recovery.run(everything=True)

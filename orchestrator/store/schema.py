@@ -8,7 +8,7 @@ import sys
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-REVISION = "0002"
+REVISION = "0003"
 
 METADATA = sa.MetaData()
 DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
@@ -117,6 +117,25 @@ cleanups = sa.Table(
     METADATA,
     sa.Column("server_id", sa.String(64), primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
+)
+
+# What each worker, each of Nova's processes and each cell last said of itself.
+members = sa.Table(
+    "members",
+    METADATA,
+    sa.Column("kind", sa.String(16), primary_key=True),
+    sa.Column("name", sa.String(255), primary_key=True),
+    sa.Column("facts", DOCUMENT, nullable=False),
+)
+
+# The fallbacks to stock Nova by reason, and the findings of the last published audit by kind.
+counts = sa.Table(
+    "counts",
+    METADATA,
+    sa.Column("subject", sa.String(16), primary_key=True),
+    sa.Column("name", sa.String(64), primary_key=True),
+    sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("amount", sa.BigInteger, nullable=False),
 )
 
 

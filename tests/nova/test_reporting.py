@@ -8,6 +8,7 @@ from benchmarks import scale
 from flows.model import NOVA
 from flows.model.errors import Code, PortError
 from orchestrator.nova import reporting
+from orchestrator.nova.fallbacks import Fallbacks
 from tests.doubles import World
 from tests.lifecycle.rig import Rig, refused
 
@@ -63,7 +64,9 @@ def test_with_a_service_of_the_first_release_a_compute_reports_in_each_interval(
         return {"result": None}
 
     client = replace(Rig(World()).client, send=send)
-    conductor = reporting.ConductorReports(lambda: client, "c", 20, 10, dict)
+    conductor = reporting.ConductorReports(
+        lambda: client, "c", 20, 10, dict, scale.Census("c", ["c"]), Fallbacks()
+    )
     for reports in conductor, reporting.ComputeReports(lambda: client, "a1", 20, signed=True):
         reports.start(lambda _seconds, job: jobs.append(job))
     conductor.hear("a1", reporting.SIGNATURE)

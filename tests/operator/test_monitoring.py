@@ -23,7 +23,9 @@ from orchestrator.conductor.queries import Queries
 from orchestrator.conf.loading import Configuration
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
+from orchestrator.rpc.fleet_client import FleetClient
 from orchestrator.store.database import Database
+from tests.fleet.rig import REPORT
 
 SAMPLES = Path(__file__).parents[2] / "doc/samples"
 DATA = "port_orchestrator_object.data"
@@ -51,7 +53,10 @@ class Served:
 
     def metrics(self):
         return {
-            (sample.name.removeprefix("port_orchestrator_"), *sample.labels.values()): sample.value
+            (
+                sample.name.removeprefix("port_orchestrator_"),
+                *(value for name, value in sample.labels.items() if not name.endswith("_name")),
+            ): sample.value
             for family in text_string_to_metric_families(self.get("/metrics")[1])
             for sample in family.samples
         }
@@ -162,6 +167,7 @@ def test_metrics(serve, estate):
         served.allocate("db", resources={"VCPU": 1000})
     estate.refuse("delete_port", Code.REJECTED, times=1000)
     served.client.release("web")
+    FleetClient.of(served.client).report_conductor(REPORT)
     network = served.network
     expected = {
         ("operations_total", "allocate", "ok"): 1,
@@ -178,6 +184,14 @@ def test_metrics(serve, estate):
     found = served.metrics()
     assert {key: found.get(key) for key in expected} == expected
     assert found["reschedules_total", "BINDING_FAILED"] >= 1
+
+
+def test_counters_start_at_zero_so_that_the_first_error_is_a_rise(serve):
+    found = serve("[monitoring]\nport = 0\n").metrics()
+    assert found["operations_total", "bind", "INTERNAL"] == 0
+    assert found["operations_total", "settle", "ok"] == 0
+    assert found["reschedules_total", "BINDING_FAILED"] == 0
+    assert found["fallbacks_total", "unavailable"] == 0
 
 
 def test_without_neutron_the_worker_is_healthy_and_its_metrics_say_so(serve, estate):

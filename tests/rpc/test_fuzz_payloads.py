@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from flows.model import MoveRequest, Nic, Sighting, Sign
 from flows.model.errors import Code
 from orchestrator.rpc.endpoint import METHODS
+from orchestrator.rpc.fleet_client import FleetClient
 from tests.doubles import World
+from tests.fleet.rig import REPORT
 from tests.lifecycle.rig import MISSING, VCPU, Rig
 from tests.rpc.mutations import VALUES, broken, seeded
 
@@ -68,6 +70,8 @@ class Scene:
             "detach": ("running", port_id),
             "port_uses": ([port_id],),
             "extend_reports": (["a1"], 60),
+            "report_conductor": (REPORT,),
+            "report_audit": ({"ORPHAN_PORT": 1},),
         }
 
     def message(self, method):
@@ -75,7 +79,7 @@ class Scene:
             raise Captured(arguments)
 
         with pytest.raises(Captured) as captured:
-            list(getattr(replace(self.rig.client, send=send), method)(*self.calls[method]))
+            list(getattr(FleetClient(send, self.rig.client.caller), method)(*self.calls[method]))
         arguments = json.loads(json.dumps(captured.value.args[0]))
         if "deadline" in arguments:
             arguments |= {"deadline": self.rig.clock.now() + 60, "key": "key"}
@@ -98,7 +102,7 @@ class Scene:
         assert len(self.rig.ports()) == 1
 
 
-FUZZED = sorted(set(METHODS) - {"ping", "recover", "cleanup_status", "resume_cleanup"})
+FUZZED = sorted(set(METHODS) - {"ping", "status", "recover", "cleanup_status", "resume_cleanup"})
 
 
 @seeded(60)

@@ -9,6 +9,8 @@ from flows.model.errors import Code
 from orchestrator.conductor.calls import Recovered
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS
+from orchestrator.rpc.fleet_client import FleetClient
+from tests.fleet.rig import REPORT
 from tests.lifecycle.rig import MISSING, refused
 
 
@@ -62,6 +64,11 @@ def test_every_method_works_over_the_bus(bus):
     assert not client.resume_cleanup().paused
     assert client.recover() == Recovered()
     assert [client.release(server).debts for server in ("db", "web")] == [(), ()]
+    ours = FleetClient.of(client)
+    assert ours.report_conductor(REPORT).wants_computes
+    ours.report_audit({"ORPHAN_PORT": 1})
+    bus.world.has_credentials = False  # The doubles have no Keystone.
+    assert ours.status().fallbacks == REPORT.fallbacks
     assert (sent, bus.ports()) == (set(METHODS), [])
 
 

@@ -15,7 +15,12 @@ FILLER = 3000
 
 # The heartbeat is one row, and the brake trips before its count of recent clean-ups is long.
 SMALL = re.compile(r"(FROM|UPDATE) (service|cleanups)\b")
-GROWING = set(schema.METADATA.sorted_tables) - {schema.service, schema.cleanups}
+GROWING = set(schema.METADATA.sorted_tables) - {
+    schema.service,
+    schema.cleanups,
+    schema.members,  # No request reads these two.
+    schema.counts,
+}
 
 
 def fill(rig):

@@ -1,0 +1,31 @@
+"""portctl publish-audit"""
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.cli import audit, ledger
+
+
+class PublishAudit(audit.Audit):
+    """Audit the whole cloud, and store the number of findings for the workers' metrics.
+
+    It exits 0 when the numbers are stored, whatever they are. Run it from a timer.
+    """
+
+    columns: Sequence[str] = ("kind", "findings")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.set_defaults(host=None, server=None, settle=audit.SETTLE_SECONDS)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        from orchestrator.audit.finding import Kind
+        from orchestrator.rpc.fleet_client import FleetClient
+
+        ledger.require(self.conf)
+        _, report = self.search(parsed_args)
+        found = Counter(each.kind for each in report.findings)
+        findings = {kind.value: found[kind] for kind in Kind}
+        FleetClient.of(self.client()).report_audit(findings)
+        return self.columns, list(findings.items())

@@ -1,0 +1,1 @@
+"""The workers, conductors and computes of a cloud, and whether all is well with them."""

@@ -182,7 +182,7 @@ class Metrics(Collector):
             for segment in network.segments:
                 if count := by_segment.get(segment.id):
                     values = [network.id, segment.id, segment.physical_network or ""]
-                    values += [network.name, segment.name]
+                    values += [network.name or network.id, segment.name or segment.id]
                     free.add_metric(values, count.free)
                     total.add_metric(values, count.total)
         return [free, total]

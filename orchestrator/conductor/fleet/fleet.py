@@ -122,7 +122,8 @@ class Fleet:
     def status(self) -> Status:
         self._runner.journal.check_writable()
         self.check_account()
-        if self.presence.bus:
+        if self.presence.bus:  # This call has come over that bus.
+            self.presence.bus_answers = True
             self.announce()
         in_nova: list[NovaService] = []
         of_cloud, has_nova = self._cloud_checks(in_nova), self._has_nova()

@@ -88,17 +88,23 @@ def _read(argv: Sequence[str]) -> Configuration:
 
 
 def _reload(conf: Configuration, worker: Worker, argv: Sequence[str]) -> None:
+    """The stage comes first, so that an operator can lower it while Keystone is in trouble."""
     try:
-        with reloading.new_credentials(worker, _read(argv)):
+        with reloading.no_warnings_about_credentials(conf):
             conf.reload()
     except PortError as error:
         LOG.error("The configuration was not reloaded: %s", error.message)
-    else:
-        for warning in conf.warnings:
-            LOG.warning("%s", warning)
-        with contextlib.suppress(PortError):  # It is written again in a few seconds.
-            worker.fleet.announce()
-        LOG.info("The configuration was reloaded.")
+        return
+    for warning in conf.warnings:
+        LOG.warning("%s", warning)
+    try:
+        reloading.use_credentials(worker, _read(argv))
+    except PortError as error:
+        LOG.error("The stage was read again, but the credentials were not: %s", error.message)
+        return
+    with contextlib.suppress(PortError):  # It is written again in a few seconds.
+        worker.fleet.announce()
+    LOG.info("The configuration was reloaded.")
 
 
 def _check_readiness(worker: Worker) -> Callable[[], None]:

@@ -13,9 +13,8 @@ from orchestrator.conductor.worker import Worker
 from orchestrator.conf.services import SERVICE_TYPES
 
 
-@contextlib.contextmanager
-def new_credentials(worker: Worker, conf: cfg.ConfigOpts) -> Iterator[None]:
-    """Check them, run the block, and then use them. Working ones never give way to refused ones."""
+def use_credentials(worker: Worker, conf: cfg.ConfigOpts) -> None:
+    """Raise, and change nothing, if these do not work while the present ones do."""
     cloud, old = Cloud.from_conf(conf, cache_seconds=conf.conductor.cache_seconds), worker.cloud
     account = log_in(cloud)
     if old and old.has_credentials:
@@ -25,17 +24,21 @@ def new_credentials(worker: Worker, conf: cfg.ConfigOpts) -> Iterator[None]:
             raise PortError(
                 Code.MISCONFIGURED, f"{account.error.message} The earlier credentials still work."
             )
-    sections = {*SERVICE_TYPES, *(conf[group].auth_section for group in SERVICE_TYPES)}
+    worker.use(cloud)
+    worker.fleet.note_account(account)
 
-    def is_true(record: logging.LogRecord) -> bool:
-        """oslo.config would warn that it ignores the changes that we are about to use."""
+
+@contextlib.contextmanager
+def no_warnings_about_credentials(conf: cfg.ConfigOpts) -> Iterator[None]:
+    """oslo.config would say that it ignores the changes that `use_credentials` takes."""
+    sections = {*SERVICE_TYPES, *(conf[group].auth_section for group in SERVICE_TYPES)} - {None}
+
+    def is_about_something_else(record: logging.LogRecord) -> bool:
         return not (isinstance(record.args, dict) and record.args.get("group") in sections)
 
     logger = logging.getLogger(cfg.__name__)
-    logger.addFilter(is_true)
+    logger.addFilter(is_about_something_else)
     try:
         yield
     finally:
-        logger.removeFilter(is_true)
-    worker.use(cloud)
-    worker.fleet.note_account(account)
+        logger.removeFilter(is_about_something_else)

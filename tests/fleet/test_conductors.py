@@ -99,6 +99,15 @@ def test_an_outage_of_workers_makes_no_conductor_stock(cloud, down):
     assert cloud.run(90) == ["bind"]
 
 
+def test_a_dead_conductor_is_a_problem_only_while_its_cell_has_no_other(cloud):
+    cloud.in_cell.kill()
+    cloud.run(90)
+    assert problems(cloud) == ["Every conductor of cell cell1 is down."]
+    cloud.start("ctl2", "cell1")
+    cloud.run(30)
+    assert problems(cloud) == []
+
+
 def test_status_names_the_bus_that_has_no_worker(cloud):
     cloud.dead_workers.add("cell1")
     cloud.run(30)

@@ -23,8 +23,8 @@ def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
     def logged(words, times=1):
         wait_for(process, lambda: log.read_text().count(words) == times)
 
-    def reload(password):
-        site.configure(password=password)
+    def reload(password, more=""):
+        site.configure(more, password)
         process.send_signal(signal.SIGHUP)
 
     def get(path):
@@ -47,11 +47,12 @@ def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
         assert get("/healthz")[0] == 200
         assert 'source_up{source="neutron"} 1' in get("/metrics")[1]
 
-        reload("mistyped-secret")
-        logged("not reloaded: Keystone refused the account of [neutron]. The earlier credentials")
+        reload("mistyped-secret", "[upgrade]\nstage = compute\n")
+        logged("were not: Keystone refused the account of [neutron]. The earlier credentials")
+        logged("upgrade.stage changed")
         site.portctl.configure(site.bus)
         process.send_signal(signal.SIGHUP)
-        logged("not reloaded: [neutron] no longer has credentials")
+        logged("were not: [neutron] no longer has credentials")
         assert get("/healthz")[0] == 200
 
         site.services.password = "rotated-secret"
@@ -74,7 +75,6 @@ def test_operations_use_the_new_credentials(site):
         site.nova.prepare(request)
     site.configure()
     conf = Configuration("port-conductor", [f"--config-file={site.portctl.config}"])
-    with reloading.new_credentials(site.worker, conf):
-        pass
+    reloading.use_credentials(site.worker, conf)
     with refused(Code.NETWORK_NOT_FOUND):
         site.nova.prepare(request)

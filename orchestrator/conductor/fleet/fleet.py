@@ -57,7 +57,9 @@ class Fleet:
                 self.note_account(account)
 
     def note_account(self, account: Account) -> None:
-        was_refused, self.presence.account = self.presence.account.refused, account
+        was_refused = self.presence.account.refused
+        if not (was_refused and account.error):  # An outage of Keystone does not end a refusal.
+            self.presence.account = account
         if account.error and account.refused and not was_refused:
             LOG.error("%s %s", account.error.message, fleet_checks.NEW_PASSWORD)
         elif was_refused and not account.error:
@@ -146,7 +148,7 @@ class Fleet:
                 *fleet_checks.accounts(accounts),
                 *of_cloud,
                 *(
-                    fleet_checks.conductor_rows(roster, of_conductors)
+                    fleet_checks.conductor_rows(roster, of_conductors, set(cell_of.values()))
                     if has_nova or of_conductors
                     else ()
                 ),

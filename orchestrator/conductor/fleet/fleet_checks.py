@@ -108,7 +108,9 @@ def accounts(found: dict[str, workers.Account]) -> list[Check]:
     return _or_ok(failed, "account", f"It can log in, and has the roles {' and '.join(ROLES)}.")
 
 
-def conductor_rows(roster: Roster, members: Sequence[Member]) -> list[Check]:
+def conductor_rows(
+    roster: Roster, members: Sequence[Member], with_computes: Collection[str]
+) -> list[Check]:
     def problems() -> Iterator[Check]:
         stock = [
             each.name + (f" (cell {each.cell})" if each.cell else "")
@@ -129,6 +131,10 @@ def conductor_rows(roster: Roster, members: Sequence[Member]) -> list[Check]:
             )
         elif not any(each.up for each in members):
             yield Check("conductors", Result.WARN, "None is running.", "Start port-nova-conductor.")
+        stopped = {each.cell for each in members} - {each.cell for each in members if each.up}
+        if without := [cell for cell in with_computes if cell in stopped]:
+            detail = f"Every conductor of cell {some(without)} is down."
+            yield Check("conductors", Result.WARN, detail, "Start port-nova-conductor there.")
         if silent := [c.name for c in roster.cells.values() if c.answered_until <= roster.now]:
             yield Check(
                 "conductors",

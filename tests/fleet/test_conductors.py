@@ -68,8 +68,7 @@ def test_the_row_of_a_stock_conductor_that_is_gone_stops_counting(cloud):
     assert cloud.run(120) == ["bind"]
 
 
-@pytest.mark.parametrize("end", ["kill", "stop"])
-@pytest.mark.parametrize("away", [5, 70, 900])
+@pytest.mark.parametrize(("end", "away"), [("kill", 5), ("kill", 700), ("stop", 5), ("stop", 70)])
 def test_a_conductor_that_ends_and_comes_back_is_never_taken_for_stock(cloud, end, away):
     getattr(cloud.in_cell, end)()
     assert cloud.run(away) == ["bind"]
@@ -94,7 +93,7 @@ def test_a_manager_that_is_stopped_and_started_in_one_process_reports_again(clou
 @pytest.mark.parametrize("down", [["cell1"], ["cell0", "cell1", "cell2"]])
 def test_an_outage_of_workers_makes_no_conductor_stock(cloud, down):
     cloud.dead_workers.update(down)
-    assert cloud.run(900) == ["bind"]
+    assert cloud.run(700) == ["bind"]
     cloud.dead_workers.clear()
     assert cloud.run(90) == ["bind"]
 

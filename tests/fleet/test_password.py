@@ -50,8 +50,7 @@ def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
         reload("mistyped-secret", "[upgrade]\nstage = compute\n")
         logged("were not: Keystone refused the account of [neutron]. The earlier credentials")
         logged("upgrade.stage changed")
-        site.portctl.configure(site.bus)
-        process.send_signal(signal.SIGHUP)
+        reload(PASSWORD, "auth_type =\n")
         logged("were not: [neutron] no longer has credentials")
         assert get("/healthz")[0] == 200
 

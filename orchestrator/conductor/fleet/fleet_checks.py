@@ -61,7 +61,7 @@ def worker_rows(roster: Roster) -> list[Check]:
         if cut_off := [name for name, row in live.items() if row.serving_since is None]:
             detail = f"Cannot use the message bus: {some(cut_off)}."
             yield Check("workers", Result.WARN, detail, "Check the broker, and transport_url.")
-        settings = {
+        settings: dict[str, dict[str, tuple[str, ...]]] = {
             "[upgrade] stage or rpc_pin": {
                 name: tuple(each.reason for each in row.holdbacks if "[upgrade]" in each.name)
                 for name, row in live.items()

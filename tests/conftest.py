@@ -1,5 +1,6 @@
 """One sandbox for the whole run, and the `world` fixtures."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator
@@ -26,6 +27,16 @@ def gentle_memory_bus() -> Iterator[None]:
     """
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("kombu.transport.virtual.base.sleep", lambda _: time.sleep(0.005))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_account() -> Iterator[None]:
+    """portctl must not find the openrc or the clouds.yaml of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("OS_")]:
+            patch.delenv(name)
+        patch.setenv("OS_CLIENT_CONFIG_FILE", os.devnull)
         yield
 
 

@@ -10,6 +10,7 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Port
 from orchestrator.audit.case import Case
 from orchestrator.rpc.client import Client
+from orchestrator.store.rows import is_damaged
 
 OTHER_OWNERS = (markers.OWNER_PREFIX, "compute:kuryr", "compute:zun")
 NOVAS_CONSUMER_TYPES = (None, "INSTANCE", "MIGRATION")
@@ -68,9 +69,11 @@ def _in_use(ledger: Client, case: Case) -> bool:
     try:
         record = ledger.show(case.id)
     except PortError as error:
-        if error.code is not Code.SERVER_NOT_FOUND:
-            raise
-        return False
+        if error.code is Code.SERVER_NOT_FOUND:
+            return False
+        if any(each.server == case.id and is_damaged(each) for each in ledger.list_servers()):
+            return True
+        raise
     # After the commit, Nova knows best whether the server exists. The sweep may not be running.
     deleted = case.server is None and (record.caller, record.state) == (NOVA, State.COMMITTED)
     return not (deleted or record.state is State.RELEASED)

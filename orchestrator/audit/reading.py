@@ -17,6 +17,7 @@ from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
 from orchestrator.clients.servers import Migration, Server
+from orchestrator.planning import lookup
 from orchestrator.rpc.client import Client
 
 T = TypeVar("T")
@@ -142,17 +143,13 @@ class Reader:
                 or self.cloud.placement.allocation(key).providers
             ):
                 return key
-        named = self.cloud.servers.named(name_or_id)
-        if len(named) > 1:
-            raise PortError(
-                Code.INVALID_REQUEST, f"{len(named)} servers are named {name_or_id}. Give an id."
-            )
+        named = lookup.only_server(name_or_id, self.cloud.servers.named(name_or_id))
         if not (named or is_id):
             raise PortError(
                 Code.SERVER_NOT_FOUND,
                 f"No server is named {name_or_id}. Check the name, or give an id.",
             )
-        return named[0].id if named else None
+        return named
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
         """Read these servers again, with their migrations, actions and ledger entries."""

@@ -14,6 +14,7 @@ from orchestrator.audit.reading import Reader
 from orchestrator.clients.inventory import read_each
 from orchestrator.clients.servers import Server
 from orchestrator.rpc.client import Client
+from orchestrator.store.rows import is_damaged
 
 
 class Kind(StrEnum):
@@ -116,13 +117,17 @@ class Reconciler:
         for port in self._cloud.ports.ports():
             if key := _server_of(port):
                 named[key].append(port)
-        subjects = (
-            Subject(id=key, record=records.get(key), server=servers.get(key), named=named[key])
-            for key in sorted({*records, *servers, *named})
-        )
+        subjects, found = [], []
+        for key in sorted({*records, *servers, *named}):
+            record = records.get(key)
+            subject = Subject(id=key, record=record, server=servers.get(key), named=named[key])
+            if record and is_damaged(record):
+                found.append(_damaged(subject, record.undecided))
+            else:
+                subjects.append(subject)
         # The lists were read at different times, so each difference must be checked again.
         suspects = [each for each in subjects if any(_compare(each))]
-        found = [each for some in read_each(self._examine, suspects) for each in some]
+        found += [each for some in read_each(self._examine, suspects) for each in some]
         if self._has_nova:
             self._reader.require_every_cell()
         return found
@@ -259,6 +264,13 @@ def _compare(subject: Subject) -> Iterator[Difference]:
                     result=Result.MANUAL,
                     detail=f"openstack port delete {port.id}  # if nobody needs it",
                 )
+
+
+def _damaged(subject: Subject, damage: str) -> Difference:
+    cloud = "not compared"
+    return Difference(
+        kind=Kind.OUTDATED, subject=subject, cloud=cloud, result=Result.MANUAL, detail=damage
+    )
 
 
 def _is_committed(record: HandOff) -> bool:

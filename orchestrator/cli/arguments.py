@@ -17,7 +17,7 @@ SINGLE_KEYS = ("net-id", "port-id", "subnet-id", "tag")
 ADDRESS_KEYS = {"fixed-ip": None, "v4-fixed-ip": 4, "v6-fixed-ip": 6}
 NIC_HELP = (
     "net-id=ID, with any of fixed-ip=IP, v4-fixed-ip=IP, v6-fixed-ip=IP, subnet-id=ID and "
-    "tag=TAG after commas; or port-id=ID[,tag=TAG]"
+    "tag=TAG after commas; or port-id=ID[,tag=TAG]. Each ID can also be a name"
 )
 
 _RESOURCE = re.compile(r"\s*([^=\s]+)\s*=\s*([0-9]{1,20})\s*")

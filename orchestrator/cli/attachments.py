@@ -4,9 +4,11 @@ import argparse
 
 from flows.checks import validation
 from flows.model import HandOff
-from orchestrator.cli import arguments
+from flows.model.errors import Code, PortError
+from orchestrator.cli import arguments, names
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.operating import Operating
+from orchestrator.planning.names import only, shown
 
 
 class Attach(Operating):
@@ -21,6 +23,8 @@ class Attach(Operating):
         if len(args.nic) > 1:
             raise UsageError("Attach one --nic at a time.")
         nic = arguments.nic(args.nic[0])
+        if names.has_names(nic):
+            nic = names.nic(self, nic, self.client().show(args.server).request.project_id)
         return self.client().attach(args.server, nic, args.security_group)
 
 
@@ -33,7 +37,7 @@ class Detach(Operating):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
-        parser.add_argument("port", nargs="?", metavar="PORT", help="the port's id")
+        parser.add_argument("port", nargs="?", metavar="PORT", help="the port's name or id")
         parser.add_argument(
             "--port",
             dest="ports",
@@ -47,8 +51,17 @@ class Detach(Operating):
         ports = args.ports if args.port is None else [args.port, *args.ports]
         if len(ports) != 1:
             raise UsageError("Name one port.")
-        port = validation.resource_id("port", ports[0])
+        port = self._port(args.server, ports[0])
         hand_off = self.client().detach(args.server, port)
         if any(port in owed.subject for owed in hand_off.debts):
             self.exit_code = Exit.FAILED
         return hand_off
+
+    def _port(self, server: str, name: str) -> str:
+        if validation.is_uuid(name):
+            return validation.resource_id("port", name)
+        own = [each.port for each in self.client().show(server).ports]
+        matches = {each.id: f"MAC {each.mac_address}" for each in own if name and each.name == name}
+        if port := only("port", name, matches):
+            return port
+        raise PortError(Code.PORT_NOT_FOUND, f"Server {server} has no port named {shown(name)}.")

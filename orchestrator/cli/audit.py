@@ -24,6 +24,7 @@ class Audit(Checker):
     """Find where Nova, Neutron and Placement disagree. This command changes nothing."""
 
     columns: Sequence[str] = (*SUBJECT, "expected", "actual", "repair")
+    when_empty = "No problem was found."
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -41,8 +42,7 @@ class Audit(Checker):
         _, report = self.search(parsed_args)
         if report.findings:
             self.exit_code = Exit.FAILED
-        if busy := {finding.server for finding in report.skipped}:
-            self.warn_skipped(len(busy), "being built, moved or deleted")
+        self.warn_busy(report)
         return self.columns, [
             (*subject(each), each.expected, each.actual, each.repair) for each in report.findings
         ]
@@ -65,7 +65,19 @@ class Audit(Checker):
         self.show_status("")
         if report.remark:
             self.warn(report.remark)
+            self.when_empty = ""
         return reader, report
+
+    def warn_busy(self, report: "Report") -> None:
+        """Name the servers whose findings were left out."""
+        busy = {
+            finding.server: f"{finding.server_name} ({finding.server}): {activity}".lstrip()
+            for finding, activity in report.skipped.items()
+        }
+        if busy:
+            self.warn_skipped(len(busy), "being built, moved or deleted")
+        for line in sorted(busy.values()):
+            self.warn(f"  {line}")
 
     def _ledger(self) -> "Client | None":
         """Return the conductor's client, or None if opening it would create an empty ledger."""

@@ -5,13 +5,13 @@ import contextlib
 import functools
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
 
 from flows.model.errors import Code, PortError
-from orchestrator.cli import text
+from orchestrator.cli import ledger, text
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Command(command.Command):
     """
 
     exit_code: int = Exit.DONE
+    # If so, `client` needs no account, and calls `check_ledger`.
+    ledger_only = False
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         """Add the command's own arguments, if it has any."""
@@ -45,6 +47,8 @@ class Command(command.Command):
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         with contextlib.ExitStack() as self._opened:
+            if region := self.app.options.os_region_name:
+                self._opened.enter_context(_variable("OS_REGION_NAME", region))
             return super().run(parsed_args) or self.exit_code
 
     def say(self, line: str = "") -> None:
@@ -55,37 +59,68 @@ class Command(command.Command):
         """Print a remark on standard error."""
         print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
 
-    def quote(self, *words: str) -> str:
+    @property
+    def cloud_options(self) -> list[str]:
+        """The options that give the same cloud to `openstack`, or to another portctl command."""
+        options = self.app.options
+        given = {"--os-cloud": options.os_cloud, "--os-region-name": options.os_region_name}
+        return [word for pair in given.items() if pair[1] for word in pair]
+
+    def portctl(self, *words: str) -> str:
         """Spell out another portctl command, with the options for the same ledger and cloud."""
         options = self.app.options
         same = [word for each in options.config_file for word in ("--config-file", each)]
         same += [word for each in options.config_dir for word in ("--config-dir", each)]
-        same += ["--os-cloud", options.os_cloud] if options.os_cloud else []
-        return f"`{shlex.join(['portctl', *words, *same])}`"
+        return shlex.join(["portctl", *words, *same, *self.cloud_options])
+
+    def quote(self, *words: str) -> str:
+        """The same command, for use inside a message."""
+        return f"`{self.portctl(*words)}`"
 
     @functools.cached_property
     def conf(self) -> "Configuration":
         from orchestrator.conf.loading import Configuration
+        from orchestrator.conf.services import SERVICE_TYPES
 
         argv = [f"--config-file={each}" for each in self.app.options.config_file]
         argv += [f"--config-dir={each}" for each in self.app.options.config_dir]
         conf = Configuration("portctl", argv)
         for warning in conf.warnings:
             self.warn(warning)
+        if region := self.app.options.os_region_name:
+            for group in SERVICE_TYPES:
+                conf.set_override("region_name", region, group)
         return conf
 
-    @property
+    @functools.cached_property
     def os_cloud(self) -> str | None:
-        """`--os-cloud`; or else OS_CLOUD, unless the configuration has its own credentials."""
+        """`--os-cloud`. Or, if the configuration has no account, the one that `openstack` finds."""
         if self.app.options.os_cloud is not None:
             return str(self.app.options.os_cloud).strip()
         if self.conf.has_credentials:
             return None
-        return os.environ.get("OS_CLOUD", "").strip() or None
+        if name := os.environ.get("OS_CLOUD", "").strip():
+            return name
+        if self.conf.conductor.backend != "neutron":
+            return None
+        from orchestrator.conf import clouds
+
+        return clouds.default_cloud()
+
+    @property
+    def has_account(self) -> bool:
+        return bool(self.conf.has_credentials or self.os_cloud)
 
     def client(self) -> "Client":
         """The conductor: over RPC if `transport_url` is set, or else in this process."""
         return self._client
+
+    def check_ledger(self) -> None:
+        """Never answer from a new, empty ledger without saying so."""
+        if not self.conf.database.connection:
+            ledger.require(self.conf)
+        elif not self.conf.has_transport and (path := ledger.missing_file(self.conf)):
+            self.warn(f"There was no ledger at {path}, so this answer is from a new, empty one.")
 
     def cloud(self) -> "Cloud":
         """Neutron, Placement, Nova and Keystone. This opens no ledger."""
@@ -102,9 +137,15 @@ class Command(command.Command):
             return Client.over(transport, CALLER, timeout=timeout, wait_if_overloaded=True)
         from orchestrator.rpc.local import local_client
 
-        return self._opened.enter_context(
-            local_client(self.conf, CALLER, os_cloud=self.os_cloud, timeout=timeout)
+        if self.ledger_only:
+            self.check_ledger()
+        os_cloud = None if self.ledger_only else self.os_cloud
+        client = self._opened.enter_context(
+            local_client(self.conf, CALLER, os_cloud=os_cloud, timeout=timeout)
         )
+        if self.ledger_only:
+            ledger.require_use(self.conf, client)
+        return client
 
     @functools.cached_property
     def _cloud(self) -> "Cloud":
@@ -117,10 +158,22 @@ class Command(command.Command):
         if not cloud.has_credentials:
             raise PortError(
                 Code.MISCONFIGURED,
-                "There are no credentials: give --os-cloud, or set [neutron] auth_type and its "
-                "options in a --config-file.",
+                "There are no credentials: give --os-cloud, source an openrc, or set [neutron] "
+                "auth_type and its options in a --config-file.",
             )
         return cloud
+
+
+@contextlib.contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 class _Display(Command):
@@ -146,6 +199,7 @@ class Lister(_Display, lister.Lister):
     """`take_action` returns `columns` and the rows. The method `rows` builds that pair."""
 
     table_columns: Sequence[str] = ()  # The default columns of a table. `-c` can pick any.
+    when_empty = ""  # A remark that takes the place of a table with no rows.
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         if parsed_args.formatter == "table" and not parsed_args.columns:
@@ -171,6 +225,10 @@ class Lister(_Display, lister.Lister):
                 key = functools.partial(_sort_key, column_names.index(name))
                 data = sorted(data, key=key, reverse=parsed_args.sort_direction == "desc")
         rows = [[text.for_format(value, parsed_args.formatter) for value in row] for row in data]
+        if not rows and parsed_args.formatter == "table" and not parsed_args.print_empty:
+            if self.when_empty:
+                self.warn(self.when_empty)
+            return 0
         return super().produce_output(parsed_args, column_names, rows)
 
 

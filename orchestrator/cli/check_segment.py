@@ -23,7 +23,11 @@ class CheckSegment(Checker):
         from orchestrator.planning import readiness
 
         checks = readiness.check(
-            self.inventory(), parsed_args.network, parsed_args.segment, bind=parsed_args.probe
+            self.inventory(),
+            parsed_args.network,
+            parsed_args.segment,
+            bind=parsed_args.probe,
+            base_mac=self.conf.conductor.base_mac,
         )
         if any(each.result is readiness.Result.FAIL for each in checks):
             self.exit_code = Exit.FAILED

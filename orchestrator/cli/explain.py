@@ -1,13 +1,20 @@
 """portctl explain."""
 
 import argparse
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from flows.model import Step
-from orchestrator.cli import arguments, views
+from flows.checks import validation
+from flows.model import NOVA, Step, markers
+from flows.model.errors import Code, PortError
+from flows.model.resources import Port
+from orchestrator.cli import exits, ledger, names, views
+from orchestrator.cli.exits import UsageError
 from orchestrator.cli.steps import StepLister
+from orchestrator.clients.inventory import Inventory
+from orchestrator.planning import boots, ports
 from orchestrator.store.rows import Operation
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"
@@ -15,7 +22,10 @@ ALWAYS_SHOWN = ("rule-out", "take-over", "lapse", "owe")
 
 
 class Explain(StepLister):
-    """List each attempt on a host, why each host and segment was ruled out, and how it ended."""
+    """List each attempt on a host, why each host and segment was ruled out, and how it ended.
+
+    The last row says why the boot failed. For a port, it says why the port has no address.
+    """
 
     table_columns = (
         "operation",
@@ -31,21 +41,124 @@ class Explain(StepLister):
     columns = (*table_columns, "time", "port", "addresses", "operation_id", "request_id")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_server(parser)
+        add = parser.add_argument
+        add("server", metavar="SERVER", help="the name or id of a server or port").required = False
+        add("--port", help="the name or id of a port, in place of SERVER")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        rows = [
-            views.step(step)
-            | {
-                "attempt": attempt,
-                "operation": operation.kind,
-                "operation_id": operation.id,
-                "request_id": operation.request_id,
-            }
-            for operation in self.operations_of_known(parsed_args.server)
-            for attempt, step in _decisions(operation)
-        ]
+        server, port = parsed_args.server, parsed_args.port
+        if (server is None) == (port is None):
+            raise UsageError("Give either a SERVER or --port.")
+        self._has_ledger = self._find_ledger()
+        if port is not None:
+            if not (rows := self._of_port(names.port(self, port))):
+                raise PortError(Code.PORT_NOT_FOUND, f"There is no port {port}.")
+        elif not (rows := self._of_server_or_port(server)):
+            raise names.no_history(self, "server or port", server)
         return self.steps(parsed_args, rows)
+
+    def _find_ledger(self) -> bool:
+        """Nova and Neutron can answer alone, as they must on a cloud that has no service."""
+        try:
+            self.client()
+        except ledger.Missing:
+            if not self._has_neutron:
+                raise
+            self.warn("There is no ledger here. To see its steps, give the worker's --config-file.")
+            return False
+        return True
+
+    def _of_server_or_port(self, name: str) -> list[views.Fields]:
+        if self._has_ledger:
+            server = names.server_with_history(self, name)
+        elif validation.is_uuid(name):
+            server = validation.server(name)
+        else:
+            server = names.nova_server(self, name)
+        if server and (rows := self._of_server(server)):
+            return rows
+        try:
+            port = names.port(self, name)
+        except PortError as error:
+            if error.code is Code.PORT_NOT_FOUND or not self._has_neutron:
+                return []
+            raise
+        return self._of_port(port)
+
+    @property
+    def _has_neutron(self) -> bool:
+        return self.conf.conductor.backend == "neutron" and self.has_account
+
+    def _of_server(self, server: str) -> list[views.Fields]:
+        operations = self.operations(server) if self._has_ledger else []
+        rows = [
+            _row(step, each.kind, attempt, each.request_id) | {"operation_id": each.id}
+            for each in operations
+            for attempt, step in _decisions(each)
+        ]
+        novas = any(each.caller == NOVA for each in operations)
+        if novas or not operations and validation.is_uuid(server):
+            try:
+                nova = names.nova(self)
+                if boot := nova and nova.boot(server):
+                    steps = boots.in_nova(boot)
+                    return rows + [_row(step, "boot", n, boot.request_id) for n, step in steps]
+                why = "It has no such server." if nova else "Give an account that can reach it."
+            except PortError as error:
+                if not operations:
+                    raise
+                why = exits.describe(error)
+            if operations:
+                self.warn(f"Nova's part of the boot is not shown. {why}")
+        ending = boots.in_ledger(operations)
+        return [*rows, _row(ending, "boot")] if ending else rows
+
+    def _of_port(self, key: str) -> list[views.Fields]:
+        """The rows of the port's latest server, and then the port as Neutron has it now."""
+        uses = self.client().port_uses([key]) if self._has_ledger else []
+        port, ending = None, None
+        try:
+            if self._has_neutron:
+                port, ending = self._read_port(key)
+            elif uses:
+                self.warn("The port's present state is not shown. Give an account for Neutron.")
+        except PortError as error:
+            if not uses:
+                raise
+            self.warn(f"The port's present state is not shown. {exits.describe(error)}")
+        if not (port or uses):
+            return []
+        server = (port and _server_of(port)) or (uses[-1].server if uses else None)
+        rows = self._of_server(server) if server else []
+        rows = [row for row in rows if row["port"] in (None, key)]
+        return [*rows, _row(ending, "port")] if ending else rows
+
+    def _read_port(self, key: str) -> tuple[Port | None, Step]:
+        if port := self.cloud().network().ports([key]).get(key):
+            return port, ports.diagnose(Inventory.of(self.cloud()), port)
+        result, detail = Code.PORT_NOT_FOUND.value, "The port has been deleted."
+        return None, Step(at=time.time(), name="end", result=result, port=key, detail=detail)
+
+
+def _server_of(port: Port) -> str | None:
+    if port.device_owner.startswith("compute:"):
+        server = port.device_id
+    elif port.description.startswith(markers.DESCRIPTION_PREFIX):
+        server = port.description.removeprefix(markers.DESCRIPTION_PREFIX)
+    else:
+        return None
+    return server if names.could_be_in_ledger(server) else None
+
+
+def _row(
+    step: Step, operation: str, attempt: int | None = None, request_id: str | None = None
+) -> views.Fields:
+    return views.step(step) | {
+        "attempt": attempt,
+        "operation": operation,
+        "operation_id": None,
+        "request_id": request_id,
+    }
 
 
 def _decisions(operation: Operation) -> Iterator[tuple[int | None, Step]]:

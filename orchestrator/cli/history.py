@@ -4,10 +4,9 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.checks import validation
 from flows.model import Step
 from flows.model.errors import Code, PortError
-from orchestrator.cli import views
+from orchestrator.cli import names, views
 from orchestrator.cli.steps import StepLister
 from orchestrator.store.rows import Operation
 
@@ -34,20 +33,23 @@ class History(StepLister):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         group = parser.add_mutually_exclusive_group(required=True)
         group.add_argument("--server", help="the server's name or UUID")
-        group.add_argument("--port", help="the port's id")
+        group.add_argument("--port", help="the port's name or id")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         if parsed_args.server is None:
             return self.steps(parsed_args, self._of_port(parsed_args.port))
+        server = names.server_with_history(self, parsed_args.server)
+        if not (server and (operations := self.operations(server))):
+            raise names.no_history(self, "server", parsed_args.server)
         rows = [
             _row(operation, step)
-            for operation in self.operations_of_known(parsed_args.server)
+            for operation in operations
             for step in (*operation.steps, views.ending(operation))
         ]
         return self.steps(parsed_args, rows)
 
     def _of_port(self, port: str) -> list[views.Fields]:
-        port = validation.resource_id("port", port)
+        port = names.port(self, port)
         servers = {use.server for use in self.client().port_uses([port])}
         if not servers:
             raise PortError(Code.PORT_NOT_FOUND, f"The ledger has no history of port {port}.")

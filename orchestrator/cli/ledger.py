@@ -7,6 +7,12 @@ from flows.model.errors import Code, PortError
 
 if TYPE_CHECKING:
     from orchestrator.conf.loading import Configuration
+    from orchestrator.rpc.client import Client
+
+
+class Missing(PortError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(Code.MISCONFIGURED, f"{problem}; give the worker's --config-file.")
 
 
 def missing_file(conf: "Configuration") -> str | None:
@@ -27,6 +33,14 @@ def missing_file(conf: "Configuration") -> str | None:
 def require(conf: "Configuration", *, direct: bool = False) -> None:
     """`direct` is for a command that opens the database although there is a bus."""
     if (direct or not conf.has_transport) and (path := missing_file(conf)):
-        raise PortError(
-            Code.MISCONFIGURED, f"There is no ledger at {path}; give the worker's --config-file."
-        )
+        raise Missing(f"There is no ledger at {path}")
+
+
+def require_use(conf: "Configuration", client: "Client") -> None:
+    """Refuse the default ledger if it was never used. Any failed command may have created it."""
+    if not (
+        conf.database.connection
+        or client.list_operations(limit=1)
+        or next(client.list_servers(), None)
+    ):
+        raise Missing("No ledger is configured, and the default one is empty")

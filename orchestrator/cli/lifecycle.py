@@ -6,7 +6,7 @@ from typing import Any
 
 from flows.model import HandOff, Request
 from flows.model.errors import Code
-from orchestrator.cli import arguments, views
+from orchestrator.cli import arguments, names, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.operating import Operating
 
@@ -23,7 +23,7 @@ class Allocate(Operating):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
         parser.add_argument(
-            "--project", required=True, metavar="ID", help="the project that owns the ports"
+            "--project", required=True, help="the name or id of the project that owns the ports"
         )
         parser.add_argument(
             "--nic",
@@ -43,7 +43,7 @@ class Allocate(Operating):
         )
 
     def operate(self, args: argparse.Namespace) -> HandOff:
-        request = _request(args)
+        request = self._request(args)
         return self.client().allocate(request)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -54,7 +54,7 @@ class Allocate(Operating):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         if not parsed_args.dry_run:
             return super().take_action(parsed_args)
-        request = _request(parsed_args)
+        request = self._request(parsed_args)
         outcome = self.client().dry_run(request)
         hand_off = outcome.hand_off
         if hand_off is None:
@@ -73,19 +73,19 @@ class Allocate(Operating):
             }
         )
 
-
-def _request(args: argparse.Namespace) -> Request:
-    nics, mode = arguments.nics(args.nic)
-    return Request(
-        server=args.server,
-        project_id=args.project,
-        nics=nics,
-        mode=mode,
-        security_groups=tuple(args.security_group),
-        hostname=args.hostname,
-        resources=arguments.resources(args.resource),
-        hosts=tuple(args.host),
-    )
+    def _request(self, args: argparse.Namespace) -> Request:
+        (nics, mode), resources = arguments.nics(args.nic), arguments.resources(args.resource)
+        project = names.project(self, args.project) or args.project
+        return Request(
+            server=args.server,
+            project_id=project,
+            nics=tuple(names.nic(self, each, project) for each in nics),
+            mode=mode,
+            security_groups=tuple(args.security_group),
+            hostname=args.hostname,
+            resources=resources,
+            hosts=tuple(args.host),
+        )
 
 
 class Reschedule(Operating):

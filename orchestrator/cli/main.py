@@ -19,6 +19,7 @@ from orchestrator.cli import exits
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import printable
+from orchestrator.planning.names import Ambiguous
 from orchestrator.sandbox.errors import SandboxError
 
 LONGEST_TIMEOUT = 3000.0
@@ -54,7 +55,8 @@ class Portctl(app.App):
     NAME = "portctl"
 
     def __init__(self) -> None:
-        manager = commandmanager.CommandManager()
+        # Older releases of cliff require a namespace. An empty one loads no plugins.
+        manager = commandmanager.CommandManager("")
         for name, (target, _summary) in COMMANDS.items():
             manager.commands[name] = importlib.metadata.EntryPoint(
                 name, f"orchestrator.cli.{target}", self.NAME
@@ -96,6 +98,7 @@ class Portctl(app.App):
             help="read the *.conf files in this directory",
         )
         add("--os-cloud", metavar="NAME", help="an account in clouds.yaml (default: $OS_CLOUD)")
+        add("--os-region-name", metavar="NAME", help="the region (default: $OS_REGION_NAME)")
         add(
             "--timeout",
             type=_seconds,
@@ -129,7 +132,7 @@ class Portctl(app.App):
             return Exit.PIPE_CLOSED
         except KeyboardInterrupt as interrupt:
             return self._fail(Exit.INTERRUPTED, "Interrupted.", *_notes(interrupt))
-        except UsageError as error:
+        except (UsageError, Ambiguous) as error:
             return self._fail(Exit.USAGE, str(error), f"See `{self._usage_of} --help`.")
         except PortError as error:
             return self._fail(exits.status(error), exits.describe(error), *_notes(error))

@@ -4,21 +4,34 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from orchestrator.cli import base, views
+from flows.model.errors import Code
+from orchestrator.cli import base, names, views
 from orchestrator.cli.exits import Exit, UsageError
+from orchestrator.rpc.failures import failed_operations
 from orchestrator.store.rows import PAGE, Operation
+
+
+def _code(text: str) -> str:
+    if (name := text.strip().upper()) not in Code.__members__:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(sorted(Code))}")
+    return name
 
 
 class List(base.Lister):
     """List the newest operations, oldest first."""
 
+    ledger_only = True
+    when_empty = "No operation matches."
     table_columns = ("id", "server", "kind", "state", "error", "caller", "started_at")
     columns = (*table_columns, "ended_at", "message", "request_id", "worker", "take_overs")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--server", help="list only this server's operations")
-        parser.add_argument(
-            "--running", action="store_true", help="list only the operations that have not ended"
+        parser.add_argument("--server", help="list only this server's operations (name or id)")
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--running", action="store_true", help="list only the operations that have not ended")
+        add("--failed", action="store_true", help="list only the operations that have failed")
+        add(
+            "--error", type=_code, metavar="CODE", help="list only those that failed with this code"
         )
         parser.add_argument(
             "--limit",
@@ -31,15 +44,20 @@ class List(base.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         if not 1 <= parsed_args.limit <= PAGE:
             raise UsageError(f"--limit must be from 1 to {PAGE}, not {parsed_args.limit}.")
-        found = self.client().list_operations(
-            parsed_args.server, running=parsed_args.running, limit=parsed_args.limit
-        )
+        client, server, limit = self.client(), parsed_args.server, parsed_args.limit
+        if server is not None:
+            server = names.server_with_history(self, server) or server
+        if parsed_args.failed or parsed_args.error:
+            found = failed_operations(client, server, parsed_args.error or "", limit)
+        else:
+            found = client.list_operations(server, running=parsed_args.running, limit=limit)
         return self.rows(map(views.operation, found))
 
 
 class Show(base.ShowOne):
     """Show an operation and its steps."""
 
+    ledger_only = True
     columns = (*List.columns, "steps")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -16,6 +16,7 @@ class Reconcile(Checker):
     """
 
     columns = ("kind", "server", "caller", "ledger", "cloud", "result", "detail")
+    when_empty = "No difference was found."
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(

@@ -18,4 +18,5 @@ class Recover(base.ShowOne):
     columns = ("taken_over", "settled", "owed")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        self.check_ledger()
         return self.one(asdict(self.client().recover()))

@@ -14,6 +14,7 @@ class Repair(Audit):
     """Show how the findings of an audit would be repaired. With --apply, repair them."""
 
     columns = (*SUBJECT, "repair", "result", "detail")
+    when_empty = "There is nothing to repair."
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -35,6 +36,8 @@ class Repair(Audit):
             outcomes = [repairs.plan(each) for each in report.findings]
             if any(each.result is Result.PLANNED for each in outcomes):
                 self.warn("Nothing was changed. To make these repairs, add --apply.")
+        if parsed_args.all:
+            self.warn_busy(report)
         unseen = ids - {each.id for each in report.findings}
         for finding, state in report.skipped.items():
             if finding.id in unseen:

@@ -4,9 +4,14 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.model import HandOff
-from orchestrator.cli import arguments, base, views
+from flows.checks import validation
+from flows.model import HandOff, State
+from flows.model.errors import Code, PortError
+from orchestrator.cli import arguments, base, names, views
+from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
+from orchestrator.planning.names import shown
+from orchestrator.store.rows import is_damaged
 
 
 class Show(base.ShowOne):
@@ -18,17 +23,69 @@ class Show(base.ShowOne):
         arguments.add_server(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return self.one(views.server(self.client().show(parsed_args.server)))
+        self.check_ledger()
+        try:
+            found = self.client().show(parsed_args.server)
+        except PortError as error:
+            # Nova allows names that the ledger does not.
+            if error.code not in (Code.SERVER_NOT_FOUND, Code.INVALID_REQUEST):
+                raise
+            if not (server := names.nova_server(self, parsed_args.server)):
+                raise
+            found = self.client().show(server)
+        return self.one(views.server(found))
 
 
 class List(base.Lister):
-    """List the servers of all callers. This command reads only the ledger."""
+    """List the servers of all callers, as the ledger has them. A server must match every filter.
 
+    A damaged record is always listed, and makes the exit code 1.
+    """
+
+    ledger_only = True
     columns = views.SERVER_FIELDS
     table_columns = ("server", "host", "state", "caller", "ports", "move", "debts", "undecided")
 
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        def add(option: str, meaning: str, **more: Any) -> None:
+            help_text = f"list only the servers {meaning}; may be repeated"
+            parser.add_argument(option, action="append", default=[], help=help_text, **more)
+
+        add("--host", "on this host", type=str.strip)
+        add("--project", "of this project (name or id)")
+        add("--state", "in this state", type=str.lower, choices=[each.value for each in State])
+        parser.add_argument(
+            "--debt", action="store_true", help="list only the servers with unfinished clean-up"
+        )
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        return self.rows(map(_row, self.client().list_servers()))
+        servers = list(self.client().list_servers())
+        projects = {self._project(each, servers) for each in parsed_args.project}
+
+        def matches(server: HandOff) -> bool:
+            return (
+                (not parsed_args.host or server.host in parsed_args.host)
+                and (not projects or server.request.project_id in projects)
+                and (not parsed_args.state or server.state in parsed_args.state)
+                and (not parsed_args.debt or bool(server.debts))
+            )
+
+        for each in filter(is_damaged, servers):
+            self.warn(each.undecided)
+            self.exit_code = Exit.FAILED
+        self.when_empty = "No server matches." if servers else "The ledger has no servers."
+        return self.rows(_row(each) for each in servers if matches(each) or is_damaged(each))
+
+    def _project(self, name: str, servers: Sequence[HandOff]) -> str:
+        if any(each.request.project_id == name for each in servers):
+            return name
+        if validation.is_uuid(name) or self.has_account:
+            if found := names.project(self, name):
+                return found
+            advice = "Keystone shows no such name to this account."
+        else:
+            advice = "To look up a name, give an account."
+        raise PortError(Code.PROJECT_NOT_FOUND, f"Project {shown(name)} is not known. {advice}")
 
 
 def _row(hand_off: HandOff) -> views.Fields:
@@ -36,4 +93,5 @@ def _row(hand_off: HandOff) -> views.Fields:
         [views.port(each) for each in hand_off.ports],
         [" ".join([each.port.id, *views.addresses(each)]) for each in hand_off.ports],
     )
-    return views.server(hand_off) | {"ports": ports}
+    unknown = {"stage": None} if is_damaged(hand_off) else {}
+    return views.server(hand_off) | {"ports": ports} | unknown

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.model.errors import Code, PortError
+from flows.model.errors import PortError
 from orchestrator.cli import base, views
 from orchestrator.cli.text import Cell
 from orchestrator.store.rows import PAGE, Operation
@@ -14,16 +14,13 @@ SHORT_ID = 8
 
 
 class StepLister(base.Lister):
+    ledger_only = True
+
     def operations(self, server: str) -> list[Operation]:
         found = self.client().list_operations(server, limit=PAGE)
         if len(found) == PAGE:
             self.warn(f"Only the newest {PAGE} operations of server {server} are shown.")
         return found
-
-    def operations_of_known(self, server: str) -> list[Operation]:
-        if found := self.operations(server):
-            return found
-        raise PortError(Code.SERVER_NOT_FOUND, f"The ledger has no history of server {server}.")
 
     def steps(
         self, args: argparse.Namespace, rows: Sequence[views.Fields]

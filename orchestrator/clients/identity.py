@@ -1,7 +1,7 @@
-"""Ask Keystone whether a project exists."""
+"""Ask Keystone about projects."""
 
 from orchestrator.clients.cache import Cache
-from orchestrator.clients.http import Reply, Transport, addressable, path
+from orchestrator.clients.http import Reply, Transport, addressable, path, plausible
 
 
 class IdentityTransport(Transport):
@@ -26,3 +26,11 @@ class Identity:
             return None if reply.status == 404 else True
 
         return addressable(project_id) and bool(self._known.get(project_id, ask))
+
+    def projects_named(self, name: str) -> dict[str, str]:
+        """Return the domain of each such project, by id. There are none if we may not ask."""
+        if not plausible(name) or self.transport.endpoint.url() is None:
+            return {}
+        reply = self.transport.call("GET", "/projects", query={"name": name}, expect=(403,))
+        found = reply["projects"] if reply.ok else ()
+        return {each["id"]: f"domain {each['domain_id']}" for each in found}

@@ -12,7 +12,7 @@ from flows.runtime import gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
 from orchestrator.clients.placement.inventory import PlacementInventory
-from orchestrator.clients.servers import Servers
+from orchestrator.clients.server_details import ServerDetails
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,7 +27,7 @@ class Inventory:
     placement: gateways.Placement
     ports: NeutronInventory
     providers: PlacementInventory
-    servers: Servers
+    servers: ServerDetails
 
     @classmethod
     def of(cls, cloud: Cloud, request_id: str | None = None) -> Self:
@@ -37,7 +37,7 @@ class Inventory:
             placement=placement,
             ports=NeutronInventory(network.transport),
             providers=PlacementInventory(placement.transport),
-            servers=Servers(cloud.nova(request_id).transport),
+            servers=ServerDetails(cloud.nova(request_id).transport),
         )
 
 

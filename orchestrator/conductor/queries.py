@@ -7,6 +7,7 @@ from flows.checks import validation
 from flows.model import HAND_OFF_VERSION, HandOff, hand_off
 from flows.model.callers import hold_seconds
 from flows.model.errors import Code, PortError
+from flows.model.record import Record
 from flows.runtime.gateways import System
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
@@ -14,7 +15,7 @@ from orchestrator.store.journal import Journal
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.reports import Reports
 from orchestrator.store.reviews import Reviews
-from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Review
+from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Review, is_damaged
 
 MAX_IDS = 10_000
 LONGEST_REPORT = 3600.0
@@ -34,6 +35,11 @@ def _limit(value: int) -> int:
     return max(1, min(value, PAGE))
 
 
+def _listed(record: Record) -> HandOff:
+    described = hand_off.describe(record, {})
+    return replace(described, failure=record.failure) if is_damaged(record) else described
+
+
 class Queries:
     def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
         self._ledger, self._journal = Ledger(database), Journal(database, system)
@@ -42,15 +48,21 @@ class Queries:
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
-        return [hand_off.describe(record, {}) for record in records]
+        return [_listed(record) for record in records]
 
     def list_operations(
-        self, server: str | None = None, running: bool = False, limit: int = 100
+        self,
+        server: str | None = None,
+        running: bool = False,
+        limit: int = 100,
+        error: str | None = None,
     ) -> list[Operation]:
+        """`error` selects the operations that failed with that code. An empty one selects all."""
         found = self._journal.latest(
             server=None if server is None else validation.server(server),
             running=running,
             limit=_limit(limit),
+            error=error and validation.identifier("error code", error),
         )
         return [
             replace(each, outcome=each.outcome and replace(each.outcome, hand_off=None))

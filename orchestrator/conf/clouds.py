@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
-from openstack.config import OpenStackConfig, loader
+from openstack.config import loader
 
 from flows.model.errors import Code, PortError
-from orchestrator.conf import spelling, textfile
+from orchestrator.conf import accounts, spelling, textfile
+from orchestrator.conf.accounts import Accounts
 from orchestrator.conf.spelling import Setting
 from orchestrator.conf.textfile import TextFile
 
@@ -30,21 +31,40 @@ _INVISIBLE = re.compile(f"(^ *|:)[{spelling.INVISIBLE}]|[{spelling.INVISIBLE}](:
 _TAG = "tag:yaml.org,2002:"
 
 
-def load(cloud: str) -> OpenStackConfig:
+def default_cloud() -> str | None:
+    """The cloud to use when none is named: that of an openrc, or the only one in clouds.yaml."""
+    if any(map(accounts.variable, accounts.SIGNS_OF_AN_OPENRC)):
+        return accounts.openrc_cloud()
+    names = read("").get_cloud_names()
+    # With no file, the SDK makes up a cloud named defaults.
+    return names[0] if len(names) == 1 and names != ["defaults"] else None
+
+
+def load(cloud: str) -> Accounts:
+    """Read the files, and check that they and the variables give that cloud a whole account."""
+    config = read(cloud)
+    if cloud in config.get_cloud_names():
+        config.check(cloud)
+    return config
+
+
+def read(cloud: str) -> Accounts:
     """Raises for a mistake in that cloud's entry, and logs a warning for each doubtful line."""
-    clouds = _find(loader.CONFIG_FILES, os.environ.get("OS_CLIENT_CONFIG_FILE"))
-    secrets = _find(loader.SECURE_FILES, os.environ.get("OS_CLIENT_SECURE_FILE"))
+    if cloud == accounts.openrc_cloud():
+        return Accounts(load_yaml_config=False)
+    clouds = _find(loader.CONFIG_FILES, accounts.variable("client_config_file"))
+    secrets = _find(loader.SECURE_FILES, accounts.variable("client_secure_file"))
     settings = [each for file in clouds + secrets for each in _check_file(file, cloud)]
     _check_names(cloud, [each for each in settings if each.section == cloud])
     for setting in settings:
         if setting.section == cloud and setting.name in ("profile", "cloud"):
             _check_profile(setting.value)
     with contextlib.ExitStack() as pipes:
-        return OpenStackConfig(
+        return Accounts(
             config_files=[pipes.enter_context(file.piped()) for file in clouds],
             secure_files=[pipes.enter_context(file.piped()) for file in secrets],
             # With the variables, the SDK would open the files that they name a second time.
-            load_envvars=cloud == os.environ.get("OS_CLOUD_NAME", "envvars"),
+            load_envvars=False,
         )
 
 

@@ -78,7 +78,10 @@ class Configuration(cfg.ConfigOpts):
                 "Set it, or use portctl alone, which needs no bus and no port-conductor.",
             )
         import oslo_messaging
+        from oslo_messaging._metrics.client import oslo_messaging_metrics
 
+        # Up to 17.3, oslo.messaging registers these only on the global configuration.
+        self.register_opts(oslo_messaging_metrics, "oslo_messaging_metrics")
         try:
             return oslo_messaging.get_rpc_transport(self)
         except (oslo_messaging.MessagingException, cfg.Error, ValueError) as error:

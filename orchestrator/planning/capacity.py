@@ -4,11 +4,12 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from flows.checks import validation
 from flows.model.errors import Code, PortError
 from flows.model.resources import Net, RequestGroup, Resources, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Flavor
-from orchestrator.planning import addresses, lookup, supply
+from orchestrator.planning import addresses, lookup, names, supply
 from orchestrator.planning.guarantees import on_segment
 from orchestrator.planning.lookup import Host
 from orchestrator.planning.rows import SegmentCapacity
@@ -80,13 +81,14 @@ def _size(cloud: Inventory, flavor: str | None, resources: Resources | None) -> 
     if flavor is None:
         if resources and min(resources.values()) < 1:
             raise PortError(Code.INVALID_REQUEST, "Each amount of a resource must be at least 1.")
-        return Flavor(resources=resources) if resources else None
+        return Flavor(resources=validation.resources(resources)) if resources else None
     if resources:
         raise PortError(Code.INVALID_REQUEST, "Give a flavor or resources, not both.")
     found = None if cloud.servers.computes() is None else cloud.servers.flavor(flavor)
     if found is None:
         raise PortError(
-            Code.INVALID_REQUEST, f"There is no flavor {flavor}. See `openstack flavor list --all`."
+            Code.INVALID_REQUEST,
+            f"There is no flavor {names.shown(flavor)}. See `openstack flavor list --all`.",
         )
     return found
 

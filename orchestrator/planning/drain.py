@@ -1,4 +1,4 @@
-"""Plan which servers can leave a host, where they can go, and what blocks the others."""
+"""Plan which servers can leave their hosts, where they can go, and what blocks the others."""
 
 import functools
 import math
@@ -11,14 +11,16 @@ from flows.scheduling.segments import SegmentMatcher, Unfit
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.placement.inventory import Offer
 from orchestrator.clients.servers import Group
-from orchestrator.planning import guests, lookup, supply
+from orchestrator.planning import guests, lookup, methods, names, supply
 from orchestrator.planning.guests import Guest
 from orchestrator.planning.lookup import Host
+from orchestrator.planning.methods import Method, Obstacle
 
-MOVABLE_STATES = ("active", "stopped", "paused")
 MAX_HOSTS_IN_ADVICE = 3  # One piece of advice names at most this many hosts.
 
 Offers = Mapping[str, Sequence[Offer]]
+Members = Callable[[str], Collection[str]]
+"""Gives the root providers in the aggregate of a segment."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,10 @@ class Departure:
 
     server: str
     server_name: str
+    caller: str
+    host: str
+    state: str
+    method: Method | None = None  # How it can move, if a host takes it.
     target: str | None = None  # The planned host. It has room even when all the servers move.
     targets: tuple[str, ...] = ()  # The hosts that could take the server if no other server moved.
     port: str | None = None
@@ -53,14 +59,29 @@ class _Fit:
     lack: str = ""
 
 
-def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[Departure]:
+def plan(
+    cloud: Inventory,
+    sources: Collection[str],
+    without: Collection[str] = (),
+    segments: Collection[str] = (),
+) -> tuple[list[Host], list[Departure]]:
+    """Return the hosts to empty, which include all hosts of the segments, and the plan."""
     hosts = lookup.hosts(cloud)
-    for name in (source, *without):
+    for name in (*sources, *without):
         if name not in hosts:
             raise PortError(
-                Code.INVALID_REQUEST, f"There is no compute host {name}. Check the name."
+                Code.INVALID_REQUEST,
+                f"There is no compute host {names.shown(name)}. Check the name.",
             )
-    others = [host for name, host in hosts.items() if name != source]
+
+    @functools.cache
+    def members(segment_id: str) -> Collection[str]:
+        aggregate = cloud.placement.segment_aggregate(segment_id, fresh=True)
+        return cloud.providers.providers(member_of=aggregate) if aggregate else ()
+
+    leaving = {*sources}.union(*(_hosts_of(cloud, each, hosts, members) for each in segments))
+    emptied = [host for name, host in hosts.items() if name in leaving]
+    others = [host for name, host in hosts.items() if name not in leaving]
     ask = functools.cache(lambda amounts, traits: cloud.providers.offers(dict(amounts), traits))
 
     def offers(guest: Guest) -> Offers:
@@ -68,7 +89,8 @@ def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[D
         return ask(tuple(sorted(wanted.items())), guest.server.traits) if wanted else {}
 
     choices = [
-        _choice(guest, others, without, offers(guest)) for guest in guests.on(cloud, hosts[source])
+        _choice(guest, others, without, offers(guest), members)
+        for guest in guests.on(cloud, emptied)
     ]
     # This raises if a cell has gone down, because the list of servers may then be incomplete.
     cloud.servers.computes()
@@ -79,19 +101,45 @@ def plan(cloud: Inventory, source: str, without: Collection[str] = ()) -> list[D
         (_place(choices, pick) for pick in (max, min)),
         key=lambda rows: sum(row.target is not None for row in rows),
     )
-    return sorted(rows, key=lambda row: (row.server_name, row.server))
+    return emptied, sorted(rows, key=lambda row: (row.host, row.server_name, row.server))
 
 
-def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: Offers) -> _Choice:
+def _hosts_of(cloud: Inventory, name: str, hosts: Mapping[str, Host], members: Members) -> set[str]:
+    """Several networks can have a segment of one name. That is clear if they are in one rack."""
+    found = lookup.segments(cloud, name)
+    if len({each.physical_network for each in found}) != 1:
+        lookup.only_segment(name, found)
+    on_segment = {
+        host.name
+        for host in hosts.values()
+        if found[0].physical_network in host.physical_networks
+        or not host.physical_networks
+        and any(root in members(each.id) for each in found for root in host.roots)
+    }
+    if not on_segment:
+        raise PortError(Code.INVALID_REQUEST, f"Segment {names.shown(name)} has no compute host.")
+    return on_segment
+
+
+def _choice(
+    guest: Guest, others: list[Host], without: Collection[str], offers: Offers, members: Members
+) -> _Choice:
     server = guest.server
-    row = Departure(server=server.id, server_name=server.name)
-    if server.task or server.state not in MOVABLE_STATES:
-        fix = f"the server's state is {server.task or server.state}; wait for it to end, or end it"
-        return _Choice(guest, [], offers, replace(row, reason="SERVER_BUSY", fix=fix))
+    row = Departure(
+        server=server.id,
+        server_name=server.name,
+        caller=guest.caller,
+        host=server.host,
+        state=server.state,
+    )
+    method = methods.choose(guest)
+    if isinstance(method, Obstacle):
+        return _Choice(guest, [], offers, replace(row, reason=method.reason, fix=method.fix))
+    row = replace(row, method=method)
     matcher = SegmentMatcher(guest.needs, {})
     zone = server.pinned_zone
     in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
-    unfit = {host.name: _unfit(guest, matcher, host) for host in in_zone}
+    unfit = {host.name: _unfit(guest, matcher, host, members) for host in in_zone}
     connected = [host for host in in_zone if not unfit[host.name]]
     remedies = {
         host.name: f"allow {host.name}" if host.name in without else _remedy(guest, host)
@@ -104,10 +152,16 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
         row = replace(row, port=guest.stale[stale[0]], reason="STALE_BINDING", fix=fix)
     elif not usable:
         fixes = [each for each in remedies.values() if each]
+        # Nothing says which segments these hosts would reach.
+        silent = [host.name for host in in_zone if host.agents == lookup.NO_AGENT]
         cause = next(filter(None, unfit.values()), None)
         if cause:
             row = replace(row, port=cause.need.port_id, reason=cause.code.value)
-            fixes = fixes or [f"add a host to {_physical_network(cause)}"]
+            rack = _physical_network(cause)
+            fixes = fixes or [
+                f"add a host to {rack}",
+                *(f"start the network agent on {name} if it is in {rack}" for name in silent),
+            ]
         else:
             row = replace(row, reason="NO_HOST")
             fixes = fixes or [f"add a host to zone {zone}" if zone else "add a host"]
@@ -117,13 +171,17 @@ def _choice(guest: Guest, others: list[Host], without: Collection[str], offers: 
     return _Choice(guest, usable, offers, replace(row, targets=tuple(with_room)))
 
 
-def _unfit(guest: Guest, matcher: SegmentMatcher, host: Host) -> Unfit | None:
+def _unfit(guest: Guest, matcher: SegmentMatcher, host: Host, members: Members) -> Unfit | None:
     verdict = matcher.fit(host.agents.mapped) if host.agents else ()
     if isinstance(verdict, Unfit):
         return verdict
     for need in guest.needs:
         if not (need.network.routed or host.reaches(need.network)):
             return Unfit(Code.SEGMENT_UNREACHABLE, need)
+        # In a cloud with no agents, only the aggregates say which hosts are on a segment.
+        segment = None if host.agents else need.segment_id
+        if segment and not any(root in members(segment) for root in host.roots):
+            return Unfit(Code.SEGMENT_PINNED, need, segment)
     return None
 
 

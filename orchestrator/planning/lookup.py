@@ -1,13 +1,19 @@
-"""Find the hosts, and the network that an operator has named."""
+"""Find the hosts, and the network, segment or server that an operator has named."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from flows.checks import validation
 from flows.model.errors import Code, PortError
-from flows.model.resources import Net
+from flows.model.resources import Net, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.neutron.inventory import Agents
-from orchestrator.clients.servers import Compute
+from orchestrator.clients.servers import Compute, Server
+from orchestrator.planning import names
+
+NO_AGENT = Agents(switch_dead=True)
+"""Stands for an agent that is gone. OVN forgets the agent of a controller that was stopped."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +21,7 @@ class Host:
     name: str
     roots: tuple[str, ...]  # The ids of the host's root providers.
     compute: Compute | None  # None in a cloud without Nova.
-    agents: Agents | None  # None if its backend has no agents.
+    agents: Agents | None  # None if no host has one, because the backend uses none.
 
     @property
     def physical_networks(self) -> frozenset[str]:
@@ -55,20 +61,52 @@ def hosts(cloud: Inventory) -> dict[str, Host]:
             name=name,
             roots=tuple(roots.get(name, ())),
             compute=computes[name] if computes else None,
-            agents=agents.get(name),
+            agents=agents.get(name, NO_AGENT) if agents else None,
         )
         for name in sorted(roots if computes is None else computes)
     }
 
 
 def network(cloud: Inventory, name_or_id: str) -> Net:
-    ids = cloud.ports.network_ids(name_or_id)
-    if len(ids) > 1:
-        raise PortError(
-            Code.NETWORK_AMBIGUOUS, f"{len(ids)} networks are named {name_or_id}. Give an id."
-        )
-    for found in cloud.network.networks(ids, fresh=True).values():
-        return found
+    if validation.is_uuid(name_or_id):
+        key = validation.resource_id("network", name_or_id)
+        for found in cloud.network.networks([key], fresh=True).values():
+            return found
+    named = {
+        each.id: f"project {each.project}" for each in cloud.ports.named("network", name_or_id)
+    }
+    if names.only("network", name_or_id, named, Code.NETWORK_AMBIGUOUS):
+        for found in cloud.network.networks(named, fresh=True).values():
+            return found
     raise PortError(
-        Code.NETWORK_NOT_FOUND, f"There is no network {name_or_id}. See `openstack network list`."
+        Code.NETWORK_NOT_FOUND,
+        f"There is no network {names.shown(name_or_id)}. See `openstack network list`.",
     )
+
+
+def segments(cloud: Inventory, wanted: str, **filters: str) -> list[Segment]:
+    """Return the segments with this id; or else this name; or else this physical network."""
+    queries = [{"name": wanted}, {"physical_network": wanted}]
+    if validation.is_uuid(wanted):
+        queries.insert(0, {"id": validation.resource_id("segment", wanted)})
+    return next(filter(None, (cloud.ports.segments(**each, **filters) for each in queries)), [])
+
+
+def only_segment(wanted: str, found: Sequence[Segment]) -> Segment:
+    matches = {each.id: f"physical network {each.physical_network or 'none'}" for each in found}
+    if not names.only("segment", wanted, matches):
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"No segment matches {names.shown(wanted)}. See `openstack network segment list`.",
+        )
+    return found[0]
+
+
+def only_server(name: str, found: Sequence[Server]) -> str | None:
+    matches = {
+        each.id: f"project {each.project_id}, {each.state}"
+        + (f" on {each.host}" if each.host else "")
+        + (f", changed {each.updated}" if each.updated else "")
+        for each in found
+    }
+    return names.only("server", name, matches)

@@ -13,7 +13,7 @@ from flows.scheduling.segments import Need, SegmentMatcher, Unfit
 DESCRIPTION = "portctl check-segment --probe"
 
 
-def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
+def bind(neutron: Network, network: Net, segment: Segment, host: str, base_mac: str) -> str:
     """Return the port's VIF type and addresses. Raise if it cannot be bound or deleted."""
     alone = replace(network, segments=(segment,))
     matcher = SegmentMatcher([Need(network=alone)], neutron.free_addresses([network.id]))
@@ -29,11 +29,10 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
         device_owner=owner or markers.OWNER_PREFIX + "probe",
         fixed_ips=tuple(FixedIp(subnet_id=each) for each in subnets) or None,
     )
-    mac = "fa:16:3e:" + secrets.token_bytes(3).hex(":")
     new = NewPort(
         network_id=network.id,
         project_id=network.project_id,
-        mac_address=mac,
+        mac_address=_mac(base_mac),
         description=DESCRIPTION,
     )
     try:
@@ -42,6 +41,13 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
         return f"{port.vif_type}, {', '.join(each.ip_address for each in port.fixed_ips)}"
     finally:
         _remove(neutron, new)
+
+
+def _mac(base_mac: str) -> str:
+    """As in Neutron, the first three octets stay, and also the fourth unless that is 00."""
+    kept = bytes.fromhex(base_mac.replace(":", ""))[:4]
+    kept = kept[:3] + kept[3:].strip(b"\0")
+    return (kept + secrets.token_bytes(6 - len(kept))).hex(":")
 
 
 def _remove(neutron: Network, new: NewPort) -> None:

@@ -28,10 +28,12 @@ class Check:
     host: str | None = None
 
 
-def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -> list[Check]:
+def check(
+    cloud: Inventory, network: str, segment: str, *, bind: bool = False, base_mac: str
+) -> list[Check]:
     hosts = lookup.hosts(cloud).values()
     net = lookup.network(cloud, network)
-    found = _segment(cloud, net, segment)
+    found = lookup.only_segment(segment, lookup.segments(cloud, segment, network_id=net.id))
     mapped = [host for host in hosts if found.physical_network in host.physical_networks]
     usage = cloud.ports.usage([net.id])
     ipv4 = [
@@ -60,25 +62,15 @@ def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -
         return [*checks, Check("bind", Result.SKIP, "give --probe to bind a port on each host")]
     if subnet.result is Result.FAIL or not mapped:
         return [*checks, Check("bind", Result.SKIP, "the probe needs a free address and a host")]
-    return [*checks, *_binds(cloud, net, found, mapped)]
-
-
-def _segment(cloud: Inventory, network: Net, wanted: str) -> Segment:
-    segments = cloud.ports.segments(network.id)
-    found = [each for each in segments if wanted in (each.id, each.name or None)] or [
-        each for each in segments if each.physical_network == wanted
-    ]
-    if len(found) != 1:
-        problem = f"{len(found)} segments that match" if found else "no segment that matches"
-        raise PortError(
-            Code.INVALID_REQUEST,
-            f"Network {network.label} has {problem} {wanted}. Give the id of a segment.",
-        )
-    return found[0]
+    return [*checks, *_binds(cloud, net, found, mapped, base_mac)]
 
 
 def _names(hosts: Sequence[Host]) -> str:
     return ", ".join(host.name for host in hosts)
+
+
+def _agent_is_up(host: Host, segment: Segment) -> bool:
+    return bool(host.agents and segment.physical_network in host.agents.live)
 
 
 def _mapped(segment: Segment, mapped: Sequence[Host]) -> Check:
@@ -88,7 +80,7 @@ def _mapped(segment: Segment, mapped: Sequence[Host]) -> Check:
     remedies = [
         host.remedy or f"start the network agent on {host.name}"
         for host in mapped
-        if host.remedy or not (host.agents and physnet in host.agents.live)
+        if host.remedy or not _agent_is_up(host, segment)
     ]
     if not remedies:
         return Check(name, Result.OK, _names(mapped))
@@ -105,14 +97,22 @@ def _aggregate(
         return Check("aggregate", Result.FAIL, "Placement has no aggregate for the segment")
     roots = cloud.providers.providers(member_of=aggregate)
     members = [host for host in hosts if any(root in roots for root in host.roots)]
+    missing = [host for host in mapped if host not in members]
+    extra = [host for host in members if host not in mapped]
+    # A stopped OVN controller leaves the aggregate at once, and its agent's mappings go later.
+    stopped = [host for host in missing if not _agent_is_up(host, segment)]
+    stopped += [host for host in extra if host.agents == lookup.NO_AGENT]
     problems = []
-    if missing := [host for host in mapped if host not in members]:
+    if missing := [host for host in missing if host not in stopped]:
         problems.append(f"lacks {_names(missing)}")
-    if extra := [host for host in members if host not in mapped]:
+    if extra := [host for host in extra if host not in stopped]:
         problems.append(f"has {_names(extra)}, where no agent maps {segment.physical_network}")
     if problems or not members:
         detail = " and ".join(problems) or "has no host"
         return Check("aggregate", Result.FAIL, f"aggregate {aggregate} {detail}")
+    if stopped:
+        detail = f"has {_names(members)}; start the network agent on {_names(stopped)}"
+        return Check("aggregate", Result.WARN, f"aggregate {aggregate} {detail}")
     return Check("aggregate", Result.OK, _names(members))
 
 
@@ -126,10 +126,15 @@ def _inventory(cloud: Inventory, segment: Segment, expected: int) -> Check:
     return Check("inventory", Result.OK, f"IPV4_ADDRESS is {total}")
 
 
-def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) -> Iterator[Check]:
+def _binds(
+    cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host], base_mac: str
+) -> Iterator[Check]:
     for host in hosts:  # Probe one host at a time, so that one free address is enough.
+        if not _agent_is_up(host, segment):
+            yield Check("bind", Result.SKIP, "its network agent is down", host.name)
+            continue
         try:
-            got = probe.bind(cloud.network, net, segment, host.name)
+            got = probe.bind(cloud.network, net, segment, host.name, base_mac)
         except PortError as error:
             if error.code in NOT_THE_SEGMENTS_FAULT:
                 raise

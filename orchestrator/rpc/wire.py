@@ -21,6 +21,7 @@ VERSION = "1.0"
 LATEST_VERSION = "1.1"
 EXCHANGE = "port-orchestrator"
 TOPIC = "port-conductor"
+QUOTED = 150
 
 OPERATIONS = (
     "prepare",
@@ -59,4 +60,8 @@ def decode(value: object, kind: type[T], what: str) -> T:
     try:
         return msgspec.convert(value, kind)
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
-        raise PortError(Code.INVALID_REQUEST, f"Invalid {what}: {error}.") from None
+        # The text can quote a whole value. Its end names the field.
+        cause = str(error)
+        if len(cause) > 2 * QUOTED:
+            cause = f"{cause[:QUOTED]}...{cause[-QUOTED:]}"
+        raise PortError(Code.INVALID_REQUEST, f"Invalid {what}: {cause}.") from None

@@ -197,9 +197,17 @@ class Journal:
         return self._all(query.order_by(operations.c.lease_until).limit(limit))
 
     def latest(
-        self, *, server: str | None = None, running: bool = False, limit: int = 100
+        self,
+        *,
+        server: str | None = None,
+        running: bool = False,
+        limit: int = 100,
+        error: str | None = None,
     ) -> list[Operation]:
-        """Return the newest operations, in order from oldest to newest."""
+        """Return the newest operations, in order from oldest to newest.
+
+        With `error`, return only those that failed with that code, or with any if it is empty.
+        """
         # The sum stops the query planner from scanning all history to find the running ones.
         started = operations.c.started_at + 0 if running else operations.c.started_at
         query = _SELECT.order_by(started.desc()).limit(limit)
@@ -207,6 +215,10 @@ class Journal:
             query = query.where(operations.c.server_id == server)
         if running:
             query = query.where(is_set(operations.c.lease_until))
+        if error is not None:
+            stored = '"error":{"code":"' + (error and f'{error}"')
+            failed = operations.c.outcome.contains(stored, autoescape=True)
+            query = query.where(failed, operations.c.fence != NEVER_RAN)
         return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
 
     def wait_longer(self, operation_id: str, until: float) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.model import State
+from flows.model import Request, State
+from flows.model.errors import PortError
 from flows.model.record import Record
 from orchestrator.store import documents
 from orchestrator.store.database import Database, Row
@@ -44,6 +45,20 @@ def read_row(connection: sa.Connection, server: str) -> "Row | None":
 def parse(row: Row) -> Record:
     record = documents.load(row.record, Record, f"record of server {row.id}")
     return replace(record, hold_until=row.hold_until)
+
+
+def _parse_or_mark(row: Row) -> Record:
+    """For a damaged record, return what the other columns say, with the damage as `undecided`."""
+    try:
+        return parse(row)
+    except PortError as error:
+        return Record(
+            request=Request(server=row.id, project_id=""),
+            caller=row.caller,
+            state=next((each for each in State if each == row.state), State.COMMITTED),
+            undecided=error.message,
+            failure=error.fault,
+        )
 
 
 def _ports_in(record: Record | None) -> dict[str, bool]:
@@ -115,7 +130,7 @@ class Ledger:
 
     def page(self, after: str = "", limit: int = BATCH) -> list[Record]:
         """Live servers, and released ones that owe something or are undecided, in order of id."""
-        query = _READ.where(
+        query = _READ.add_columns(servers.c.caller, servers.c.state).where(
             servers.c.id > after,
             sa.or_(
                 servers.c.state != State.RELEASED.value,
@@ -125,7 +140,7 @@ class Ledger:
         )
         with self._database.transaction() as connection:
             rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()
-        return [parse(row) for row in rows]
+        return [_parse_or_mark(row) for row in rows]
 
     def reserved(self, port_ids: Collection[str], *, but_for: str) -> list[str]:
         with self._database.transaction() as connection:

@@ -4,9 +4,15 @@ from dataclasses import dataclass
 
 from flows.model import HandOff, Step
 from flows.model.errors import Fault
+from flows.model.record import Record
 
 PAGE = 500
 """The most rows in one reply."""
+
+
+def is_damaged(listed: HandOff | Record) -> bool:
+    """Whether a list gives this in place of a record that cannot be read."""
+    return bool(listed.failure and listed.failure.message == listed.undecided)
 
 
 @dataclass(frozen=True, kw_only=True)

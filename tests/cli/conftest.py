@@ -12,9 +12,9 @@ from tests.doubles import Sub
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path) -> Iterator[None]:
-    """No test may find the configuration, the accounts or the ledger of whoever runs it."""
+    """No test may find the configuration or the ledger of whoever runs it."""
     for name in list(os.environ):
-        if name.startswith("OS_") or name.lower().endswith("_proxy"):
+        if name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

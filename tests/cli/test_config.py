@@ -9,7 +9,7 @@ from oslo_config import cfg
 from flows.model.errors import PortError
 from orchestrator.clients import sessions
 from orchestrator.conf import checks, nova
-from orchestrator.conf.clouds import load as load_clouds
+from orchestrator.conf.clouds import read as load_clouds
 from orchestrator.conf.loading import Configuration
 
 SECRET = "hunter2"
@@ -289,6 +289,7 @@ def test_a_broken_clouds_yaml_is_named_but_no_secret(portctl, clouds, text, said
     ],
 )
 def test_a_mistyped_name_is_one_warning(portctl, text, said):
+    assert portctl("db", "sync").code == 0
     portctl.configure(text)
     result = portctl("list", "-f", "json")
     [warning] = result.err.splitlines()
@@ -318,6 +319,7 @@ def test_a_reload_takes_the_stage_unless_the_file_is_broken(load, path):
 
 
 def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
+    assert portctl("db", "sync").code == 0
     portctl.configure("[DEFAULT]\ntransport_url = fake:/\n")
     path.write_text("[DEFAULT]\ntransport_url =\n")
     assert portctl("--config-file", path, "list", "-f", "json").json == []

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 from flows.model import Constraints
 from orchestrator.clients.http import MAX_QUERY, Reply, encode
+from orchestrator.clients.identity import IdentityTransport
 from orchestrator.clients.neutron import NeutronTransport
 from orchestrator.clients.nova import NovaTransport
 from orchestrator.clients.placement import PlacementTransport
@@ -30,6 +31,11 @@ def page(key, ids, query, render, most):
         link = f"http://elsewhere.invalid/?limit={limit}&marker={chosen[-1]}"
         body[f"{key}_links"] = [{"rel": "next", "href": link}]
     return 200, body
+
+
+def matching(query, items):
+    filters = {name: values for name, values in query.items() if name not in ("fields", "limit")}
+    return [each for each in items if all(each[name] in filters[name] for name in filters)]
 
 
 def port_ids(estate):
@@ -90,6 +96,8 @@ class NeutronApi(Answering, NeutronTransport):
             ids = sorted(key for each in query["device_id"] for key in by_device.get(each, ()))
         elif "description" in query:
             ids = self.estate.index(ports_by_description).get(query["description"][0], ())
+        elif "name" in query:
+            ids = sorted(key for key in ports if ports[key].port.name in query["name"])
         elif "binding:host_id" in query:
             ids = sorted(key for key in ports if ports[key].port.host in query["binding:host_id"])
         else:
@@ -129,27 +137,38 @@ class NeutronApi(Answering, NeutronTransport):
                     "configurations": {"bridge_mappings": dict.fromkeys(host.physnets)},
                 }
                 for host in map(self.state.hosts.get, query.get("host", self.state.hosts))
-                if host
+                if host and host.name not in self.estate.agentless
             ]
         }
 
     def get_networks(self, query):
-        [(field, values)] = [each for each in query.items() if each[0] in ("id", "name")]
-        nets = (row.net for row in self.state.networks.values())
-        return 200, {"networks": [{"id": net.id} for net in nets if getattr(net, field) in values]}
-
-    def get_subnets(self, query):
+        rows = self.state.networks.values()
         return 200, {
-            "subnets": [
-                {"network_id": key, "segment_id": subnet.segment_id}
-                for key, row in self.state.networks.items()
-                for subnet in row.net.subnets
-            ]
+            "networks": matching(
+                query, (vars(r.net) | {"shared": r.net.id in self.estate.shared} for r in rows)
+            )
         }
 
+    def get_subnets(self, query):
+        subnets = (
+            {
+                "network_id": key,
+                "project_id": row.net.project_id,
+                "name": subnet.cidr,
+                **vars(subnet),
+            }
+            for key, row in self.state.networks.items()
+            for subnet in row.net.subnets
+        )
+        return 200, {"subnets": matching(query, subnets)}
+
     def get_segments(self, query):
-        segments = self.state.networks[query["network_id"][0]].net.segments
-        return 200, {"segments": [vars(each) for each in segments]}
+        segments = (
+            {"network_id": key, **vars(segment)}
+            for key, row in self.state.networks.items()
+            for segment in row.net.segments
+        )
+        return 200, {"segments": matching(query, segments)}
 
     def get_network_ip_availabilities(self, query):
         def subnets(key):
@@ -215,6 +234,13 @@ class PlacementApi(Answering, PlacementTransport):
         }
 
 
+class KeystoneApi(Answering, IdentityTransport):
+    def get_projects(self, query, key=None):
+        if key:
+            return (200, {}) if key in self.state.projects else NOT_FOUND
+        return 200, {"projects": matching(query, self.estate.named_projects)}
+
+
 class NovaApi(Answering, NovaTransport):
     def get_os_services(self, query):
         estate = self.estate
@@ -247,7 +273,12 @@ class NovaApi(Answering, NovaTransport):
         if key != "detail":
             return (200, {"server": self._server(key)}) if key in estate.servers else NOT_FOUND
         if "deleted" in query:
-            found = [estate.deleted[key] for key in query["uuid"] if key in estate.deleted]
+            found = [
+                each
+                for key, each in estate.deleted.items()
+                if key in query.get("uuid", [key])
+                and re.search(query.get("name", [""])[0], each.name)
+            ]
             return 200, {"servers": [self._render(each) for each in found]}
         ids = estate.index(listed_servers)
         if "host" in query:
@@ -282,10 +313,12 @@ class NovaApi(Answering, NovaTransport):
             "OS-EXT-STS:vm_state": server.state,
             "OS-EXT-STS:task_state": server.task,
             "OS-SRV-USG:launched_at": server.launched_at or None,
-        }
+        } | ({"fault": self.estate.faults[key]} if key in self.estate.faults else {})
 
     def _actions(self, key, request):
         action = self.estate.unfinished.get(key)
+        if request == "req-create":
+            return 200, {"instanceAction": {"events": self.estate.events[key][::-1]}}
         if request:
             return 200, {"instanceAction": {"events": [{"finish_time": None}] if action else []}}
         return 200, {"instanceActions": [action] if action else self.estate.actions.get(key, [])}

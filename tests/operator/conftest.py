@@ -1,6 +1,5 @@
 import io
 import json
-import os
 from dataclasses import dataclass
 
 import pytest
@@ -40,8 +39,6 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def config(monkeypatch, tmp_path):
     """An empty configuration, and a home with no ledger in it."""
-    for name in [name for name in os.environ if name.startswith("OS_")]:
-        monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     (path := tmp_path / "empty.conf").touch()
     return path
@@ -50,6 +47,7 @@ def config(monkeypatch, tmp_path):
 @pytest.fixture
 def estate(monkeypatch):
     made = Estate()
+    monkeypatch.setenv("OS_CLOUD", "estate")
     monkeypatch.setattr(Cloud, "from_conf", lambda *args, **kwargs: made)
     yield made
     assert made.state.harm == []

@@ -5,13 +5,15 @@ from datetime import datetime, timedelta, timezone
 
 from flows.actions import allocations, port_writes
 from flows.model import Candidate, Constraints
+from orchestrator.clients.cache import Cache
+from orchestrator.clients.identity import Identity
 from orchestrator.clients.servers import Server
 from orchestrator.planning.guarantees import on_segment
 from tests.doubles import World
 from tests.doubles.neutron import Neutron
 from tests.doubles.placement import Placement
 from tests.doubles.world import HOSTS, Nova
-from tests.operator.apis import NeutronApi, NovaApi, PlacementApi
+from tests.operator.apis import KeystoneApi, NeutronApi, NovaApi, PlacementApi
 
 SMALL = {"VCPU": 1, "MEMORY_MB": 512}
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
@@ -36,6 +38,8 @@ class Estate(World):
         self.deleted, self.actions = {}, {}  # Nova's deleted rows, and its finished actions.
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}
+        self.agentless, self.shared, self.named_projects = set(), set(), []
+        self.faults, self.events = {}, {}  # By server, as Nova's API gives them.
         self._indexes = None
 
     # As `Cloud`.
@@ -51,7 +55,12 @@ class Estate(World):
         return self._view("placement", Placement(self.state), PlacementApi, request_id)
 
     def nova(self, request_id=None):
-        return self._view("nova", Nova(self.state), NovaApi, request_id)
+        nova = Nova(self.state)
+        nova.present = lambda: self.has_nova
+        return self._view("nova", nova, NovaApi, request_id)
+
+    def identity(self, request_id=None):
+        return Identity(KeystoneApi(self), Cache(0))
 
     def index(self, build):
         if self._indexes is None:
@@ -68,6 +77,8 @@ class Estate(World):
 
     def _add_network(self, *args, **fields):
         net = super()._add_network(*args, **fields)
+        if fields.get("shared"):
+            self.shared.add(net.id)
         for key, pool in self.state.networks[net.id].addresses.pools.items():
             self.pool_sizes[key] = pool.free
             if pool.subnet.segment_id and pool.subnet.ip_version == 4:

@@ -1,5 +1,6 @@
 import pytest
 
+from flows.model.errors import Code
 from tests.doubles import Sub, slaac
 
 
@@ -45,9 +46,47 @@ def test_a_host_outside_the_aggregate_and_no_inventory(estate, check, portctl):
     assert "lacks a2" in portctl("check-segment", network.id, "rack-a").out
 
 
-def test_a_dead_agent_fails_its_probe(estate, check):
+def test_only_the_last_dead_agent_fails_the_segment(estate, check):
+    network = estate.routed()
     estate.kill_agent("a1")
-    assert check(estate.routed(), "rack-a", "--probe") == {"hosts-mapped": "warn", "a1": "FAIL"}
+    assert check(network, "rack-a", "--probe") == {"hosts-mapped": "warn", "a1": "skip"}
+    estate.kill_agent("a2")
+    assert check(network, "rack-a")["hosts-mapped"] == "FAIL"
+
+
+def test_a_stopped_controller_that_has_left_the_aggregate_is_a_warning(estate, check):
+    network = estate.routed()
+    estate.kill_agent("a1")
+    estate.unaggregated.add("a1")
+    found = check(network, "rack-a", "--probe")
+    assert found == {"hosts-mapped": "warn", "aggregate": "warn", "a1": "skip"}
+
+
+def test_a_stopped_controller_whose_agent_is_gone_is_a_warning(estate, check, portctl):
+    network = estate.routed()
+    estate.agentless.add("a1")
+    assert check(network, "rack-a", "--probe") == {"aggregate": "warn"}
+    assert "start the network agent on a1" in portctl("check-segment", network.id, "rack-a").out
+
+
+def test_a_bind_that_fails_on_a_live_host_fails_the_check(estate, check):
+    estate.refuse("update_port", Code.BINDING_FAILED)
+    assert check(estate.routed(), "rack-a", "--probe") == {"a1": "FAIL"}
+
+
+@pytest.mark.parametrize(
+    ("written", "prefix"),
+    [
+        ("02:AB:00:00:00:00", "02:ab:00:"),
+        ("fa:16:3f:4f:00:00", "fa:16:3f:4f:"),
+        ("02:00:00", "02:"),
+    ],
+)
+def test_the_probes_macs_start_with_base_mac(estate, check, config, written, prefix):
+    config.write_text(f"[conductor]\nbase_mac = {written}\n")
+    assert check(estate.routed(), "rack-a", "--probe") == {}
+    macs = [call.args[0].mac_address for call in estate.calls if call.method == "create_port"]
+    assert [(mac[: len(prefix)], len(mac)) for mac in macs] == [(prefix, 17)] * 2
 
 
 @pytest.mark.parametrize("subnet", [slaac("fd02::/64"), "fd02::/64"], ids=["slaac", "pool"])

@@ -41,12 +41,31 @@ def test_a_deleted_server_is_clean_once_it_is_repaired(estate, portctl):
 
 
 @pytest.mark.parametrize("count, words", [(1, "1 server that is"), (3, "3 servers that are")])
-def test_audit_says_how_many_busy_servers_it_skipped(estate, portctl, count, words):
+@pytest.mark.parametrize("command", COMMANDS[:2], ids=lambda command: command[0])
+def test_the_busy_servers_that_were_skipped_are_named(estate, portctl, command, count, words):
     for _ in range(count):
-        server, port = estate.boot("a1", estate.plain())
+        server, port = estate.boot("a1", estate.plain(), name="web")
         estate.edit_port(port, host="a2")
         estate.become(server, task="migrating")
-    assert f"Skipped {words} being built, moved or deleted." in portctl("audit").err
+    ran = portctl(*command)
+    assert (ran.status, ran.rows) == (0, [])
+    assert f"Skipped {words} being built, moved or deleted." in ran.err
+    assert f"web ({server}): migrating" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("audit", "No problem was found."),
+        ("repair --all", "There is nothing to repair."),
+        ("reconcile", "No difference was found."),
+        ("drain-plan a1 a2", "There is no server on a1, a2."),
+    ],
+)
+def test_a_sentence_takes_the_place_of_an_empty_table(estate, portctl, conductor, command, said):
+    ran = portctl(*command.split(), format="table")
+    assert (ran.status, ran.out, ran.err) == (0, "", f"portctl: {said}\n")
+    assert "| server" in portctl(*command.split(), "--print-empty", format="table").out
 
 
 def test_no_credentials_is_exit_3(portctl):
@@ -67,7 +86,10 @@ def test_no_credentials_is_exit_3(portctl):
         "capacity twin",
         "capacity --flavor vast",
         "capacity --min-free -1",
+        "drain-plan",
         "drain-plan c9",
+        "drain-plan a1 c9",
+        "drain-plan --segment rack-z",
         "drain-plan a1 --without c9",
         "check-segment net rack-z",
     ],

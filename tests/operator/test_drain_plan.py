@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from flows.model import Nic, Request, markers
@@ -109,3 +111,115 @@ def test_other_callers_servers_must_leave_too(estate, portctl, conductor):
 def test_an_empty_host_is_drained(estate, portctl):
     ran = portctl("drain-plan", "a1")
     assert (ran.status, ran.rows) == (0, [])
+
+
+def test_hosts_that_are_emptied_together_take_none_of_each_others_servers(estate, portctl):
+    network = estate.plain()
+    for host in ("a1", "b1"):
+        estate.boot(host, network, resources={"VCPU": 40})
+    ran = portctl("drain-plan", "--without", "b2", "a1", "b1")
+    assert (ran.column("host"), ran.column("targets")) == (["a1", "b1"], [["a2"], ["a2"]])
+    assert (ran.status, sorted(ran.column("movable"))) == (1, [False, True])
+
+
+def test_a_segment_stands_for_its_hosts(estate, portctl):
+    network, _namesake = estate.routed(), estate.routed()
+    estate.boot("a1", estate.plain())
+    estate.boot("a2", network)
+    estate.boot("b1", network)
+    for segment in ("rack-a", network.segments[0].id.upper()):
+        ran = portctl("drain-plan", "--segment", segment)
+        assert (ran.column("host"), ran.column("targets")) == (["a1", "a2"], [["b1", "b2"], []])
+        assert ran.column("reason") == [None, "SEGMENT_PINNED"]
+
+
+def test_a_host_whose_agent_is_gone_is_no_target(estate, portctl):
+    estate.boot("a1", estate.plain(), name="overlay")
+    estate.boot("a1", estate.routed(), name="routed")
+    estate.boot("a1", estate.plain(physnet="rack-a"), name="vlan")
+    estate.agentless.add("b1")
+    assert portctl("drain-plan", "a1").column("targets") == [["a2", "b2"], ["a2"], ["a2"]]
+    estate.agentless.add("a2")
+    ran = portctl("drain-plan", "a1")
+    assert ran.column("targets") == [["b2"], [], []]
+    assert "start the network agent on a2 if it is in rack-a" in ran.rows[1]["fix"]
+
+
+def test_with_no_agents_at_all_the_aggregates_give_the_rack(estate, portctl):
+    estate.boot("a1", estate.plain(), name="overlay")
+    estate.boot("a1", estate.routed(), name="routed")
+    estate.agentless.update(estate.state.hosts)
+    assert portctl("drain-plan", "a1").column("targets") == [["a2", "b1", "b2"], ["a2"]]
+    assert portctl("drain-plan", "--segment", "rack-a").column("targets") == [["b1", "b2"], []]
+
+
+PCI, TPM = {"pci_passthrough:alias": "gpu:1"}, {"hw:tpm_version": "2.0"}
+
+
+@pytest.mark.parametrize(
+    ("state", "specs", "down", "method", "fix"),
+    [
+        ("active", {}, False, "live", None),
+        ("paused", {}, False, "live", None),
+        ("stopped", {}, False, "cold", None),
+        ("suspended", {}, False, None, "resume it"),
+        ("active", PCI, False, "cold", None),
+        ("paused", PCI, False, None, "unpause it"),
+        ("active", {"hw:mem_encryption": "False"}, False, "live", None),
+        ("active", {"accel:device_profile": "fpga"}, False, None, "has an accelerator"),
+        ("error", {}, False, None, "hard reboot"),
+        ("error", {}, True, "evacuate", None),
+        ("paused", {}, True, None, "start nova-compute on a1"),
+        ("active", TPM, True, None, "has a virtual TPM"),
+    ],
+)
+def test_each_server_moves_in_a_way_that_nova_allows(
+    estate, portctl, state, specs, down, method, fix
+):
+    [server] = estate.boot("a1", state=state)
+    estate.sizes[server] = {"extra_specs": specs}
+    estate.down = {"a1"} if down else set()
+    row = portctl("drain-plan", "a1").only(method=method, movable=bool(method))
+    assert bool(row["command"]) == bool(method)
+    assert fix in row["fix"] if fix else row["fix"] is None
+
+
+def test_the_commands_are_printed_under_the_table(estate, portctl):
+    [live], [paused], [cold] = (
+        estate.boot("a1", name=name, state=state)
+        for name, state in zip("123", ("active", "paused", "stopped"), strict=True)
+    )
+    [lost] = estate.boot("a2")
+    estate.down.add("a2")
+    estate.disabled.add("a2")
+    words = ["drain-plan", "a1", "a2", "--without", "b2", "--os-cloud", "mine"]
+    ran = portctl(*words, format="table")
+    server = "openstack --os-cloud mine --os-compute-api-version 2.56 server"
+    assert ran.out.partition("\n\n")[2].splitlines() == [
+        "openstack --os-cloud mine compute service set --disable a1 nova-compute",
+        f"{server} migrate --live-migration --host=b1 --wait {live}",
+        f"{server} migrate --live-migration --host=b1 {paused}",
+        f"{server} migrate --host=b1 --wait {cold} && {server} resize confirm {cold}",
+        f"# When a2 is powered off: {server} evacuate --host=b1 --wait {lost}",
+    ]
+    assert "Power off a2 before you evacuate" in ran.err and estate.writes == []
+
+
+def test_a_shell_reads_each_name_in_a_command_as_one_word(estate, portctl):
+    target = "-x $(echo no); `echo no` 'q\" *"
+    estate.add_host(target, "rack-c")
+    [server] = estate.boot("a1", name="$(echo no)")
+    without = [f"--without={host}" for host in ("a2", "b1", "b2")]
+    command = portctl("drain-plan", "a1", *without, "-c", "command", format="value").out
+    script = 'openstack() { printf "%s\\n" "$@"; }\n' + command
+    words = subprocess.run(["sh"], input=script, capture_output=True, text=True, check=True).stdout
+    assert words.splitlines()[-3:] == [f"--host={target}", "--wait", server]
+
+
+@pytest.mark.parametrize("caller", ["portctl", "k8s"])
+def test_only_its_own_caller_can_move_a_server(estate, portctl, conductor, config, caller):
+    nics = (Nic(network_id=estate.routed().id),)
+    request = Request(server="pod", project_id=estate.project, nics=nics, hosts=("a1",))
+    Client(conductor.send, caller).allocate(request)
+    command = f"portctl move --host=a2 pod --config-file {config}" if caller == "portctl" else None
+    portctl("drain-plan", "a1").only(method="caller", command=command)

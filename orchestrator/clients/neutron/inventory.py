@@ -39,6 +39,13 @@ class Usage:
     free: int
 
 
+@dataclass(frozen=True, slots=True)
+class Named:
+    id: str
+    project: str
+    shared: bool
+
+
 class NeutronInventory:
     def __init__(self, transport: NeutronTransport) -> None:
         self._transport = transport
@@ -73,19 +80,21 @@ class NeutronInventory:
             found[agent["host"]] = known
         return found
 
-    def network_ids(self, name_or_id: str) -> list[str]:
-        found = self._list("/networks", ("id",), {"id": name_or_id})
+    def named(self, kind: str, name: str, filters: Query | None = None) -> list[Named]:
+        """Return the networks, subnets or ports that have this name."""
+        query = {**(filters or {}), "name": name}
         return [
-            each["id"] for each in found or self._list("/networks", ("id",), {"name": name_or_id})
+            Named(each["id"], each["project_id"], each.get("shared", False))
+            for each in self._list(f"/{kind}s", ("id", "project_id", "shared"), query)
         ]
 
     def routed_network_ids(self) -> set[str]:
         subnets = self._list("/subnets", ("id", "network_id", "segment_id"))
         return {each["network_id"] for each in subnets if each.get("segment_id")}
 
-    def segments(self, network_id: str) -> list[Segment]:
-        """Return the network's segments, even if no subnet belongs to a segment yet."""
-        found = self._list("/segments", parse.SEGMENT_FIELDS, {"network_id": network_id})
+    def segments(self, **filters: str) -> list[Segment]:
+        """Return the segments that match, even those that have no subnet yet."""
+        found = self._list("/segments", parse.SEGMENT_FIELDS, filters)
         return [parse.segment(each) for each in found]
 
     def usage(self, network_ids: Collection[str]) -> dict[str, Usage]:

@@ -1,0 +1,89 @@
+"""Read what Nova knows about one server's past and its flavor, even if the server is deleted."""
+
+import re
+from dataclasses import dataclass, replace
+
+from orchestrator.clients.http import Json, Query, path
+from orchestrator.clients.servers import Server, Servers, _exists, _seconds, _server
+
+WITH_EVENT_DETAILS = {"OpenStack-API-Version": "compute 2.84"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    name: str
+    host: str | None  # The host of the service that recorded it. Nova's policy can hide it.
+    started_at: float
+    seconds: float | None  # None until it ends.
+    failed: bool
+    details: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boot:
+    """A server as it is now, and what happened when it was created."""
+
+    server: Server
+    fault: str  # Nova gives it only for a server that is in ERROR or deleted.
+    fault_details: str
+    changed_at: float
+    request_id: str | None = None
+    events: tuple[Event, ...] = ()  # Oldest first.
+
+
+class ServerDetails(Servers):
+    def serves(self) -> bool:
+        """Whether the compute endpoint has servers. The sandbox's has only aggregates."""
+        return self._get("/servers", {"limit": "1"}, 404).ok
+
+    def deleted_named(self, name: str) -> list[Server]:
+        found = self._servers({"deleted": "true", "name": "^" + re.sub(r"[^\w-]", ".", name)})
+        return [server for server in found if (server.name, server.state) == (name, "deleted")]
+
+    def extra_specs(self, server_id: str) -> dict[str, str]:
+        reply = self._get(path("servers", server_id), {}, 404)
+        return dict(reply["server"]["flavor"].get("extra_specs", {})) if _exists(reply) else {}
+
+    def boot(self, server_id: str) -> Boot | None:
+        if (body := self._even_if_deleted(server_id)) is None:
+            return None
+        server, fault = _server(body), body.get("fault", {})
+        boot = Boot(
+            server=server,
+            fault=fault.get("message") or "",
+            fault_details=fault.get("details") or "",
+            changed_at=_seconds((fault.get("created") or server.updated).rstrip("Z")),
+        )
+        # A server has no actions until the scheduler has chosen its cell.
+        where = path("servers", server_id, "os-instance-actions")
+        if not _exists(self._get(where, {"limit": "1"}, 404)):
+            return boot
+        for action in self._actions(server_id):
+            if action["action"] == "create":
+                reply = self._transport.call(
+                    "GET", where + path(action["request_id"]), headers=WITH_EVENT_DETAILS
+                )
+                events = map(_event, reversed(reply["instanceAction"].get("events", ())))
+                return replace(boot, request_id=action["request_id"], events=tuple(events))
+        return boot
+
+    def _even_if_deleted(self, server_id: str) -> Json | None:
+        if _exists(reply := self._get(path("servers", server_id), {}, 404)):
+            return dict(reply["server"])
+        if not self.serves():
+            return None
+        query: Query = {"all_tenants": "1", "deleted": "true", "uuid": server_id}
+        listed = self._pages("/servers/detail", "servers", query)
+        return next((each for each in listed if each["id"] == server_id), None)
+
+
+def _event(body: Json) -> Event:
+    started_at, end = _seconds(body["start_time"]), body["finish_time"]
+    return Event(
+        name=body["event"],
+        host=body.get("host"),
+        started_at=started_at,
+        seconds=_seconds(end) - started_at if end else None,
+        failed=body["result"] == "Error",
+        details=body.get("details") or "",
+    )

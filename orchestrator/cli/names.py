@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from flows.checks import validation
 from flows.model import Nic
 from flows.model.errors import Code, PortError
+from orchestrator.cli import exits
 from orchestrator.planning import names
 
 if TYPE_CHECKING:
@@ -34,11 +35,16 @@ def nova_server(command: "Command", name: str) -> str | None:
     """Return the id of Nova's server with this name. A live one comes before a deleted one."""
     if validation.is_uuid(name) or not 0 < len(name) <= 255:
         return None
-    if not ((servers := nova(command)) and servers.serves()):
+    try:
+        if not ((servers := nova(command)) and servers.serves()):
+            return None
+        found = servers.named(name) or servers.deleted_named(name)
+    except PortError as error:  # The ledger's answer is still right for its other callers.
+        command.warn(f"Nova could not be asked for that name. {exits.describe(error)}")
         return None
     from orchestrator.planning.lookup import only_server
 
-    return only_server(name, servers.named(name) or servers.deleted_named(name))
+    return only_server(name, found)
 
 
 def server_with_history(command: "Command", name: str) -> str | None:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from orchestrator.clients.http import Json, Query, path
+from flows.model.errors import Code, PortError
+from orchestrator.clients.http import Json, path
 from orchestrator.clients.servers import Server, Servers, _exists, _seconds, _server
 
 WITH_EVENT_DETAILS = {"OpenStack-API-Version": "compute 2.84"}
@@ -40,9 +41,12 @@ class ServerDetails(Servers):
         found = self._servers({"deleted": "true", "name": "^" + re.sub(r"[^\w-]", ".", name)})
         return [server for server in found if (server.name, server.state) == (name, "deleted")]
 
+    def get(self, server_id: str) -> Server | None:
+        return _server(body) if (body := self._shown(server_id)) else None
+
     def extra_specs(self, server_id: str) -> dict[str, str]:
-        reply = self._get(path("servers", server_id), {}, 404)
-        return dict(reply["server"]["flavor"].get("extra_specs", {})) if _exists(reply) else {}
+        body = self._shown(server_id)
+        return dict(body["flavor"].get("extra_specs", {})) if body else {}
 
     def boot(self, server_id: str) -> Boot | None:
         if (body := self._even_if_deleted(server_id)) is None:
@@ -67,12 +71,27 @@ class ServerDetails(Servers):
                 return replace(boot, request_id=action["request_id"], events=tuple(events))
         return boot
 
+    def _shown(self, server_id: str) -> Json | None:
+        """Whatever its policy, Nova hides other projects' servers from all but an administrator."""
+        if _exists(reply := self._get(path("servers", server_id), {}, 404)):
+            return dict(reply["server"])
+        if self._listed(server_id):
+            raise PortError(
+                Code.CREDENTIALS_REFUSED,
+                f"Nova lists server {server_id}, but does not show it to this account. "
+                "Use an administrator's account.",
+            )
+        return None
+
     def _even_if_deleted(self, server_id: str) -> Json | None:
         if _exists(reply := self._get(path("servers", server_id), {}, 404)):
             return dict(reply["server"])
         if not self.serves():
             return None
-        query: Query = {"all_tenants": "1", "deleted": "true", "uuid": server_id}
+        return self._listed(server_id) or self._listed(server_id, deleted="true")
+
+    def _listed(self, server_id: str, **filters: str) -> Json | None:
+        query = {"all_tenants": "1", "uuid": server_id, **filters}
         listed = self._pages("/servers/detail", "servers", query)
         return next((each for each in listed if each["id"] == server_id), None)
 

@@ -35,7 +35,13 @@ def default_cloud() -> str | None:
     """The cloud to use when none is named: that of an openrc, or the only one in clouds.yaml."""
     if any(map(accounts.variable, accounts.SIGNS_OF_AN_OPENRC)):
         return accounts.openrc_cloud()
-    names = read("").get_cloud_names()
+    try:
+        names = read("").get_cloud_names()
+    except PortError:
+        raise
+    except Exception as error:  # The SDK's errors can quote a password.
+        detail = type(error).__name__
+        raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.", detail) from None
     # With no file, the SDK makes up a cloud named defaults.
     return names[0] if len(names) == 1 and names != ["defaults"] else None
 

@@ -10,7 +10,12 @@ from orchestrator.clients.inventory import Inventory
 from orchestrator.planning import addresses, lookup, probe
 from orchestrator.planning.lookup import Host
 
-NOT_THE_SEGMENTS_FAULT = (Code.UNAVAILABLE, Code.CREDENTIALS_REFUSED, Code.OVER_QUOTA)
+NOT_THE_SEGMENTS_FAULT = (
+    Code.UNAVAILABLE,
+    Code.CREDENTIALS_REFUSED,
+    Code.OVER_QUOTA,
+    Code.REJECTED,
+)
 
 
 class Result(StrEnum):

@@ -268,6 +268,8 @@ class NovaApi(Answering, NovaTransport):
 
     def get_servers(self, query, key="detail", actions=None, request=None):
         estate = self.estate
+        if key in estate.hidden:
+            return NOT_FOUND
         if actions:
             return self._actions(key, request)
         if key != "detail":
@@ -281,6 +283,8 @@ class NovaApi(Answering, NovaTransport):
             ]
             return 200, {"servers": [self._render(each) for each in found]}
         ids = estate.index(listed_servers)
+        if "uuid" in query:
+            ids = [key for key in ids if key in query["uuid"]]
         if "host" in query:
             ids = [key for key in ids if estate.servers[key].host in query["host"]]
         if "name" in query:

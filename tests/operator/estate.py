@@ -39,6 +39,7 @@ class Estate(World):
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}
         self.agentless, self.shared, self.named_projects = set(), set(), []
+        self.hidden = set()  # Servers of other projects, for an account that is no administrator.
         self.faults, self.events = {}, {}  # By server, as Nova's API gives them.
         self._indexes = None
 

@@ -1,10 +1,13 @@
 """What the commands that examine a cloud share: arguments, exit codes and output."""
 
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
-from flows.model.errors import Code
+from flows.model import Candidate, Nic, Request
+from flows.model.errors import Code, PortError
 from orchestrator.clients.inventory import CHUNK, PARALLEL_READS, read_each
 
 COMMANDS = [
@@ -66,6 +69,36 @@ def test_a_sentence_takes_the_place_of_an_empty_table(estate, portctl, conductor
     ran = portctl(*command.split(), format="table")
     assert (ran.status, ran.out, ran.err) == (0, "", f"portctl: {said}\n")
     assert "| server" in portctl(*command.split(), "--print-empty", format="table").out
+
+
+@pytest.mark.parametrize("command", ["audit --host a1", "reconcile", "drain-plan a1"])
+def test_a_server_that_nova_hides_is_not_taken_for_gone(estate, portctl, conductor, command):
+    estate.hidden.add(estate.boot("a1", estate.plain())[0])
+    ran = portctl(*command.split())
+    assert (ran.status, ran.out) == (3, "") and "administrator's account" in ran.err
+
+
+def test_a_damaged_record_stops_no_check(estate, portctl, conductor, tmp_path):
+    server, nics = estate.state.new_id(), (Nic(network_id=estate.plain().id),)
+    conductor.prepare(Request(server=server, project_id=estate.project, nics=nics))
+    conductor.bind(server, [Candidate(host="a1", zone="nova")])
+    conductor.commit(server)
+    estate.launch(server)
+    estate.delete(server)
+    estate.boot("a1", estate.plain())
+    with closing(sqlite3.connect(tmp_path / "state/port-orchestrator/ledger.sqlite")) as ledger:
+        ledger.executescript("update servers set record = '{'")
+    assert portctl("reconcile").column("result") == ["manual", "planned"]
+    repairs = {row["kind"]: row["result"] for row in portctl("repair", "--all").rows}
+    assert repairs.get("ORPHAN_PORT") != "planned" and repairs["LEAKED_ALLOCATION"] == "planned"
+
+
+@pytest.mark.parametrize("name", ["x" * 100_000, "\ud800"], ids=["long", "surrogate"])
+def test_a_strange_name_gets_a_short_refusal(estate, conductor, name):
+    for arguments in ({"network": name}, {"flavor": name}, {"resources": {name: 1}}):
+        with pytest.raises(PortError) as refusal:
+            conductor.capacity(**arguments)
+        assert refusal.value.code.status < 500 and len(refusal.value.message.encode()) < 300
 
 
 def test_no_credentials_is_exit_3(portctl):

@@ -125,6 +125,11 @@ def test_without_a_ledger_novas_part_is_shown_and_none_is_made(portctl, nova, tm
     assert not list(tmp_path.rglob("*.sqlite*"))
 
 
+def test_a_reader_gets_the_fault_of_another_projects_server(estate, portctl, conductor, nova):
+    estate.hidden.add(nova(event(host="a1"), fault="No disk"))
+    portctl("explain", "web").only(result="ERROR", detail="No disk")
+
+
 @pytest.mark.parametrize(("bind", "result"), [(True, "NO_VALID_HOST"), (False, "CANCELLED")])
 def test_without_nova_the_ledger_says_why(estate, portctl, conductor, nova, bind, result):
     server = nova(fault="No valid host")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from flows.model import Candidate, Nic, Request
+from flows.model.errors import Code
 
 ABOUT_A_SERVER = ["show", "explain", "history --server", "operation list --server"]
 
@@ -61,6 +62,13 @@ def test_the_ledgers_own_name_comes_before_novas(estate, portctl, boot):
     assert portctl("allocate", "web", "--project", estate.project, "--nic", "none").status == 0
     assert portctl("show", "web").rows["caller"] == "portctl"
     assert set(portctl("history", "--server", "web").column("server")) == {"web"}
+
+
+def test_a_nova_that_is_down_does_not_change_the_ledgers_answer(estate, portctl, boot):
+    boot("web")
+    estate.refuse("GET", Code.UNAVAILABLE)
+    ran = portctl("operation", "list", "--server", "web")
+    assert (ran.status, ran.rows) == (0, []) and "Nova could not be asked" in ran.err
 
 
 def test_a_whole_life_by_names(estate, portctl, add_port):

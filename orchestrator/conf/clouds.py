@@ -36,7 +36,7 @@ def default_cloud() -> str | None:
     if any(map(accounts.variable, accounts.SIGNS_OF_AN_OPENRC)):
         return accounts.openrc_cloud()
     try:
-        names = read("").get_cloud_names()
+        names = list(read("").get_cloud_names())
     except PortError:
         raise
     except Exception as error:  # The SDK's errors can quote a password.

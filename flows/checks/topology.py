@@ -1,6 +1,5 @@
 """Check cached networks and subnets against Neutron, before a guest is given them."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,7 +28,7 @@ def confirm(run: Run, entries: Sequence[PortRecord]) -> None:
         partial(_read, run, run.network.revisions, network_ids),
         partial(_read, run, run.network.subnets, subnet_ids),
     ]
-    revisions, subnets = run.system.map(operator.call, calls)
+    revisions, subnets = run.system.map(lambda call: call(), calls)
     for key in {entry.network_id for entry in entries}:
         current = tuple(subnets.get(each.id, each) for each in networks[key].subnets)
         networks[key] = replace(networks[key], subnets=current)

@@ -1,15 +1,19 @@
 """The HTTP port on which a worker serves ``/metrics`` and ``/healthz``."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from wsgiref.simple_server import WSGIRequestHandler
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import prometheus_client as prometheus
 
 from flows.model.errors import Code, PortError
+
+if TYPE_CHECKING:  # Python 3.10 lacks this module.
+    from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 HealthCheck = Callable[[], tuple[int, str]]
 """Returns an HTTP status and one line of text."""

@@ -10,6 +10,7 @@ from oslo_log import log
 
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
+from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.nova import deletions, spilling, sweep, translate, without_service
 from orchestrator.nova.boot_queue import BootQueue
 from orchestrator.nova.databases import Databases
@@ -106,7 +107,7 @@ class Boot:
     def _prepare(self) -> HandOff | None:
         """Returns the hand-off to schedule with, or None if the computes will do all the work."""
         if not self._service.is_up():
-            self._use_stock_path("the port service does not answer")
+            self._use_stock_path("the port service does not answer", Fallback.UNAVAILABLE)
             return None
         self._for_each_build(self._prepare_one)
         match fallback.after_prepare(list(self.builds.values())):
@@ -114,11 +115,12 @@ class Boot:
                 return first
             case PortError() as error:
                 raise translate.nova_error(error)
-            case fallback.UseStockPath(reason):
-                self._use_stock_path(reason)
+            case fallback.UseStockPath(reason, cause):
+                self._use_stock_path(reason, cause)
             case fallback.LeaveToComputes(reason):
                 servers = ", ".join(self.builds)
                 LOG.info("The computes will create the ports of %s: %s.", servers, reason)
+                self._service.fallbacks.count(Fallback.STAGE, len(self.builds))
                 self._give_up_ports()
         return None
 
@@ -148,7 +150,8 @@ class Boot:
             return sweep.free_deleted(Databases(None), client, sorted(set(latest.values())))
         return False
 
-    def _use_stock_path(self, reason: str) -> None:
+    def _use_stock_path(self, reason: str, cause: Fallback | PortError) -> None:
+        self._service.fallbacks.count(cause, len(self.builds))
         LOG.warning("Taking stock Nova's path for %s: %s", ", ".join(self.builds), reason)
         self._give_up_ports()
 

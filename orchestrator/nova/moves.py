@@ -9,6 +9,7 @@ from oslo_log import log
 
 from flows.model import HandOff, MoveKind, MoveRequest, Stage
 from flows.model.errors import Code, PortError
+from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.nova import translate, versions, vifs
 from orchestrator.nova.decisions import moves
 from orchestrator.nova.port_service import OPTIONS, PortService
@@ -82,6 +83,7 @@ class Move:
             with self._tasks.threads.waiting():
                 prepared = self._ask_service(named)
             if prepared is None:
+                self._service.fallbacks.count(Fallback.STAGE)
                 return None
             if port := moves.port_with_resource_request(prepared):
                 self._too_old = moves.hosts_too_old(
@@ -100,6 +102,7 @@ class Move:
             if moves.is_refusal(error):
                 raise exception.NoValidHost(message=error.message) from error
             if error.code is not Code.SERVER_NOT_FOUND:  # Such a server has no ports.
+                self._service.fallbacks.count(error)
                 LOG.warning(
                     "Taking stock Nova's path for this move: %s", error.message, instance=instance
                 )

@@ -12,6 +12,7 @@ from oslo_log import log
 
 from flows.model import HandOff
 from flows.model.errors import Code, PortError
+from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.nova import build_failure, internals, scheduling, translate, vifs, without_service
 from orchestrator.nova.decisions import fallback, hosts
 from orchestrator.nova.decisions.fallback import Build
@@ -76,6 +77,7 @@ class PortBinder:
                 "Taking stock Nova's path, because the node is an Ironic node.",
                 instance=self._instance,
             )
+            self._service.fallbacks.count(Fallback.BARE_METAL)
             self._build.leftovers = True
             return
         if not all(each.owned for each in prepared.ports):
@@ -88,6 +90,7 @@ class PortBinder:
             if not (self._direct and error.code is Code.PORT_NOT_FOUND):
                 raise
             LOG.warning("Taking stock Nova's path: %s", error.message, instance=self._instance)
+            self._service.fallbacks.count(error)
             if self._service.direct(self._context).release(prepared).debts:
                 raise
             vifs.delete_all(self._context, self._instance)
@@ -167,6 +170,7 @@ class PortBinder:
                 if not fallback.can_bind_without_service(error):
                     raise
                 self._service.notice(error)
+                self._service.fallbacks.count(error)
                 LOG.warning(
                     "Binding the ports without the port service. %s",
                     error.message,

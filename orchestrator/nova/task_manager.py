@@ -14,6 +14,7 @@ from nova.conductor import manager
 from oslo_log import log
 
 from flows.model import MoveKind
+from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.nova import (
     build_failure,
     internals,
@@ -100,9 +101,10 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
         builds = []
-        if reason := fallback.reason_to_skip_service(
-            translate.has_device_profile(specs[0], networks), self.holdbacks(context)
-        ):
+        has_profile = translate.has_device_profile(specs[0], networks)
+        if reason := fallback.reason_to_skip_service(has_profile, self.holdbacks(context)):
+            cause = Fallback.DEVICE_PROFILE if has_profile else Fallback.STAGE
+            self._service.fallbacks.count(cause, len(requests))
             LOG.info("Taking stock Nova's path, %s.", reason)
         elif not (networks and networks.no_allocate):
             builds = [

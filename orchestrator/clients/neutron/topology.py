@@ -1,6 +1,5 @@
 """Read networks, their sharing, and the hosts that reach them. Most results are cached."""
 
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -208,7 +207,7 @@ class Topology:
 
 
 def _in_parallel(*reads: Callable[[], list[Json]]) -> list[list[Json]]:
-    return RealSystem().map(operator.call, reads)
+    return RealSystem().map(lambda call: call(), reads)
 
 
 def _by_network(items: Iterable[Json]) -> dict[str, list[Json]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
+from orchestrator.conductor.fleet.messages import Fallback
 
 # The user is not at fault, or Neutron's policy may allow the request. Stock Nova may succeed.
 _STOCK_MAY_SUCCEED = {
@@ -42,6 +43,7 @@ class UseStockPath:
     """Abandon what was prepared, and let Nova do everything."""
 
     reason: str
+    cause: Fallback | PortError = field(default=Fallback.NO_PORTS, compare=False)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def after_prepare(builds: Sequence[Build]) -> HandOff | UseStockPath | LeaveToCo
     """A hand-off is the one to schedule with. An error fails every server of the request."""
     for build in builds:
         if (error := build.error) and stock_may_succeed(error):
-            return UseStockPath(f"{error.code}: {error.message}")
+            return UseStockPath(f"{error.code}: {error.message}", error)
     prepared = [build.prepared for build in builds if build.prepared]
     if not prepared:
         return next(build.error for build in builds if build.error)

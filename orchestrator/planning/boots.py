@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from flows.model import Step
+from flows.model import State, Step
 from flows.model.errors import Code
 from orchestrator.clients.server_details import Boot, Event
 from orchestrator.store.rows import Operation
@@ -29,6 +29,9 @@ REASON_IN_LOG = (
     'as "Error from last host" under the request id.'
 )
 STARTS, CONTINUATIONS = ("prepare", "allocate"), ("bind", "commit", "reschedule")
+STATE_AFTER = {"prepare": State.PREPARED, "bind": State.BOUND} | dict.fromkeys(
+    ("allocate", "commit", "reschedule", "adopt", "follow"), State.COMMITTED
+)
 
 
 def in_nova(boot: Boot) -> Iterator[tuple[int | None, Step]]:
@@ -103,24 +106,24 @@ def _fault(boot: Boot) -> str:
 def in_ledger(operations: Sequence[Operation]) -> Step | None:
     """Return why the latest boot failed, unless it did not or the last operation says so."""
     failure: tuple[str, str] | None = None
-    building, source = False, None
+    state, source = State.RELEASED, None
     for operation in operations:
         if operation.outcome is None:
             return None
-        error = operation.outcome.error
-        lapse = next((step for step in operation.steps if step.name == "lapse"), None)
-        if operation.kind in (*STARTS, *CONTINUATIONS) and not error:
-            building, failure = operation.kind in ("prepare", "bind"), None
-        elif error and (operation.kind in STARTS or building and operation.kind in CONTINUATIONS):
-            failure, source = (error.code, error.message), operation
-        elif building and lapse:
-            failure = Code.HOLD_EXPIRED.value, lapse.detail or Code.HOLD_EXPIRED.meaning
-            building = False
-        elif building and not error and operation.kind in ("release", "abandon"):
-            failure = failure or (Code.CANCELLED.value, "The caller gave up before the commit.")
-            building = False
-        elif operation.kind in ("adopt", "follow") and not error:
-            building, failure = False, None
+        kind, error = operation.kind, operation.outcome.error
+        building = state in (State.PREPARED, State.BOUND)
+        if error:
+            # A repeat that was refused says nothing about the boot that it repeats.
+            if kind in (STARTS if state is State.RELEASED else CONTINUATIONS):
+                failure, source = (error.code, error.message), operation
+        elif kind in STATE_AFTER:
+            state, failure = STATE_AFTER[kind], None
+        elif building and any(step.name == "lapse" for step in operation.steps):
+            state, failure = State.RELEASED, (Code.HOLD_EXPIRED.value, Code.HOLD_EXPIRED.meaning)
+        elif kind == "release" or building and kind == "abandon":
+            if building and not failure:
+                failure = Code.CANCELLED.value, "The caller gave up before the commit."
+            state = State.RELEASED
     if failure is None or source is operations[-1]:
         return None
     return Step(at=operations[-1].ended_at or 0.0, name="end", result=failure[0], detail=failure[1])

@@ -216,6 +216,7 @@ def _group_id(run: Run, name: str, groups: dict[str, str]) -> str:
     if len(matches) > 1:
         raise PortError(
             Code.INVALID_REQUEST,
-            f"Several security groups are named {name}. Give the group's id instead.",
+            f"Several security groups are named {name}. "
+            f"Give one of these ids: {', '.join(sorted(matches)[:10])}.",
         )
     return matches[0]

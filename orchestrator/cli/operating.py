@@ -36,7 +36,7 @@ class Operating(base.ShowOne):
                     error, f"{self.quote('history', '--server', server)} shows how far it got."
                 )
             elif error.code is Code.PROJECT_NOT_FOUND:
-                _add_note(error, "--project takes an id, not a name.")
+                _add_note(error, "--project takes an id, or a name that your account may list.")
             raise
         except KeyboardInterrupt as interrupt:
             listing = self.quote("operation", "list", "--server", server)

@@ -73,6 +73,11 @@ def show() -> Flow:
     return Flow("show").add(ReadPorts())
 
 
+def predict() -> Flow:
+    """`prepare` without its writes, for a boot that stock Nova serves while we observe it."""
+    return Flow("predict").add(OpenDryRun(), ResolveNics(dry_run=True), Constrain())
+
+
 def dry_run() -> Flow:
     """`allocate` without its writes, for a run whose ledger stores nothing."""
     return Flow("dry-run").add(

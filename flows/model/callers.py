@@ -3,7 +3,21 @@
 import math
 from dataclasses import dataclass
 
+from flows.model.errors import Code, PortError
+
 NOVA = "nova"
+
+# The user is not at fault, or Neutron's policy may allow the request. 
+_OWN_PATH_MAY_SUCCEED = {
+    Code.DEADLINE_EXCEEDED,
+    Code.INTERNAL,
+    Code.MISCONFIGURED,
+    Code.UNSUPPORTED,
+    Code.CREDENTIALS_REFUSED,
+    Code.REJECTED,
+    Code.INVALID_REQUEST,
+    Code.NETWORK_FORBIDDEN,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +81,11 @@ _ANY_OTHER = CallerPolicy(
 
 def policy_of(caller: str) -> CallerPolicy:
     return _NOVA if caller == NOVA else _ANY_OTHER
+
+
+def own_path_may_succeed(error: PortError) -> bool:
+    """Whether a caller that `has_own_path` takes it after this error."""
+    return error.retryable or error.code in _OWN_PATH_MAY_SUCCEED
 
 
 def outage_seconds(caller: str, kind: str) -> float:

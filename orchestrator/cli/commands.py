@@ -26,6 +26,7 @@ COMMANDS = {
     "operation cancel": ("operations:Cancel", "Stop a running operation and revert its work"),
     "recover": ("recover:Recover", "Finish interrupted operations and retry clean-up, once"),
     "status": ("status:Show", "List the workers and drop-ins, and check that all is well"),
+    "report": ("report:Show", "Compare the service with stock Nova, on the observed boots"),
     "upgrade check": ("upgrade:Check", "Show the upgrade stage, and what prevents a higher one"),
     "db sync": ("db:Sync", "Create the ledger, or migrate it to this release"),
     "db purge": ("db:Purge", "Delete old history from the ledger"),

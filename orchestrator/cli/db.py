@@ -3,12 +3,12 @@
 import argparse
 import contextlib
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
 from typing import Any
 
-from orchestrator.cli import base
+from orchestrator.cli import base, moments
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
+from orchestrator.store.observations import Observations
 from orchestrator.system import RealSystem
 
 
@@ -23,19 +23,10 @@ class Sync(base.ShowOne):
             return self.one({"ledger": database.name, "revision": database.revision()})
 
 
-def _date(text: str) -> float:
-    try:
-        date = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))  # For Python 3.10.
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a date such as 2026-01-31 or 2026-01-31T12:00+01:00"
-        ) from None
-    return (date if date.tzinfo else date.replace(tzinfo=timezone.utc)).timestamp()
-
-
 class Purge(base.ShowOne):
     """Delete the operations that ended before a date, and the history of released servers.
 
+    It also deletes what observe mode recorded before that date.
     It never deletes the record of a current server, unfinished clean-up or a running operation.
     """
 
@@ -45,7 +36,7 @@ class Purge(base.ShowOne):
         parser.add_argument(
             "--before",
             required=True,
-            type=_date,
+            type=moments.date,
             metavar="DATE",
             help="ISO 8601, in UTC unless it has an offset",
         )
@@ -55,4 +46,5 @@ class Purge(base.ShowOne):
             database.require_existing()
             database.ensure_current()
             purged = Journal(database, RealSystem()).purge(parsed_args.before)
+            Observations(database).purge(parsed_args.before)
             return self.one({"ledger": database.name, "purged": purged})

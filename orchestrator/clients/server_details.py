@@ -1,6 +1,8 @@
 """Read what Nova knows about one server's past and its flavor, even if the server is deleted."""
 
 import re
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flows.model.errors import Code, PortError
@@ -40,6 +42,11 @@ class ServerDetails(Servers):
     def deleted_named(self, name: str) -> list[Server]:
         found = self._servers({"deleted": "true", "name": "^" + re.sub(r"[^\w-]", ".", name)})
         return [server for server in found if (server.name, server.state) == (name, "deleted")]
+
+    def changed_since(self, moment: float) -> Iterator[Server]:
+        """Deleted servers are listed too, unless their rows have been archived."""
+        since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+        return self._servers({"changes-since": since})
 
     def get(self, server_id: str) -> Server | None:
         return _server(body) if (body := self._shown(server_id)) else None

@@ -9,6 +9,7 @@ from flows.model import HAND_OFF_VERSION, NOVA, Stage
 from flows.model.errors import PortError
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import GateStatus, Holdback
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.store.reports import Reports
 
 LOG = logging.getLogger(__name__)
@@ -74,6 +75,10 @@ class Gate:
                 reason or "nothing holds it back",
             )
         return stage, reason
+
+    @property
+    def rollout(self) -> Rollout:
+        return Rollout.from_conf(self._conf)
 
     def status(self, caller: str) -> GateStatus:
         return status_of(self._holdbacks(caller) + self._stock_compute_holdbacks(caller))

@@ -22,7 +22,7 @@ READ_SECONDS = 4.0  # Less than a client waits before it repeats a call.
 LONG_READ_SECONDS = 64.0  # For a read that may list all agents, or all of Placement's candidates.
 
 
-def _new_run(
+def new_run(
     runner: Runner,
     context: Context,
     ledger: ScratchLedger,
@@ -54,7 +54,7 @@ def _record(runner: Runner, server: str) -> Record:
 
 def show(runner: Runner, context: Context, server: str) -> HandOff:
     record = _record(runner, server)
-    run = _new_run(runner, context, ScratchLedger(record), record.server, record.caller)
+    run = new_run(runner, context, ScratchLedger(record), record.server, record.caller)
     return perform(run, graphs.show if run.nova_network else allocate.show)
 
 
@@ -66,7 +66,7 @@ def check_constraints(
         # Without its move, the constraints would let a running guest leave its segment.
         raise PortError(Code.SERVER_CONFLICT, f"That move of server {server} has ended.")
     ledger = ScratchLedger(record)
-    run = _new_run(runner, context, ledger, record.server, record.caller, LONG_READ_SECONDS)
+    run = new_run(runner, context, ledger, record.server, record.caller, LONG_READ_SECONDS)
     return perform(run, graphs.show if run.nova_network else allocate.check_constraints).constraints
 
 
@@ -74,7 +74,7 @@ def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> 
     request, caller = validation.request(request), validation.identifier("caller", caller)
     record = runner.ledger.get(request.server)
     ledger = ScratchLedger(record if record and record.live else None)
-    run = _new_run(runner, context, ledger, request.server, caller, LONG_READ_SECONDS)
+    run = new_run(runner, context, ledger, request.server, caller, LONG_READ_SECONDS)
     try:
         planned = perform(run, lambda: _dry_run_graph(run, request), request=request)
         users_ports = [nic.port_id for nic in request.nics if nic.port_id]
@@ -105,6 +105,6 @@ def permit_cleanup(runner: Runner, context: Context, server: str, sign: Sign) ->
     server = validation.server(server)
     if sign is Sign.STOPPED and (record := runner.ledger.get(server)):
         evidence.check(
-            _new_run(runner, context, ScratchLedger(record), server, record.caller), sign
+            new_run(runner, context, ScratchLedger(record), server, record.caller), sign
         )
     runner.brake.permit(server, sign)

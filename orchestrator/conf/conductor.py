@@ -1,6 +1,6 @@
 """Options of the conductor itself."""
 
-from oslo_config import cfg
+from oslo_config import cfg, types
 from oslo_db import options as db_options
 
 from flows.model import Stage
@@ -116,6 +116,40 @@ UPGRADE: list[cfg.Opt] = [
     ),
 ]
 
+ROLLOUT: list[cfg.Opt] = [
+    cfg.BoolOpt(
+        "observe",
+        default=False,
+        mutable=True,
+        help="Leave every boot and move to stock Nova, and only record what the service would "
+        "have done with the chosen boots. `portctl report` shows the result. A worker reads all "
+        "options of this section again on SIGHUP.",
+    ),
+    cfg.ListOpt(
+        "projects",
+        default=[],
+        item_type=types.String(regex=r"^[A-Za-z0-9_-]{1,64}$"),
+        mutable=True,
+        help="Choose the servers of the projects that have these ids. If projects, networks and "
+        "percent are all unset, every server is chosen. Nova alone handles the other servers.",
+    ),
+    cfg.ListOpt(
+        "networks",
+        default=[],
+        item_type=types.String(regex=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"),
+        mutable=True,
+        help="Choose the servers that have a NIC on one of the networks that have these ids.",
+    ),
+    cfg.IntOpt(
+        "percent",
+        min=0,
+        max=100,
+        mutable=True,
+        help="Choose this share of all requests. A server that is chosen stays chosen when the "
+        "share grows. 0, with no projects or networks, chooses no server.",
+    ),
+]
+
 MONITORING: list[cfg.Opt] = [
     cfg.PortOpt(
         "port",
@@ -134,6 +168,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         ("conductor", CONDUCTOR),
         ("scheduler", SCHEDULER),
         ("upgrade", UPGRADE),
+        ("rollout", ROLLOUT),
         ("monitoring", MONITORING),
     ]
 

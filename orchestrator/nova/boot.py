@@ -160,6 +160,8 @@ class Boot:
         self._slot.close()  # Stock Nova's path has no queue.
         for build in self.builds.values():
             failed = fallback.stock_may_succeed(build.error)
+            if build.error and build.error.code is Code.NETWORK_FORBIDDEN:
+                build.refusal = build.error.message
             build.leftovers = failed or bool(build.prepared and build.prepared.ports)
             build.prepared = build.error = None
 

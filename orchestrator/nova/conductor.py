@@ -11,7 +11,7 @@ from nova.conductor import manager
 from oslo_log import log
 
 from flows.model.errors import PortError
-from orchestrator.nova import holds, internals, reporting, sweep, translate
+from orchestrator.nova import faults, holds, internals, reporting, sweep, translate
 from orchestrator.nova.census import Census
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.decisions.compute import begins_build
@@ -52,6 +52,7 @@ class ConductorManager(manager.ConductorManager):
             Census(self.host, has_api_database=bool(CONF.api_database.connection)),
             self._service.fallbacks,
         )
+        self._reports.on_rollout = self._service.take_rollout
 
     def post_start_hook(self) -> None:
         super().post_start_hook()
@@ -75,6 +76,10 @@ class ConductorManager(manager.ConductorManager):
             save = internals.instance_save.arguments(*args, **kwargs)
             if begins_build(save["expected_task_state"], task_states.SCHEDULING):
                 args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
+        if objmethod == "create" and isinstance(objinst, objects.InstanceFault):
+            faults.add_reason(context, objinst)
+        if objmethod == "save":
+            self.compute_task_mgr.choice.see_save(objinst)
         return super().object_action(context, objinst, objmethod, args, kwargs)
 
     @internals.wait_for_in_progress_tasks.override

@@ -13,7 +13,7 @@ from oslo_log import log
 from flows.model import HandOff
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.messages import Fallback
-from orchestrator.nova import build_failure, internals, scheduling, translate, vifs, without_service
+from orchestrator.nova import build_failure, faults, internals, scheduling, translate, vifs, without_service
 from orchestrator.nova.decisions import fallback, hosts
 from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds
@@ -50,6 +50,8 @@ class PortBinder:
                 self._bind_and_commit()
             elif build.prepared:
                 self._first_build(build.prepared)
+            if build.refusal:
+                faults.note_refusal(instance, build.refusal)
             if build.leftovers:
                 self._properties[without_service.LEFTOVERS] = True
                 without_service.delete_leftovers(

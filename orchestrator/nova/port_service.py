@@ -11,6 +11,7 @@ from oslo_log import log
 from flows.model import NOVA
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
 from orchestrator.direct import Direct
@@ -46,6 +47,7 @@ class PortService:
 
         self._health, self.fallbacks = Health(ping), Fallbacks()
         self._periodic = Periodic(PERIODIC)
+        self.rollout: Rollout | None = None  # As a worker last told it. It lasts through an outage.
 
     @functools.cached_property
     def _send(self) -> Sender:  # Created late, because Nova forks after it creates a manager.
@@ -72,6 +74,11 @@ class PortService:
             NOVA,
             OPTIONS.bind_timeout,
         )
+
+    def take_rollout(self, rollout: Rollout) -> None:
+        if rollout != self.rollout:
+            LOG.info("%s", rollout.describe())
+        self.rollout = rollout
 
     def is_up(self) -> bool:
         return self._health.is_up()

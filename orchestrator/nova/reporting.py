@@ -18,6 +18,7 @@ from typing import Protocol
 from flows.model import HAND_OFF_VERSION
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.messages import CellCensus, ConductorReport, release
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.nova.fallbacks import Fallbacks
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.fleet_client import FleetClient
@@ -92,6 +93,7 @@ class ConductorReports:
         self._unconfirmed: dict[str, int] = {}
         self._batch, self._clock_ahead = 0, 0.0
         self._process, self._left = "", False
+        self.on_rollout: Callable[[Rollout], None] = lambda _: None
 
     def start(self, every: Every) -> None:
         if self._left:  # Under eventlet, SIGHUP stops the manager and starts it again.
@@ -149,6 +151,7 @@ class ConductorReports:
             raise
         # The service read its clock at some moment during the call, however slow that was.
         self._clock_ahead = max(sent, min(receipt.now, self._clock())) - receipt.now
+        self.on_rollout(receipt.rollout)
         self._unconfirmed, self._wants_computes = {}, receipt.wants_computes
         self._delivered, self._ticks_to_skip = True, 0 if receipt.wants_computes else TICKS - 1
 

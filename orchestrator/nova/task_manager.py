@@ -26,6 +26,7 @@ from orchestrator.nova import (
 )
 from orchestrator.nova.boot import Boot
 from orchestrator.nova.boot_queue import BootQueue
+from orchestrator.nova.choosing import Choice
 from orchestrator.nova.decisions import fallback
 from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds
@@ -52,7 +53,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
 
     def __init__(self, service: PortService, holds: Holds) -> None:
         super().__init__()
-        self._service, self._holds = service, holds
+        self._service, self._holds, self.choice = service, holds, Choice(service)
         self._boot_queue = BootQueue(
             OPTIONS.max_concurrent_boots, lambda: service.client().ping(neutron=True)
         )
@@ -100,6 +101,9 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def schedule_and_build_instances(self, context: Any, **kwargs: Any) -> None:
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
+        if not self.choice.takes_boot(context, requests, specs[0], networks):
+            super().schedule_and_build_instances(context, **kwargs)
+            return
         builds = []
         has_profile = translate.has_device_profile(specs[0], networks)
         if reason := fallback.reason_to_skip_service(has_profile, self.holdbacks(context)):
@@ -129,6 +133,9 @@ class ComputeTaskManager(manager.ComputeTaskManager):
                     self._service, context, instances[0].uuid, instances[0].project_id
                 )
         if not kwargs.get("host_lists") or translate.KEY not in instances[0].system_metadata:
+            self.choice.see_reschedule(
+                instances[0], kwargs["requested_networks"], kwargs["filter_properties"]
+            )
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]

@@ -17,9 +17,11 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
 from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status
+from orchestrator.conductor.observing.messages import Observation, Seen
 from orchestrator.conductor.queries import Queries
 from orchestrator.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
+from orchestrator.store.observations import Observations
 
 if TYPE_CHECKING:
     from orchestrator.conductor.worker import Worker
@@ -55,6 +57,8 @@ WORKER_QUERIES = (
     "report_conductor",
     "report_audit",
     "status",
+    "observe",
+    "observations",
 )
 METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
 
@@ -194,6 +198,19 @@ class Endpoint:
 
     def status(self, context: Context) -> Status:
         return self._worker().fleet.status()
+
+    def observe(self, context: Context, seen: Seen) -> None:
+        from orchestrator.conductor.observing.judging import Judge
+
+        worker = self._worker()
+        if worker.cells or worker.cloud is None:
+            raise PortError(Code.UNSUPPORTED, "Observe mode needs Neutron.")
+        store = Observations(worker.fleet.database)
+        Judge(worker.runner, worker.cloud, context, store).observe(seen)
+
+    def observations(self, context: Context, since: float, after: str = "") -> list[Observation]:
+        store = Observations(self._worker().fleet.database)
+        return store.page(since, after and validation.server(after), Observation)
 
     def recover(self, context: Context) -> Recovered:
         return self._worker().recovery.run(everything=True)

@@ -1,6 +1,6 @@
 """The calls that only our own drop-ins and portctl make. They are no part of the public surface."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -8,6 +8,7 @@ from typing_extensions import Self
 
 from flows.model import HAND_OFF_VERSION
 from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status, release
+from orchestrator.conductor.observing.messages import Observation, Seen
 from orchestrator.rpc.client import Client
 
 
@@ -39,3 +40,13 @@ class FleetClient(Client):
 
     def status(self) -> Status:
         return self._ask("status", Status, slow=True)
+
+    def observe(self, seen: Seen) -> None:
+        self._ask("observe", type(None), slow=True, seen=seen)
+
+    def observations(self, since: float) -> Iterator[Observation]:
+        """In the order of their servers."""
+        after = ""
+        while page := self._ask("observations", list[Observation], since=since, after=after):
+            yield from page
+            after = page[-1].server

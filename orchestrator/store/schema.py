@@ -138,6 +138,16 @@ counts = sa.Table(
     sa.Column("amount", sa.BigInteger, nullable=False),
 )
 
+# What observe mode has seen of stock Nova's boots: one row for each request and each build's end.
+observations = sa.Table(
+    "observations",
+    METADATA,
+    sa.Column("server_id", sa.String(255), primary_key=True),
+    sa.Column("name", sa.String(300), primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("facts", DOCUMENT, nullable=False),
+)
+
 
 def is_set(time: sa.Column[float]) -> sa.ColumnElement[bool]:
     """Test for a value with a range, which can use an index. IS NOT NULL would scan the table."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from flows.model.errors import Code, PortError
 from orchestrator.clients.servers import VERSION
 from orchestrator.clients.survey import NovaService, Survey
+from orchestrator.clients.cloud import Cloud
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.conductor.fleet.messages import Check, Result
 
 EXTENSIONS = (
@@ -86,3 +88,16 @@ def mac_prefix(base: str) -> str:
 def _likely_generated(macs: Sequence[str]) -> list[str]:
     """A user can choose the MAC of such a port, so a start that only one has proves nothing."""
     return [mac for mac in macs if sum(other[:8] == mac[:8] for other in macs) > 1]
+
+
+def chosen(cloud: Cloud, rollout: Rollout) -> Check:
+    """A name, or a mistyped id, would silently choose nothing."""
+    found = cloud.network().revisions(rollout.networks)
+    unknown = [f"network {each}" for each in rollout.networks if each not in found]
+    unknown += [
+        f"project {each}" for each in rollout.projects if not cloud.identity().project_exists(each)
+    ]
+    if unknown:
+        detail = f"[rollout] names what does not exist: {', '.join(unknown)}."
+        return Check("rollout", Result.WARN, detail, "Give ids, and send the workers SIGHUP.")
+    return Check("rollout", Result.OK, "Every chosen project and network exists.")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -48,7 +49,8 @@ class Fleet:
     def announce(self) -> None:
         """Write this worker's own row."""
         base_mac = cloud_checks.mac_prefix(self._runner.settings.base_mac)
-        self.presence.write([*self._gate.own_holdbacks(), *self._refusals()], base_mac)
+        holdbacks = [*self._gate.own_holdbacks(), *self._refusals()]
+        self.presence.write(holdbacks, base_mac, self._gate.rollout)
 
     def check_account(self) -> None:
         if cloud := self._cloud():
@@ -73,11 +75,12 @@ class Fleet:
 
     def report_conductor(self, report: ConductorReport) -> Receipt:
         limits.check_report(report)
-        return self._write(
+        receipt = self._write(
             lambda connection, now: conductors.record(
                 connection, report, self.presence.bus, now, self._system.now()
             )
         )
+        return replace(receipt, rollout=self._gate.rollout)
 
     def report_compute(self, host: str, release: str) -> None:
         host, release = validation.text("name", host), validation.text("release", release)
@@ -154,6 +157,7 @@ class Fleet:
                 ),
                 fleet_checks.clocks(roster),
                 *fleet_checks.stage(gate),
+                fleet_checks.rollout(roster, self._gate.rollout),
             ),
             members=(
                 *roster.worker_members(),
@@ -176,10 +180,13 @@ class Fleet:
                 return Check("nova", Result.SKIP, "The catalog has no compute service.")
             return cloud_checks.nova(survey, in_nova)
 
+        chosen = partial(cloud_checks.chosen, cloud, self._gate.rollout)
         checks: list[Callable[[], Check]] = [
             partial(attempt, "neutron", "neutron", partial(cloud_checks.neutron, survey)),
             partial(attempt, "placement", "placement", partial(cloud_checks.placement, survey)),
             partial(attempt, "nova", "nova", nova),
             partial(self.check_base_mac, cloud),
         ]
+        if self._gate.rollout.projects or self._gate.rollout.networks:
+            checks.append(partial(attempt, "rollout", "neutron", chosen))
         return self._system.map(lambda check: check(), checks)

@@ -1,6 +1,6 @@
 """The checks of `portctl status` that need only the ledger."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from flows.model.errors import Code
 from orchestrator.conductor.calls import CLOCK_SLACK, GateStatus
@@ -8,6 +8,7 @@ from orchestrator.conductor.fleet import workers
 from orchestrator.conductor.fleet.messages import STOCK, Check, Member, Result
 from orchestrator.conductor.fleet.roster import Roster
 from orchestrator.conductor.gate import MAX_NAMED
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.store import schema
 
 ROLES = ("admin", "service")
@@ -61,12 +62,13 @@ def worker_rows(roster: Roster) -> list[Check]:
         if cut_off := [name for name, row in live.items() if row.serving_since is None]:
             detail = f"Cannot use the message bus: {some(cut_off)}."
             yield Check("workers", Result.WARN, detail, "Check the broker, and transport_url.")
-        settings: dict[str, dict[str, tuple[str, ...]]] = {
+        settings: dict[str, dict[str, Hashable]] = {
             "[upgrade] stage or rpc_pin": {
                 name: tuple(each.reason for each in row.holdbacks if "[upgrade]" in each.name)
                 for name, row in live.items()
             },
             "[conductor] base_mac": {name: (row.base_mac,) for name, row in live.items()},
+            "[rollout]": {name: row.rollout for name, row in live.items()},
         }
         for option, values in settings.items():
             if len(one_of_each := {value: name for name, value in values.items()}) > 1:
@@ -169,6 +171,16 @@ def stage(status: GateStatus) -> list[Check]:
         for remedy, found in reasons.items()
     )
     return _or_ok(held, "stage", "Nothing holds it back.")
+
+
+def rollout(roster: Roster, own: Rollout) -> Check:
+    """`own` counts only if no worker runs, because portctl may have read another file."""
+    chosen = next((row.rollout for row in roster.live_workers.values()), own)
+    if chosen != Rollout() and roster.earlier_hosts:
+        detail = f"The conductors on {some(roster.earlier_hosts)} are too old to obey [rollout]."
+        remedy = "Upgrade port-nova-conductor there, or set [upgrade] stage = compute."
+        return Check("rollout", Result.FAIL, detail, remedy)
+    return Check("rollout", Result.OK, chosen.describe())
 
 
 def _remedy(name: str, reason: str) -> str:

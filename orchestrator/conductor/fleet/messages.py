@@ -7,6 +7,7 @@ from importlib import metadata
 from flows.model import Stage
 from flows.model.enums import StrEnum
 from orchestrator.conductor.calls import GateStatus
+from orchestrator.conductor.rollout import Rollout
 
 
 @functools.cache
@@ -68,6 +69,7 @@ class ConductorReport:
 class Receipt:
     now: float  # By the ledger's clock.
     wants_computes: bool = False
+    rollout: Rollout = Rollout()
 
 
 class Role(StrEnum):

@@ -12,6 +12,7 @@ from flows.model.errors import Code, Fault, PortError
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import Holdback
 from orchestrator.conductor.fleet.messages import release
+from orchestrator.conductor.rollout import Rollout
 from orchestrator.store.database import Database
 from orchestrator.store.members import Members, ledger_time
 
@@ -44,6 +45,7 @@ class WorkerRow:
     holdbacks: tuple[Holdback, ...]
     base_mac: str
     account: Account
+    rollout: Rollout = Rollout()
 
     def is_live(self, now: float) -> bool:
         return now - self.seen_at <= LIVE_SECONDS
@@ -90,7 +92,7 @@ class Presence:
         """Whether this worker serves, and has not written its first row yet."""
         return bool(self.bus) and self._last is None
 
-    def write(self, holdbacks: Iterable[Holdback], base_mac: str) -> None:
+    def write(self, holdbacks: Iterable[Holdback], base_mac: str, rollout: Rollout) -> None:
         with self._lock:
             if self._left:
                 return
@@ -109,6 +111,7 @@ class Presence:
                     holdbacks=tuple(holdbacks),
                     base_mac=base_mac,
                     account=self.account,
+                    rollout=rollout,
                 )
                 WORKERS.put(connection, self._name, row)
                 if last is None:

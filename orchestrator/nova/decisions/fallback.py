@@ -4,21 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flows.model import HandOff, Request, Stage
+from flows.model import HandOff, Request, Stage, callers
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.messages import Fallback
-
-# The user is not at fault, or Neutron's policy may allow the request. Stock Nova may succeed.
-_STOCK_MAY_SUCCEED = {
-    Code.DEADLINE_EXCEEDED,
-    Code.INTERNAL,
-    Code.MISCONFIGURED,
-    Code.UNSUPPORTED,
-    Code.CREDENTIALS_REFUSED,
-    Code.REJECTED,
-    Code.INVALID_REQUEST,
-    Code.NETWORK_FORBIDDEN,
-}
 
 
 @dataclass
@@ -31,6 +19,7 @@ class Build:
     error: PortError | None = None
     selections: list[Any] = field(default_factory=list)
     held: bool = False  # The service may have a hold for it, to be committed or abandoned.
+    refusal: str = ""  # Why our copy of the policy does not allow it. Nova's path decides.
     leftovers: bool = False  # The service may have made ports for it, which it does not use.
 
     @property
@@ -62,7 +51,7 @@ def reason_to_skip_service(has_device_profile: bool, holdbacks: Mapping[str, boo
 
 
 def stock_may_succeed(error: PortError | None) -> bool:
-    return error is not None and (error.retryable or error.code in _STOCK_MAY_SUCCEED)
+    return error is not None and callers.own_path_may_succeed(error)
 
 
 def can_bind_without_service(error: PortError) -> bool:

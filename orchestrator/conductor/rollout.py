@@ -1,0 +1,45 @@
+"""Which of Nova's servers use the port service, and whether it only observes them."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from typing_extensions import Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    observe: bool = False
+    projects: tuple[str, ...] = ()
+    networks: tuple[str, ...] = ()
+    percent: int = 100
+
+    @classmethod
+    def from_conf(cls, conf: Any) -> Self:
+        options = conf.rollout
+        projects, networks = (tuple(sorted({*each})) for each in (options.projects, options.networks))
+        unless_set = 0 if projects or networks else 100
+        return cls(
+            observe=options.observe,
+            projects=projects,
+            networks=networks,
+            percent=unless_set if options.percent is None else options.percent,
+        )
+
+    def includes(self, project: str, networks: Iterable[str | None], reservation: str) -> bool:
+        """The servers of one request share a reservation id, and keep it for life."""
+        return (
+            project in self.projects
+            or any(each in self.networks for each in networks)
+            or zlib.crc32(reservation.encode()) % 100 < self.percent
+        )
+
+    def describe(self) -> str:
+        chosen = [
+            *([f"the servers of {len(self.projects)} project(s)"] if self.projects else []),
+            *([f"the servers on {len(self.networks)} network(s)"] if self.networks else []),
+            *([f"{self.percent}% of all requests"] if self.percent else []),
+        ]
+        whom = "every server" if self.percent == 100 else " and ".join(chosen) or "no server"
+        return f"The service {'only observes' if self.observe else 'serves'} {whom}."

@@ -1,0 +1,39 @@
+"""In observe mode, tell the port service of each boot. No boot waits for this, or fails by it.
+
+This module imports none of Nova.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from flows.model.errors import PortError
+from orchestrator.conductor.observing.messages import Seen
+
+LOG = logging.getLogger(__name__)
+
+THREADS = 4
+MAX_WAITING = 1000
+
+
+class Observer:
+    def __init__(self, send: Callable[[Seen], None]) -> None:
+        self._send, self._places = send, threading.Semaphore(MAX_WAITING)
+        self._pool = ThreadPoolExecutor(THREADS, "port-observer")
+
+    def tell(self, describe: Callable[[], Seen | None]) -> None:
+        """`describe` runs at once, because Nova goes on changing its objects."""
+        try:
+            if (seen := describe()) and self._places.acquire(blocking=False):
+                self._pool.submit(self._deliver, seen)
+        except Exception:
+            LOG.exception("A boot could not be observed. The boot itself is not affected.")
+
+    def _deliver(self, seen: Seen) -> None:
+        try:
+            self._send(seen)
+        except PortError as error:
+            LOG.info("Server %s is missing from the report. %s", seen.servers[0], error.message)
+        finally:
+            self._places.release()

@@ -130,6 +130,17 @@ def test_a_host_that_comes_back_as_stock_is_noticed_and_stays_so_after_an_outage
     assert cloud.run(90) == ["compute"]
 
 
+def test_a_ledger_from_an_earlier_installation_does_not_hide_a_stock_conductor(cloud):
+    cloud.api.stop()
+    cloud.in_cell.stop()
+    cloud.dead_workers.update(cloud.workers)
+    cloud.start("ctl1", "cell1", "stock")
+    cloud.run(100)
+    cloud.dead_workers.clear()
+    cloud.start("ctl1", "cell0")
+    assert cloud.run(30) == ["compute"]
+
+
 def test_a_cell_whose_database_is_silent_keeps_the_conductors_that_it_had(cloud):
     cloud.silent_databases.add("cell1")
     assert cloud.run(120) == ["bind"]

@@ -220,6 +220,6 @@ def test_the_real_services_pass_the_checks(portctl, sandbox, real):
         found = {each["name"]: each["result"] for each in json.loads(ran.out)["checks"]}
         return [found[name] for name in ("account", "neutron", "placement", "nova", "base_mac")]
 
-    assert results() == ["ok", "ok", "ok", "skip", "ok"]
+    assert results() == ["ok"] * 5
     assert results("[conductor]\nbase_mac = 02:00:00\n")[-1] == "warn"
     assert results("[neutron]\npassword = wrong\n")[0] == "FAIL"

@@ -167,20 +167,20 @@ class _Judge:
         return replace(cell, services=services)
 
     def _is_stock(self, service: Service) -> bool:
-        claims = []  # Until when the service was known to be ours, and on which bus.
+        claims = []  # Until when the service was known to be ours, on which bus, and if it left.
         if process := self.latest.get(service.id):
-            claims.append((process.until, process.bus))
+            claims.append((process.until, process.bus, process.left))
         if service.host in self.earlier:
-            claims.append((self.earlier[service.host], self.bus))
+            claims.append((self.earlier[service.host], self.bus, False))
         if not claims:
             return True
-        until, bus = max(claims)
+        until, bus, left = max(claims)
         if self.now < until:
             return False
         since = workers.serving_since(self.workers, bus, self.now)
-        return service.stock or (
-            since is not None and service.heartbeat_at > max(until, since + self.grace)
-        )
+        if service.stock or since is None:
+            return service.stock
+        return service.heartbeat_at > (until if left else max(until, since + self.grace))
 
 
 def _latest(processes: Iterable[Process]) -> dict[str, Process]:

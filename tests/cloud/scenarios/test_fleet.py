@@ -10,7 +10,7 @@ from pathlib import Path
 import tools
 from harness import RACKS, cloud, eventually
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "fleet"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "fleet"))
 
 import prometheus  # noqa: E402
 

@@ -7,7 +7,7 @@ from flows.model.errors import Code, PortError
 
 NOVA = "nova"
 
-# The user is not at fault, or Neutron's policy may allow the request. 
+# The user is not at fault, or Neutron's policy may allow the request.
 _OWN_PATH_MAY_SUCCEED = {
     Code.DEADLINE_EXCEEDED,
     Code.INTERNAL,

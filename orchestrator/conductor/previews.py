@@ -104,7 +104,5 @@ def permit_cleanup(runner: Runner, context: Context, server: str, sign: Sign) ->
     """Check that the server may be cleaned up, and count it against the clean-up limit."""
     server = validation.server(server)
     if sign is Sign.STOPPED and (record := runner.ledger.get(server)):
-        evidence.check(
-            new_run(runner, context, ScratchLedger(record), server, record.caller), sign
-        )
+        evidence.check(new_run(runner, context, ScratchLedger(record), server, record.caller), sign)
     runner.brake.permit(server, sign)

@@ -18,7 +18,9 @@ class Rollout:
     @classmethod
     def from_conf(cls, conf: Any) -> Self:
         options = conf.rollout
-        projects, networks = (tuple(sorted({*each})) for each in (options.projects, options.networks))
+        projects, networks = (
+            tuple(sorted({*each})) for each in (options.projects, options.networks)
+        )
         unless_set = 0 if projects or networks else 100
         return cls(
             observe=options.observe,

@@ -1,11 +1,13 @@
 """One worker: a runner with its gateways, and the threads that renew leases and recover."""
 
+import contextlib
 import logging
 import os
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from oslo_config import cfg
@@ -16,6 +18,7 @@ from flows.model.errors import Code, PortError
 from flows.runtime.context import Settings
 from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
+from orchestrator.clients.neutron import ovn
 from orchestrator.conductor import operations, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.fleet.fleet import Fleet
@@ -174,10 +177,16 @@ class Worker:
 
         if bus:
             self._periodic.every(WRITE_SECONDS, self.fleet.announce)
+            self._periodic.every(ovn.SECONDS, partial(self._prompt_ovn, ovn.LivenessPrompt()))
         self._periodic.every(BEAT_SECONDS, beat)
         self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
             self._periodic.every(RECOVERY_SECONDS, self._recover)
+
+    def _prompt_ovn(self, prompt: ovn.LivenessPrompt) -> None:
+        if self.cloud and self.cloud.has_credentials and not self.cells:
+            with contextlib.suppress(PortError):  # Operations report an outage of Neutron.
+                prompt.send(self.cloud.network().transport)
 
     def _recover(self) -> None:
         if not self.runner.draining:

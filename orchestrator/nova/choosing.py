@@ -5,6 +5,7 @@ from typing import Any
 
 from nova import objects
 from nova.compute import vm_states
+from oslo_log import log
 
 from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.conductor.observing.messages import Moment, Seen
@@ -14,6 +15,8 @@ from orchestrator.nova.decisions import hosts
 from orchestrator.nova.observer import Observer
 from orchestrator.nova.port_service import PortService
 from orchestrator.rpc.fleet_client import FleetClient
+
+LOG = log.getLogger(__name__)
 
 OBSERVE_SECONDS = 30.0
 

@@ -264,6 +264,9 @@ NETWORK_ALLOCATED = _literal(build_networks_for_instance.path, "network_allocate
 NETWORK_CHANGED = _literal(f"{_COMPUTE}.external_instance_event", "network-changed")
 INFO_CACHE_LOCK = _literal(f"{_NETWORK}.get_instance_nw_info", "refresh_cache-%s")
 PRESERVE_ON_DELETE = _literal("nova.network.model:VIF.__init__", "preserve_on_delete")
+NETWORKS_FAILED = _literal(
+    f"{_COMPUTE}._build_resources", "Failed to allocate the network(s), not rescheduling."
+)
 DEVICE_PROFILE = _literal(f"{_TASKS}._create_and_bind_arqs", "accel:device_profile")
 BUILD_EVENT = _literal(
     f"{_TASKS}._create_instance_action_for_cell0", "conductor_schedule_and_build_instances"

@@ -13,7 +13,15 @@ from oslo_log import log
 from flows.model import HandOff
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.messages import Fallback
-from orchestrator.nova import build_failure, faults, internals, scheduling, translate, vifs, without_service
+from orchestrator.nova import (
+    build_failure,
+    faults,
+    internals,
+    scheduling,
+    translate,
+    vifs,
+    without_service,
+)
 from orchestrator.nova.decisions import fallback, hosts
 from orchestrator.nova.decisions.fallback import Build
 from orchestrator.nova.holds import Holds

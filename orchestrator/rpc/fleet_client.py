@@ -45,7 +45,6 @@ class FleetClient(Client):
         self._ask("observe", type(None), slow=True, seen=seen)
 
     def observations(self, since: float) -> Iterator[Observation]:
-        """In the order of their servers."""
         after = ""
         while page := self._ask("observations", list[Observation], since=since, after=after):
             yield from page

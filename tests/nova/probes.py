@@ -153,6 +153,7 @@ def physical_networks_of_a_second_scheduling(hand_off):
     stored, mapping = objects.RequestSpec(), mock.Mock(cell_mapping=None)
     with (
         mock.patch.object(scheduling, "CONF"),
+        mock.patch.object(scheduling.baserpc, "BaseAPI"),
         mock.patch.object(scheduling.scheduler_utils, "setup_instance_group"),
         mock.patch.object(objects.InstanceMapping, "get_by_instance_uuid", return_value=mapping),
         mock.patch.object(objects.RequestSpec, "get_by_instance_uuid", return_value=stored),

@@ -94,6 +94,8 @@ class NeutronApi(Answering, NeutronTransport):
         if "device_id" in query:
             by_device = self.state.by_device
             ids = sorted(key for each in query["device_id"] for key in by_device.get(each, ()))
+        elif "id" in query:
+            ids = sorted(key for key in query["id"] if key in ports)
         elif "description" in query:
             ids = self.estate.index(ports_by_description).get(query["description"][0], ())
         elif "name" in query:
@@ -274,6 +276,9 @@ class NovaApi(Answering, NovaTransport):
             return self._actions(key, request)
         if key != "detail":
             return (200, {"server": self._server(key)}) if key in estate.servers else NOT_FOUND
+        if "changes-since" in query:
+            every = estate.servers | estate.deleted
+            return 200, {"servers": [self._render(each) for each in every.values()]}
         if "deleted" in query:
             found = [
                 each

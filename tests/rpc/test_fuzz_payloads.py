@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from flows.model import MoveRequest, Nic, Sighting, Sign
 from flows.model.errors import Code
+from orchestrator.conductor.observing.messages import Moment, Seen
 from orchestrator.rpc.endpoint import METHODS
 from orchestrator.rpc.fleet_client import FleetClient
 from tests.doubles import World
@@ -71,6 +72,10 @@ class Scene:
             "port_uses": ([port_id],),
             "extend_reports": (["a1"], 60),
             "report_conductor": (REPORT,),
+            "observe": (
+                Seen(moment=Moment.REQUESTED, servers=("new",), request=request, host="a1"),
+            ),
+            "observations": (0.0,),
             "report_audit": ({"ORPHAN_PORT": 1},),
         }
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from flows.model import Candidate, MoveRequest, Sighting, Sign, Stage, State
 from flows.model.errors import Code
 from orchestrator.conductor.calls import Recovered
+from orchestrator.conductor.observing.messages import Moment, Seen
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS
 from orchestrator.rpc.fleet_client import FleetClient
@@ -67,6 +68,8 @@ def test_every_method_works_over_the_bus(bus):
     ours = FleetClient.of(client)
     assert ours.report_conductor(REPORT).wants_computes
     ours.report_audit({"ORPHAN_PORT": 1})
+    ours.observe(Seen(moment=Moment.SERVED, servers=("seen",)))
+    assert [each.server for each in ours.observations(0)] == ["seen"]
     bus.world.has_credentials = False  # The doubles have no Keystone.
     assert ours.status().fallbacks == REPORT.fallbacks
     assert (sent, bus.ports()) == (set(METHODS), [])

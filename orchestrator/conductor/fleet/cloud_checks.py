@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 
 from flows.model.errors import Code, PortError
+from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.servers import VERSION
 from orchestrator.clients.survey import NovaService, Survey
-from orchestrator.clients.cloud import Cloud
-from orchestrator.conductor.rollout import Rollout
 from orchestrator.conductor.fleet.messages import Check, Result
+from orchestrator.conductor.rollout import Rollout
 
 EXTENSIONS = (
     "binding",

@@ -1,7 +1,6 @@
 """Compare what we would have done with what stock Nova did. This only reads."""
 
-import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -40,12 +39,10 @@ class Report:
 
 
 def build(observations: Iterable[Observation], inventory: Inventory) -> Report:
-    """`observations` must be in the order of their servers."""
-    boots = {
-        server: seen
-        for server, group in itertools.groupby(observations, lambda each: each.server)
-        if any(each.prediction for each in (seen := list(group)))
-    }
+    by_server = defaultdict(list)
+    for observation in observations:
+        by_server[observation.server].append(observation)
+    boots = {key: seen for key, seen in by_server.items() if any(each.prediction for each in seen)}
     report = Report(boots=len(boots))
     if not boots:
         return report

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+import tools
 from harness import BIND, RACKS, addresses, cloud, eventually, host_of
 
 pytestmark = pytest.mark.skipif(not cloud.CELLS, reason="needs CLOUD_CELLS=2")
@@ -57,3 +58,25 @@ def test_cross_cell_resize(lab, end):
     assert host_of(lab.active(server)) == ("b1" if end == "confirmResize" else "a1")
     (last,) = lab.ports(server)
     assert (last["id"], addresses(last)) == (first["id"], addresses(first))
+
+
+def test_a_batch_spills_into_the_other_cell(lab):
+    lab.prefer("a1", "a2", "b1")
+    requested = lab.request(
+        lab.routed(a=2, b=50), min_count=5, max_count=5, return_reservation_id=True
+    )
+    racks = [RACKS[host_of(lab.active(each))] for each in requested]
+    assert sorted(racks) == ["rack-a"] * 2 + ["rack-b"] * 3
+
+
+@pytest.mark.parametrize("part", ["cell2-db", "cell2-bus"])
+def test_one_cells_outage_does_not_touch_the_other(lab, part):
+    """The boot is made first, because Nova's API and scheduler wait a minute for such a cell."""
+    lab.prefer("a1")
+    server = lab.boot(lab.shared("overlay0"))
+    resume = tools.pause(lab, part)
+    time.sleep(15)
+    lab.user("DELETE", "nova", f"/servers/{server['id']}")
+    query = "select state from servers where id = %s"
+    eventually(lambda: tools.sql("extra", query, server["id"]) in ((), (("released",),)), 30)
+    resume()

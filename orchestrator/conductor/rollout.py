@@ -33,8 +33,8 @@ class Rollout:
         """The servers of one request share a reservation id, and keep it for life."""
         return (
             project in self.projects
-            or any(each in self.networks for each in networks)
             or zlib.crc32(reservation.encode()) % 100 < self.percent
+            or (bool(self.networks) and any(each in self.networks for each in networks))
         )
 
     def describe(self) -> str:

@@ -1,12 +1,15 @@
 """Apply the operator's rollout to Nova's requests, and describe the boots that it only observes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from nova import objects
 from nova.compute import vm_states
 from oslo_log import log
 
+from flows.model.errors import PortError
 from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.conductor.observing.messages import Moment, Seen
 from orchestrator.conductor.rollout import Rollout
@@ -42,25 +45,39 @@ class Choice:
 
     def takes_boot(self, context: Any, requests: Sequence[Any], spec: Any, networks: Any) -> bool:
         rollout, first = self._rollout(len(requests)), requests[0].instance
-        if not _includes(rollout, first, _requested(networks)):
-            return False
-        has_nics = not (networks and networks.no_allocate)
-        if rollout.observe and has_nics and not translate.has_device_profile(spec, networks):
-            self._observer.tell(
-                lambda: Seen(
-                    moment=Moment.REQUESTED,
-                    servers=tuple(each.instance_uuid for each in requests),
-                    request=translate.request(context, first, spec, networks, count=len(requests)),
-                )
+        chosen = partial(
+            _includes, rollout, first, self._networks_of(context, list(networks or ()))
+        )
+        if not rollout.observe:
+            return chosen()
+
+        def describe() -> Seen | None:
+            if (networks and networks.no_allocate) or translate.has_device_profile(spec, networks):
+                return None
+            return Seen(
+                moment=Moment.REQUESTED,
+                servers=tuple(each.instance_uuid for each in requests),
+                request=translate.request(context, first, spec, networks, count=len(requests)),
             )
-        return not rollout.observe
+
+        self._observer.tell(describe, only_if=chosen)
+        return False
+
+    def _networks_of(self, context: Any, nics: Sequence[Any]) -> Iterator[str | None]:
+        """Neutron is asked for the networks of the user's ports only if the choice needs them."""
+        yield from (each.network_id for each in nics)
+        if ports := [each.port_id for each in nics if each.port_id]:
+            with contextlib.suppress(PortError):
+                found = self._service.direct(context).network.ports(ports)
+                yield from (each.network_id for each in found.values())
 
     def takes_move(self, instance: Any) -> bool:
         rollout = self._rollout(1)
-        return not rollout.observe and _includes(rollout, instance, _attached(instance))
+        networks = (vif["network"]["id"] for vif in instance.get_network_info())
+        return not rollout.observe and _includes(rollout, instance, networks)
 
-    def see_reschedule(self, instance: Any, networks: Any, properties: Mapping[str, Any]) -> None:
-        if self._observes(instance, _requested(networks)) and (tried := hosts.tried(properties)):
+    def see_reschedule(self, instance: Any, properties: Mapping[str, Any]) -> None:
+        if self._observes and (tried := hosts.tried(properties)):
             self._observer.tell(lambda: _failure(instance, tried[-1]))
 
     def see_save(self, instance: Any) -> None:
@@ -76,26 +93,17 @@ class Choice:
                 return _failure(instance, instance.launched_on or "")
             return None
 
-        rollout = self._service.rollout
-        if rollout and rollout.observe and isinstance(instance, objects.Instance):
+        if self._observes and isinstance(instance, objects.Instance):
             self._observer.tell(describe)
 
-    def _observes(self, instance: Any, networks: Iterable[str | None]) -> bool:
-        rollout = self._service.rollout
-        return bool(rollout and rollout.observe and _includes(rollout, instance, networks))
+    @property
+    def _observes(self) -> bool:
+        """The end of every build is told. The report ignores servers that were not chosen."""
+        return bool(self._service.rollout and self._service.rollout.observe)
 
 
 def _includes(rollout: Rollout, instance: Any, networks: Iterable[str | None]) -> bool:
     return rollout.includes(instance.project_id, networks, instance.reservation_id or instance.uuid)
-
-
-def _requested(networks: Any) -> Iterable[str | None]:
-    """nova-api has filled in the network of each port."""
-    return (each.network_id for each in networks or ())
-
-
-def _attached(instance: Any) -> Iterable[str]:
-    return (vif["network"]["id"] for vif in instance.get_network_info())
 
 
 def _failure(instance: Any, host: str) -> Seen:

@@ -22,17 +22,20 @@ class Observer:
         self._send, self._places = send, threading.Semaphore(MAX_WAITING)
         self._pool = ThreadPoolExecutor(THREADS, "port-observer")
 
-    def tell(self, describe: Callable[[], Seen | None]) -> None:
-        """`describe` runs at once, because Nova goes on changing its objects."""
+    def tell(
+        self, describe: Callable[[], Seen | None], only_if: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`describe` runs at once, since Nova goes on changing its objects. `only_if` may wait."""
         try:
             if (seen := describe()) and self._places.acquire(blocking=False):
-                self._pool.submit(self._deliver, seen)
+                self._pool.submit(self._deliver, seen, only_if)
         except Exception:
             LOG.exception("A boot could not be observed. The boot itself is not affected.")
 
-    def _deliver(self, seen: Seen) -> None:
+    def _deliver(self, seen: Seen, only_if: Callable[[], bool]) -> None:
         try:
-            self._send(seen)
+            if only_if():
+                self._send(seen)
         except PortError as error:
             LOG.info("Server %s is missing from the report. %s", seen.servers[0], error.message)
         finally:

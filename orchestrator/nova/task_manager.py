@@ -101,7 +101,9 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def schedule_and_build_instances(self, context: Any, **kwargs: Any) -> None:
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
-        if not self.choice.takes_boot(context, requests, specs[0], networks):
+        with self.threads.waiting():
+            chosen = self.choice.takes_boot(context, requests, specs[0], networks)
+        if not chosen:
             super().schedule_and_build_instances(context, **kwargs)
             return
         builds = []
@@ -133,9 +135,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
                     self._service, context, instances[0].uuid, instances[0].project_id
                 )
         if not kwargs.get("host_lists") or translate.KEY not in instances[0].system_metadata:
-            self.choice.see_reschedule(
-                instances[0], kwargs["requested_networks"], kwargs["filter_properties"]
-            )
+            self.choice.see_reschedule(instances[0], kwargs["filter_properties"])
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]

@@ -5,8 +5,8 @@ upgrade:
     every request to stock Nova.
   - |
     ``[port_orchestrator] max_concurrent_boots``, ``prepare_timeout`` and ``bind_timeout`` apply
-    only if you set them. Otherwise boots are not queued, and wait up to 10 minutes for a slow
-    Neutron. To keep the earlier limits, set them to 2, 30 and 60.
+    only if you set them. Otherwise the number of boots in progress follows what Neutron can take,
+    and a boot waits up to 10 minutes for a slow Neutron. To keep the earlier limits, set them to 2, 30 and 60.
   - |
     ``port-nova-conductor`` now writes to Neutron and Placement when the port service is away. It
     uses the accounts in ``nova.conf``.

@@ -78,19 +78,23 @@ class Choice:
 
     def see_reschedule(self, instance: Any, properties: Mapping[str, Any]) -> None:
         if self._observes and (tried := hosts.tried(properties)):
-            self._observer.tell(lambda: _failure(instance, tried[-1]))
+            failure = Seen(moment=Moment.FAILED, servers=(instance.uuid,), host=tried[-1])
+            self._observer.tell(lambda: failure)
 
     def see_save(self, instance: Any) -> None:
-        """A compute ends a build by saving the server as ACTIVE, or as ERROR."""
+        """A compute saves the server when it has claimed it, and again as ACTIVE or as ERROR."""
 
         def describe() -> Seen | None:
-            changed = instance.obj_what_changed()
-            if "vm_state" not in changed or translate.is_in_ledger(instance):
+            changed, servers = instance.obj_what_changed(), (instance.uuid,)
+            if changed.isdisjoint({"vm_state", "launched_on"}) or translate.is_in_ledger(instance):
                 return None
-            if instance.vm_state == vm_states.ACTIVE and "launched_at" in changed:
-                return Seen(moment=Moment.SERVED, servers=(instance.uuid,))
-            if instance.vm_state == vm_states.ERROR and not instance.launched_at:
-                return _failure(instance, instance.launched_on or "")
+            state = instance.vm_state
+            if state == vm_states.BUILDING and "launched_on" in changed and instance.launched_on:
+                return Seen(moment=Moment.CLAIMED, servers=servers, host=instance.launched_on)
+            if state == vm_states.ACTIVE and "launched_at" in changed:
+                return Seen(moment=Moment.SERVED, servers=servers)
+            if state == vm_states.ERROR and not instance.launched_at:
+                return Seen(moment=Moment.FAILED, servers=servers)
             return None
 
         if self._observes and isinstance(instance, objects.Instance):
@@ -104,9 +108,3 @@ class Choice:
 
 def _includes(rollout: Rollout, instance: Any, networks: Iterable[str | None]) -> bool:
     return rollout.includes(instance.project_id, networks, instance.reservation_id or instance.uuid)
-
-
-def _failure(instance: Any, host: str) -> Seen:
-    """A compute sets `launched_on` when it has claimed the server, just before it makes ports."""
-    made = instance.launched_on == host
-    return Seen(moment=Moment.FAILED, servers=(instance.uuid,), host=host, made_ports=made)

@@ -1,7 +1,7 @@
 """What observe mode has recorded. A row is written once, so a repeated call changes nothing."""
 
 import contextlib
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -23,11 +23,11 @@ class Observations:
         with contextlib.suppress(Duplicate), self._database.transaction() as connection:
             connection.execute(observations.insert().values(row))
 
-    def get(self, server: str, name: str, kind: type[T]) -> T | None:
-        query = sa.select(observations.c.facts).filter_by(server_id=server, name=str(name))
+    def of(self, server: str, kind: type[T]) -> list[T]:
+        """Oldest first."""
+        query = sa.select(observations).filter_by(server_id=server).order_by(observations.c.at)
         with self._database.transaction() as connection:
-            text = connection.scalar(query)
-        return documents.load(text, kind, f"observation of server {server}") if text else None
+            return [_load(row, kind) for row in connection.execute(query)]
 
     def page(self, since: float, after: str, kind: type[T]) -> list[T]:
         """The rows of the next servers, in the order of their ids."""
@@ -37,12 +37,12 @@ class Observations:
             next_servers = sa.select(server).where(*later).distinct().order_by(server).limit(PAGE)
             last = max(connection.scalars(next_servers), default=after)
             query = sa.select(observations).where(*later, server <= last).order_by(server)
-            rows = connection.execute(query).all()
-        return [
-            documents.load(row.facts, kind, f"observation of server {row.server_id}")
-            for row in rows
-        ]
+            return [_load(row, kind) for row in connection.execute(query)]
 
     def purge(self, before: float) -> None:
         with self._database.transaction() as connection:
             connection.execute(observations.delete().where(observations.c.at < before))
+
+
+def _load(row: sa.Row[Any], kind: type[T]) -> T:
+    return documents.load(row.facts, kind, f"observation of server {row.server_id}")

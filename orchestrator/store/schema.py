@@ -138,7 +138,7 @@ counts = sa.Table(
     sa.Column("amount", sa.BigInteger, nullable=False),
 )
 
-# What observe mode has seen of stock Nova's boots: one row for each request and each build's end.
+# What observe mode has seen of stock Nova's boots: a row for each request, claim and end.
 observations = sa.Table(
     "observations",
     METADATA,

@@ -46,8 +46,11 @@ class Stock:
     def boot(self, *nics, fails_on=(), served=True, **fields):
         server = self.request(*nics, **fields)
         for host in fails_on:
-            self.tell(Moment.FAILED, server, host=host, made_ports=True)
+            self.tell(Moment.CLAIMED, server, host=host)
+            aborts = host == fails_on[-1] and not served  # Nova has cleared the host by then.
+            self.tell(Moment.FAILED, server, host="" if aborts else host)
         if served:
+            self.tell(Moment.CLAIMED, server, host="b2")
             self.tell(Moment.SERVED, server)
         return server
 
@@ -93,7 +96,7 @@ def test_each_wasted_build_gets_its_cause(estate, stock, findings):
 
 def test_a_repeated_call_and_a_failed_claim_count_nothing(estate, stock, findings):
     server = stock.boot(estate.routed(a=FULL), fails_on=["a1", "a1"])
-    stock.tell(Moment.FAILED, server, host="b1", made_ports=False)
+    stock.tell(Moment.FAILED, server, host="b1")
     assert findings() == {"builds_in_full_rack": 1, "ports_remade": 1}
 
 

@@ -56,8 +56,12 @@ class Judge:
         prediction = cause = None
         if seen.moment is Moment.REQUESTED and seen.request:
             prediction = self._predict(seen.request, servers)
-        elif seen.moment is Moment.FAILED and (earlier := self._prediction_for(servers[0])):
-            cause = self._cause_of_failure(earlier, host)
+        elif seen.moment is Moment.FAILED:
+            earlier = self._store.of(servers[0], Observation)
+            claims = [each.host for each in earlier if each.moment is Moment.CLAIMED]
+            host = host or (claims[-1] if claims else "")
+            if predicted := next((each.prediction for each in earlier if each.prediction), None):
+                cause = self._cause_of_failure(predicted, host)
         for server in servers:
             observation = Observation(
                 server=server,
@@ -66,13 +70,8 @@ class Judge:
                 host=host,
                 prediction=prediction,
                 cause=cause,
-                made_ports=seen.made_ports,
             )
             self._store.add(server, f"{seen.moment} {host}".strip(), now, observation)
-
-    def _prediction_for(self, server: str) -> Prediction | None:
-        found = self._store.get(server, Moment.REQUESTED, Observation)
-        return found.prediction if found else None
 
     def _run(self, server: str, record: Record | None) -> Run:
         ledger = ScratchLedger(record)

@@ -10,6 +10,7 @@ from flows.model.record import PortRecord
 
 class Moment(StrEnum):
     REQUESTED = "requested"
+    CLAIMED = "claimed"  # A compute has room for the server, and makes its ports next.
     FAILED = "failed"  # One build has failed, on one host.
     SERVED = "served"
 
@@ -27,8 +28,7 @@ class Seen:
     moment: Moment
     servers: tuple[str, ...]  # Only a request can have several.
     request: Request | None = None  # The first server's.
-    host: str = ""
-    made_ports: bool = False  # The build that failed had come as far as its ports.
+    host: str = ""  # For a failure, no host means the one that has last claimed the server.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,4 +49,3 @@ class Observation:
     host: str = ""
     prediction: Prediction | None = None
     cause: Cause | None = None
-    made_ports: bool = False

@@ -87,8 +87,7 @@ def _count(
             report.wrongly_refused.append(Refusal(server, project, refusal.message))
             return
         report.refused_early += 1
-    failures = [each for each in seen if each.moment is Moment.FAILED]
-    report.wasted_builds.update(each.cause for each in failures if each.cause)
-    times_made = served + sum(each.made_ports for each in failures)
+    report.wasted_builds.update(each.cause for each in seen if each.cause)
+    times_made = sum(each.moment is Moment.CLAIMED for each in seen)
     report.ports_remade += max(0, times_made - 1) * sum(each.owned for each in prediction.ports)
     report.guarantees_unclaimed += served and prediction.adds_guarantee

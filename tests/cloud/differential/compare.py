@@ -114,6 +114,10 @@ def _host_is_free(case):
         or case.get("fault", {}).get("kind") in ("refuse", "lose-reply")  # Stock gives a host up.
         or case.get("meanwhile", {}).get("what") in ("add-subnet", "take-addresses")
         or _has_guarantee(case)
+        or any(  # Stock Nova asks for a port's bandwidth on the network's first segment only.
+            nic.get("extra") == "guarantee" and case["networks"][nic["network"]]["kind"] == "routed"
+            for nic in case["nics"]
+        )
     )
 
 

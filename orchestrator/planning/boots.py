@@ -80,14 +80,19 @@ def _end(boot: Boot) -> tuple[str, str]:
         later = f" Nova's last fault for it is: {_fault(boot)}" if boot.fault else ""
         return "ok", f"The server was built, and its state is now {server.state}.{later}"
     if boot.fault:
-        advice = SCHEDULER_ADVICE.get(boot.fault.strip(), "")
-        return "ERROR", f"{_fault(boot)} {advice}".strip()
+        return "ERROR", _with_advice(_fault(boot))
     if server.state == "building":
         return "running", f"The server is being built, and its task is {server.task or 'none'}."
     failed = [each.details for each in boot.events if each.failed and each.details]
     if failed or server.state == "error":
-        return "ERROR", failed[-1] if failed else "Nova has recorded no fault."
+        return "ERROR", _with_advice(
+            failed[-1].strip()
+        ) if failed else "Nova has recorded no fault."
     return Code.CANCELLED.value, "The server was deleted before its build ended."
+
+
+def _with_advice(reason: str) -> str:
+    return f"{reason} {SCHEDULER_ADVICE.get(reason, '')}".strip()
 
 
 def _fault(boot: Boot) -> str:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import tools
-from harness import RACKS, cloud, eventually
+from harness import DELETE, RACKS, cloud, eventually
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "fleet"))
 
@@ -96,10 +96,10 @@ def test_the_alerts_fire(lab, tmp_path):
         running = lab.boot(network)
         fires("SegmentFilling", network_name=network["name"], physical_network="rack-a")
 
-        trunk = lab.make("trunk", port_id=lab.ports(running)[0]["id"], project_id=lab.project)
+        lab.inject({"match": DELETE, "action": "refuse", "times": -1})
         lab.user("DELETE", "nova", f"/servers/{running['id']}")
         fires("DebtStays")
-        lab.admin("DELETE", "neutron", f"/trunks/{trunk['id']}")
+        lab.heal()
         tools.portctl("recover")
 
         lab.faults.callback(tools.portctl, "cleanup", "resume")

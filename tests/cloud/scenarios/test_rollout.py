@@ -13,7 +13,7 @@ import test_placement
 import test_qos
 import test_reschedule
 import tools
-from harness import BIND, eventually
+from harness import BIND, DELETE, RACKS, eventually
 
 ALWAYS = {"since", "boots", "served"}
 
@@ -107,11 +107,11 @@ def test_the_report_shows_what_stock_nova_does_in_an_acceptance_scenario(lab, sc
 def test_the_report_names_a_port_that_stock_nova_leaks(lab):
     choose("observe = true")
     since = datetime.now(timezone.utc).isoformat()
-    server = lab.boot(lab.shared("overlay0"))
-    (port,) = lab.ports(server)
-    lab.inject({"match": "^DELETE /v2.0/ports", "action": "refuse", "times": -1})
-    lab.user("DELETE", "nova", f"/servers/{server['id']}")
-    eventually(lambda: not lab.servers(), 90)
+    lab.inject({"match": DELETE, "action": "refuse", "times": -1})
+    lab.fail("spawn", *RACKS)
+    lab.reach(lab.request(lab.shared("overlay0")), "ERROR")
     lab.heal()
-    assert report(since)["ports_leaked"] == [{"port": port["id"], "server": server["id"]}]
-    lab.admin("DELETE", "neutron", f"/ports/{port['id']}")
+    left = {port["id"] for port in lab.made_ports()}
+    assert left and {each["port"] for each in report(since)["ports_leaked"]} == left
+    for port in left:
+        lab.admin("DELETE", "neutron", f"/ports/{port}")

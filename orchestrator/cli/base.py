@@ -48,7 +48,8 @@ class Command(command.Command):
     def run(self, parsed_args: argparse.Namespace) -> int:
         with contextlib.ExitStack() as self._opened:
             if region := self.app.options.os_region_name:
-                self._opened.enter_context(_variable("OS_REGION_NAME", region))
+                for name in ("OS_REGION_NAME", "PORTCTL_REGION_NAME"):  # See conf/accounts.py.
+                    self._opened.enter_context(_variable(name, region))
             return super().run(parsed_args) or self.exit_code
 
     def say(self, line: str = "") -> None:

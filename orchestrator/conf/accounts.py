@@ -1,7 +1,11 @@
-"""Combine a cloud of clouds.yaml with the OS_* variables, as the `openstack` command does."""
+"""Complete a cloud of clouds.yaml from the OS_* variables.
 
-import logging
+Unlike in the `openstack` command, a variable never replaces what the file says. An openrc that was
+sourced for another cloud must not redirect a command that deletes ports.
+"""
+
 import os
+import re
 from typing import Any
 
 from keystoneauth1 import exceptions, loading
@@ -11,8 +15,7 @@ from openstack.exceptions import ConfigException
 
 from flows.model.errors import Code, PortError
 
-LOG = logging.getLogger(__name__)
-
+CHOSEN_REGION = "PORTCTL_REGION_NAME"  # Set by --os-region-name, which does replace the file's.
 SIGNS_OF_AN_OPENRC = ("auth_url", "auth_type", "username", "user_id", "token")
 
 
@@ -41,24 +44,42 @@ def openrc_cloud() -> str:
 class Accounts(OpenStackConfig):
     """Alone, the SDK applies no variable to a cloud of clouds.yaml."""
 
-    _warned = False
+    _cloud: str | None = None
+
+    @property
+    def _written(self) -> dict[str, Any]:
+        return dict(self.cloud_config["clouds"].get(self._cloud) or {})
+
+    def _unwritten(self, *options: str) -> dict[str, Any]:
+        """The variables of these options that the file leaves open, if they are for its cloud."""
+        written = self._written
+        url = str((written.get("auth") or {}).get("auth_url") or "")
+        if url and _without_version(variable("auth_url")) not in ("", _without_version(url)):
+            return {}
+        return _variables(*(name for name in options if not written.get(name)))
 
     def get_one(self, cloud: str | None = None, *args: Any, **options: Any) -> CloudRegion:
-        return super().get_one(cloud, *args, **_variables("region_name", "auth_type") | options)
+        self._cloud = cloud
+        given = self._unwritten("region_name")
+        if region := os.environ.get(CHOSEN_REGION):
+            given["region_name"] = region
+        return super().get_one(cloud, *args, **given | options)
 
     def auth_config_hook(self, config: dict[str, Any]) -> dict[str, Any]:
-        config |= _variables("interface", "cacert", "cert", "key")
-        auth, options = config["auth"], self._get_auth_loader(config).get_options()
-        replaced = []
-        for option in options:
-            names = (option.name, *(each.name for each in option.deprecated))
-            if value := next(filter(None, map(variable, names)), None):
-                if str(auth.get(option.dest) or value) != value:
-                    replaced.append(f"OS_{option.dest.upper()}")
-                auth[option.dest] = value
-        if replaced and not self._warned:
-            LOG.warning("These variables override clouds.yaml: %s.", ", ".join(sorted(replaced)))
-            self._warned = True
+        defaults = [name for name in ("cacert", "cert", "key") if not config.get(name)]
+        if config.get("interface", "public") == "public":
+            defaults.append("interface")
+        config |= self._unwritten(*defaults)
+        auth, loader = config["auth"], self._get_auth_loader(config)
+        options = loader.get_options()
+        if self._cloud == openrc_cloud():
+            _variables(*(each.dest for each in options))  # The SDK has read them without a check.
+        if _missing(loader, config | auth):  # A complete account takes nothing from another.
+            written = {_subject(name) for name, value in auth.items() if value}
+            for option in (each for each in options if _subject(each.dest) not in written):
+                given = self._unwritten(*(each.dest for each in (option, *option.deprecated)))
+                if given:
+                    auth[option.dest] = next(iter(given.values()))
         if any(option.dest == "user_domain_id" for option in options):
             _add_default_domain(config)
         return config
@@ -87,6 +108,15 @@ class Accounts(OpenStackConfig):
                 Code.MISCONFIGURED,
                 f"{where} lacks {', '.join(missing)}. Set {names}, or complete clouds.yaml.",
             )
+
+
+def _without_version(url: str) -> str:
+    return url.rstrip("/").removesuffix("/v3")
+
+
+def _subject(option: str) -> str:
+    """`project_id` and `project_name` name one thing, so neither is added to the other."""
+    return re.sub("_?(name|id)$", "", option)
 
 
 def _add_default_domain(config: dict[str, Any]) -> None:

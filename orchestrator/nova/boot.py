@@ -27,6 +27,7 @@ LOG = log.getLogger(__name__)
 # One request leaves some of a worker's default `max_operations` to the others.
 MAX_PARALLEL_PREPARES = 24
 MAX_PARALLEL_BINDS = 100
+COUNT_SECONDS = 20.0
 
 
 class Boot:
@@ -53,16 +54,17 @@ class Boot:
 
     def _start_holds(self) -> None:
         """Hold the servers before they have ports, so that the sweep notices if we die."""
-        for build in self.builds.values():
+
+        def hold(build: Build) -> None:
             if build.request and self._service.is_up():
                 build.held = True
                 try:
-                    self._service.client(self._context).prepare(
-                        replace(build.request, max_stage=Stage.COMPUTE)
-                    )
-                except PortError as error:
+                    client = self._service.client(self._context)
+                    client.prepare(replace(build.request, max_stage=Stage.COMPUTE))
+                except PortError as error:  # The real `prepare` gets it too, and handles it.
                     self._service.notice(error)
-                    return  # The real `prepare` will get the same error, and handles it.
+
+        self._for_each_build(hold)
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         """If this raises, Nova buries the servers in cell0. Their ports must be free by then."""
@@ -91,9 +93,11 @@ class Boot:
 
     def _spill_over(self, spec: Any, first: HandOff, host_lists: list[list[Any]]) -> None:
         if len(host_lists) > 1 and spilling.is_needed(spec, first):
+            direct = replace(self._service.direct(self._context), timeout=COUNT_SECONDS)
             try:
-                room = self._service.direct(self._context).room_for(first)
-                spilling.spread(self._context, spec, first, room, self.builds.values(), host_lists)
+                with self._threads.waiting():
+                    room, builds = direct.room_for(first), self.builds.values()
+                    spilling.spread(self._context, spec, first, room, builds, host_lists)
             except PortError as error:
                 LOG.warning("The free addresses could not be counted. %s", error.message)
 

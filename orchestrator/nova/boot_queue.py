@@ -1,7 +1,7 @@
 """Begin a burst of boots in the order of their arrival, as fast as Neutron can take them.
 
 `max_concurrent_boots` sets a fixed limit instead. A stuck boot must not block the others, so a
-slot under that limit lasts only a few seconds, and no wait is endless.
+slot lasts only a few seconds, and no wait is endless.
 """
 
 import contextlib
@@ -62,7 +62,7 @@ class BootQueue:
         return True
 
     def _has_room(self, ahead: int, waited: float) -> bool:
-        if self._slots is None:
-            return self._pace.admits(len(self._began), ahead, waited)
         counted = sum(self._clock() < began + SLOT_SECONDS for began in self._began.values())
+        if self._slots is None:
+            return self._pace.admits(counted, ahead, waited)
         return not 0 < self._slots <= ahead + counted

@@ -38,7 +38,7 @@ class Cells:
             if futures.wait([answer], max(0, began + seconds - time.monotonic())).done:
                 found[cell] = answer.result()
             else:
-                LOG.warning("The database of cell %s does not answer.", cell)
+                LOG.warning("Nova's database (%s) does not answer.", cell)
                 self._overdue[cell] = answer
         return found
 
@@ -50,7 +50,7 @@ class Cells:
                 result = query()
             except Exception as error:
                 if cell not in self._failed:
-                    LOG.warning("The database of cell %s cannot be read. %s", cell, error)
+                    LOG.warning("Nova's database (%s) cannot be read. %s", cell, error)
                 self._failed.add(cell)
                 answer.set_result(None)
             else:

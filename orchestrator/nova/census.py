@@ -1,33 +1,23 @@
-"""List the conductors and computes of each cell, from Nova's databases.
-
-Each read has a thread of its own, and is not begun again while it hangs. So a cell that is down
-takes one thread, and none of those that Nova uses for its own queries.
-"""
+"""List the conductors and computes of each cell, from Nova's databases."""
 
 import functools
-import threading
-from collections.abc import Callable, Mapping
-from concurrent import futures
 from typing import Any
 
 from nova import context as nova_context
 from nova import objects, servicegroup
-from oslo_log import log
 from oslo_utils import timeutils
 
 from orchestrator.conductor.fleet.messages import CellCensus, ServiceRow
+from orchestrator.nova.cells import Cells
 
-LOG = log.getLogger(__name__)
-
+API = "API"
 BINARY = "nova-conductor"
-WAIT_SECONDS = 5.0
 
 
 class Census:
     def __init__(self, host: str, *, has_api_database: bool) -> None:
         self._host, self._has_api_database = host, has_api_database
-        self._reads: dict[str, futures.Future[Any]] = {}
-        self._failing: set[str] = set()
+        self._databases = Cells()
 
     @functools.cached_property
     def service(self) -> str:
@@ -37,11 +27,13 @@ class Census:
     def cells(self, *, with_computes: bool) -> tuple[CellCensus, ...] | None:
         if not self._has_api_database:
             return None
-        listed = self._read({"cells": _cells} | ({"computes": _computes} if with_computes else {}))
-        if not listed["cells"]:
+        listed = self._databases.ask(
+            {API: lambda: (_cells(), _computes() if with_computes else None)}
+        )
+        cells, hosts = listed[API] or ((), None)
+        if not cells:
             return None
-        hosts = listed.get("computes")
-        found = self._read({c.uuid: functools.partial(_conductors, c) for c in listed["cells"]})
+        found = self._databases.ask({c.uuid: functools.partial(_conductors, c) for c in cells})
         return tuple(
             CellCensus(
                 id=cell.uuid,
@@ -49,32 +41,8 @@ class Census:
                 conductors=found[cell.uuid],
                 computes=None if hosts is None else tuple(hosts.get(cell.uuid, ())),
             )
-            for cell in listed["cells"]
+            for cell in cells
         )
-
-    def _read(self, reads: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
-        """The result of each read, or None if it fails or is late."""
-        begun = []
-        for key, read in reads.items():
-            if key not in self._reads or self._reads[key].done():
-                self._reads[key] = futures.Future()
-                begun.append(self._reads[key])
-                threading.Thread(target=self._run, args=(key, read), daemon=True).start()
-        futures.wait(begun, WAIT_SECONDS)
-        return {
-            key: self._reads[key].result() if self._reads[key].done() else None for key in reads
-        }
-
-    def _run(self, key: str, read: Callable[[], Any]) -> None:
-        result = None
-        try:
-            result = read()
-            self._failing.discard(key)
-        except Exception as error:
-            if key not in self._failing:
-                LOG.warning("Nova's services could not be listed (%s): %s", key, type(error))
-            self._failing.add(key)
-        self._reads[key].set_result(result)
 
 
 def _cells() -> list[Any]:

@@ -1,6 +1,6 @@
 """Apply the operator's rollout to Nova's requests, and describe the boots that it only observes."""
 
-import contextlib
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,14 +9,13 @@ from nova import objects
 from nova.compute import vm_states
 from oslo_log import log
 
-from flows.model.errors import PortError
 from orchestrator.conductor.fleet.messages import Fallback
 from orchestrator.conductor.observing.messages import Moment, Seen
 from orchestrator.conductor.rollout import Rollout
-from orchestrator.nova import translate
+from orchestrator.nova import brief_calls, translate
 from orchestrator.nova.decisions import hosts
 from orchestrator.nova.observer import Observer
-from orchestrator.nova.port_service import PortService
+from orchestrator.nova.port_service import SHORT_CALL_SECONDS, PortService
 from orchestrator.rpc.fleet_client import FleetClient
 
 LOG = log.getLogger(__name__)
@@ -28,6 +27,9 @@ class Choice:
     def __init__(self, service: PortService) -> None:
         self._service = service
         self._observer = Observer(self._send)
+
+    def stop(self) -> None:
+        self._observer.stop()
 
     def _send(self, seen: Seen) -> None:
         if self._service.is_up():
@@ -58,6 +60,7 @@ class Choice:
                 moment=Moment.REQUESTED,
                 servers=tuple(each.instance_uuid for each in requests),
                 request=translate.request(context, first, spec, networks, count=len(requests)),
+                at=time.time(),
             )
 
         self._observer.tell(describe, only_if=chosen)
@@ -67,8 +70,13 @@ class Choice:
         """Neutron is asked for the networks of the user's ports only if the choice needs them."""
         yield from (each.network_id for each in nics)
         if ports := [each.port_id for each in nics if each.port_id]:
-            with contextlib.suppress(PortError):
-                found = self._service.direct(context).network.ports(ports)
+            try:
+                found = brief_calls.within(
+                    SHORT_CALL_SECONDS, lambda: self._service.direct(context).network.ports(ports)
+                )
+            except Exception as error:
+                LOG.warning("The ports' networks are not known, so they choose nothing. %s", error)
+            else:
                 yield from (each.network_id for each in found.values())
 
     def takes_move(self, instance: Any) -> bool:

@@ -107,5 +107,6 @@ class ConductorManager(manager.ConductorManager):
             self.compute_task_mgr.threads.drain(max(0, left))
         with contextlib.suppress(PortError):
             self._holds.tell_service()
+        self.compute_task_mgr.choice.stop()
         self._service.stop_periodic_calls()
         self._reports.leave(self._service.client(timeout=SHORT_CALL_SECONDS))

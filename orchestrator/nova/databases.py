@@ -27,7 +27,8 @@ LOG = log.getLogger(__name__)
 
 OVERLAP = datetime.timedelta(seconds=5)
 STUCK_WITHOUT_HOST = datetime.timedelta(hours=1)
-_CELLS = Cells()
+LONGEST_LOOK_BACK = datetime.timedelta(minutes=10)  # The periodic checks find what is older.
+_BY_ID = Cells()  # A query by id is quick in any cell that works, so all callers share this.
 
 
 @contextlib.contextmanager
@@ -51,20 +52,21 @@ def _reporting_outages() -> Iterator[None]:
 
 class Databases:
     def __init__(self, tasks: Any) -> None:
-        self._tasks = tasks
+        self._tasks, self._cells = tasks, Cells()
         self._began = timeutils.utcnow()
         self._answered_at: dict[str, datetime.datetime] = {}
 
     @_reporting_outages()
     def ended_lately(self, limit: int) -> list[str]:
         def filters(cell: str) -> dict[str, Any]:
+            since = max(self._answered_at.get(cell, self._began), now - LONGEST_LOOK_BACK)
             return {
-                internals.BY_CHANGE_TIME: self._answered_at.get(cell, self._began) - OVERLAP,
+                internals.BY_CHANGE_TIME: since - OVERLAP,
                 internals.BY_VM_STATE: [vm_states.DELETED, vm_states.ERROR],
             }
 
         now = timeutils.utcnow()
-        cells = _query_cells(filters, [], limit)
+        cells = _query_cells(self._cells, filters, [], limit)
         self._answered_at.update({cell: now for cell, rows in cells.items() if rows is not None})
         return [instance.uuid for rows in cells.values() for instance in rows or ()]
 
@@ -192,6 +194,7 @@ class Databases:
 
 
 def _query_cells(
+    cells: Cells,
     filters: Callable[[str], dict[str, Any]],
     joins: list[str],
     limit: int | None = None,
@@ -211,11 +214,13 @@ def _query_cells(
             Code.MISCONFIGURED,
             "Nova's API database lists no cell. Check [api_database] connection.",
         )
-    return _CELLS.ask({cell.uuid: functools.partial(query, cell) for cell in nova_context.CELLS})
+    return cells.ask({cell.uuid: functools.partial(query, cell) for cell in nova_context.CELLS})
 
 
 def _rows_of(servers: Iterable[str], context: Any = None) -> dict[str, Any]:
-    return _query_cells(lambda _: {internals.BY_UUID: list(servers)}, ["info_cache"], None, context)
+    return _query_cells(
+        _BY_ID, lambda _: {internals.BY_UUID: list(servers)}, ["info_cache"], None, context
+    )
 
 
 def _live_row(server: str, context: Any = None) -> Any:

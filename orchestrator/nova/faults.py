@@ -1,9 +1,8 @@
 """Give the user our reason when a boot that we left to Nova's policy check has failed there."""
 
-import contextlib
 from typing import Any
 
-from nova import exception, objects
+from nova import objects
 
 from orchestrator.nova import internals
 
@@ -20,7 +19,9 @@ def add_reason(context: Any, fault: Any) -> None:
     """Change a fault that a compute is about to store. Nova's own message names no cause."""
     if internals.NETWORKS_FAILED not in fault.message:
         return
-    with contextlib.suppress(exception.InstanceNotFound):
+    try:
         instance = objects.Instance.get_by_uuid(context, fault.instance_uuid, ["system_metadata"])
-        if reason := instance.system_metadata.get(REFUSAL):
-            fault.message = f"{fault.message} {reason}"[:LONGEST_TEXT]
+    except Exception:  # The fault must be stored anyway.
+        return
+    if (reason := instance.system_metadata.get(REFUSAL)) and not instance.launched_at:
+        fault.message = f"{fault.message} Likely cause: {reason}"[:LONGEST_TEXT]

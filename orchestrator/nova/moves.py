@@ -78,8 +78,9 @@ class Move:
         if self._prepare_was_called:
             return self._prepared
         self._prepare_was_called, instance = True, self._instance
-        if not self._tasks.choice.takes_move(instance):
-            return None
+        with self._tasks.threads.waiting():
+            if not self._tasks.choice.takes_move(instance):
+                return None
         named = (host,) if host and host != instance.host else ()
         try:
             with self._tasks.threads.waiting():

@@ -38,5 +38,13 @@ class Observer:
                 self._send(seen)
         except PortError as error:
             LOG.info("Server %s is missing from the report. %s", seen.servers[0], error.message)
+        except Exception:
+            LOG.exception("Server %s could not be observed.", seen.servers[0])
         finally:
             self._places.release()
+
+    def stop(self) -> None:
+        """Drop what is waiting. Under eventlet, SIGHUP starts the conductor again."""
+        pool, self._pool = self._pool, ThreadPoolExecutor(THREADS, "port-observer")
+        self._places = threading.Semaphore(MAX_WAITING)
+        pool.shutdown(wait=False, cancel_futures=True)

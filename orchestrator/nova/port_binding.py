@@ -87,6 +87,8 @@ class PortBinder:
                 "Taking stock Nova's path, because the node is an Ironic node.",
                 instance=self._instance,
             )
+            if self._build.claim_lost:
+                raise PortError(Code.NO_VALID_HOST, "No valid host was found.")
             self._service.fallbacks.count(Fallback.BARE_METAL)
             self._build.leftovers = True
             return
@@ -168,9 +170,8 @@ class PortBinder:
 
     def _bind_on_one_of(self, selections: list[Any]) -> HandOff:
         instance = self._instance
-        candidates = [
-            translate.candidate(each, claimed=each is selections[0]) for each in selections
-        ]
+        claimed = None if self._build.claim_lost else selections[0]
+        candidates = [translate.candidate(each, claimed=each is claimed) for each in selections]
         if not self._direct:
             try:
                 if not self._service.is_up():

@@ -80,6 +80,13 @@ class PortService:
             LOG.info("%s", rollout.describe())
         self.rollout = rollout
 
+    def ping(self) -> None:
+        try:
+            self.client().ping(neutron=True)
+        except PortError as error:
+            self.notice(error)
+            raise
+
     def is_up(self) -> bool:
         return self._health.is_up()
 

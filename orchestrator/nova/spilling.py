@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from nova import context as nova_context
-from nova import exception
-from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import query, report
-from oslo_serialization import jsonutils
+from oslo_log import log
 
 from flows.model import HandOff
-from flows.model.errors import Code, PortError
 from flows.scheduling.batches import Room
 from orchestrator.nova import translate
 from orchestrator.nova.decisions.fallback import Build
+
+LOG = log.getLogger(__name__)
 
 
 def is_needed(spec: Any, prepared: HandOff) -> bool:
@@ -48,16 +47,13 @@ def spread(
     for build, hosts in left_over:
         wanted = translate.constrained(spec, prepared.constraints, room.hosts_without_room())
         wanted.num_instances = 1
-        placement.delete_allocation_for_instance(context, build.server, force=True)
         try:
+            placement.delete_allocation_for_instance(context, build.server, force=True)
             (hosts[:],) = query.SchedulerQueryClient().select_destinations(
                 context, wanted, [build.server], return_objects=True, return_alternates=True
             )
-        except exception.NoValidHost:  # The bind will try the first hosts, and say why they fail.
-            first = hosts[0]
-            claim = jsonutils.loads(first.allocation_request), first.allocation_request_version
-            if not scheduler_utils.claim_resources(context, placement, spec, build.server, *claim):
-                reason = prepared.constraints.reason
-                build.error = PortError(Code.NO_VALID_HOST, f"No valid host was found: {reason}.")
+        except Exception as error:  # The bind will try the first hosts, and say why they fail.
+            LOG.info("Server %s stays in its first cell. %s", build.server, error)
+            build.claim_lost = True
             return
         room.take(hosts[0].service_host)

@@ -54,9 +54,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def __init__(self, service: PortService, holds: Holds) -> None:
         super().__init__()
         self._service, self._holds, self.choice = service, holds, Choice(service)
-        self._boot_queue = BootQueue(
-            OPTIONS.max_concurrent_boots, lambda: service.client().ping(neutron=True)
-        )
+        self._boot_queue = BootQueue(OPTIONS.max_concurrent_boots, service.ping)
         self.stock_query_client = self.query_client
         self.query_client = rpc_clients.SchedulerQueryClient()
         self.compute_rpcapi = rpc_clients.ComputeAPI(self, service, holds)

@@ -17,7 +17,7 @@ _declare = amqp.Channel.exchange_declare
 
 
 def _declare_unless_present(channel: Any, exchange: str, *args: Any, **kwargs: Any) -> Any:
-    if exchange != wire.EXCHANGE:
+    if exchange != wire.EXCHANGE or channel.connection is None:  # The library names a closed one.
         return _declare(channel, exchange, *args, **kwargs)
     # A refusal closes its channel, and the caller's channel may have consumers.
     with channel.connection.channel() as spare, contextlib.suppress(amqp.PreconditionFailed):

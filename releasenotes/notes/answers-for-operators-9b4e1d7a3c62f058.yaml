@@ -18,10 +18,8 @@ features:
     ``clouds.yaml`` has only one cloud, you need not name it.
 upgrade:
   - |
-    As in the ``openstack`` command, variables such as ``OS_PASSWORD``,
-    ``OS_AUTH_URL`` and ``OS_REGION_NAME`` now override a cloud of
-    ``clouds.yaml``. This applies to ``portctl`` and to ``Cloud.from_conf``.
-    Check that no script has the variables of another cloud in its environment.
+    Variables such as ``OS_PASSWORD``, ``OS_INTERFACE`` and ``OS_REGION_NAME`` now
+    supply what a cloud of ``clouds.yaml`` leaves open. They never replace what it says.
   - |
     With no configuration, ``portctl list`` and the other commands that read the
     ledger now fail, unless the default ledger has been used. Give them the

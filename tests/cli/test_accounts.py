@@ -53,7 +53,8 @@ def test_f40_the_variable_or_the_option_chooses_one_of_the_regions(account):
     assert region() == region(OS_REGION_NAME="") == ("first", "public")
     assert region(OS_REGION_NAME="lab") == ("lab", "internal")
     assert region("--os-region-name", "lab", OS_REGION_NAME="first") == ("lab", "internal")
-    assert region("--os-region-name", "lab", OS_INTERFACE="admin") == ("lab", "admin")
+    assert region(OS_INTERFACE="admin") == ("first", "admin")
+    assert region(OS_REGION_NAME="lab", OS_INTERFACE="admin") == ("lab", "internal")
     assert "OS_REGION_NAME" not in os.environ
     result, _ = account(clouds=clouds, OS_CLOUD="mine", OS_REGION_NAME="Lab")
     result.refused(1, "MISCONFIGURED", "Lab", "first,lab")
@@ -66,10 +67,19 @@ def test_f40_a_missing_password_comes_from_the_variable_or_is_named(account):
     account(clouds=clouds, OS_CLOUD="mine")[0].refused(1, "lacks password", "OS_PASSWORD")
 
 
-def test_a_variable_overrides_the_file_with_a_warning(account):
-    result, adapter = account(clouds={"mine": {"auth": AUTH}}, OS_CLOUD="mine", OS_PASSWORD="new")
-    assert login(adapter)["password"] == "new"
-    assert result.err == "portctl: These variables override clouds.yaml: OS_PASSWORD.\n"
+def test_no_variable_replaces_or_adds_to_a_complete_account(account):
+    clouds = {"mine": {"auth": AUTH, "region_name": "one"}}
+    _, alone = account(clouds=clouds, OS_CLOUD="mine")
+    other = {"OS_USERNAME": "admin", "OS_PASSWORD": "new", "OS_PROJECT_ID": "production"}
+    result, adapter = account(clouds=clouds, OS_CLOUD="mine", OS_REGION_NAME="two", **other)
+    assert (result.err, login(adapter), adapter.region_name) == ("", login(alone), "one")
+    account("--os-region-name", "two", clouds=clouds, OS_CLOUD="mine")[0].refused(1, "two")
+
+
+def test_the_password_of_another_keystone_is_not_sent(account):
+    clouds = {"mine": {"auth": {key: AUTH[key] for key in AUTH if key != "password"}}}
+    elsewhere = {"OS_AUTH_URL": "http://127.0.0.1:9/other/v3", "OS_PASSWORD": "new"}
+    account(clouds=clouds, OS_CLOUD="mine", **elsewhere)[0].refused(1, "lacks password")
 
 
 def test_an_openrc_is_enough(account):

@@ -70,18 +70,14 @@ def count_cells(directory):
         return read(cell)
 
     ours = census.Census("ctl1", has_api_database=True)
-    real_wait = census.futures.wait
-
-    def wait_for_all_but_cell2(begun, _seconds):
-        real_wait([each for each in begun if each is not ours._reads.get(cells["cell2"].uuid)])
-
+    ours._databases._failed.add(cells["cell2"].uuid)  # Only that cell gets the short wait.
     with (
         mock.patch.object(census, "_conductors", read_or_hang),
-        mock.patch.object(census.futures, "wait", wait_for_all_but_cell2),
+        mock.patch("orchestrator.nova.cells.WAIT_SECONDS", 600),
     ):
         first, second = ours.cells(with_computes=True), ours.cells(with_computes=False)
     freed.set()
-    ours._reads[cells["cell2"].uuid].result()
+    ours._databases._overdue[cells["cell2"].uuid].result()
     return {
         "service": ours.service,
         "first": wire.encode(first),

@@ -105,7 +105,7 @@ def test_once_the_boots_have_made_pings_slow_one_begins_only_when_another_ends()
     burst.answer(after=0.01)
     assert boots[5][0].wait(30)
     burst.answer(after=0.9)
-    burst.now += 30
+    burst.now += 6
     assert burst.asked.acquire(timeout=30)
     for _, end in boots[:3]:
         end.set()
@@ -135,3 +135,13 @@ def test_a_limit_that_is_no_longer_used_must_be_proven_again():
         assert changed.wait_for(lambda: limit.admits(running=100, ahead=0, waited=0), 30)
         assert limit.admits(running=0, ahead=0, waited=0)
         assert not limit.admits(running=pace.FEWEST, ahead=0, waited=0)
+
+
+def test_boots_that_are_stuck_on_a_slow_network_soon_delay_no_other():
+    burst = Burst(None)
+    boots = [burst.arrive()[0] for _ in range(7)]
+    burst.answer(after=0.01)
+    burst.answer(after=0.25)
+    assert boots[5].wait(30) and not boots[6].wait(0.1)
+    burst.now = boot_queue.SLOT_SECONDS + 1
+    assert boots[6].wait(30)

@@ -11,6 +11,7 @@ from orchestrator.conductor.observing.messages import Moment, Seen
 from orchestrator.rpc.fleet_client import FleetClient
 from orchestrator.store import observations
 from tests.doubles.builder import Sub
+from tests.lifecycle.rig import MISSING
 
 NOTHING = {
     **dict.fromkeys(["builds_in_full_rack", "builds_in_wrong_rack", "builds_on_dead_agent"], 0),
@@ -114,7 +115,10 @@ def test_a_refusal_is_an_alarm_only_if_nova_served_the_boot(estate, stock, portc
 def test_novas_own_work_on_a_boot_is_not_taken_for_a_reason_to_refuse_it(estate, stock, findings):
     server, port = estate.boot("a1", estate.plain())
     stock.boot(Nic(port_id=port), server=server)
-    assert findings() == {"not_judged": 1}
+    gone = Request(server="gone", project_id=estate.project, nics=(Nic(port_id=MISSING),))
+    stock.tell(Moment.REQUESTED, "gone", request=gone, at=time.time() - 60)
+    stock.tell(Moment.SERVED, "gone")
+    assert findings() == {"not_judged": 2}
 
 
 def test_what_we_would_leave_to_nova_and_an_unclaimed_guarantee(estate, stock, findings):

@@ -2,7 +2,7 @@
 
 A conductor that can read Nova's API database lists the conductors of every cell. One of those is
 stock if Nova gets its heartbeats, and it has not reported although it could have. So a conductor
-that dies, or whose bus has no worker, is never taken for stock.
+that dies, or whose bus loses its workers, is not taken for stock. One that has never reported is.
 
 The outcome is stored as reports of hand-off version 0, which workers of every release obey.
 """

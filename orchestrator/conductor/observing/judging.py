@@ -23,6 +23,7 @@ from orchestrator.store.observations import Observations
 
 MAX_SERVERS = 1000
 READ_SECONDS = 20.0
+LATE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Judge:
         host = seen.host and validation.text("host", seen.host)
         prediction = cause = None
         if seen.moment is Moment.REQUESTED and seen.request:
-            prediction = self._predict(seen.request, servers)
+            prediction = self._predict(seen.request, servers, seen.at or now)
         elif seen.moment is Moment.FAILED:
             earlier = self._store.of(servers[0], Observation)
             claims = [each.host for each in earlier if each.moment is Moment.CLAIMED]
@@ -78,7 +79,7 @@ class Judge:
         run = previews.new_run(self._runner, self._context, ledger, server, NOVA, READ_SECONDS)
         return replace(run, site=_Upgraded(run.site))
 
-    def _predict(self, request: Request, servers: list[str]) -> Prediction:
+    def _predict(self, request: Request, servers: list[str], at: float) -> Prediction:
         request = validation.request(request)
         run = self._run(request.server, None)
         try:
@@ -87,7 +88,7 @@ class Judge:
             ports = run.record.ports if run.unit.current else ()
             if callers.own_path_may_succeed(error):
                 return Prediction(request=request, ports=ports, left_to_nova=True)
-            if any(map(run.network.ports_of, servers)):
+            if run.system.now() > at + LATE_SECONDS or any(map(run.network.ports_of, servers)):
                 return Prediction(request=request, too_late=True)
             return Prediction(request=request, ports=ports, refusal=error.fault)
         ports = run.record.ports

@@ -28,6 +28,7 @@ class Seen:
     moment: Moment
     servers: tuple[str, ...]  # Only a request can have several.
     request: Request | None = None  # The first server's.
+    at: float | None = None  # When the request arrived.
     host: str = ""  # For a failure, no host means the one that has last claimed the server.
 
 
@@ -37,7 +38,7 @@ class Prediction:
     ports: tuple[PortRecord, ...] = ()
     refusal: Fault | None = None
     left_to_nova: bool = False
-    too_late: bool = False  # Nova already had the ports, so the cloud showed its work.
+    too_late: bool = False  # The cloud may have changed since the request, as by Nova's own work.
     adds_guarantee: bool = False  # We would claim a network's QoS guarantee. Stock Nova does not.
 
 

@@ -19,6 +19,7 @@ class Build:
     error: PortError | None = None
     selections: list[Any] = field(default_factory=list)
     held: bool = False  # The service may have a hold for it, to be committed or abandoned.
+    claim_lost: bool = False  # The scheduler's claim may be gone, so the bind must claim.
     refusal: str = ""  # Why our copy of the policy does not allow it. Nova's path decides.
     leftovers: bool = False  # The service may have made ports for it, which it does not use.
 

@@ -35,6 +35,7 @@ def test_at_shutdown_boots_finish_before_the_service_is_told(probe, release):  #
     assert probe("conductor_probes.shut_down", release) == [
         "tasks.threads.drain",
         "holds.tell_service",
+        "tasks.choice.stop",
         "service.stop_periodic_calls",
         "reports.leave",
     ]

@@ -11,6 +11,7 @@ FOLLOWS_THE_RACK = (
 )
 GUARANTEE = r"^allocations/HOST:|profile/allocation"
 DNS_SERVERS = r"subnets/\d+/dns|network_data/.*services"
+MTU = r"/mtu$"
 ACTS_ON_PORTS = ("edit-ports", "add-address", "floating-ip")
 
 
@@ -55,10 +56,11 @@ def _stage(stage, stock, ours):
         return [_line(f"{stage}: servers served", len(wanted), ends)]
     if not _same_story(stock, ours) or (stage == "followed" and stock["then"] != ours["then"]):
         return []
+    also = [MTU] if _read_later(stock, ours) else []
     found, candidates = [], [normal.server(each, ours) for each in got]
     for server in (normal.server(each, stock) for each in wanted):
         lines, match = min(
-            ((_server(stock["case"], server, each), each) for each in candidates),
+            ((_server(stock["case"], server, each, also), each) for each in candidates),
             key=lambda pair: len(pair[0]),
         )
         candidates.remove(match)
@@ -75,8 +77,18 @@ def _same_story(stock, ours):
     return stock.get("meanwhile") == ours.get("meanwhile") and not lost
 
 
-def _server(case, stock, ours):
-    ignored = [NOT_COMPARED, *_listed(case)]
+def _read_later(stock, ours):
+    """A build that only stock Nova had to repeat has seen a change that came after ours began."""
+    changed = stock["case"].get("meanwhile", {}) == {"at": "spawning", "what": "change-mtu"}
+    return changed and _most_builds(ours) == 1 < _most_builds(stock)
+
+
+def _most_builds(result):
+    return max((len(each["attempts"]) for each in served(result)), default=0)
+
+
+def _server(case, stock, ours, also_ignored):
+    ignored = [NOT_COMPARED, *_listed(case), *also_ignored]
     if _host_is_free(case) and stock["host"][0] != ours["host"][0]:
         ignored.append(FOLLOWS_THE_RACK)
     found = _lines(_without_host(stock), _without_host(ours), ignored)

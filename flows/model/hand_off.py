@@ -25,7 +25,11 @@ def describe(
         alternates=tuple(candidate.host for candidate in record.alternates),
         ports=tuple(
             HandedPort(
-                port=entry.port, owned=entry.owned, tag=entry.tag, floating_ips=entry.floating_ips
+                port=entry.port,
+                owned=entry.owned,
+                tag=entry.tag,
+                floating_ips=entry.floating_ips,
+                guessed=entry.guessed,
             )
             for entry in entries
         )

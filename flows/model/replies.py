@@ -40,6 +40,7 @@ class HandedPort:
     owned: bool  # We created the port, so it is deleted with the server.
     tag: str | None = None
     floating_ips: tuple[FloatingIp, ...] = ()
+    guessed: bool = False  # We found the port in Neutron, and its caller has not said whose it is.
 
 
 @dataclass(frozen=True, kw_only=True)

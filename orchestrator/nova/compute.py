@@ -117,7 +117,7 @@ class ComputeManager(manager.ComputeManager):
             objects=[
                 objects.NetworkRequest(network_id=each.port.network_id, port_id=each.port.id)
                 for each in ports
-                if not each.owned
+                if decisions.is_users(each, translate.sighting(instance).ports)
             ]
         )
 

@@ -8,7 +8,7 @@ from flows.model import NOVA, Stage, State
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.calls import AWAIT_SECONDS, CLOCK_SLACK
 from orchestrator.direct import Direct
-from orchestrator.nova.decisions import fallback
+from orchestrator.nova.decisions import compute, fallback
 from orchestrator.rpc.client import Client
 from tests.lifecycle.rig import addresses, both, die, refused
 
@@ -226,3 +226,13 @@ def test_a_late_claim_of_the_services_does_not_move_the_allocation(rig, direct):
     with refused(Code.DEADLINE_EXCEEDED):
         awaiting(rig).bind(prepared.server, [b1])
     assert (done[0].host, set(rig.held(prepared.server))) == ("a1", {"a1"})
+
+
+def test_a_port_that_nova_attached_in_an_outage_is_not_kept_on_a_guess(rig, direct):
+    net = rig.plain()
+    bound = direct.bind(prepare(rig, rig.port(net)), candidates(rig, "a1"))
+    attached = rig.port(net, device_id=bound.server, device_owner="compute:nova", host="a1")
+    brought, found = rig.caller(NOVA).adopt(bound.server).ports
+    in_cache = {brought.port.id, attached.id}
+    assert [compute.is_users(each, in_cache) for each in (brought, found)] == [True, False]
+    assert compute.is_users(found, ())

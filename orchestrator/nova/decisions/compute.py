@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Set
 
-from flows.model import HandOff, Stage
+from flows.model import HandedPort, HandOff, Stage
 from flows.model.errors import Action, Code, PortError
 from flows.model.traits import PHYSNET_TRAIT
 from orchestrator.nova.decisions.hosts import NO_HOST_CODES
@@ -11,6 +11,11 @@ from orchestrator.nova.decisions.hosts import NO_HOST_CODES
 def is_ours_to_finish(hand_off: HandOff) -> bool:
     """Stage `compute` is Nova's own code. An older conductor sends a hand-off for it too."""
     return hand_off.stage is not Stage.COMPUTE
+
+
+def is_users(port: HandedPort, in_info_cache: Collection[str]) -> bool:
+    """Whether the ledger knows better than Nova that a delete must keep this port."""
+    return not port.owned and not (port.guessed and port.port.id in in_info_cache)
 
 
 def reschedules(error: PortError) -> bool:

@@ -11,8 +11,9 @@ FOLLOWS_THE_RACK = (
 )
 GUARANTEE = r"^allocations/HOST:|profile/allocation"
 DNS_SERVERS = r"subnets/\d+/dns|network_data/.*services"
+CACHED_ROUTES = r"^info_cache/.*/routes"
 MTU = r"/mtu$"
-ACTS_ON_PORTS = ("edit-ports", "add-address", "floating-ip")
+ACTS_ON_PORTS = ("edit-ports", "add-address", "floating-ip", "add-subnet")  # A new port may use it.
 
 
 def differences(stock, ours):
@@ -112,6 +113,8 @@ def _listed(case):
         listed.append(GUARANTEE)
     if case.get("meanwhile", {}).get("what") == "change-dns":  # The first info cache may be old.
         listed.append(DNS_SERVERS)
+    if case.get("meanwhile", {}).get("what") == "add-subnet":  # So may its routes to other racks.
+        listed.append(CACHED_ROUTES)
     return listed
 
 

@@ -200,9 +200,9 @@ class Endpoint:
         return self._worker().fleet.status()
 
     def observe(self, context: Context, seen: Seen) -> None:
-        from orchestrator.conductor.observing.judging import Judge
+        from orchestrator.conductor.observing.judging import Judge, validated
 
-        worker = self._worker()
+        worker, seen = self._worker(), validated(seen)
         if worker.cells or worker.cloud is None:
             raise PortError(Code.UNSUPPORTED, "Observe mode needs Neutron.")
         store = Observations(worker.fleet.database)

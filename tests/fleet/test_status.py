@@ -45,7 +45,7 @@ def test_a_cloud_in_which_all_is_well(well):
     ]
     assert {each["name"]: each["result"] for each in found["checks"]} == dict.fromkeys(
         ["ledger", "bus", "workers", "account", "neutron", "placement", "nova", "base_mac"]
-        + ["conductors", "clocks", "stage"],
+        + ["conductors", "clocks", "stage", "rollout"],
         "ok",
     )
     table = well.portctl("status")

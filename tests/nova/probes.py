@@ -62,6 +62,7 @@ def overrides():
 def states_that_a_save_accepts(system_metadata, args, kwargs):
     instance = objects.Instance(system_metadata=system_metadata)
     ours = object.__new__(conductor.ConductorManager)
+    ours.compute_task_mgr = mock.Mock()
     with mock.patch.object(manager.ConductorManager, "object_action") as stock:
         ours.object_action(None, instance, "save", args, kwargs)
     *_, args, kwargs = stock.call_args.args

@@ -18,8 +18,9 @@ SMALL = re.compile(r"(FROM|UPDATE) (service|cleanups)\b")
 GROWING = set(schema.METADATA.sorted_tables) - {
     schema.service,
     schema.cleanups,
-    schema.members,  # No request reads these two.
+    schema.members,  # No request reads these three.
     schema.counts,
+    schema.observations,
 }
 
 

@@ -45,15 +45,23 @@ class _Upgraded:
         return False
 
 
+def validated(seen: Seen) -> Seen:
+    if not 0 < len(seen.servers) <= MAX_SERVERS:
+        raise PortError(Code.INVALID_REQUEST, f"Name from 1 to {MAX_SERVERS} servers.")
+    return replace(
+        seen,
+        servers=tuple(map(validation.server, seen.servers)),
+        host=seen.host and validation.text("host", seen.host),
+        request=seen.request and validation.request(seen.request),
+    )
+
+
 class Judge:
     def __init__(self, runner: Runner, cloud: Cloud, context: Context, store: Observations) -> None:
         self._runner, self._cloud, self._context, self._store = runner, cloud, context, store
 
     def observe(self, seen: Seen) -> None:
-        if not 0 < len(seen.servers) <= MAX_SERVERS:
-            raise PortError(Code.INVALID_REQUEST, f"Name from 1 to {MAX_SERVERS} servers.")
-        servers, now = [validation.server(each) for each in seen.servers], self._runner.system.now()
-        host = seen.host and validation.text("host", seen.host)
+        servers, host, now = seen.servers, seen.host, self._runner.system.now()
         prediction = cause = None
         if seen.moment is Moment.REQUESTED and seen.request:
             prediction = self._predict(seen.request, servers, seen.at or now)
@@ -79,8 +87,7 @@ class Judge:
         run = previews.new_run(self._runner, self._context, ledger, server, NOVA, READ_SECONDS)
         return replace(run, site=_Upgraded(run.site))
 
-    def _predict(self, request: Request, servers: list[str], at: float) -> Prediction:
-        request = validation.request(request)
+    def _predict(self, request: Request, servers: tuple[str, ...], at: float) -> Prediction:
         run = self._run(request.server, None)
         try:
             groups = perform(run, allocate.predict, request=request).constraints.groups

@@ -12,6 +12,7 @@ FOLLOWS_THE_RACK = (
 GUARANTEE = r"^allocations/HOST:|profile/allocation"
 DNS_SERVERS = r"subnets/\d+/dns|network_data/.*services"
 CACHED_ROUTES = r"^info_cache/.*/routes"
+USERS_PROFILE = r"profile/colour$"
 MTU = r"/mtu$"
 ACTS_ON_PORTS = ("edit-ports", "add-address", "floating-ip", "add-subnet")  # A new port may use it.
 
@@ -57,7 +58,7 @@ def _stage(stage, stock, ours):
         return [_line(f"{stage}: servers served", len(wanted), ends)]
     if not _same_story(stock, ours) or (stage == "followed" and stock["then"] != ours["then"]):
         return []
-    also = [MTU] if _read_later(stock, ours) else []
+    also = _after_a_failed_build(stock, ours)
     found, candidates = [], [normal.server(each, ours) for each in got]
     for server in (normal.server(each, stock) for each in wanted):
         lines, match = min(
@@ -78,10 +79,13 @@ def _same_story(stock, ours):
     return stock.get("meanwhile") == ours.get("meanwhile") and not lost
 
 
-def _read_later(stock, ours):
-    """A build that only stock Nova had to repeat has seen a change that came after ours began."""
+def _after_a_failed_build(stock, ours):
+    """The paths that differ only because stock Nova had to repeat a build."""
+    if _most_builds(stock) < 2:
+        return []
     changed = stock["case"].get("meanwhile", {}) == {"at": "spawning", "what": "change-mtu"}
-    return changed and _most_builds(ours) == 1 < _most_builds(stock)
+    lost = not any("colour" in port["binding:profile"] for port in stock["free_ports"])
+    return [MTU] * (changed and _most_builds(ours) == 1) + [USERS_PROFILE] * lost
 
 
 def _most_builds(result):
@@ -99,7 +103,7 @@ def _server(case, stock, ours, also_ignored):
 
 
 def _free_ports(stock, ours):
-    ignored = _listed(stock["case"])
+    ignored = _listed(stock["case"]) + _after_a_failed_build(stock, ours)
     if any(_hosts(stock, stage) != _hosts(ours, stage) for stage in ("booted", "followed")):
         ignored.append(FOLLOWS_THE_RACK)
     lines = _lines(normal.free_ports(stock), normal.free_ports(ours), ignored)

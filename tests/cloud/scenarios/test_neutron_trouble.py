@@ -14,8 +14,8 @@ def test_f36_a_port_with_an_address_and_a_guarantee_is_made_again_and_reschedule
     address = subnet["allocation_pools"][0]["end"]
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
-    lab.inject({"match": CREATE, "delay_after": 4, "times": 2})
-    server = lab.request({"uuid": network["id"], "fixed_ip": address}, lab.network())
+    lab.inject({"match": CREATE, "delay_after": 4})
+    server = lab.request({"uuid": network["id"], "fixed_ip": address})
     [first] = eventually(lambda: lab.find("ports", network_id=network["id"]) or False, every=0.05)
     if not first["device_id"]:
         lab.user("DELETE", "neutron", f"/ports/{first['id']}")

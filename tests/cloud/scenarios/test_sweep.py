@@ -99,7 +99,7 @@ def test_a_waiting_build_with_an_active_port_is_kept_and_can_still_begin(lab):
     """Some Neutron backends report a port as ACTIVE as soon as it is bound."""
     tools.switch(lab, "vif_plugged", "bind")
     server, port = overdue_build(lab)
-    eventually(lambda: "active" in tools.record(server).get("undecided", ""))
+    eventually(lambda: "may have run" in tools.record(server).get("undecided", ""))
     assert lab.show(server)["status"] == "BUILD"
     tools.signal_service("a1", signal.SIGCONT)
     assert [each["id"] for each in lab.ports(lab.active(server))] == [port["id"]]

@@ -79,7 +79,7 @@ def test_a_physical_function_keeps_its_tag_and_its_place(lab):
     tools.switch(lab, "record_guests")
     port = lab.port(lab.shared("fabric"), **{"binding:vnic_type": "direct-physical"})
     lab.prefer("a1")
-    server = lab.boot({"port": port["id"], "tag": "fast"}, lab.shared("overlay0"))
+    server = lab.boot(port | {"tag": "fast"}, lab.shared("overlay0"))
     (mac,) = (each["mac_address"] for each in lab.find("ports", id=port["id"]))
     assert mac != port["mac_address"] and "bind" in tools.operations(server)
     assert tools.guest(server)["devices"] == [{"type": "nic", "mac": mac, "tags": ["fast"]}]

@@ -67,7 +67,7 @@ def test_what_needs_a_missing_extension_is_refused_for_that_reason(rig, world):
     net = rig.plain()
     with refused(Code.UNSUPPORTED, "security-groups"):
         rig.boot(net, security_groups=("web",))
-    assert refusal(Inventory.of(world.cloud).ports.segments, net.id) is Code.UNSUPPORTED
+    assert refusal(Inventory.of(world.cloud).ports.segments, network_id=net.id) is Code.UNSUPPORTED
 
 
 def test_lists_come_whole_through_short_pages(world, network, project):

@@ -17,7 +17,9 @@ UP = "import sys, pathlib, orchestrator.sandbox.daemon as d; d.up(pathlib.Path(s
 
 
 @pytest.mark.sandbox
-def test_up_outlives_its_command_and_down_leaves_nothing(tmp_path: Path) -> None:
+def test_up_outlives_its_command_and_down_leaves_nothing(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     directory = tmp_path / "my sandbox"
     try:
         subprocess.run([sys.executable, "-c", UP, directory], check=True)
@@ -25,8 +27,8 @@ def test_up_outlives_its_command_and_down_leaves_nothing(tmp_path: Path) -> None
         info = daemon.up(directory)
         assert (directory / daemon.PID).read_text() == pid
 
-        clouds = openstack.config.OpenStackConfig(config_files=[str(info.clouds_yaml)])
-        demo = clouds.get_one("demo").get_session()
+        monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(info.clouds_yaml))
+        demo = openstack.config.OpenStackConfig().get_one("demo").get_session()
         neutron = demo.get_endpoint(service_type="network")
         networks = demo.get(f"{neutron}/v2.0/networks").json()["networks"]
         assert demo.get_project_id() == info.project_id

@@ -29,7 +29,8 @@ LOG = logging.getLogger(__name__)
 
 # How long a call waits for another operation before its caller is told to call again.
 JOIN_SECONDS = 2.0
-AWAITED_JOIN_SECONDS = 1.0
+AWAITED_JOIN_SECONDS, LONGEST_AWAITED_JOIN_SECONDS = 1.0, 3.0
+REPLY_SECONDS = 5.0  # What is left of an awaiting caller's patience, for a slow bus.
 FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
 DAMAGED_RECORD_SECONDS = 900.0
@@ -108,9 +109,7 @@ class Runner:
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
         key, pause, seen = call.key, FIRST_POLL, False
-        wait_until = self.system.now() + (
-            JOIN_SECONDS if call.awaited_until is None else AWAITED_JOIN_SECONDS
-        )
+        wait_until = self.system.now() + _join_seconds(call, self.system.now())
         while True:
             refusal = self._refusal(call)
             with self._slot() as free:
@@ -357,6 +356,14 @@ class Runner:
             # The operation's thread sees the error.
             with contextlib.suppress(LeaseLost, PortError):
                 lease.renew()
+
+
+def _join_seconds(call: Call, now: float) -> float:
+    """Each repeat of a call costs CPU time, so a worker waits for as long as it safely can."""
+    if call.awaited_until is None:
+        return JOIN_SECONDS
+    spare = call.awaited_until - now - REPLY_SECONDS
+    return min(max(AWAITED_JOIN_SECONDS, spare), LONGEST_AWAITED_JOIN_SECONDS)
 
 
 def _caller_left() -> PortError:

@@ -121,6 +121,26 @@ def test_a_neutron_that_is_always_slow_sets_no_limit():
     assert all(begun.wait(30) for begun in boots)
 
 
+def test_a_steady_delay_is_distance_and_raises_the_limit():
+    burst = Burst(None)
+    boots = [burst.arrive()[0] for _ in range(9)]
+    burst.answer(after=0.5)
+    for running in (6, 9):
+        assert not boots[running - 1].wait(0.1)
+        burst.answer(after=0.51)
+        assert all(begun.wait(30) for begun in boots[:running])
+
+
+def test_boots_wait_in_order_when_their_own_arrival_has_made_the_first_pings_slow():
+    burst = Burst(None)
+    boots = [burst.arrive() for _ in range(9)]
+    burst.answer(after=0.7)
+    burst.answer(after=0.4)
+    burst.now += 6
+    boots[0][1].set()
+    assert boots[4][0].wait(30) and not boots[5][0].wait(0.1)
+
+
 def test_no_boot_waits_in_an_outage():
     burst = Burst(None)
     boots = [burst.arrive()[0] for _ in range(12)]

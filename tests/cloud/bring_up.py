@@ -6,12 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from configs import write_configs
+from dataplane import hosts, namespaces
 from processes import answering, kill, listening, on_the_bus, run, start
+from rollout import configure
 from settings import (
     BIN,
     BUSES,
     CELLS,
+    COMPUTE_BIN,
     DATABASES,
+    OVN,
     PASSWORD,
     QUEUE_PREFIX,
     RACKS,
@@ -82,6 +86,8 @@ def up():
         "--auth-root-authentication-method=normal",
     )
     start("mysql", "epmd", "memcached", "rabbit", *(["cell2-db", "cell2-bus"] if CELLS else []))
+    if OVN:
+        hosts.up()
     listening("mysql")
     run(
         "mariadb",
@@ -112,16 +118,20 @@ def up():
         answering(name)
     for name in ("conductor", *CELLS):
         on_the_bus(name)  # A compute whose first call is lost waits 10 s to repeat it.
-    start("scheduler", "neutron-rpc", *RACKS)
+    start("scheduler", "neutron-ovn" if OVN else "neutron-rpc", *RACKS)
     seed.wait_for_computes()
     start("agents")
     run(BIN / "nova-manage", "--config-file", conf("nova"), "cell_v2", "discover_hosts")
     seed.resources()
+    if COMPUTE_BIN != BIN:  # Nova reads the computes' oldest version when it starts.
+        configure("upgrade_levels.compute=auto")
     print(f"up: export OS_CLIENT_CONFIG_FILE={ROOT}/clouds.yaml OS_CLOUD=demo")
 
 
 def down():
     kill(*(pidfile.name for pidfile in ROOT.glob("pid/*")))
+    if OVN:
+        namespaces.remove_all()
     if ROOT.exists():
         for counter in Path("/dev/shm").glob(f"{QUEUE_PREFIX}_*_qmanager"):
             counter.unlink()

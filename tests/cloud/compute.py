@@ -1,4 +1,4 @@
-"""nova-compute, or the profile's replacement for it, on the simulated hypervisor."""
+"""nova-compute, or the profile's replacement for it, on one of the test cloud's hypervisors."""
 
 from nova.cmd import compute  # noqa: I001 - picks the concurrency backend, so it comes first
 
@@ -7,10 +7,12 @@ import pkgutil
 
 from nova.virt import fake
 
-from cloud import profile
-from hypervisor import LabDriver
+from cloud import LIBVIRT, OVN, profile
 
-fake.LabDriver = LabDriver  # Nova loads drivers from under nova.virt only.
+DRIVER = "hypervisor:LabDriver"
+if OVN:
+    DRIVER = "dataplane.drivers:" + ("GuestDriver" if LIBVIRT else "PluggingDriver")
+fake.LabDriver = pkgutil.resolve_name(DRIVER)  # Nova loads drivers from under nova.virt only.
 chosen = profile()
 if "compute_main" in chosen and os.environ["CLOUD_SERVICE"] not in chosen["stock_hosts"]:
     pkgutil.resolve_name(chosen["compute_main"])()

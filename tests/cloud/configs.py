@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pci
+from dataplane import services as dataplane
 from settings import (
     BUSES,
     CELLS,
     OPTIONS,
+    OVN,
     PASSWORD,
     PORT,
     RACKS,
@@ -53,6 +55,7 @@ lock_path = {ROOT}/lock
     release = nova_release()
     # Before 2025.1, Neutron serves its API itself.
     neutron_api = f"bind_host = 127.0.0.1\nbind_port = {PORT['neutron']}\napi_workers = 2\n"
+    tunnel = "geneve" if OVN else "vxlan"
     texts = {
         "keystone": f"""[database]
 connection = {db("keystone")}
@@ -90,21 +93,21 @@ filesystem_store_datadir = {ROOT}/tasks
         "neutron": f"""[DEFAULT]
 transport_url = {TRANSPORT}
 core_plugin = ml2
-service_plugins = router,segments,qos,placement,trunk
+service_plugins = {"ovn-router" if OVN else "router"},segments,qos,placement,trunk
 api_paste_config = {sys.prefix}/etc/neutron/api-paste.ini
 state_path = {ROOT}/state
 dns_domain = lab.example.
 dhcp_agent_notification = false
 agent_down_time = 20
-{neutron_api if release < 31 else ""}rpc_workers = 1
-rpc_state_report_workers = 1
+{neutron_api if release < 31 else ""}rpc_workers = {0 if OVN else 1}
+rpc_state_report_workers = {0 if OVN else 1}
 send_events_interval = 1
 [database]
 connection = {db("neutron")}
 [ml2]
-type_drivers = flat,vlan,vxlan
-{"project" if release >= 34 else "tenant"}_network_types = vxlan
-mechanism_drivers = openvswitch,sriovnicswitch
+type_drivers = flat,vlan,{tunnel}
+{"project" if release >= 34 else "tenant"}_network_types = {tunnel}
+mechanism_drivers = {"ovn" if OVN else "openvswitch,sriovnicswitch"}
 extension_drivers = port_security,qos,dns
 [ovs_driver]
 vnic_type_prohibit_list = direct
@@ -112,7 +115,7 @@ vnic_type_prohibit_list = direct
 network_vlan_ranges = rack-a,rack-b,fabric
 [ml2_type_vxlan]
 vni_ranges = 1:2000
-[quotas]
+{dataplane.NEUTRON_OPTIONS if OVN else ""}[quotas]
 quota_port = -1
 quota_network = -1
 quota_subnet = -1
@@ -178,7 +181,7 @@ send_service_user_token = true
         (ROOT / f"etc/nova/{host}.conf").write_text(
             f"[DEFAULT]\nhost = {host}\nstate_path = {ROOT}/state/{host}\n"
             # A compute that is told of this database tries to reach the cells, and can die of it.
-            "[api_database]\nconnection =\n"
+            "[api_database]\nconnection =\n" + (dataplane.compute_options(host) if OVN else "")
         )
     (ROOT / "rabbitmq.conf").write_text(
         f"listeners.tcp.1 = 127.0.0.1:{PORT['rabbit']}\n"

@@ -1,6 +1,7 @@
 """Nova's fake hypervisor, with faults, PCI devices, and libvirt's way of plugging VIFs."""
 
 import json
+import os
 import pkgutil
 import time
 
@@ -19,7 +20,28 @@ EVENT_TIMEOUT = pkgutil.resolve_name(
 )
 
 
-class LabDriver(fake.FakeDriverWithoutFakeNodes):
+class Faults:
+    """The files in faults/ that every hypervisor of the test cloud obeys."""
+
+    def _fails(self, step):
+        return (ROOT / f"faults/{os.environ['CLOUD_SERVICE']}.{step}").exists()
+
+    def _before_spawn(self, network_info):
+        if (download := ROOT / "faults/image_seconds").exists():
+            time.sleep(float(download.read_text()))
+        while self._fails("slow"):
+            time.sleep(0.2)
+        vifs = list(network_info or [])  # A real hypervisor needs them before it starts the guest.
+        if self._fails("spawn"):
+            raise exception.NovaException("injected spawn failure")
+        return vifs
+
+    def _after_spawn(self):
+        if self._fails("start"):
+            raise exception.NovaException("injected spawn failure, with the ports plugged")
+
+
+class LabDriver(Faults, fake.FakeDriverWithoutFakeNodes):
     def init_host(self, host):
         super().init_host(host)
         # Real guests outlive nova-compute.
@@ -52,13 +74,7 @@ class LabDriver(fake.FakeDriverWithoutFakeNodes):
         power_on=True,
         accel_info=None,
     ):
-        if (download := ROOT / "faults/image_seconds").exists():
-            time.sleep(float(download.read_text()))
-        while self._fails("slow"):
-            time.sleep(0.2)
-        vifs = list(network_info or [])  # A real hypervisor needs them before it starts the guest.
-        if self._fails("spawn"):
-            raise exception.NovaException("injected spawn failure")
+        vifs = self._before_spawn(network_info)
         if network_info is not None:  # The fake driver's own moves call this without any.
             self._record(context, instance, vifs, "spawn")
             self._plug_and_wait(instance, vifs, power_on)
@@ -74,6 +90,7 @@ class LabDriver(fake.FakeDriverWithoutFakeNodes):
             power_on,
             accel_info,
         )
+        self._after_spawn()
 
     def destroy(self, context, instance, network_info, *args, **kwargs):
         if instance.uuid in self.instances:
@@ -134,9 +151,6 @@ class LabDriver(fake.FakeDriverWithoutFakeNodes):
     def detach_interface(self, context, instance, vif):
         self._record(context, instance, _other_vifs(instance, vif), "detach_interface")
         self.unplug_vifs(instance, [vif])
-
-    def _fails(self, step):
-        return (ROOT / f"faults/{self._host}.{step}").exists()
 
     def _announce(self, vifs, state):
         if wiring.mode() == "plug":

@@ -5,12 +5,16 @@ import os
 import sys
 import time
 
+from dataplane.namespaces import on
+from dataplane.services import commands as dataplane_commands
 from settings import (
     BASE,
     BIN,
     BUSES,
     CELLS,
+    COMPUTE_BIN,
     HERE,
+    OVN,
     PORT,
     QUEUE_PREFIX,
     RACKS,
@@ -86,6 +90,14 @@ def profile_services():
     return services
 
 
+def compute(host):
+    files = [nova_conf(host), ROOT / f"etc/nova/{host}.conf"]
+    files += [] if OVN else [ROOT / "etc/nova/pci.conf"]
+    words = [COMPUTE_BIN / "python", HERE / "compute.py"]
+    words += [word for file in files for word in ("--config-file", file)]
+    return on(host, *words) if OVN else words
+
+
 def commands():
     nova = ["--config-file", conf("nova")]
     neutron = ["--config-file", conf("neutron")]
@@ -116,19 +128,9 @@ def commands():
         "conductor": [BIN / "nova-conductor", *nova],
         "scheduler": [BIN / "nova-scheduler", *nova],
         "agents": [sys.executable, HERE / "agents.py"],
-        **{
-            host: [
-                sys.executable,
-                HERE / "compute.py",
-                "--config-file",
-                nova_conf(host),
-                "--config-file",
-                ROOT / f"etc/nova/{host}.conf",
-                "--config-file",
-                ROOT / "etc/nova/pci.conf",
-            ]
-            for host in RACKS
-        },
+        "neutron-ovn": [BIN / "neutron-ovn-maintenance-worker", *neutron],
+        **(dataplane_commands() if OVN else {}),
+        **{host: compute(host) for host in RACKS},
         **{cell: [BIN / "nova-conductor", "--config-file", nova_conf(cell)] for cell in CELLS},
         **{
             relay: [sys.executable, HERE / "relay.py", PORT[relay], PORT[target]]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import sys
 
 
@@ -12,13 +13,19 @@ async def pump(reader, writer):
             await writer.drain()
 
 
-async def serve(reader, writer):
-    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(sys.argv[2]))
-    await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+def to(port):
+    async def serve(reader, writer):
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+            await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+    return serve
 
 
-async def main():
-    await (await asyncio.start_server(serve, "127.0.0.1", int(sys.argv[1]))).serve_forever()
+async def main(near, far):
+    await (await asyncio.start_server(to(far), "127.0.0.1", near)).serve_forever()
 
 
-asyncio.run(main())
+if __name__ == "__main__":
+    asyncio.run(main(*map(int, sys.argv[1:])))

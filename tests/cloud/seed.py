@@ -3,8 +3,8 @@
 from datetime import datetime, timezone
 
 from api import Api
-from processes import require, until
-from settings import PASSWORD, RACKS, URL
+from processes import require, run, until
+from settings import HERE, LIBVIRT, OVN, PASSWORD, RACKS, ROOT, URL
 
 
 def identity():
@@ -71,7 +71,7 @@ def wait_for_heartbeats(since, hosts=RACKS):
     )
 
 
-def routed_network(admin, name, vlan, cidrs):
+def routed_network(admin, name, vlan, cidrs, dhcp=False):
     """Create a shared network with one VLAN segment per rack; cidrs maps rack to its subnets."""
 
     def place(rack):
@@ -98,7 +98,7 @@ def routed_network(admin, name, vlan, cidrs):
                 cidr=cidr,
                 ip_version=4,
                 segment_id=segment["id"],
-                enable_dhcp=False,
+                enable_dhcp=dhcp,
                 name=f"{name}-{segment['physical_network']}",
             )
         until(
@@ -108,26 +108,37 @@ def routed_network(admin, name, vlan, cidrs):
     return network
 
 
+def image(admin, name, data, **fields):
+    usual = {"name": name, "disk_format": "raw", "container_format": "bare", "visibility": "public"}
+    made = admin("POST", "glance", "/images", usual | fields)["id"]
+    headers = {"Content-Type": "application/octet-stream"}
+    admin("PUT", "glance", f"/images/{made}/file", data=data, headers=headers)
+    return made
+
+
+def guest_system(admin):
+    """Upload a kernel and a ramdisk. Return the fields that make an image boot from them."""
+    run(HERE / "dataplane/build-guest", ROOT / "guest")
+    fields = {"os_command_line": "console=ttyS0 quiet nokaslr ipv6.disable=1"}
+    for part, kind in {"kernel": "aki", "ramdisk": "ari"}.items():  # Glance refuses them as raw.
+        data = (ROOT / "guest" / part).read_bytes()
+        fields[f"{part}_id"] = image(admin, part, data, disk_format=kind, container_format=kind)
+    return fields
+
+
 def resources():
     admin = Api()
+    devices = len(RACKS) * (1 if OVN else 4)
     until(
         "agents",
-        lambda: len(providers(admin, "?resources=NET_BW_EGR_KILOBIT_PER_SEC:1")) == 4 * len(RACKS),
+        lambda: len(providers(admin, "?resources=NET_BW_EGR_KILOBIT_PER_SEC:1")) == devices,
     )
-    image = admin(
-        "POST",
-        "glance",
-        "/images",
-        {"name": "tiny", "disk_format": "raw", "container_format": "bare", "visibility": "public"},
-    )
-    admin(
-        "PUT",
-        "glance",
-        f"/images/{image['id']}/file",
-        data=bytes(1024),
-        headers={"Content-Type": "application/octet-stream"},
-    )
-    for name, ram in {"small": 64, "large": 128}.items():
+    if LIBVIRT:
+        image(admin, "tiny", bytes(1 << 20), **guest_system(admin))
+    else:
+        image(admin, "tiny", bytes(1024))
+    small = 128 if LIBVIRT else 64
+    for name, ram in {"small": small, "large": small + 64}.items():
         admin.create("nova", "/flavors", "flavor", id=name, name=name, ram=ram, vcpus=1, disk=1)
     for index in range(4):
         network = admin.create(
@@ -140,7 +151,7 @@ def resources():
             network_id=network["id"],
             ip_version=4,
             cidr=f"198.18.{index * 4}.0/22",
-            enable_dhcp=False,
+            enable_dhcp=OVN,
         )
     fabric = admin.create(
         "neutron",
@@ -161,9 +172,11 @@ def resources():
         network_id=fabric["id"],
         ip_version=4,
         cidr="198.18.32.0/22",
-        enable_dhcp=False,
+        enable_dhcp=OVN,
     )
-    routed_network(admin, "routed", 100, {"rack-a": ["198.19.0.0/24"], "rack-b": ["198.19.1.0/24"]})
+    racks = {"rack-a": ["198.19.0.0/24"], "rack-b": ["198.19.1.0/24"]}
+    routed_network(admin, "routed", 100, racks, dhcp=OVN)
+    # With DHCP, OVN's metadata port would take the one address.
     routed_network(admin, "tight", 101, {"rack-a": ["198.19.2.0/30"], "rack-b": ["198.19.3.0/24"]})
     policy = admin.create("neutron", "/qos/policies", "policy", name="min-bw", shared=True)
     admin.create(

@@ -16,7 +16,9 @@ _OPTION_VALUES = {
     "CLOUD_CELLS": "[12]",
     "CLOUD_CONDUCTORS": "[1-9][0-9]?",
     "CLOUD_CONCURRENCY": "eventlet|threading",
+    "CLOUD_DATAPLANE": "simulated|ovn|libvirt",
     "CLOUD_SERVICE_BIN": "/.+",
+    "CLOUD_COMPUTE_BIN": "/.+",
 }
 
 
@@ -33,7 +35,10 @@ def _options():
 
 OPTIONS = _options()
 SERVICE_BIN = Path(OPTIONS.get("CLOUD_SERVICE_BIN", BIN))
+COMPUTE_BIN = Path(OPTIONS.get("CLOUD_COMPUTE_BIN", BIN))
 CELLS = {"cell1": ["a1", "a2"], "cell2": ["b1", "b2"]} if OPTIONS.get("CLOUD_CELLS") == "2" else {}
+LIBVIRT = OPTIONS.get("CLOUD_DATAPLANE") == "libvirt"
+OVN = LIBVIRT or OPTIONS.get("CLOUD_DATAPLANE") == "ovn"
 BASE = int(os.environ.get("CLOUD_PORT", "21000"))
 NAMES = "keystone placement neutron nova glance proxy mysql rabbit erlang epmd memcached"
 if CELLS:

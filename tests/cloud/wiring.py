@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 
-from cloud import ROOT
+from settings import OVN, ROOT
 
 SWITCH = ROOT / "faults/vif_plugged"
 SPOOL = ROOT / "state/wiring"
@@ -20,7 +20,7 @@ def _setting():
 
 def mode():
     """When ports are reported up: "plug", "bind", or None for never."""
-    return next(iter(_setting()), None)
+    return "plug" if OVN else next(iter(_setting()), None)
 
 
 def timeout():

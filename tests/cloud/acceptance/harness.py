@@ -75,7 +75,9 @@ class Lab:
     # Neutron
 
     def find(self, collection, **filters):
-        return self.admin("GET", "neutron", f"/{collection}", params=filters)[collection]
+        """OVN's metadata port, which is on every network, is left out."""
+        found = self.admin("GET", "neutron", f"/{collection}", params=filters)[collection]
+        return [each for each in found if each.get("device_owner") != "network:distributed"]
 
     def make(self, kind, api=None, **fields):
         path = f"/{kind.replace('_', '-')}s"

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import tools
-from harness import cloud
+from harness import cloud, fault_of
 
 
 def use_policy(*arguments):
@@ -32,3 +32,17 @@ def test_a_boot_that_the_operators_policy_refuses_takes_novas_path(lab, tmp_path
     lab.boot(refused)  # Neutron itself still has its defaults.
     assert tools.made_by_nova(lab)
     assert "policy rule create_port does not allow" in log.text()
+
+
+def test_a_member_is_told_why_an_external_network_is_refused(lab):
+    network = lab.make("network", name="outside", **{"router:external": True})
+    lab.admin.create(
+        "neutron",
+        "/subnets",
+        "subnet",
+        network_id=network["id"],
+        cidr="198.19.8.0/24",
+        ip_version=4,
+    )
+    fault = fault_of(lab.reach(lab.request(network), "ERROR"))
+    assert "Likely cause" in fault and "external" in fault and network["id"] in fault

@@ -1,0 +1,15 @@
+"""Run each host's ovn-controller, and keep it killed while faults/HOST.agent exists."""
+
+import time
+
+import wiring
+from processes import kill, start
+from settings import RACKS, ROOT
+
+while True:
+    for host in RACKS:
+        if wiring.silenced(host):
+            kill(f"{host}-ovn")
+        elif not (ROOT / f"pid/{host}-ovn").exists():
+            start(f"{host}-ovn")
+    time.sleep(0.5)

@@ -1,0 +1,71 @@
+"""Time a real guest's first ping, and count its Neutron calls, beside stock Nova. See README.md."""
+
+import argparse
+import json
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import cloud
+from dataplane import probe
+
+sys.path.insert(0, str(Path(__file__).parent / "acceptance"))
+
+import bench  # noqa: E402
+from harness import Lab, addresses, eventually  # noqa: E402
+
+PROFILE = str(cloud.HERE / "profile.json")
+CASES = {"overlay": (False, False), "overlay, cold cache": (False, True)}
+CASES |= {"routed": (True, False), "routed, cold cache": (True, True)}
+
+
+def boot(lab, network):
+    """Boot on a1, and ping from a2. Return the seconds until the first reply, and the calls."""
+    subnets = lab.find("subnets", network_id=network["id"])
+    subnet = next(each for each in subnets if not each["name"].endswith("rack-b"))
+    with probe.neighbour(lab.admin, subnet["id"], "a2", project_id=lab.project) as ping:
+        earlier, began = bench.calls_once_quiet(lab), time.monotonic()
+        server = lab.request(network)
+        [address] = eventually(lambda: sum(map(addresses, lab.ports(server)), []) or False, every=1)
+        assert ping(address, 180), "the guest does not answer"
+        seconds = time.monotonic() - began
+        calls = bench.calls_once_quiet(lab) - earlier
+    lab.delete_servers()
+    return seconds, calls
+
+
+def measure(routed, cold, boots):
+    """A worker that has just started has no topology in its cache."""
+    with closing(Lab()) as lab:
+        lab.prefer("a1")
+        network = lab.shared("routed" if routed else "overlay0")
+        samples = []
+        for _ in range(boots + (not cold)):
+            if cold and cloud.running("ports"):
+                cloud.restart("ports")
+            samples.append(boot(lab, network))
+        return samples[-boots:]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--boots", type=int, default=3, help="for each case and side")
+    boots, report = parser.parse_args().boots, {case: {} for case in CASES}
+    if not cloud.LIBVIRT:
+        sys.exit("Start the cloud with CLOUD_DATAPLANE=libvirt.")
+    for side, profile in {"stock": "stock", "ours": PROFILE}.items():
+        cloud.use(profile)
+        bench.warm_up()
+        for case, kind in CASES.items():
+            seconds, calls = zip(*measure(*kind, boots), strict=True)
+            report[case][side] = {"seconds": round(median(seconds), 1), "calls": median(calls)}
+    for sides in report.values():
+        ours, stock = sides["ours"], sides["stock"]
+        sides["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ours}
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -181,7 +181,9 @@ send_service_user_token = true
         (ROOT / f"etc/nova/{host}.conf").write_text(
             f"[DEFAULT]\nhost = {host}\nstate_path = {ROOT}/state/{host}\n"
             # A compute that is told of this database tries to reach the cells, and can die of it.
-            "[api_database]\nconnection =\n" + (dataplane.compute_options(host) if OVN else "")
+            # To Nova, even an empty value tells of it, so a cell's own file gets no such line.
+            + ("" if CELLS else "[api_database]\nconnection =\n")
+            + (dataplane.compute_options(host) if OVN else "")
         )
     (ROOT / "rabbitmq.conf").write_text(
         f"listeners.tcp.1 = 127.0.0.1:{PORT['rabbit']}\n"

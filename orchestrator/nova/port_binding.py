@@ -55,6 +55,7 @@ class PortBinder:
             if build.error:
                 raise build.error
             if build.rescheduled:
+                vifs.mark_unbound(context, instance)
                 self._bind_and_commit()
             elif build.prepared:
                 self._first_build(build.prepared)

@@ -111,11 +111,12 @@ def on_the_bus(name, seconds=60):
         require(name)
         with suppress(psutil.Error):
             leader = psutil.Process(running(name))
+            pids = {process.pid for process in (leader, *leader.children(recursive=True))}
             return any(
-                connection.raddr
+                connection.pid in pids
+                and connection.raddr
                 and connection.raddr.port in (PORT["rabbit"], PORT.get("cell2-bus"))
-                for process in (leader, *leader.children(recursive=True))
-                for connection in process.net_connections()
+                for connection in psutil.net_connections()
             )
         return False
 

@@ -37,9 +37,10 @@ class PluggingDriver(LabDriver):
 
 
 class GuestDriver(Faults, driver.LibvirtDriver):
-    def spawn(self, context, instance, meta, files, password, allocations, network_info, *a, **kw):
+    def spawn(self, *args, network_info=None, **kwargs):
+        """Nova's compute manager always passes `network_info` by name."""
         self._before_spawn(network_info)
-        super().spawn(context, instance, meta, files, password, allocations, network_info, *a, **kw)
+        super().spawn(*args, network_info=network_info, **kwargs)
         self._after_spawn()
 
     def live_migration(self, context, instance, dest, post, recover, block=False, data=None):

@@ -64,6 +64,8 @@ vif_plugging_timeout = 40
     if LIBVIRT:
         text += f"""instances_path = {ROOT}/instances
 force_config_drive = true
+# The guest ignores a request to shut down.
+shutdown_timeout = 0
 [libvirt]
 virt_type = qemu
 cpu_mode = none

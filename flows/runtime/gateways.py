@@ -109,6 +109,9 @@ class Network(Protocol):
         A host with no such agent is left out.
         """
 
+    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+        """Of these hosts, or of all, those that have layer 2 agents but no live one, as of now."""
+
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         """Return the resource request that the network's QoS policy gives a new normal port.
 

@@ -92,14 +92,14 @@ class Boot:
         return host_lists
 
     def _spill_over(self, spec: Any, first: HandOff, host_lists: list[list[Any]]) -> None:
-        if len(host_lists) > 1 and spilling.is_needed(spec, first):
+        if spilling.is_needed(spec, first, len(host_lists)):
             direct = replace(self._service.direct(self._context), timeout=COUNT_SECONDS)
             try:
                 with self._threads.waiting():
                     room, builds = direct.room_for(first), self.builds.values()
                     spilling.spread(self._context, spec, first, room, builds, host_lists)
             except PortError as error:
-                LOG.warning("The free addresses could not be counted. %s", error.message)
+                LOG.warning("The scheduler's hosts could not be checked. %s", error.message)
 
     def bind_in_background(self, bind_and_cast: Callable[[], None]) -> None:
         """Nova goes on to the request's next server meanwhile."""

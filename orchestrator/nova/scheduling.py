@@ -61,7 +61,7 @@ def schedule_within(
         if not (constraints.reason and recheck):
             raise
         refusal = error
-    other = _any_host(recheck.context, translate.unconstrained(spec, constraints, skip))
+    other = any_host(recheck.context, translate.unconstrained(spec, constraints, skip))
     if other is None:
         raise refusal
     if _is_bare_metal(recheck.context, other):  # Neutron knows its nodes, not its compute host.
@@ -80,7 +80,7 @@ def blames_ports(error: Any) -> bool:
     return bool(error.format_message().startswith(_BLAME))
 
 
-def _any_host(context: Any, spec: Any) -> Any:
+def any_host(context: Any, spec: Any) -> Any:
     """A host that fits, or None. The scheduler claims nothing, because it is given no server."""
     try:
         return query.SchedulerQueryClient().select_destinations(

@@ -1,7 +1,7 @@
-"""Send the servers of a request that do not fit into one cell's segments to other cells.
+"""Send a server to another cell if its hosts have no live agent, or no address left for it.
 
-The scheduler does not count addresses, and a server cannot leave its cell once Nova has stored it.
-So with several cells, the addresses are counted between those two steps.
+The scheduler knows neither, and a server cannot leave its cell once Nova has stored it. So with
+several cells, both are checked between those two steps.
 """
 
 from collections.abc import Iterable
@@ -13,18 +13,18 @@ from oslo_log import log
 
 from flows.model import HandOff
 from flows.scheduling.batches import Room
-from orchestrator.nova import translate
+from orchestrator.nova import scheduling, translate
 from orchestrator.nova.decisions.fallback import Build
 
 LOG = log.getLogger(__name__)
 
 
-def is_needed(spec: Any, prepared: HandOff) -> bool:
-    """The members of a server group stay, since the scheduler must see them all at once."""
+def is_needed(spec: Any, prepared: HandOff, servers: int) -> bool:
+    """Several members of a server group stay, since the scheduler must see them all at once."""
     nova_context.load_cells()
     return (
-        any(not each.port.fixed_ips for each in prepared.ports)
-        and not ("instance_group" in spec and spec.instance_group)
+        bool(prepared.ports)
+        and not (servers > 1 and "instance_group" in spec and spec.instance_group)
         and sum(not cell.is_cell0() for cell in nova_context.CELLS) > 1
     )
 
@@ -37,23 +37,27 @@ def spread(
     builds: Iterable[Build],
     host_lists: list[list[Any]],
 ) -> None:
-    """Replace the hosts of each server for which the servers before it leave no address."""
-    left_over = [
-        (build, hosts)
-        for build, hosts in zip(builds, host_lists, strict=True)
-        if not room.take(hosts[0].service_host)
-    ]
+    """Replace the hosts of each server that does not fit, for as long as there are others.
+
+    If a server keeps its hosts, its bind will try them and say why they fail.
+    """
+    fits = room.fits([[each.service_host for each in hosts] for hosts in host_lists])
     placement = report.report_client_singleton()
-    for build, hosts in left_over:
-        wanted = translate.constrained(spec, prepared.constraints, room.hosts_without_room())
+    for build, hosts, stays in zip(builds, host_lists, fits, strict=True):
+        if stays:
+            continue
+        wanted = translate.constrained(spec, prepared.constraints, room.hosts_to_avoid())
         wanted.num_instances = 1
         try:
+            if scheduling.any_host(context, wanted) is None:
+                return
+            build.claim_lost = True
             placement.delete_allocation_for_instance(context, build.server, force=True)
             (hosts[:],) = query.SchedulerQueryClient().select_destinations(
                 context, wanted, [build.server], return_objects=True, return_alternates=True
             )
-        except Exception as error:  # The bind will try the first hosts, and say why they fail.
+        except Exception as error:
             LOG.info("Server %s stays in its first cell. %s", build.server, error)
-            build.claim_lost = True
             return
+        build.claim_lost = False
         room.take(hosts[0].service_host)

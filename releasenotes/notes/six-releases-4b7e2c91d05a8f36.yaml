@@ -20,6 +20,9 @@ upgrade:
     ``valid_interfaces``, unless its own section sets that option.
 fixes:
   - |
+    With several cells, a server now goes to another cell if the hosts that the
+    scheduler chose have no live agent, or no address left for it.
+  - |
     Workers now start, and callers reach them, when only one side uses quorum or
     durable queues.
   - |

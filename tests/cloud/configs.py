@@ -51,6 +51,8 @@ memcached_servers = 127.0.0.1:{PORT["memcached"]}
 memcache_use_advanced_pool = false
 [oslo_concurrency]
 lock_path = {ROOT}/lock
+[oslo_messaging_rabbit]
+rabbit_quorum_queue = {OPTIONS.get("CLOUD_QUEUES") == "quorum"}
 """
     release = nova_release()
     # Before 2025.1, Neutron serves its API itself.

@@ -14,6 +14,8 @@ ROOT = Path(os.environ.get("CLOUD_DIR", Path(tempfile.gettempdir(), "stock-cloud
 _SAVED = ROOT / "options.json"
 _OPTION_VALUES = {
     "CLOUD_CELLS": "[12]",
+    "CLOUD_SECOND_CELL": "b1,b2|b2",
+    "CLOUD_QUEUES": "classic|quorum",
     "CLOUD_CONDUCTORS": "[1-9][0-9]?",
     "CLOUD_CONCURRENCY": "eventlet|threading",
     "CLOUD_DATAPLANE": "simulated|ovn|libvirt",
@@ -36,7 +38,11 @@ def _options():
 OPTIONS = _options()
 SERVICE_BIN = Path(OPTIONS.get("CLOUD_SERVICE_BIN", BIN))
 COMPUTE_BIN = Path(OPTIONS.get("CLOUD_COMPUTE_BIN", BIN))
-CELLS = {"cell1": ["a1", "a2"], "cell2": ["b1", "b2"]} if OPTIONS.get("CLOUD_CELLS") == "2" else {}
+RACKS = {"a1": "rack-a", "a2": "rack-a", "b1": "rack-b", "b2": "rack-b"}
+CELLS = {}
+if OPTIONS.get("CLOUD_CELLS") == "2":
+    _second = OPTIONS.get("CLOUD_SECOND_CELL", "b1,b2").split(",")
+    CELLS = {"cell1": [host for host in RACKS if host not in _second], "cell2": _second}
 LIBVIRT = OPTIONS.get("CLOUD_DATAPLANE") == "libvirt"
 OVN = LIBVIRT or OPTIONS.get("CLOUD_DATAPLANE") == "ovn"
 BASE = int(os.environ.get("CLOUD_PORT", "21000"))
@@ -46,7 +52,6 @@ if CELLS:
 PORT = {name: BASE + i for i, name in enumerate(NAMES.split())}
 URL = {name: f"http://127.0.0.1:{port}" for name, port in PORT.items()}
 PASSWORD = "secret"
-RACKS = {"a1": "rack-a", "a2": "rack-a", "b1": "rack-b", "b2": "rack-b"}
 TRANSPORT = f"rabbit://guest:guest@127.0.0.1:{PORT['rabbit']}/"
 BUSES = {
     cell: f"rabbit://guest:guest@127.0.0.1:{PORT.get(f'{cell}-bus', PORT['rabbit'])}/{cell}"

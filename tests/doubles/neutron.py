@@ -130,6 +130,11 @@ class Neutron:
             if host in known
         }
 
+    @atomic
+    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+        dead = {name for name, host in self.state.hosts.items() if not host.alive}
+        return dead if hosts is None else dead.intersection(hosts)
+
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         return self._request(network, network.qos_policy_id, "normal", "")
 

@@ -1,4 +1,4 @@
-"""The servers of one request are counted against the addresses of their hosts' segments."""
+"""The servers of one request are checked against their hosts' agents and addresses."""
 
 from flows.model import NOVA
 from orchestrator.direct import Direct
@@ -6,13 +6,30 @@ from tests.doubles.builder import Sub
 from tests.lifecycle.rig import both
 
 
+def room_for(rig, *networks):
+    prepared = rig.caller(NOVA).prepare(rig.request(*networks, resources={}))
+    direct = Direct(rig.world.network(), rig.world.placement(), rig.clock, NOVA, 60)
+    return direct.room_for(prepared)
+
+
 @both
 def test_a_rack_takes_only_as_many_servers_as_it_has_addresses(rig):
-    net = rig.routed(a=(Sub("10.1.0.0/24", size=2),))
-    prepared = rig.caller(NOVA).prepare(rig.request(net, rig.plain(), resources={}))
-    direct = Direct(rig.world.network(), rig.world.placement(), rig.clock, NOVA, 60)
-    room = direct.room_for(prepared)
-    assert not {"a1", "a2", "b1"} & set(room.hosts_without_room())
-    hosts = ("a1", "a2", "a1", "b1", "no-agent")
-    assert [room.take(host) for host in hosts] == [True, True, False, True, True]
-    assert {"a1", "a2", "b1"} & set(room.hosts_without_room()) == {"a1", "a2"}
+    room = room_for(rig, rig.routed(a=(Sub("10.1.0.0/24", size=2),)), rig.plain())
+    assert not {"a1", "a2", "b1"} & set(room.hosts_to_avoid())
+    hosts = [["a1"], ["a2"], ["a1", "a2"], ["b1"], ["no-agent"]]
+    assert room.fits(hosts) == [True, True, False, True, True]
+    assert {"a1", "a2", "b1"} & set(room.hosts_to_avoid()) == {"a1", "a2"}
+
+
+@both
+def test_a_server_fits_only_if_one_of_its_hosts_has_a_live_agent(rig):
+    room = room_for(rig, rig.plain())
+    rig.world.kill_agent("a1")
+    assert room.fits([["a1", "a2"], ["a1"], ["no-agent"]]) == [True, False, True]
+    assert room.hosts_to_avoid() == ["a1"]
+
+
+def test_addresses_are_counted_on_the_first_host_with_a_live_agent(rig):
+    room = room_for(rig, rig.routed(a=(Sub("10.1.0.0/24", size=1),)))
+    rig.world.kill_agent("b1")
+    assert room.fits([["b1", "a1"], ["b1", "a2"]]) == [True, False]

@@ -9,8 +9,6 @@ from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 
 PAGE = "1000"
-OVN_HELPERS = ("OVN Metadata agent", "OVN Neutron agent")
-"""These agents report the mappings of their chassis, but no binding depends on them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +62,10 @@ class NeutronInventory:
     def agents(self, host: str | None = None) -> dict[str, Agents]:
         """Return the agents by host. A host with no layer 2 agent is left out."""
         found: dict[str, Agents] = {}
-        fields = (*parse.AGENT_FIELDS, "alive", "agent_type")
-        for agent in self._transport.list("/agents", fields, {"host": host} if host else {}):
-            names = parse.mapped_networks(agent)
-            if names is None or agent.get("agent_type") in OVN_HELPERS:
-                continue
+        filters = {"host": host} if host else {}
+        listed = self._transport.list("/agents", parse.LIVENESS_FIELDS, filters)
+        for agent in filter(parse.binds_ports, listed):
+            names = parse.mapped_networks(agent) or frozenset()
             known = found.get(agent["host"], Agents())
             known = replace(known, mapped=known.mapped | names)
             if agent["alive"]:

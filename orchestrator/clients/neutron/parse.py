@@ -73,6 +73,7 @@ SUBNET_FIELDS = (
 SEGMENT_FIELDS = ("id", "network_id", "name", "physical_network")
 FLOATING_IP_FIELDS = ("id", "port_id", "fixed_ip_address", "floating_ip_address")
 AGENT_FIELDS = ("id", "host", "configurations")
+LIVENESS_FIELDS = (*AGENT_FIELDS, "alive", "agent_type")
 
 _BANDWIDTH = {"egress": "NET_BW_EGR_KILOBIT_PER_SEC", "ingress": "NET_BW_IGR_KILOBIT_PER_SEC"}
 _PACKET_RATE = {
@@ -239,6 +240,12 @@ def mapped_networks(agent: Json) -> frozenset[str] | None:
             ]
         )
     return frozenset(name for each in mappings for name in each or ()) if mappings else None
+
+
+def binds_ports(agent: Json) -> bool:
+    """OVN's helpers report the mappings of their chassis, but no binding depends on them."""
+    helper = agent.get("agent_type") in ("OVN Metadata agent", "OVN Neutron agent")
+    return not helper and mapped_networks(agent) is not None
 
 
 def free_addresses(body: Json) -> int:

@@ -186,6 +186,13 @@ class Topology:
                 found[agent["host"]] = names.union(found.get(agent["host"], ()))
         return found
 
+    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+        filters = {} if hosts is None else {"host": list(hosts)}
+        listed = self.transport.list("/agents", parse.LIVENESS_FIELDS, filters)
+        agents = list(filter(parse.binds_ports, listed))
+        live = {each["host"] for each in agents if each["alive"]}
+        return {each["host"] for each in agents} - live
+
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         if not (policy := network.qos_policy_id):
             return ResourceRequest()

@@ -4,9 +4,11 @@ import time
 
 import pytest
 import tools
-from harness import BIND, RACKS, addresses, cloud, eventually, host_of
+from harness import BIND, RACKS, addresses, cloud, eventually, fault_of, host_of
 
-pytestmark = pytest.mark.skipif(not cloud.CELLS, reason="needs CLOUD_CELLS=2")
+pytestmark = pytest.mark.skipif(
+    cloud.CELLS.get("cell2") != ["b1", "b2"], reason="needs CLOUD_CELLS=2, with a rack in each cell"
+)
 
 
 def test_boot_in_each_cell(lab):
@@ -67,6 +69,34 @@ def test_a_batch_spills_into_the_other_cell(lab):
     )
     racks = [RACKS[host_of(lab.active(each))] for each in requested]
     assert sorted(racks) == ["rack-a"] * 2 + ["rack-b"] * 3
+
+
+def test_a_batch_leaves_a_cell_whose_agents_are_dead(lab):
+    lab.prefer("a1", "a2", "b1")
+    lab.silence_agents("a1", "a2")
+    requested = lab.request(
+        lab.shared("routed"), min_count=3, max_count=3, return_reservation_id=True
+    )
+    assert {RACKS[host_of(lab.active(each))] for each in requested} == {"rack-b"}
+
+
+def test_a_boot_says_why_when_no_cell_has_a_live_agent(lab):
+    lab.silence_agents(*RACKS)
+    server = lab.reach(lab.request(lab.shared("overlay0")), "ERROR")
+    assert "bind" in fault_of(server) or "bound" in fault_of(server)
+    lab.assert_nothing_made()
+
+
+def test_a_cell_conductor_with_the_api_database_does_not_wait_for_a_scheduler(lab):
+    """No scheduler is on its bus. A call to one would end in a timeout, which is logged."""
+    tools.reconfigure(lab, "cell1", API_DATABASE__CONNECTION=cloud.db("nova_api"))
+    log = tools.Log("cell1")
+    lab.prefer("a1", "a2")
+    lab.fail("spawn", "a1", "a2")
+    server = lab.reach(lab.request(lab.shared("routed")), "ERROR")
+    assert lab.attempts(server) == ["a1", "a2"]
+    assert "Timed out waiting for a reply" not in log.text()
+    lab.assert_nothing_made()
 
 
 @pytest.mark.parametrize("part", ["cell2-db", "cell2-bus"])

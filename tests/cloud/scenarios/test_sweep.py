@@ -8,7 +8,7 @@ from pathlib import Path
 import pymysql
 import pytest
 import tools
-from harness import CREATE, cloud, eventually, fault_of
+from harness import BIND, CREATE, cloud, eventually, fault_of
 from orchestrator.nova import verdicts
 
 BUILD_EVENT = "conductor_schedule_and_build_instances"
@@ -173,3 +173,16 @@ def test_only_an_upgraded_computes_heartbeats_extend_its_report(lab):
         return tools.sql("extra", current) == (("a1", 99),)
 
     eventually(extended, 90)
+
+
+def test_a_reschedule_whose_conductor_is_killed_in_the_bind_ends_soon(lab):
+    """Its ports were bound on the first host, but no compute has the build any more."""
+    lab.prefer("a1", "a2")
+    lab.fail("spawn", "a1")
+    lab.inject({"match": BIND.replace("[ab][12]", "a2"), "delay_after": 4})
+    server = lab.request(lab.shared("overlay0"))
+    eventually(lambda: all(lab.fired()), 90, every=0.05)
+    lab.crash("conductor")
+    lab.heal()
+    assert lab.settle(server, seconds=90)["status"] == "ERROR"
+    lab.assert_nothing_made()

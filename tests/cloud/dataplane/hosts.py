@@ -34,7 +34,7 @@ def up():
         if LIBVIRT:
             start_libvirt(host, home)
     add_outside()
-    start("host-relay")
+    start("host-relay", *(["taps"] if LIBVIRT else []))
 
 
 def add_outside():

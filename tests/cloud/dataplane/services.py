@@ -22,6 +22,7 @@ def commands():
     found = {
         "agents": [*python, "dataplane.controllers"],
         "host-relay": [*python, "dataplane.host_relay"],
+        "taps": [*python, "dataplane.taps"],
         "ovn-northd": [
             "ovn-northd",
             *(f"--ovn{name}-db={socket}" for name, socket in SOCKETS.items()),

@@ -17,6 +17,7 @@ from judge.configuration import tempest_conf
 from judge.stage import arranged
 
 ENVIRONMENT = cloud.ROOT / "tempest"
+PROFILE = str(cloud.HERE / "profile.json")
 EVERY_MODULE = ["tempest.api.compute", "tempest.scenario.test_network_qos_placement"]
 WITH_GUESTS = ["tempest.api.compute.servers.test_attach_interfaces"]
 
@@ -39,21 +40,30 @@ def outcomes(report):
     return found
 
 
+def run_module(module, workspace, workers):
+    """A scenario shares its network with every project, so no other test may run beside it."""
+    report = workspace / f"{module}.xml"
+    command = [ENVIRONMENT / "bin/python", "-m", "pytest", "-q", "--tb=no", "--disable-warnings"]
+    command += [f"-n{0 if '.scenario' in module else workers}", "--dist=loadscope"]
+    command += [f"--junitxml={report}", "--pyargs", module]
+    status = subprocess.call(
+        inside("outside", *command) if cloud.OVN else command,
+        cwd=workspace,
+        env={**os.environ, "TEMPEST_CONFIG_DIR": str(workspace)},
+    )
+    if status > 1:
+        sys.exit(f"Tempest could not run {module}: pytest exited with {status}.")
+    return outcomes(report)
+
+
 def play(profile, modules, workers):
+    """Return each module's results. The reports, with the cause of each failure, stay in log/."""
     cloud.use(profile)
-    admin, workspace = Api(), Path(tempfile.mkdtemp(prefix="tempest-", dir=cloud.ROOT / "log"))
-    command = [ENVIRONMENT / "bin/python", "-m", "pytest", "-q", "--tb=line", "--junitxml=out.xml"]
-    command += ["--disable-warnings", f"-n{workers}", "--dist=loadscope", "--pyargs", *modules]
+    prefix = f"tempest-{Path(profile).stem}-"
+    admin, workspace = Api(), Path(tempfile.mkdtemp(prefix=prefix, dir=cloud.ROOT / "log"))
     with arranged(admin) as public:
         (workspace / "tempest.conf").write_text(tempest_conf(admin, workspace, public))
-        status = subprocess.call(
-            inside("outside", *command) if cloud.OVN else command,
-            cwd=workspace,
-            env={**os.environ, "TEMPEST_CONFIG_DIR": str(workspace)},
-        )
-    if status > 1:
-        sys.exit(f"Tempest did not run: pytest exited with {status}.")
-    return outcomes(workspace / "out.xml")
+        return {module: run_module(module, workspace, workers) for module in modules}
 
 
 def main():
@@ -65,19 +75,24 @@ def main():
     parser.add_argument("--stock", type=Path, help="keep stock's results here, and use them again")
     options = parser.parse_args()
     install()
-    if options.stock and options.stock.exists():
-        stock = json.loads(options.stock.read_text())
-    else:
-        stock = play("stock", options.modules, options.workers)
+    kept = options.stock and options.stock.exists()
+    stock = json.loads(options.stock.read_text()) if kept else {}
+    if missing := [module for module in options.modules if module not in stock]:
+        stock |= play("stock", missing, options.workers)
         if options.stock:
             options.stock.write_text(json.dumps(stock, indent=1))
-    ours = play(str(cloud.HERE / "profile.json"), options.modules, options.workers)
-    for side, results in {"stock": stock, "ours": ours}.items():
-        print(side, dict(Counter(results.values())))
-    worse = [name for name in ours if stock.get(name) == "passed" and ours[name] != "passed"]
-    for name in worse:
-        print(f"passes only on stock Nova: {name}")
-    return bool(worse) or "passed" not in ours.values()
+    good = True
+    for module, ours in play(PROFILE, options.modules, options.workers).items():
+        for side, results in {"stock": stock[module], "ours": ours}.items():
+            print(module, side, dict(Counter(results.values())))
+        passed = [name for name, result in stock[module].items() if result == "passed"]
+        worse = [name for name in passed if ours.get(name) != "passed"]
+        for name in worse:
+            print(f"passes only on stock Nova: {name}")
+        if not passed:
+            print(f"No test of {module} passes on stock Nova, so there is nothing to compare.")
+        good &= bool(passed) and not worse
+    return 0 if good else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Tell Tempest what the running cloud can do."""
 
-from settings import LIBVIRT, PASSWORD, RACKS, URL
+from settings import LIBVIRT, OVN, PASSWORD, RACKS, URL
 
 
 def tempest_conf(admin, workspace, public):
@@ -28,7 +28,6 @@ max_microversion = latest
 build_timeout = {180 if LIBVIRT else 60}
 [compute-feature-enabled]
 resize = true
-console_output = {LIBVIRT}
 snapshot = false
 metadata_service = false
 block_migration_for_live_migration = {not LIBVIRT}
@@ -43,6 +42,7 @@ floating_network_name = {public["name"]}
 api_extensions = {",".join(extensions)}
 port_security = true
 qos_placement_physnet = fabric
+qos_min_bw_and_pps = {not OVN}
 provider_net_base_segmentation_id = 4000
 [validation]
 run_validation = {LIBVIRT}

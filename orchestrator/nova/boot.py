@@ -113,8 +113,10 @@ class Boot:
         if not self._service.is_up():
             self._use_stock_path("the port service does not answer", Fallback.UNAVAILABLE)
             return None
-        self._for_each_build(self._prepare_one)
-        match fallback.after_prepare(list(self.builds.values())):
+        builds = list(self.builds.values())
+        for group in fallback.prepare_order(builds):
+            RealSystem(MAX_PARALLEL_PREPARES).map(self._prepare_one, group)
+        match fallback.after_prepare(builds):
             case HandOff() as first:
                 return first
             case PortError() as error:

@@ -20,6 +20,9 @@ upgrade:
     ``valid_interfaces``, unless its own section sets that option.
 fixes:
   - |
+    A multi-create with ``auto`` now asks Neutron for the project's network once.
+    Before, every server asked at the same time, which was slow.
+  - |
     With several cells, a server now goes to another cell if the hosts that the
     scheduler chose have no live agent, or no address left for it.
   - |

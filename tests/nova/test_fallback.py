@@ -1,5 +1,7 @@
 """When a boot falls back to stock Nova's path."""
 
+from dataclasses import replace
+
 import pytest
 
 from flows.model import Stage
@@ -15,6 +17,14 @@ def prepared(server="s1", **fields):
 
 def failed(code, **nic):
     return Build("failed", request("failed", **nic), error=error(code))
+
+
+@pytest.mark.parametrize(("mode", "sizes"), [("auto", [1, 2]), (None, [3])])
+def test_only_one_server_of_a_request_makes_the_auto_network(mode, sizes):
+    builds = [Build(name, replace(request(name), nics=(), mode=mode)) for name in "abc"]
+    groups = fallback.prepare_order(builds)
+    assert [len(group) for group in groups] == sizes
+    assert [build for group in groups for build in group] == builds
 
 
 def test_the_first_prepared_server_is_the_one_to_schedule_with():

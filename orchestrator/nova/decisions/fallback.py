@@ -60,6 +60,16 @@ def can_bind_without_service(error: PortError) -> bool:
     return stock_may_succeed(error) or error.code in (Code.SERVER_NOT_FOUND, Code.UNDECIDED)
 
 
+def prepare_order(builds: Sequence[Build]) -> list[Sequence[Build]]:
+    """The groups of servers that are prepared at once.
+
+    With `auto`, the first goes alone. Otherwise Neutron may make a network and a router for each
+    server, and then delete all but one of them.
+    """
+    first = builds[0].request
+    return [builds[:1], builds[1:]] if first and first.mode == "auto" else [builds]
+
+
 def after_prepare(builds: Sequence[Build]) -> HandOff | UseStockPath | LeaveToComputes | PortError:
     """A hand-off is the one to schedule with. An error fails every server of the request."""
     for build in builds:

@@ -7,7 +7,6 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from oslo_config import cfg
@@ -69,6 +68,7 @@ class Worker:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # This is set only with the nova-network backend.
+        self.ovn_prompt: ovn.LivenessPrompt | None = None
         self.fleet = Fleet(runner, gate, lambda: None if self.cells else self.cloud)
         self._periodic = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
@@ -148,6 +148,8 @@ class Worker:
             cloud,
         )
         worker.cells = cells
+        if options.check_ovn_controllers and not cells:
+            worker.ovn_prompt = ovn.LivenessPrompt()
         return worker
 
     def use(self, cloud: Cloud) -> None:
@@ -177,16 +179,18 @@ class Worker:
 
         if bus:
             self._periodic.every(WRITE_SECONDS, self.fleet.announce)
-            self._periodic.every(ovn.SECONDS, partial(self._prompt_ovn, ovn.LivenessPrompt()))
+            self._periodic.every(ovn.SECONDS, self.prompt_ovn)
         self._periodic.every(BEAT_SECONDS, beat)
         self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
             self._periodic.every(RECOVERY_SECONDS, self._recover)
 
-    def _prompt_ovn(self, prompt: ovn.LivenessPrompt) -> None:
-        if self.cloud and self.cloud.has_credentials and not self.cells:
+    def prompt_ovn(self) -> None:
+        """This changes where Neutron binds, for stock Nova too. So observe mode leaves it out."""
+        prompt, cloud = self.ovn_prompt, self.cloud
+        if prompt and cloud and cloud.has_credentials and not self.gate.rollout.observe:
             with contextlib.suppress(PortError):  # Operations report an outage of Neutron.
-                prompt.send(self.cloud.network().transport)
+                prompt.send(cloud.network().transport)
 
     def _recover(self) -> None:
         if not self.runner.draining:

@@ -65,6 +65,13 @@ CONDUCTOR: list[cfg.Opt] = [
         "physical networks, are cached. The cache only saves calls: what a guest is given, and "
         "each reason for a refusal, is checked against Neutron first.",
     ),
+    cfg.BoolOpt(
+        "check_ovn_controllers",
+        default=True,
+        help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
+        "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
+        "Neutron's agent_down_time. There are no checks in observe mode.",
+    ),
     cfg.StrOpt(
         "neutron_policy_file",
         help="The path of a copy of Neutron's policy file, which is read at start. We write "

@@ -6,6 +6,10 @@ features:
     3.13. The installation guide says how each release was tested.
 upgrade:
   - |
+    With OVN, workers now make Neutron check its controllers, so that no port is
+    bound to one that has crashed. Read "OVN" in the installation guide first.
+    ``[conductor] check_ovn_controllers = false`` turns the checks off.
+  - |
     In Nova 29 to 33, the drop-ins used to run stock Nova's code. They now call
     the service. To keep stock Nova's path, set ``[upgrade] stage = compute``.
   - |

@@ -2,7 +2,9 @@
 
 import pytest
 
+from orchestrator import conf as options
 from orchestrator.clients.neutron.ovn import LivenessPrompt
+from orchestrator.conductor.worker import Worker
 
 
 @pytest.mark.parametrize(("agents", "hosts"), [([{"id": "a"}], [None] + [["-"]] * 3), ([], [None])])
@@ -12,3 +14,19 @@ def test_agents_are_listed_again_and_again_only_with_ovn(mock, cloud, agents, ho
     for _ in range(3):
         prompt.send(cloud.network().transport)
     assert [each.query.get("host") for each in mock.seen if "/agents" in each.path] == hosts
+
+
+@pytest.mark.parametrize(
+    ("setting", "lists"),
+    [
+        ("", True),
+        ("[conductor]\ncheck_ovn_controllers = false", False),
+        ("[rollout]\nobserve = true", False),
+    ],
+)
+def test_a_worker_can_leave_the_controllers_unchecked(mock, configured, account, setting, lists):
+    mock.routes["/agents"] = (200, {"agents": [{"id": "a"}]})
+    conf = configured(f"[neutron]\n{account}{setting}\n")
+    options.register(conf)
+    Worker.from_conf(conf, database=None).prompt_ovn()
+    assert any("/agents" in each.path for each in mock.seen) is lists

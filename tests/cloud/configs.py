@@ -10,6 +10,7 @@ from dataplane import services as dataplane
 from settings import (
     BUSES,
     CELLS,
+    LIBVIRT,
     OPTIONS,
     OVN,
     PASSWORD,
@@ -100,7 +101,7 @@ api_paste_config = {sys.prefix}/etc/neutron/api-paste.ini
 state_path = {ROOT}/state
 dns_domain = lab.example.
 dhcp_agent_notification = false
-agent_down_time = 20
+agent_down_time = {75 if LIBVIRT else 20}
 {neutron_api if release < 31 else ""}rpc_workers = {0 if OVN else 1}
 rpc_state_report_workers = {0 if OVN else 1}
 send_events_interval = 1

@@ -109,8 +109,11 @@ class Network(Protocol):
         A host with no such agent is left out.
         """
 
-    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
-        """Of these hosts, or of all, those that have layer 2 agents but no live one, as of now."""
+    def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
+        """Of these hosts, or of all, those whose layer 2 agents are all dead, as of now.
+
+        An SR-IOV agent counts only with `pci`, since it cannot bind other ports.
+        """
 
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         """Return the resource request that the network's QoS policy gives a new normal port.

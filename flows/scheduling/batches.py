@@ -16,12 +16,16 @@ class Room:
         self._run = run
         self._routed = any(not each.port.fixed_ips for each in run.record.ports)
 
-    def fits(self, host_lists: Sequence[Sequence[str]]) -> list[bool]:
-        """For each server, whether its first host with a live agent has an address left for it.
+    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+        """Of these hosts, or of all, those whose agents for the ports are dead."""
+        pci = all(each.port.needs_pci for each in self._run.record.ports)
+        return self._run.network.dead_hosts(hosts, pci=pci)
+
+    def fits(self, host_lists: Sequence[Sequence[str]], dead: Collection[str]) -> list[bool]:
+        """For each server, whether its first host that is not dead has an address left for it.
 
         `prepare` has already counted the addresses for a server that is alone.
         """
-        dead = self._dead_hosts({host for hosts in host_lists for host in hosts})
         chosen = [next((host for host in hosts if host not in dead), None) for hosts in host_lists]
         return [host is not None and (len(chosen) == 1 or self.take(host)) for host in chosen]
 
@@ -48,10 +52,7 @@ class Room:
 
     @cached_property
     def _all_dead_hosts(self) -> set[str]:
-        return self._dead_hosts(None)
-
-    def _dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
-        return self._run.retry.a_few_times(self._run.network.dead_hosts, hosts)
+        return self._run.retry.a_few_times(self.dead_hosts, None)
 
     def _physical_networks(self, hosts: Collection[str] | None) -> dict[str, frozenset[str]]:
         if not self._routed:

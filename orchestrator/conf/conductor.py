@@ -70,7 +70,7 @@ CONDUCTOR: list[cfg.Opt] = [
         default=True,
         help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
         "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
-        "Neutron's agent_down_time. There are no checks in observe mode.",
+        "Neutron's agent_down_time. Observe mode makes no regular checks.",
     ),
     cfg.StrOpt(
         "neutron_policy_file",

@@ -92,14 +92,14 @@ class Boot:
         return host_lists
 
     def _spill_over(self, spec: Any, first: HandOff, host_lists: list[list[Any]]) -> None:
-        if spilling.is_needed(spec, first, len(host_lists)):
-            direct = replace(self._service.direct(self._context), timeout=COUNT_SECONDS)
-            try:
+        try:
+            if spilling.is_needed(spec, first, len(host_lists)):
+                direct = replace(self._service.direct(self._context), timeout=COUNT_SECONDS)
                 with self._threads.waiting():
                     room, builds = direct.room_for(first), self.builds.values()
                     spilling.spread(self._context, spec, first, room, builds, host_lists)
-            except PortError as error:
-                LOG.warning("The scheduler's hosts could not be checked. %s", error.message)
+        except Exception as error:  # The servers have hosts, and their binds will check them.
+            LOG.warning("No further server of this request can go to another cell. %s", error)
 
     def bind_in_background(self, bind_and_cast: Callable[[], None]) -> None:
         """Nova goes on to the request's next server meanwhile."""

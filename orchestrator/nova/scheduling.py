@@ -64,7 +64,7 @@ def schedule_within(
     other = any_host(recheck.context, translate.unconstrained(spec, constraints, skip))
     if other is None:
         raise refusal
-    if _is_bare_metal(recheck.context, other):  # Neutron knows its nodes, not its compute host.
+    if is_bare_metal(recheck.context, other):  # Neutron knows its nodes, not its compute host.
         return select(translate.constrained(spec, Constraints(), skip))
     checked = _checked(recheck, constraints)
     try:
@@ -90,12 +90,17 @@ def any_host(context: Any, spec: Any) -> Any:
         return None
 
 
-def _is_bare_metal(context: Any, selection: Any) -> bool:
+def is_bare_metal(context: Any, selection: Any) -> bool:
     admin = context.elevated()
     cell = objects.CellMapping.get_by_uuid(admin, selection.cell_uuid)
     with nova_context.target_cell(admin, cell) as in_cell:
         node = objects.ComputeNode.get_by_uuid(in_cell, selection.compute_node_uuid)
     return bool(node.hypervisor_type == fields.HVType.IRONIC)
+
+
+def drop_claim(placement: Any, context: Any, server: str) -> bool:
+    """False if Placement was not reached. Nova would then add its next claim to the old one."""
+    return placement.delete_allocation_for_instance(context, server, force=True) is not None
 
 
 def _checked(recheck: Recheck, first: Constraints) -> Constraints:
@@ -169,7 +174,8 @@ def schedule_again(
     wanted.requested_destination.cell = mapping.cell_mapping
     wanted.num_instances = 1
     scheduler_utils.setup_instance_group(context, wanted)
-    tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+    if not drop_claim(tasks.report_client, context, instance.uuid):
+        return []
     select = functools.partial(
         tasks.stock_query_client.select_destinations,
         context,
@@ -205,11 +211,10 @@ def alternates_for_unused_attempts(
             return []
         found = schedule_again(tasks, client, context, instance, spec, skip, use_stored_spec=True)
         # Nova claims the first host next, and would add that to the scheduler's claim.
-        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+        return found if drop_claim(tasks.report_client, context, instance.uuid) else []
     except Exception as error:
         LOG.warning("No more hosts could be found for the server. %s", error, instance=instance)
         return []
-    return found
 
 
 def _is_routed(hand_off: HandOff) -> bool:

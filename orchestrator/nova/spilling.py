@@ -1,9 +1,10 @@
-"""Send a server to another cell if its hosts have no live agent, or no address left for it.
+"""Send a server to another cell if its hosts have dead agents, or no address left for it.
 
 The scheduler knows neither, and a server cannot leave its cell once Nova has stored it. So with
 several cells, both are checked between those two steps.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,9 +13,11 @@ from nova.scheduler.client import query, report
 from oslo_log import log
 
 from flows.model import HandOff
+from flows.model.errors import PortError
 from flows.scheduling.batches import Room
-from orchestrator.nova import scheduling, translate
+from orchestrator.nova import brief_calls, scheduling, translate
 from orchestrator.nova.decisions.fallback import Build
+from orchestrator.nova.port_service import SHORT_CALL_SECONDS
 
 LOG = log.getLogger(__name__)
 
@@ -41,23 +44,30 @@ def spread(
 
     If a server keeps its hosts, its bind will try them and say why they fail.
     """
-    fits = room.fits([[each.service_host for each in hosts] for hosts in host_lists])
+    names = [[each.service_host for each in hosts] for hosts in host_lists]
+    fits = room.fits(names, _known_dead(room, set(itertools.chain(*names))))
     placement = report.report_client_singleton()
     for build, hosts, stays in zip(builds, host_lists, fits, strict=True):
-        if stays:
+        if stays or scheduling.is_bare_metal(context, hosts[0]):  # Its host's agents do not bind.
             continue
         wanted = translate.constrained(spec, prepared.constraints, room.hosts_to_avoid())
         wanted.num_instances = 1
-        try:
-            if scheduling.any_host(context, wanted) is None:
-                return
-            build.claim_lost = True
-            placement.delete_allocation_for_instance(context, build.server, force=True)
-            (hosts[:],) = query.SchedulerQueryClient().select_destinations(
-                context, wanted, [build.server], return_objects=True, return_alternates=True
-            )
-        except Exception as error:
-            LOG.info("Server %s stays in its first cell. %s", build.server, error)
+        if scheduling.any_host(context, wanted) is None:
             return
+        build.claim_lost = True
+        if not scheduling.drop_claim(placement, context, build.server):
+            return
+        (hosts[:],) = query.SchedulerQueryClient().select_destinations(
+            context, wanted, [build.server], return_objects=True, return_alternates=True
+        )
         build.claim_lost = False
         room.take(hosts[0].service_host)
+
+
+def _known_dead(room: Room, hosts: set[str]) -> set[str]:
+    """Stock Nova makes no such call, so a boot waits only a moment for it."""
+    try:
+        return brief_calls.within(SHORT_CALL_SECONDS, lambda: room.dead_hosts(hosts))
+    except PortError:
+        LOG.info("Neutron did not list the hosts' agents in time, so they are taken to be alive.")
+        return set()

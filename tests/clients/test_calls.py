@@ -241,6 +241,22 @@ def test_ovn_hosts_are_mapped_and_hosts_with_no_switch_left_out(mock, cloud):
     assert len(mock.seen) == 1
 
 
+def test_a_host_is_dead_if_no_live_agent_can_bind_that_kind_of_port(mock, cloud):
+    def agent(host, alive, mappings, kind="any"):
+        return {"host": host, "alive": alive, "agent_type": kind, "configurations": {mappings: {}}}
+
+    agents = [
+        agent("sriov", False, "bridge_mappings"),
+        agent("sriov", True, "device_mappings"),
+        agent("ovn", False, "bridge-mappings"),
+        agent("ovn", True, "bridge-mappings", "OVN Metadata agent"),
+        agent("dhcp", False, "networks"),
+    ]
+    mock.routes["/agents"] = (200, {"agents": agents})
+    assert cloud.network().dead_hosts(None, pci=False) == {"sriov", "ovn"}
+    assert cloud.network().dead_hosts(None, pci=True) == {"ovn"}
+
+
 def test_a_project_is_remembered_once_found_or_forbidden_but_not_once_missed(mock, cloud):
     mock.routes |= {
         "/projects/found": (200, {"project": {}}),

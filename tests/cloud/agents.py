@@ -9,7 +9,7 @@ import oslo_messaging
 from oslo_config import cfg
 
 import wiring
-from cloud import RACKS, TRANSPORT
+from cloud import RACKS, conf
 
 KBPS = {"egress": 10_000_000, "ingress": 10_000_000}
 CONTEXT = {"is_admin": True, "user_id": None, "project_id": None}
@@ -90,6 +90,7 @@ def report_ports():
         time.sleep(0.05)
 
 
-transport = oslo_messaging.get_rpc_transport(cfg.CONF, TRANSPORT)
+cfg.CONF([], default_config_files=[conf("neutron")])
+transport = oslo_messaging.get_rpc_transport(cfg.CONF)
 threading.Thread(target=report_ports, daemon=True).start()
 send_heartbeats()

@@ -140,8 +140,8 @@ def test_hosts_keep_their_physical_networks_when_their_agents_die(world, network
         "b1": {"rack-b", "fabric"},
     }
     assert set(network.physical_networks(None)) == {"a1", "a2", "b1", "b2"}
-    assert network.dead_hosts(["a1", "b1", "nowhere"]) == network.dead_hosts(None) == {"b1"}
-    assert network.dead_hosts(["a1"]) == network.dead_hosts([]) == set()
+    asked = (["a1", "b1", "nowhere"], None, ["a1"], [])
+    assert [network.dead_hosts(each, pci=False) for each in asked] == [{"b1"}, {"b1"}, set(), set()]
 
 
 def test_the_expected_request_is_the_one_that_a_new_port_gets(world, network, project, plain):

@@ -131,7 +131,7 @@ class Neutron:
         }
 
     @atomic
-    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+    def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
         dead = {name for name, host in self.state.hosts.items() if not host.alive}
         return dead if hosts is None else dead.intersection(hosts)
 

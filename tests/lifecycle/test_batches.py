@@ -17,7 +17,7 @@ def test_a_rack_takes_only_as_many_servers_as_it_has_addresses(rig):
     room = room_for(rig, rig.routed(a=(Sub("10.1.0.0/24", size=2),)), rig.plain())
     assert not {"a1", "a2", "b1"} & set(room.hosts_to_avoid())
     hosts = [["a1"], ["a2"], ["a1", "a2"], ["b1"], ["no-agent"]]
-    assert room.fits(hosts) == [True, True, False, True, True]
+    assert room.fits(hosts, ()) == [True, True, False, True, True]
     assert {"a1", "a2", "b1"} & set(room.hosts_to_avoid()) == {"a1", "a2"}
 
 
@@ -25,11 +25,11 @@ def test_a_rack_takes_only_as_many_servers_as_it_has_addresses(rig):
 def test_a_server_fits_only_if_one_of_its_hosts_has_a_live_agent(rig):
     room = room_for(rig, rig.plain())
     rig.world.kill_agent("a1")
-    assert room.fits([["a1", "a2"], ["a1"], ["no-agent"]]) == [True, False, True]
+    dead = room.dead_hosts(["a1", "a2", "no-agent"])
+    assert room.fits([["a1", "a2"], ["a1"], ["no-agent"]], dead) == [True, False, True]
     assert room.hosts_to_avoid() == ["a1"]
 
 
 def test_addresses_are_counted_on_the_first_host_with_a_live_agent(rig):
     room = room_for(rig, rig.routed(a=(Sub("10.1.0.0/24", size=1),)))
-    rig.world.kill_agent("b1")
-    assert room.fits([["b1", "a1"], ["b1", "a2"]]) == [True, False]
+    assert room.fits([["b1", "a1"], ["b1", "a2"]], {"b1"}) == [True, False]

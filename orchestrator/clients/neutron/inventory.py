@@ -70,7 +70,7 @@ class NeutronInventory:
             known = replace(known, mapped=known.mapped | names)
             if agent["alive"]:
                 known = replace(known, live=known.live | names)
-            elif "device_mappings" in agent["configurations"]:
+            elif parse.is_sriov(agent):
                 known = replace(known, sriov_dead=True)
             else:
                 known = replace(known, switch_dead=True)

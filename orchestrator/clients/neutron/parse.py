@@ -248,6 +248,10 @@ def binds_ports(agent: Json) -> bool:
     return not helper and mapped_networks(agent) is not None
 
 
+def is_sriov(agent: Json) -> bool:
+    return "device_mappings" in agent["configurations"]
+
+
 def free_addresses(body: Json) -> int:
     """Count the free addresses in one entry of `subnet_ip_availability`."""
     if details := body.get("ip_availability_details"):

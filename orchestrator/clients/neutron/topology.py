@@ -186,10 +186,11 @@ class Topology:
                 found[agent["host"]] = names.union(found.get(agent["host"], ()))
         return found
 
-    def dead_hosts(self, hosts: Collection[str] | None) -> set[str]:
+    def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
         filters = {} if hosts is None else {"host": list(hosts)}
         listed = self.transport.list("/agents", parse.LIVENESS_FIELDS, filters)
-        agents = list(filter(parse.binds_ports, listed))
+        binding = filter(parse.binds_ports, listed)
+        agents = [each for each in binding if pci or not parse.is_sriov(each)]
         live = {each["host"] for each in agents if each["alive"]}
         return {each["host"] for each in agents} - live
 

@@ -80,6 +80,13 @@ def test_a_batch_leaves_a_cell_whose_agents_are_dead(lab):
     assert {RACKS[host_of(lab.active(each))] for each in requested} == {"rack-b"}
 
 
+def test_a_boot_does_not_wait_for_a_slow_list_of_agents(lab):
+    log, network = tools.Log("conductor"), lab.shared("overlay0")
+    lab.inject({"match": r"^GET /v2.0/agents\?.*alive", "delay_before": 10})
+    lab.boot(network)
+    assert "taken to be alive" in log.text()
+
+
 def test_a_boot_says_why_when_no_cell_has_a_live_agent(lab):
     lab.silence_agents(*RACKS)
     server = lab.reach(lab.request(lab.shared("overlay0")), "ERROR")

@@ -124,6 +124,7 @@ def up():
     run(BIN / "nova-manage", "--config-file", conf("nova"), "cell_v2", "discover_hosts")
     seed.resources()
     if COMPUTE_BIN != BIN:  # Nova reads the computes' oldest version when it starts.
+        kill(*RACKS)  # A compute of Nova 33 needs minutes to stop gracefully.
         configure("upgrade_levels.compute=auto")
     print(f"up: export OS_CLIENT_CONFIG_FILE={ROOT}/clouds.yaml OS_CLOUD=demo")
 

@@ -135,8 +135,8 @@ def schedule(first, checked, free, aggregates, move_id, bare_metal):
     client.check_constraints.side_effect = [checked or PortError(Code.UNAVAILABLE, "No answer.")]
     computes = [(host, 0) for host in free]
     with (
-        mock.patch.object(scheduling, "_any_host", lambda _, spec: fitting(spec) or None),
-        mock.patch.object(scheduling, "_is_bare_metal", return_value=bare_metal),
+        mock.patch.object(scheduling, "any_host", lambda _, spec: fitting(spec) or None),
+        mock.patch.object(scheduling, "is_bare_metal", return_value=bare_metal),
         mock.patch.object(scheduling.versions, "of_computes", return_value=computes),
     ):
         try:

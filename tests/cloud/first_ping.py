@@ -10,13 +10,13 @@ from statistics import median
 
 import cloud
 from dataplane import probe
+from settings import PROFILE
 
 sys.path.insert(0, str(Path(__file__).parent / "acceptance"))
 
 import bench  # noqa: E402
 from harness import Lab, addresses, eventually  # noqa: E402
 
-PROFILE = str(cloud.HERE / "profile.json")
 CASES = {"overlay": (False, False), "overlay, cold cache": (False, True)}
 CASES |= {"routed": (True, False), "routed, cold cache": (True, True)}
 

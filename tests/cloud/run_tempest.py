@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,10 +15,10 @@ import cloud
 from api import Api
 from dataplane.namespaces import inside
 from judge.configuration import tempest_conf
-from judge.stage import arranged
+from judge.stage import arranged, reporting_ports
+from settings import PROFILE
 
 ENVIRONMENT = cloud.ROOT / "tempest"
-PROFILE = str(cloud.HERE / "profile.json")
 EVERY_MODULE = ["tempest.api.compute", "tempest.scenario.test_network_qos_placement"]
 WITH_GUESTS = ["tempest.api.compute.servers.test_attach_interfaces"]
 
@@ -42,15 +43,16 @@ def outcomes(report):
 
 def run_module(module, workspace, workers):
     """A scenario shares its network with every project, so no other test may run beside it."""
-    report = workspace / f"{module}.xml"
+    report, scenario = workspace / f"{module}.xml", ".scenario" in module
     command = [ENVIRONMENT / "bin/python", "-m", "pytest", "-q", "--tb=no", "--disable-warnings"]
-    command += [f"-n{0 if '.scenario' in module else workers}", "--dist=loadscope"]
+    command += [f"-n{0 if scenario else workers}", "--dist=loadscope"]
     command += [f"--junitxml={report}", "--pyargs", module]
-    status = subprocess.call(
-        inside("outside", *command) if cloud.OVN else command,
-        cwd=workspace,
-        env={**os.environ, "TEMPEST_CONFIG_DIR": str(workspace)},
-    )
+    with reporting_ports() if scenario else nullcontext():
+        status = subprocess.call(
+            inside("outside", *command) if cloud.OVN else command,
+            cwd=workspace,
+            env={**os.environ, "TEMPEST_CONFIG_DIR": str(workspace)},
+        )
     if status > 1:
         sys.exit(f"Tempest could not run {module}: pytest exited with {status}.")
     return outcomes(report)

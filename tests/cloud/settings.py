@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PROFILE = str(HERE / "profile.json")  # The product's.
 BIN = Path(sys.prefix) / "bin"
 ROOT = Path(os.environ.get("CLOUD_DIR", Path(tempfile.gettempdir(), "stock-cloud"))).resolve()
 _SAVED = ROOT / "options.json"

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, contextmanager
 
+import wiring
 from dataplane.namespaces import PUBLIC
 
 
@@ -37,3 +38,13 @@ def arranged(admin):
         pool = {"prefixes": ["198.18.64.0/18"], "default_prefixlen": 26}
         make("subnetpool", name="auto", shared=True, is_default=True, **pool)
         yield public
+
+
+@contextmanager
+def reporting_ports():
+    """Have the simulated agents report plugged ports, because a scenario waits for `ACTIVE`."""
+    wiring.SWITCH.write_text("plug 120")
+    try:
+        yield
+    finally:
+        wiring.SWITCH.unlink()

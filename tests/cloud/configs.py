@@ -9,6 +9,7 @@ import pci
 from dataplane import services as dataplane
 from settings import (
     BUSES,
+    CA_FILE,
     CELLS,
     LIBVIRT,
     OPTIONS,
@@ -17,6 +18,8 @@ from settings import (
     PORT,
     RACKS,
     ROOT,
+    SERVER_PEM,
+    TLS,
     TRANSPORT,
     URL,
     conf,
@@ -174,6 +177,8 @@ send_service_user_token = true
     shutil.copy(conf("glance"), ROOT / "etc/glance/glance-api.conf")
     if release < 34:
         shutil.copy(f"{sys.prefix}/etc/glance/glance-api-paste.ini", ROOT / "etc/glance")
+    if TLS:
+        write_certificates()
     if CELLS:
         split_into_cells(texts["nova"])
     shutil.copy(f"{sys.prefix}/etc/nova/api-paste.ini", ROOT / "etc/nova")
@@ -202,6 +207,14 @@ send_service_user_token = true
             for user, project in users.items()
         )
     )
+
+
+def write_certificates():
+    import trustme  # Only a cloud with TLS needs it.
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(CA_FILE)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(SERVER_PEM)
 
 
 def split_into_cells(single):

@@ -2,15 +2,17 @@
 
 import argparse
 import json
+import os
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 import cloud
+from cpu_profile import kind
 from dataplane import probe
-from settings import PROFILE
 
 sys.path.insert(0, str(Path(__file__).parent / "acceptance"))
 
@@ -31,7 +33,8 @@ def boot(lab, network):
         [address] = eventually(lambda: sum(map(addresses, lab.ports(server)), []) or False, every=1)
         assert ping(address, 180), "the guest does not answer"
         seconds = time.monotonic() - began
-        calls = bench.calls_once_quiet(lab) - earlier
+        later = bench.calls_once_quiet(lab)
+        calls = lab.calls()[earlier:later]
     lab.delete_servers()
     return seconds, calls
 
@@ -55,15 +58,21 @@ def main():
     boots, report = parser.parse_args().boots, {case: {} for case in CASES}
     if not cloud.LIBVIRT:
         sys.exit("Start the cloud with CLOUD_DATAPLANE=libvirt.")
-    for side, profile in {"stock": "stock", "ours": PROFILE}.items():
+    os.environ["OS_CONDUCTOR__CACHE_SECONDS"] = "3600"  # A warm cache must outlast a slow boot.
+    for side, profile in {"stock": "stock", "ours": cloud.PROFILE}.items():
         cloud.use(profile)
         bench.warm_up()
-        for case, kind in CASES.items():
-            seconds, calls = zip(*measure(*kind, boots), strict=True)
-            report[case][side] = {"seconds": round(median(seconds), 1), "calls": median(calls)}
+        for case, conditions in CASES.items():
+            seconds, calls = zip(*measure(*conditions, boots), strict=True)
+            kinds = Counter(kind(call) for each in calls for call in each)
+            report[case][side] = {
+                "seconds": round(median(seconds), 1),
+                "calls": median(map(len, calls)),
+                "mean calls": {name: round(count / boots, 1) for name, count in kinds.items()},
+            }
     for sides in report.values():
         ours, stock = sides["ours"], sides["stock"]
-        sides["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ours}
+        sides["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ("seconds", "calls")}
     print(json.dumps(report, indent=2))
 
 

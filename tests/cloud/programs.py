@@ -19,7 +19,9 @@ from settings import (
     QUEUE_PREFIX,
     RACKS,
     ROOT,
+    SERVER_PEM,
     SERVICE_BIN,
+    TLS,
     conf,
     nova_conf,
     nova_release,
@@ -113,6 +115,7 @@ def commands():
             "--max-connections=1000",
             "--character-set-server=utf8",
             "--innodb-flush-log-at-trx-commit=2",
+            *([f"--ssl-cert={SERVER_PEM}", "--require-secure-transport"] if TLS else []),
         ],
         # Debian's wrapper would drop our variables.
         "rabbit": ["/usr/lib/rabbitmq/bin/rabbitmq-server"],

@@ -24,10 +24,12 @@ from programs import (
 )
 from settings import (
     BIN,
+    CA_FILE,
     CELLS,
     PORT,
     RACKS,
     ROOT,
+    TLS,
     TRANSPORT,
     URL,
     conf,
@@ -48,7 +50,9 @@ def install(chosen, stock_hosts):
         raise ValueError(f"no such host: {', '.join(sorted(unknown))}")
     (ROOT / "profile.json").write_text(json.dumps({**chosen, "stock_hosts": stock_hosts}))
     values = {"root": ROOT, "transport": TRANSPORT, "keystone": URL["keystone"], "db": db("extra")}
+    tls = ["[database]", f"connection_parameters = ssl_ca={CA_FILE}"] if TLS else []
     for filename, lines in chosen.get("files", {}).items():
+        lines = [*tls, *lines] if "connection = {db}" in lines else lines
         (ROOT / "etc" / filename).write_text("\n".join(lines).format(**values) + "\n")
     for command in chosen.get("setup", []):
         run(*expand(command))

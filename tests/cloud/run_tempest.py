@@ -16,7 +16,6 @@ from api import Api
 from dataplane.namespaces import inside
 from judge.configuration import tempest_conf
 from judge.stage import arranged, reporting_ports
-from settings import PROFILE
 
 ENVIRONMENT = cloud.ROOT / "tempest"
 EVERY_MODULE = ["tempest.api.compute", "tempest.scenario.test_network_qos_placement"]
@@ -84,7 +83,7 @@ def main():
         if options.stock:
             options.stock.write_text(json.dumps(stock, indent=1))
     good = True
-    for module, ours in play(PROFILE, options.modules, options.workers).items():
+    for module, ours in play(cloud.PROFILE, options.modules, options.workers).items():
         for side, results in {"stock": stock[module], "ours": ours}.items():
             print(module, side, dict(Counter(results.values())))
         passed = [name for name, result in stock[module].items() if result == "passed"]

@@ -17,6 +17,7 @@ _OPTION_VALUES = {
     "CLOUD_CELLS": "[12]",
     "CLOUD_SECOND_CELL": "b1,b2|b2",
     "CLOUD_QUEUES": "classic|quorum",
+    "CLOUD_DATABASE": "plain|tls",
     "CLOUD_CONDUCTORS": "[1-9][0-9]?",
     "CLOUD_CONCURRENCY": "eventlet|threading",
     "CLOUD_DATAPLANE": "simulated|ovn|libvirt",
@@ -44,6 +45,8 @@ CELLS = {}
 if OPTIONS.get("CLOUD_CELLS") == "2":
     _second = OPTIONS.get("CLOUD_SECOND_CELL", "b1,b2").split(",")
     CELLS = {"cell1": [host for host in RACKS if host not in _second], "cell2": _second}
+TLS = OPTIONS.get("CLOUD_DATABASE") == "tls"
+CA_FILE, SERVER_PEM = ROOT / "etc/database-ca.pem", ROOT / "etc/database.pem"
 LIBVIRT = OPTIONS.get("CLOUD_DATAPLANE") == "libvirt"
 OVN = LIBVIRT or OPTIONS.get("CLOUD_DATAPLANE") == "ovn"
 BASE = int(os.environ.get("CLOUD_PORT", "21000"))
@@ -74,7 +77,9 @@ QUEUE_PREFIX = f"test-cloud-{BASE}"
 
 def db(name):
     port = PORT["cell2-db" if name == "nova_cell2" else "mysql"]
-    return f"mysql+pymysql://root@127.0.0.1:{port}/{name}"
+    # The ledger gets its certificate authority as the manual says, from `connection_parameters`.
+    query = f"?ssl_ca={CA_FILE}" if TLS and name != "extra" else ""
+    return f"mysql+pymysql://root@127.0.0.1:{port}/{name}{query}"
 
 
 def conf(service):

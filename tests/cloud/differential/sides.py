@@ -20,7 +20,7 @@ def on_stock(cases):
 
 def on_ours(cases, stock, stock_hosts=()):
     """The profile is always started anew, so that it runs the present code."""
-    cloud.use(tools.PROFILE, *stock_hosts)
+    cloud.use(cloud.PROFILE, *stock_hosts)
     yield from _play(cases, stock)
 
 

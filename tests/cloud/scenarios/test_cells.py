@@ -26,11 +26,7 @@ def test_multi_create_across_cells(lab):
 
 def test_cell_conductor_killed_in_a_reschedule(lab):
     """The super-conductor ends the server while the cell's is still dead."""
-    lab.prefer("a1", "a2")
-    lab.fail("spawn", "a1")
-    lab.inject({"match": BIND.replace("[ab][12]", "a2"), "delay_after": 4})
-    server = lab.request(lab.shared("overlay0"))
-    eventually(lambda: all(lab.fired()), 90, every=0.05)
+    server = tools.reschedule_held_in_bind(lab)
     lab.crash("cell1")
     assert lab.settle(server, seconds=90)["status"] == "ERROR"
     lab.assert_nothing_made()

@@ -16,11 +16,11 @@ def conductor(lab, tmp_path):
 
     def restart(settings="", *environment):
         (tmp_path / "more.conf").write_text(settings)
-        profile = json.loads(Path(tools.PROFILE).read_text())
+        profile = json.loads(Path(cloud.PROFILE).read_text())
         command = profile["services"]["conductor"]
         command[:] = ["env", *environment, *command, f"--config-file={tmp_path}/more.conf"]
         log = tools.Log("conductor")
-        lab.undo.callback(replace, json.loads(Path(tools.PROFILE).read_text()))
+        lab.undo.callback(replace, json.loads(Path(cloud.PROFILE).read_text()))
         replace(profile)
         return log
 

@@ -69,19 +69,19 @@ def test_a_stock_conductor_holds_the_stage_back_until_it_is_replaced(lab, tmp_pa
 
 
 def test_the_first_boot_after_stock_is_replaced_uses_the_service(lab):
-    lab.undo.callback(cloud.use, tools.PROFILE)
+    lab.undo.callback(cloud.use, cloud.PROFILE)
     cloud.use("stock")
-    cloud.use(tools.PROFILE)
+    cloud.use(cloud.PROFILE)
     lab.boot(lab.shared("routed"))
     assert not tools.made_by_nova(lab)
 
 
 @prometheus.needs("prometheus")
 def test_the_alerts_fire(lab, tmp_path):
-    profile = json.loads(Path(tools.PROFILE).read_text())
+    profile = json.loads(Path(cloud.PROFILE).read_text())
     profile["files"][tools.CONFIG.name] += ["[monitoring]", "port = 0"]
     (path := tmp_path / "profile.json").write_text(json.dumps(profile))
-    lab.undo.callback(cloud.use, tools.PROFILE)
+    lab.undo.callback(cloud.use, cloud.PROFILE)
     log = tools.Log("ports")
     cloud.use(str(path))
     eventually(lambda: "is serving" in log.text(), 90)

@@ -4,7 +4,6 @@ import json
 
 import pytest
 from harness import RACKS, addresses, cloud, eventually, host_of
-from tools import PROFILE
 
 from dataplane import guests, probe
 
@@ -109,6 +108,6 @@ def test_the_guest_is_told_the_same_as_on_stock_nova(lab):
 
     stock_hosts = cloud.profile()["stock_hosts"]
     ours = told()
-    lab.faults.callback(cloud.use, PROFILE, *stock_hosts)
+    lab.faults.callback(cloud.use, cloud.PROFILE, *stock_hosts)
     cloud.use("stock")
     assert told() == ours

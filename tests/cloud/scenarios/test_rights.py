@@ -8,7 +8,7 @@ from harness import cloud, fault_of
 
 
 def use_policy(*arguments):
-    profile = json.loads(Path(tools.PROFILE).read_text())
+    profile = json.loads(Path(cloud.PROFILE).read_text())
     profile["services"]["ports"] += arguments
     cloud.install(profile, [])
     cloud.restart("ports")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pymysql
 import pytest
 import tools
-from harness import BIND, CREATE, cloud, eventually, fault_of
+from harness import CREATE, cloud, eventually, fault_of
 from orchestrator.nova import verdicts
 
 BUILD_EVENT = "conductor_schedule_and_build_instances"
@@ -162,8 +162,8 @@ def test_f35_a_server_that_is_deleted_while_it_is_scheduled_frees_its_port_at_on
 
 def test_only_an_upgraded_computes_heartbeats_extend_its_report(lab):
     """A report of a compute itself would restore the version, and an extension leaves it."""
-    lab.faults.callback(cloud.use, tools.PROFILE)
-    cloud.use(tools.PROFILE, "a2")
+    lab.faults.callback(cloud.use, cloud.PROFILE)
+    cloud.use(cloud.PROFILE, "a2")
     mark = "update reports set version = 99, expires_at = 1 where name in ('a1', 'a2')"
     current = "select name, version from reports where expires_at > 1 and name in ('a1', 'a2')"
 
@@ -177,11 +177,7 @@ def test_only_an_upgraded_computes_heartbeats_extend_its_report(lab):
 
 def test_a_reschedule_whose_conductor_is_killed_in_the_bind_ends_soon(lab):
     """Its ports were bound on the first host, but no compute has the build any more."""
-    lab.prefer("a1", "a2")
-    lab.fail("spawn", "a1")
-    lab.inject({"match": BIND.replace("[ab][12]", "a2"), "delay_after": 4})
-    server = lab.request(lab.shared("overlay0"))
-    eventually(lambda: all(lab.fired()), 90, every=0.05)
+    server = tools.reschedule_held_in_bind(lab)
     lab.crash("conductor")
     lab.heal()
     assert lab.settle(server, seconds=90)["status"] == "ERROR"

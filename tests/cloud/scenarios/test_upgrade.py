@@ -44,7 +44,7 @@ def booting(lab, made):
 
 
 def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab, tmp_path):
-    profile = json.loads(open(tools.PROFILE).read())  # noqa: SIM115
+    profile = json.loads(open(cloud.PROFILE).read())  # noqa: SIM115
 
     def roll(cap, *stock_hosts, computes=()):
         lines = [*profile["files"][tools.CONFIG.name], "[upgrade]", f"stage = {cap}"]
@@ -69,7 +69,7 @@ def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab, tmp_pat
 
     batches = []
     cloud.use("stock")
-    lab.undo.callback(cloud.use, tools.PROFILE)
+    lab.undo.callback(cloud.use, cloud.PROFILE)
     lab.prefer("a1", "a2", "b1")
     lab.fail("spawn", "a1")
     cloud.run(cloud.BIN / "portctl", "--config-file", tools.CONFIG, "db", "sync")
@@ -180,9 +180,9 @@ def test_users_see_no_difference_but_those_listed(lab):
     networks = [named, lab.routed(a=9, b=9), lab.routed(a=1, versions=(4, 6))]
     lab.prefer("a1")
     tools.switch(lab, "record_guests")
-    lab.undo.callback(cloud.use, tools.PROFILE)
+    lab.undo.callback(cloud.use, cloud.PROFILE)
     seen = []
-    for profile in tools.PROFILE, "stock":
+    for profile in cloud.PROFILE, "stock":
         if profile == "stock" or not cloud.profile().get("services"):
             cloud.use(profile)
         seen.append(observe(lab, networks))

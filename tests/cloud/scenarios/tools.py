@@ -7,13 +7,11 @@ import signal
 import subprocess
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 from unittest import mock
 
 import pymysql
-from harness import CREATE, cloud, eventually, seed
+from harness import BIND, CREATE, cloud, eventually, seed
 
-PROFILE = str(Path(__file__).resolve().parent.parent / "profile.json")
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
 
 
@@ -32,7 +30,7 @@ def connect(database):
         user="root",
         database=database,
         autocommit=True,
-        ssl_disabled=True,  # Loading the certificates costs far more than a query.
+        ssl_disabled=not cloud.TLS,  # Loading the certificates costs far more than a query.
     )
 
 
@@ -177,6 +175,16 @@ def reconfigure(lab, name, **options):
 
     lab.faults.callback(restart, {})
     restart({f"OS_{key}": str(value) for key, value in options.items()})
+
+
+def reschedule_held_in_bind(lab):
+    """Fail a build on a1. Return the server while Neutron delays its reply to the bind on a2."""
+    lab.prefer("a1", "a2")
+    lab.fail("spawn", "a1")
+    lab.inject({"match": BIND.replace("[ab][12]", "a2"), "delay_after": 4})
+    server = lab.request(lab.shared("overlay0"))
+    eventually(lambda: all(lab.fired()), 90, every=0.05)
+    return server
 
 
 def holdings(lab, server):

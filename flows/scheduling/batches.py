@@ -41,6 +41,8 @@ class Room:
         return True
 
     def hosts_to_avoid(self) -> list[str]:
+        if not self._routed:
+            return sorted(self._all_dead_hosts)
         matcher, hosts = SegmentMatcher(*self._addresses), self._physical_networks(None)
         full = {host for host, each in hosts.items() if isinstance(matcher.fit(each), Unfit)}
         return sorted(full | self._all_dead_hosts)

@@ -1,7 +1,7 @@
 """A boot: prepare the ports, schedule within their constraints, and start each server's bind."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -28,6 +28,10 @@ LOG = log.getLogger(__name__)
 MAX_PARALLEL_PREPARES = 24
 MAX_PARALLEL_BINDS = 100
 COUNT_SECONDS = 20.0
+
+
+def _for_each(action: Callable[[Build], None], builds: Iterable[Build]) -> None:
+    RealSystem(MAX_PARALLEL_PREPARES).map(action, list(builds))
 
 
 class Boot:
@@ -64,7 +68,7 @@ class Boot:
                 except PortError as error:  # The real `prepare` gets it too, and handles it.
                     self._service.notice(error)
 
-        self._for_each_build(hold)
+        _for_each(hold, self.builds.values())
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         """If this raises, Nova buries the servers in cell0. Their ports must be free by then."""
@@ -81,7 +85,7 @@ class Boot:
                 host_lists = select(spec)
         except Exception:
             with self._threads.waiting():
-                self._for_each_build(self._free)
+                _for_each(self._free, self.builds.values())
             raise
         scheduled = first.constraints.groups if first else ()
         for build, selections in zip(self.builds.values(), host_lists, strict=True):
@@ -105,9 +109,6 @@ class Boot:
         """Nova goes on to the request's next server meanwhile."""
         self._binds.append(self._pool.submit(bind_and_cast))
 
-    def _for_each_build(self, action: Callable[[Build], None]) -> None:
-        RealSystem(MAX_PARALLEL_PREPARES).map(action, list(self.builds.values()))
-
     def _prepare(self) -> HandOff | None:
         """Returns the hand-off to schedule with, or None if the computes will do all the work."""
         if not self._service.is_up():
@@ -115,7 +116,7 @@ class Boot:
             return None
         builds = list(self.builds.values())
         for group in fallback.prepare_order(builds):
-            RealSystem(MAX_PARALLEL_PREPARES).map(self._prepare_one, group)
+            _for_each(self._prepare_one, group)
         match fallback.after_prepare(builds):
             case HandOff() as first:
                 return first

@@ -10,13 +10,16 @@ import uuid
 from importlib import metadata
 from unittest import mock
 
+from keystoneauth1.exceptions import ConnectFailure
 from nova import exception, objects, service
 from nova.conductor import manager
 from nova.notifications.objects.exception import ExceptionPayload
+from nova.scheduler.client import report
 
 from flows.model.errors import PortError, Code
 from orchestrator.nova import build_failure, compute, conductor, databases, internals, main
-from orchestrator.nova import rpc_clients, scheduling, task_manager, translate, vifs
+from orchestrator.nova import rpc_clients, scheduling, spilling, task_manager, translate, vifs
+from orchestrator.nova.decisions.fallback import Build
 from tests.nova import samples
 
 objects.register_all()
@@ -144,6 +147,32 @@ def schedule(first, checked, free, aggregates, move_id, bare_metal):
             return scheduling.schedule_within(select, spec, first, recheck=recheck)
         except exception.NoValidHost as error:
             return error.format_message().strip()
+
+
+def spill(hand_off, bare_metal, other_host, placement_answers):
+    """For a server that does not fit on a1: its host, `claim_lost`, and the scheduler's claims."""
+    build, hosts = Build(hand_off.server), [mock.Mock(service_host="a1")]
+    room = mock.Mock(**{"fits.return_value": [False], "hosts_to_avoid.return_value": ["a1"]})
+    spec = objects.RequestSpec(ignore_hosts=[], request_level_params=objects.RequestLevelParams())
+    with (
+        mock.patch.object(scheduling, "any_host", return_value=other_host),
+        mock.patch.object(scheduling, "is_bare_metal", return_value=bare_metal),
+        mock.patch.object(spilling.report, "report_client_singleton") as placement,
+        mock.patch.object(spilling.query, "SchedulerQueryClient") as scheduler,
+    ):
+        placement().delete_allocation_for_instance.return_value = placement_answers or None
+        claim = scheduler().select_destinations
+        claim.return_value = [[mock.Mock(service_host=other_host)]]
+        spilling.spread(None, spec, hand_off, room, [build], [hosts])
+    return hosts[0].service_host, build.claim_lost, claim.call_count
+
+
+def dropping_a_claim(status):
+    """What `drop_claim` makes of Nova's own client. With no status, Placement is not reached."""
+    client = object.__new__(report.SchedulerReportClient)
+    reply = mock.MagicMock(status_code=status, **{"__bool__.return_value": status == 204})
+    client.delete = mock.Mock(side_effect=[reply if status else ConnectFailure()])
+    return scheduling.drop_claim(client, mock.Mock(), str(uuid.uuid4()))
 
 
 def physical_networks_of_a_second_scheduling(hand_off):

@@ -147,3 +147,23 @@ NOVAS_FAULT, OUR_FAULT = "No valid host was found.", "No valid host was found: i
 def test_when_the_aggregate_leaves_no_host(probe, checked, free, move_id, bare_metal, outcome):
     aggregates = {"rack-a": ["a1"]}
     assert probe("schedule", IN_RACK_A, checked, free, aggregates, move_id, bare_metal) == outcome
+
+
+@pytest.mark.parametrize(
+    ("bare_metal", "other_host", "placement_answers", "outcome"),
+    [
+        pytest.param(False, "b1", True, ["b1", False, 1], id="spills"),
+        pytest.param(True, "b1", True, ["a1", False, 0], id="bare-metal-stays"),
+        pytest.param(False, None, True, ["a1", False, 0], id="no-other-host"),
+        pytest.param(False, "b1", False, ["a1", True, 0], id="no-second-claim-beside-the-first"),
+    ],
+)
+def test_a_server_that_does_not_fit_its_cell(
+    probe, bare_metal, other_host, placement_answers, outcome
+):
+    assert probe("spill", hand_off(), bare_metal, other_host, placement_answers) == outcome
+
+
+@pytest.mark.parametrize(("status", "gone"), [(204, True), (404, True), (None, False)])
+def test_a_claim_is_gone_only_if_placement_says_so(probe, status, gone):
+    assert probe("dropping_a_claim", status) is gone

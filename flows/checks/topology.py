@@ -15,9 +15,13 @@ def confirm(run: Run, entries: Sequence[PortRecord]) -> None:
     """Make the run's copy of these ports' networks current, with two calls for any number of NICs.
 
     A network's revision covers all but its subnets' DNS servers, routes and DHCP servers, so the
-    subnets in use are read too. Nothing is read twice in one run.
+    subnets in use are read too. A network that is not in the cache is read whole instead, and needs
+    no check. Nothing is checked twice in one run.
     """
     reads = run.reads
+    unread = {entry.network_id for entry in entries} - reads.networks.keys()
+    uncached = [key for key in unread if key not in run.network.cached_networks]
+    reads.load_networks(uncached, fresh=True)
     networks = reads.networks_of(entries)
     network_ids = sorted({entry.network_id for entry in entries} - reads.current)
     used = {ip.subnet_id for entry in entries if entry.seen for ip in entry.seen.fixed_ips}

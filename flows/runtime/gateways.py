@@ -7,7 +7,7 @@ they are known to name no host or segment. An empty list of ids gives an empty r
 Methods that take `fresh` may otherwise answer from a cache.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -46,6 +46,10 @@ class Network(Protocol):
 
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         """Return the networks that exist, with their subnets and segments."""
+
+    @property
+    def cached_networks(self) -> Container[str]:
+        """The networks that `networks` would now take from a cache."""
 
     def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
         """Return `Net.revision` of the networks that exist, as of now."""

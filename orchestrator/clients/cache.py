@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import Future, wait
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -30,6 +30,16 @@ class Cache(Generic[K, V]):
         self._entries: OrderedDict[K, tuple[float, V]] = OrderedDict()
         self._loading: dict[K, Future[Mapping[K, V]]] = {}
 
+    def __contains__(self, key: Any) -> bool:
+        """Whether `get` would now need no load of its own."""
+        with self._lock:
+            return self._is_valid(key, self._clock()) or (
+                self._seconds > 0 and key in self._loading
+            )
+
+    def _is_valid(self, key: K, now: float) -> bool:
+        return key in self._entries and now < self._entries[key][0] + self._seconds
+
     def get(self, key: K, load: Callable[[], V | None], *, fresh: bool = False) -> V | None:
         def load_one(_: list[K]) -> dict[K, V]:
             value = load()
@@ -50,11 +60,10 @@ class Cache(Generic[K, V]):
         with self._lock:
             now = self._clock()
             for key in dict.fromkeys(keys):
-                entry = self._entries.get(key)
                 if fresh or self._seconds <= 0:
                     missing.append(key)
-                elif entry and now < entry[0] + self._seconds:
-                    found[key] = entry[1]
+                elif self._is_valid(key, now):
+                    found[key] = self._entries[key][1]
                 elif key in self._loading:
                     awaited[key] = self._loading[key]
                 else:

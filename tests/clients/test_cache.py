@@ -23,6 +23,17 @@ def test_an_answer_is_kept_until_it_expires_or_is_crowded_out():
     assert asked == [["a", "missing"], ["b", "missing"], ["c"], ["a"], ["c"]]
 
 
+@pytest.mark.parametrize(("seconds", "cached"), [(10, True), (0, False)])
+def test_a_key_is_in_the_cache_from_the_start_of_its_load_until_it_expires(seconds, cached):
+    now = [0.0]
+    cache = Cache(seconds, clock=lambda: now[0])
+    assert "a" not in cache
+    assert cache.get("a", lambda: "a" in cache) is cached
+    assert ("a" in cache) is cached
+    now[0] = 10
+    assert "a" not in cache
+
+
 def test_a_failure_is_not_remembered():
     cache = Cache(10)
     with pytest.raises(ZeroDivisionError):

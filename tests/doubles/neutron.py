@@ -50,6 +50,10 @@ class Neutron:
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         return {each: self.state.networks[each].net for each in ids if each in self.state.networks}
 
+    @property
+    def cached_networks(self) -> Collection[str]:
+        return self.state.networks
+
     def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
         return {key: each.revision for key, each in self.networks(ids).items()}
 

@@ -11,6 +11,7 @@ from flows.model.resources import Route
 from orchestrator.compute import finish_with
 from tests.doubles import Sub
 from tests.lifecycle.rig import refused, subnets
+from tests.worlds import cloud_of
 
 OLD = {
     "dns_nameservers": ("192.0.2.1",),
@@ -76,6 +77,18 @@ def test_a_bind_makes_two_reads_for_any_number_of_nics(rig):
     reads = [call for call in rig.world.calls if not call.write and call.service == "network"]
     uncached = [call.method for call in reads if call.method != "networks" or call.kwargs["fresh"]]
     assert sorted(uncached) == ["revisions", "subnets"]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("world", ["real"], indirect=True)
+@pytest.mark.parametrize("kind", ["plain", "routed"])
+def test_a_bind_on_a_worker_that_has_not_cached_the_network_reads_it_only_once(rig, kind):
+    server = rig.client.prepare(rig.request(getattr(rig, kind)())).server
+    rig.world.cloud = cloud_of(rig.world.sandbox)
+    rig.world.calls.clear()
+    [network] = rig.client.bind(server, [Candidate(host="a1")]).networks
+    assert len(network.subnets) == 1
+    assert [rig.world.count(each) for each in ("networks", "revisions", "subnets")] == [1, 0, 0]
 
 
 @pytest.mark.parametrize(("batch_size", "counts"), [(1, 1), (2, 2)])

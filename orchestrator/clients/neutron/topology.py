@@ -1,7 +1,7 @@
 """Read networks, their sharing, and the hosts that reach them. Most results are cached."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from functools import partial
 from typing import Literal
 
@@ -43,6 +43,10 @@ class Topology:
 
     def networks(self, ids: Collection[str], *, fresh: bool = False) -> dict[str, Net]:
         return self._caches.networks.get_many(ids, self._read_networks, fresh=fresh)
+
+    @property
+    def cached_networks(self) -> Container[str]:
+        return self._caches.networks
 
     def revisions(self, ids: Collection[str]) -> dict[str, int | None]:
         found = self.transport.list("/networks", ("id", "revision_number"), {"id": list(ids)})

@@ -4,8 +4,6 @@ import json
 from collections import defaultdict
 from statistics import median
 
-import pymysql
-
 import cloud
 
 STEPS = ("prepare", "bind", "commit")
@@ -14,9 +12,9 @@ STEPS = ("prepare", "bind", "commit")
 def boots():
     """Each boot's three operations, as (start, end), unless another boot ran beside it."""
     found = defaultdict(dict)
-    with pymysql.connect(host="127.0.0.1", port=cloud.PORT["mysql"], user="root") as connection:
+    with cloud.connect("extra") as connection:
         cursor = connection.cursor()
-        cursor.execute("select server_id, kind, started_at, ended_at from extra.operations")
+        cursor.execute("select server_id, kind, started_at, ended_at from operations")
         for server, kind, *span in cursor:
             found[server][kind] = span
     whole = [[each[step] for step in STEPS] for each in found.values() if each.keys() >= {*STEPS}]

@@ -70,6 +70,8 @@ def main():
                 "calls": median(map(len, calls)),
                 "mean calls": {name: round(count / boots, 1) for name, count in kinds.items()},
             }
+    del os.environ["OS_CONDUCTOR__CACHE_SECONDS"]
+    cloud.restart("ports")
     for sides in report.values():
         ours, stock = sides["ours"], sides["stock"]
         sides["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ("seconds", "calls")}

@@ -8,6 +8,8 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+import pymysql
+
 HERE = Path(__file__).resolve().parent
 PROFILE = str(HERE / "profile.json")  # The product's.
 BIN = Path(sys.prefix) / "bin"
@@ -80,6 +82,13 @@ def db(name):
     # The ledger gets its certificate authority as the manual says, from `connection_parameters`.
     query = f"?ssl_ca={CA_FILE}" if TLS and name != "extra" else ""
     return f"mysql+pymysql://root@127.0.0.1:{port}/{name}{query}"
+
+
+def connect(database):
+    # Without TLS, loading the system's certificates would cost far more than a query.
+    tls = {"ssl_ca": str(CA_FILE)} if TLS else {"ssl_disabled": True}
+    address = {"host": "127.0.0.1", "port": PORT["mysql"], "user": "root"}
+    return pymysql.connect(**address, **tls, database=database, autocommit=True)
 
 
 def conf(service):

@@ -1,8 +1,8 @@
 """Bring up each guest's tap that has been left down.
 
 In user space, Open vSwitch reads a new tap's flags and writes them back, while libvirt is bringing
-that tap up. On a busy machine the tap sometimes ends down. OVN still reports the port as up, but
-the guest is cut off.
+that tap up. So the tap sometimes ends down. OVN still reports the port as up, but the guest is cut
+off.
 """
 
 import json

@@ -5,8 +5,7 @@ import threading
 import time
 from contextlib import closing, suppress
 
-from harness import eventually
-from tools import connect
+from harness import cloud, eventually
 
 
 def note(**figures):
@@ -30,7 +29,7 @@ class Clock:
         return made
 
     def _watch(self):
-        with closing(connect("nova_cell1")) as connection, connection.cursor() as cursor:
+        with closing(cloud.connect("nova_cell1")) as connection, connection.cursor() as cursor:
             while not self.over:
                 if waiting := [each for each in list(self.began) if each not in self.ended]:
                     for cell in ("nova_cell1", "nova_cell0"):

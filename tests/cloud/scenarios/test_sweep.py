@@ -5,7 +5,6 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import pymysql
 import pytest
 import tools
 from harness import CREATE, cloud, eventually, fault_of
@@ -59,8 +58,7 @@ def test_a_conductor_dies_while_servers_have_no_cell(lab, log):
 
 def test_a_conductor_dies_just_after_it_wrote_the_servers_row(lab, log):
     """Nova has not yet stored the action, the disks, the tags or the server's cell."""
-    address = {"host": "127.0.0.1", "port": cloud.PORT["mysql"], "user": "root"}
-    with closing(pymysql.connect(**address, database="nova_cell1")) as connection:
+    with closing(cloud.connect("nova_cell1")) as connection:
         connection.cursor().execute("lock tables instance_actions read")
         server = lab.request(lab.shared("overlay0"), tags=["web"])
         query = "select id from instances where uuid = %s"

@@ -9,7 +9,6 @@ import time
 from contextlib import closing, suppress
 from unittest import mock
 
-import pymysql
 from harness import BIND, CREATE, cloud, eventually, seed
 
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
@@ -23,19 +22,8 @@ def portctl(*words, status=0):
     return done.stdout
 
 
-def connect(database):
-    return pymysql.connect(
-        host="127.0.0.1",
-        port=cloud.PORT["mysql"],
-        user="root",
-        database=database,
-        autocommit=True,
-        ssl_disabled=not cloud.TLS,  # Loading the certificates costs far more than a query.
-    )
-
-
 def sql(database, statement, *values):
-    with closing(connect(database)) as connection, connection.cursor() as cursor:
+    with closing(cloud.connect(database)) as connection, connection.cursor() as cursor:
         cursor.execute(statement, values or None)
         return cursor.fetchall()
 
@@ -136,7 +124,7 @@ def kill_ports(lab):
 def lock_ledger(lab):
     """As mysqldump does by default: reads work, and writes wait."""
     tables = ", ".join(f"{name} read" for (name,) in sql("extra", "show tables"))
-    connection = connect("extra")
+    connection = cloud.connect("extra")
     lab.faults.callback(connection.close)
     connection.cursor().execute(f"lock tables {tables}")
 

@@ -12,7 +12,7 @@ from flows.runtime.context import Run
 
 
 def confirm(run: Run, entries: Sequence[PortRecord]) -> None:
-    """Make the run's copy of these ports' networks current, with two calls for any number of NICs.
+    """Make the run's copy of these ports' networks current, with two reads for any number of NICs.
 
     A network's revision covers all but its subnets' DNS servers, routes and DHCP servers, so the
     subnets in use are read too. A network that is not in the cache is read whole instead, and needs

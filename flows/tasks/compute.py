@@ -56,7 +56,8 @@ class BindHere(PortTask):
     def apply(self, run: Run, ports: PortKeys, target: Candidate) -> None:
         entries = [replace(entry, touched=True) for entry in run.unit.entries(ports)]
         run.unit.store_later(after(Event.TRY_HOST, run.record, placed=target).with_ports(*entries))
-        run.reads.load_networks([entry.network_id for entry in entries])
+        not_handed = {entry.network_id for entry in entries} - run.reads.networks.keys()
+        run.reads.load_networks(not_handed, fresh=True)
         left = [
             entry
             for entry in entries

@@ -91,6 +91,22 @@ def test_a_bind_on_a_worker_that_has_not_cached_the_network_reads_it_only_once(r
     assert [rig.world.count(each) for each in ("networks", "revisions", "subnets")] == [1, 0, 0]
 
 
+def test_a_compute_that_binds_reads_the_network_only_once(rig):
+    given, world = rig.boot(rig.routed(), max_stage=Stage.CREATE), rig.world
+    world.calls.clear()
+    done = finish_with(world.network(), world.placement(), rig.clock, given, given.placed, 60)
+    assert done.ports[0].port.bound
+    assert [world.count(each) for each in ("networks", "revisions", "subnets")] == [1, 0, 0]
+
+
+def test_a_build_that_has_waited_on_the_compute_takes_no_network_from_a_cache(rig):
+    net, world = rig.plain(), rig.world
+    given = replace(rig.boot(net), networks=())
+    cache(rig, replace(net, mtu=9000))
+    done = finish_with(world.network(), world.placement(), rig.clock, given, given.placed, 60)
+    assert done.networks[0].mtu == net.mtu
+
+
 @pytest.mark.parametrize(("batch_size", "counts"), [(1, 1), (2, 2)])
 def test_only_a_batch_counts_the_free_addresses_again_at_its_bind(rig, batch_size, counts):
     server = rig.client.prepare(rig.request(rig.routed(), batch_size=batch_size)).server

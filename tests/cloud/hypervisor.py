@@ -55,6 +55,13 @@ class LabDriver(Faults, fake.FakeDriverWithoutFakeNodes):
         devices = json.dumps(list(pci.devices(self._host)))
         return {**super().get_available_resource(nodename), "pci_passthrough_devices": devices}
 
+    def get_host_uptime(self):
+        return f"up {time.monotonic() // 60:.0f} min"
+
+    def get_console_output(self, context, instance):
+        """Tempest wants more lines than the three of Nova's fake driver."""
+        return "".join(f"line {number}\n" for number in range(20))
+
     def plug_vifs(self, instance, network_info):
         self._announce(network_info, "up")
 

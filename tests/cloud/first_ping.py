@@ -59,10 +59,13 @@ def main():
     if not cloud.LIBVIRT:
         sys.exit("Start the cloud with CLOUD_DATAPLANE=libvirt.")
     os.environ["OS_CONDUCTOR__CACHE_SECONDS"] = "3600"  # A warm cache must outlast a slow boot.
-    for side, profile in {"stock": "stock", "ours": cloud.PROFILE}.items():
-        cloud.use(profile)
-        bench.warm_up()
-        for case, conditions in CASES.items():
+    sides, current = [("stock", "stock"), ("ours", cloud.PROFILE)], None
+    for case, conditions in CASES.items():
+        for side, profile in sides:
+            if side != current:
+                current = side
+                cloud.use(profile)
+                bench.warm_up()
             seconds, calls = zip(*measure(*conditions, boots), strict=True)
             kinds = Counter(kind(call) for each in calls for call in each)
             report[case][side] = {
@@ -70,11 +73,12 @@ def main():
                 "calls": median(map(len, calls)),
                 "mean calls": {name: round(count / boots, 1) for name, count in kinds.items()},
             }
+        sides.reverse()  # The machine's speed drifts, so each side goes first in turn.
     del os.environ["OS_CONDUCTOR__CACHE_SECONDS"]
-    cloud.restart("ports")
-    for sides in report.values():
-        ours, stock = sides["ours"], sides["stock"]
-        sides["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ("seconds", "calls")}
+    cloud.use(cloud.PROFILE)
+    for row in report.values():
+        ours, stock = row["ours"], row["stock"]
+        row["ratio"] = {key: round(ours[key] / stock[key], 2) for key in ("seconds", "calls")}
     print(json.dumps(report, indent=2))
 
 

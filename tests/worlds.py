@@ -89,7 +89,7 @@ class SandboxWorld(Builder):
         [role] = keystone.get("/roles?name=member").json()["roles"]
         keystone.put(f"/projects/{project}/users/{user}/roles/{role['id']}")
         auth = v3.Password(
-            self.sandbox.auth["auth_url"], user_id=user, password=password, project_id=project
+            keystone.endpoint_override, user_id=user, password=password, project_id=project
         )
         return auth.get_token(Session(session=self.sandbox.session.session))
 

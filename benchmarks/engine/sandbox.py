@@ -28,8 +28,8 @@ class Script:
         self.times: dict[str, list[float]] = defaultdict(list)
         self._project = cloud.project_id
         self._placement, self._ports = (
-            cloud.urls["placement"],
-            cloud.urls["neutron"] + "/v2.0/ports",
+            cloud.layout.url("placement"),
+            cloud.layout.url("neutron") + "/v2.0/ports",
         )
         self._hosts = {each["uuid"]: each["name"] for each in cloud.providers()}
         self.session = requests.Session()

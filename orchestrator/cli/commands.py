@@ -30,8 +30,8 @@ COMMANDS = {
     "upgrade check": ("upgrade:Check", "Show the upgrade stage, and what prevents a higher one"),
     "db sync": ("db:Sync", "Create the ledger, or migrate it to this release"),
     "db purge": ("db:Purge", "Delete old history from the ledger"),
-    "sandbox up": ("sandbox:Up", "Start a local Keystone, Neutron and Placement for experiments"),
+    "sandbox up": ("sandbox:Up", "Start a local OpenStack with the drop-ins, for experiments"),
     "sandbox down": ("sandbox:Down", "Stop the sandbox and remove its files"),
-    "demo": ("sandbox:Demo", "Show the lifecycle on a temporary sandbox"),
+    "demo": ("sandbox:Demo", "Compare stock Nova with the drop-ins, on a temporary sandbox"),
 }
 """For each command: its class under `orchestrator.cli`, and its line in `portctl --help`."""

@@ -36,7 +36,7 @@ def nova_server(command: "Command", name: str) -> str | None:
     if validation.is_uuid(name) or not 0 < len(name) <= 255:
         return None
     try:
-        if not ((servers := nova(command)) and servers.serves()):
+        if not (servers := nova(command)):
             return None
         found = servers.named(name) or servers.deleted_named(name)
     except PortError as error:  # The ledger's answer is still right for its other callers.

@@ -1,9 +1,9 @@
 """portctl sandbox up and down, and portctl demo."""
 
 import argparse
-import os
 import shlex
 import signal
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class _AtDirectory(base.ShowOne):
 
 
 class Up(_AtDirectory):
-    """Start real Keystone, Neutron and Placement on loopback, with four hosts in two racks.
+    """Start a real OpenStack with the drop-ins on loopback. It has four hosts in two racks.
 
     If the sandbox is running, this only shows how to reach it.
     """
@@ -38,6 +38,7 @@ class Up(_AtDirectory):
         "networks",
         "hosts",
         "example",
+        "boot_example",
     )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
@@ -46,6 +47,10 @@ class Up(_AtDirectory):
             f"portctl --config-file {shlex.quote(str(info.config_file))}",
             f"allocate web --project {info.project_id}",
             f"--nic net-id={info.networks['routed']}",
+        ]
+        boot = [
+            f"OS_CLIENT_CONFIG_FILE={shlex.quote(str(info.clouds_yaml))} openstack --os-cloud demo",
+            "server create --flavor small --image tiny --network routed --wait db",
         ]
         networks = [f"{name:<8} {each}" for name, each in info.networks.items()]
         return self.one(
@@ -57,6 +62,7 @@ class Up(_AtDirectory):
                 "networks": Cell(info.networks, networks),
                 "hosts": HOSTS,
                 "example": " ".join(example),
+                "boot_example": " ".join(boot),
             }
         )
 
@@ -71,9 +77,9 @@ class Down(_AtDirectory):
 
 
 class Demo(base.Command):
-    """Start a temporary sandbox, take two servers through the lifecycle over RPC, and clean up.
+    """Send the same requests to stock Nova and to the drop-ins, on a temporary sandbox.
 
-    Each step is read back from Neutron, and the demo fails if what it reads is wrong.
+    Each result is read back from the services, and the demo fails if one of ours is wrong.
     """
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
@@ -83,5 +89,4 @@ class Demo(base.Command):
         # Remove the sandbox's files also when the terminal closes or `timeout` ends the demo.
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
-        os.environ["no_proxy"] = "127.0.0.1"  # The demo connects to no other address.
-        demo.run(self.say)
+        demo.run(self.say, shlex.quote(sys.argv[0]))

@@ -35,10 +35,6 @@ class Boot:
 
 
 class ServerDetails(Servers):
-    def serves(self) -> bool:
-        """Whether the compute endpoint has servers. The sandbox's has only aggregates."""
-        return self._get("/servers", {"limit": "1"}, 404).ok
-
     def deleted_named(self, name: str) -> list[Server]:
         found = self._servers({"deleted": "true", "name": "^" + re.sub(r"[^\w-]", ".", name)})
         return [server for server in found if (server.name, server.state) == (name, "deleted")]
@@ -93,8 +89,6 @@ class ServerDetails(Servers):
     def _even_if_deleted(self, server_id: str) -> Json | None:
         if _exists(reply := self._get(path("servers", server_id), {}, 404)):
             return dict(reply["server"])
-        if not self.serves():
-            return None
         return self._listed(server_id) or self._listed(server_id, deleted="true")
 
     def _listed(self, server_id: str, **filters: str) -> Json | None:

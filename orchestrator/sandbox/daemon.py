@@ -1,4 +1,4 @@
-"""Keep a seeded sandbox running between commands: ``up`` and ``down``.
+"""Keep a seeded sandbox with the drop-ins running between commands: ``up`` and ``down``.
 
 The detached process holds a lock on the pid file for as long as it lives. We use the pid only
 while that lock is held, so we never signal another process that has reused the number.
@@ -18,10 +18,9 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.sandbox import extra, seed
-from orchestrator.sandbox.cloud import Sandbox
+from orchestrator.sandbox.cloud import Sandbox, check_path
 from orchestrator.sandbox.errors import SandboxError
 from orchestrator.sandbox.polling import poll
-from orchestrator.sandbox.topology import FABRIC
 
 PID, INFO, LOG, CLOUD = "port-sandbox.pid", "info.json", "daemon.log", "cloud"
 START_SECONDS = 300
@@ -49,6 +48,7 @@ def up(directory: Path | None = None) -> Info:
     """Start a sandbox that outlives this process, or describe the one that is running there."""
     extra.require()
     directory = (directory or default_directory()).resolve()
+    check_path(directory)
     with _exclusive(directory):
         if not _is_running(directory):
             _remove_state(directory)
@@ -143,17 +143,6 @@ def _remove_state(directory: Path) -> None:
         shutil.rmtree(directory / CLOUD)
 
 
-def _seed(cloud: Sandbox) -> dict[str, str]:
-    routed = {"rack-a": ["198.19.0.0/24"], "rack-b": ["198.19.1.0/24"]}
-    tight = {"rack-a": ["198.19.2.0/30"], "rack-b": ["198.19.3.0/24"]}
-    return {
-        "overlay": seed.network(cloud, "overlay", "198.18.0.0/22").id,
-        "routed": seed.routed_network(cloud, "routed", routed).id,
-        "tight": seed.routed_network(cloud, "tight", tight).id,
-        "fabric": seed.network(cloud, "fabric", "198.18.32.0/22", FABRIC).id,
-    }
-
-
 def _serve(directory: Path) -> None:
     if pid := os.fork():
         (directory / PID).write_text(str(pid))
@@ -161,7 +150,10 @@ def _serve(directory: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.suppress(KeyboardInterrupt), Sandbox(directory / CLOUD) as cloud:
-            networks = _seed(cloud)
+            networks = seed.usual_networks(cloud)
+            seed.flavors(cloud)
+            seed.image(cloud)
+            cloud.use_drop_ins()
             info = Info(directory, cloud.config_file, cloud.clouds_yaml, cloud.project_id, networks)
             draft = cloud.root / INFO
             draft.write_bytes(msgspec.json.encode(info, enc_hook=str))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.sandbox.errors import SandboxError
 
-MODULES = ("keystone", "neutron", "placement", "eventlet")
+MODULES = ("keystone", "glance", "placement", "neutron", "nova", "eventlet")
 ADVICE = 'Install the extra with: pip install "port-orchestrator[sandbox]"'
 
 
@@ -17,9 +17,9 @@ def require() -> None:
         raise SandboxError(f"The sandbox needs {', '.join(missing)}. {ADVICE}")
 
 
-def neutron_paste_config() -> Path:
-    """Neutron's api-paste.ini, whose place depends on how pip was run."""
-    for file in importlib.metadata.files("neutron") or ():
-        if file.parts[-3:] == ("etc", "neutron", "api-paste.ini"):
+def installed_file(service: str, name: str) -> Path:
+    """The service's file ``etc/SERVICE/NAME``, whose place depends on how pip was run."""
+    for file in importlib.metadata.files(service) or ():
+        if file.parts[-3:] == ("etc", service, name):
             return Path(str(file.locate())).resolve()
-    raise SandboxError(f"Neutron is installed without its api-paste.ini. {ADVICE}")
+    raise SandboxError(f"{service} is installed without its {name}. {ADVICE}")

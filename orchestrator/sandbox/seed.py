@@ -1,4 +1,4 @@
-"""Make networks, QoS policies and projects in a sandbox.
+"""Make networks, QoS policies, images and projects in a cloud.
 
 A network is shared unless it is given a ``project_id`` or ``shared=False``. A subnet is a CIDR, or
 Neutron's fields for it; DHCP is off unless an IPv6 mode needs it.
@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.sandbox.cloud import Sandbox
-from orchestrator.sandbox.topology import hosts_on
+from orchestrator.sandbox.deployment import Deployment
+from orchestrator.sandbox.topology import FABRIC, hosts_on
 
 Json = dict[str, Any]
 SubnetSpec = str | Mapping[str, Any]
@@ -32,8 +32,48 @@ class RoutedNetwork:
     """Each rack's subnet ids, in the order given."""
 
 
+def usual_networks(
+    cloud: Deployment, overlays: Sequence[str] = ("overlay",), dhcp: bool = False
+) -> dict[str, str]:
+    """Make the shared networks that the manual lists, and a QoS policy. Return their ids."""
+
+    def plain(name: str, cidr: str, physnet: str | None = None) -> str:
+        return network(cloud, name, {"cidr": cidr, "enable_dhcp": dhcp}, physnet).id
+
+    def routed(name: str, rack_a: str, rack_b: str, dhcp: bool) -> str:
+        racks = {
+            rack: [{"cidr": cidr, "name": f"{name}-{rack}", "enable_dhcp": dhcp}]
+            for rack, cidr in (("rack-a", rack_a), ("rack-b", rack_b))
+        }
+        return routed_network(cloud, name, racks).id
+
+    min_bandwidth_policy(cloud, 1_000_000, name="min-bw")
+    return {
+        **{name: plain(name, f"198.18.{index * 4}.0/22") for index, name in enumerate(overlays)},
+        "routed": routed("routed", "198.19.0.0/24", "198.19.1.0/24", dhcp),
+        # With DHCP, OVN's metadata port would take the one address.
+        "tight": routed("tight", "198.19.2.0/30", "198.19.3.0/24", False),
+        "fabric": plain("fabric", "198.18.32.0/22", FABRIC),
+    }
+
+
+def flavors(cloud: Deployment, small_mib: int = 64) -> None:
+    for name, ram in {"small": small_mib, "large": small_mib + 64}.items():
+        flavor = {"id": name, "name": name, "ram": ram, "vcpus": 1, "disk": 1}
+        cloud.nova.post("/flavors", json={"flavor": flavor})
+
+
+def image(cloud: Deployment, name: str = "tiny", data: bytes = bytes(1024), **fields: str) -> str:
+    """The id of a new public image."""
+    usual = {"name": name, "disk_format": "raw", "container_format": "bare", "visibility": "public"}
+    made = str(cloud.glance.post("/images", json=usual | fields).json()["id"])
+    headers = {"Content-Type": "application/octet-stream"}
+    cloud.glance.put(f"/images/{made}/file", data=data, headers=headers)
+    return made
+
+
 def network(
-    cloud: Sandbox, name: str, cidr: SubnetSpec, physnet: str | None = None, **fields: Any
+    cloud: Deployment, name: str, cidr: SubnetSpec, physnet: str | None = None, **fields: Any
 ) -> Network:
     """A network with one subnet: a VLAN on physnet, or else an overlay that every host reaches."""
     created = _network(cloud, name, physnet, fields)
@@ -41,7 +81,7 @@ def network(
 
 
 def routed_network(
-    cloud: Sandbox, name: str, racks: Mapping[str, Sequence[SubnetSpec]], **network_fields: Any
+    cloud: Deployment, name: str, racks: Mapping[str, Sequence[SubnetSpec]], **network_fields: Any
 ) -> RoutedNetwork:
     """A network with one VLAN segment per rack, returned once Placement knows the segments."""
     first, *others = racks
@@ -67,9 +107,12 @@ def routed_network(
     )
 
 
-def min_bandwidth_policy(cloud: Sandbox, kbps: int, kpps: int | None = None) -> str:
+def min_bandwidth_policy(
+    cloud: Deployment, kbps: int, kpps: int | None = None, name: str | None = None
+) -> str:
     """The id of a new shared policy that guarantees egress bandwidth, and a packet rate."""
-    policy: str = _create(cloud, "/qos/policies", "policy", name=f"min-{kbps}", shared=True)["id"]
+    name = name or f"min-{kbps}"
+    policy: str = _create(cloud, "/qos/policies", "policy", name=name, shared=True)["id"]
 
     def add(kind: str, **fields: Any) -> None:
         _create(cloud, f"/qos/policies/{policy}/{kind}s", kind, **fields)
@@ -80,24 +123,24 @@ def min_bandwidth_policy(cloud: Sandbox, kbps: int, kpps: int | None = None) -> 
     return policy
 
 
-def project(cloud: Sandbox, name: str) -> str:
+def project(cloud: Deployment, name: str) -> str:
     """The id of a new project."""
     reply = cloud.keystone.post("/projects", json={"project": {"name": name}})
     return str(reply.json()["project"]["id"])
 
 
-def _create(cloud: Sandbox, path: str, kind: str, /, **fields: Any) -> Json:
+def _create(cloud: Deployment, path: str, kind: str, /, **fields: Any) -> Json:
     return dict(cloud.neutron.post(path, json={kind: fields}).json()[kind])
 
 
-def _network(cloud: Sandbox, name: str, physnet: str | None, fields: Json) -> Json:
+def _network(cloud: Deployment, name: str, physnet: str | None, fields: Json) -> Json:
     defaults: Json = {"name": name, "shared": "project_id" not in fields}
     if physnet:
         defaults |= {"provider:network_type": "vlan", "provider:physical_network": physnet}
     return _create(cloud, "/networks", "network", **defaults | fields)
 
 
-def _subnet(cloud: Sandbox, parent: Json, spec: SubnetSpec, **more: str) -> Json:
+def _subnet(cloud: Deployment, parent: Json, spec: SubnetSpec, **more: str) -> Json:
     fields = {"cidr": spec} if isinstance(spec, str) else dict(spec)
     defaults = {
         "network_id": parent["id"],
@@ -108,7 +151,7 @@ def _subnet(cloud: Sandbox, parent: Json, spec: SubnetSpec, **more: str) -> Json
     return _create(cloud, "/subnets", "subnet", **defaults | more | fields)
 
 
-def _is_in_placement(cloud: Sandbox, segment: str, rack: str) -> bool:
+def _is_in_placement(cloud: Deployment, segment: str, rack: str) -> bool:
     path = f"/resource_providers/{segment}"
     inventories = cloud.placement.get(f"{path}/inventories", raise_exc=False)
     if not (inventories.ok and inventories.json()["inventories"]):

@@ -1,31 +1,21 @@
-"""Serve one unmodified OpenStack API on an inherited socket: ``-m ...services NAME FD``.
+"""Serve one unmodified OpenStack API on SQLite: ``-m ...services NAME``.
 
-The working directory is the sandbox's. Each service has its own process because Keystone and
-Neutron both own the global oslo.config object; their imports are local for the same reason.
+Standard input is the socket to listen on, so requests wait there while the service loads. Each
+service has its own process, because each owns the global oslo.config object. Their imports are
+local for the same reason.
 """
 
-import contextlib
 import json
 import logging
-import os
-import sqlite3
 import sys
 import threading
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy.pool
-from cryptography.fernet import Fernet
+from oslo_service import backend
 from werkzeug.serving import make_server
 
-from orchestrator.sandbox.agents import Agents
-
-# oslo.db opens every SQLite transaction with a plain BEGIN. One that reads and then writes fails
-# at once if another thread wrote in between, whatever the busy timeout, so we use a lock.
-DATABASE_LOCK = threading.Lock()
-HEARTBEAT_SECONDS = 60
+from orchestrator.sandbox import sqlite
 
 
 def keystone() -> Any:
@@ -34,13 +24,10 @@ def keystone() -> Any:
     from keystone.common.sql import upgrades
     from keystone.server.flask import application, core
 
-    Path("keys").mkdir()
-    for index in "01":
-        Path("keys", index).write_bytes(Fernet.generate_key())
-    keystone.server.configure(config_files=["keystone.conf"])
+    keystone.server.configure(config_files=["etc/keystone/keystone.conf"])
     upgrades.offline_sync_database_to_version()
     bootstrapper = Bootstrapper()  # Also loads the backends, which can happen only once.
-    vars(bootstrapper).update(json.loads(Path("bootstrap.json").read_text()))
+    vars(bootstrapper).update(json.loads(Path("etc/keystone/bootstrap.json").read_text()))
     bootstrapper.bootstrap()
     return core.setup_app_middleware(application.application_factory("public"))
 
@@ -49,6 +36,21 @@ def placement() -> Any:
     from placement.wsgi import init_application
 
     return init_application()
+
+
+def glance() -> Any:
+    from glance.common import wsgi_app
+    from glance.db.sqlalchemy import api, models
+
+    app = wsgi_app.init_app()
+    models.BASE.metadata.create_all(api.get_engine())
+    return app
+
+
+def nova() -> Any:
+    from nova.wsgi.osapi_compute import application
+
+    return application
 
 
 def neutron() -> Any:
@@ -63,52 +65,43 @@ def neutron() -> Any:
         return api.api_server()
 
     app = neutron.server.boot_server(create_schema_and_load, prog="neutron-api")
-    # The bandwidth reporter writes to the database from a thread of its own.
-    reporter = directory.get_plugin("placement_report")._batch_notifier
-    reporter.callback = with_database_lock(reporter.callback)
-    agents = Agents(Path.cwd())
-    threading.Thread(target=keep_alive, args=[agents], daemon=True).start()
+    directory.get_plugin().start_rpc_listeners()
+    if segments := directory.get_plugin("segments"):
+        _send_each_event_alone(segments.nova_updater.batch_notifier)
+    lock = threading.Lock()
 
-    def with_current_agents(*request: Any) -> Any:
-        agents.follow_files()
-        return app(*request)
+    def one_at_a_time(*request: Any) -> Any:
+        """SQLite does not serve its waiting writers in turn, so in a burst some would time out."""
+        with lock:
+            return app(*request)
 
-    return with_current_agents
-
-
-def keep_alive(agents: Agents) -> None:
-    while True:
-        time.sleep(HEARTBEAT_SECONDS)
-        try:
-            with DATABASE_LOCK:
-                agents.send_heartbeats()
-        except Exception:
-            logging.getLogger(__name__).exception("A heartbeat of the simulated agents failed.")
+    return one_at_a_time
 
 
-def with_database_lock(function: Callable[..., Any]) -> Callable[..., Any]:
-    def locked(*arguments: Any) -> Any:
-        with DATABASE_LOCK:
-            return function(*arguments)
+def _send_each_event_alone(notifier: Any) -> None:
+    """If Placement refuses one segment's inventory, Neutron drops the rest of that batch.
 
-    return locked
+    A network that is made in the same second would then never reach Placement.
+    """
+    send = notifier.callback
 
+    def send_each(events: list[Any]) -> None:
+        for event in events:
+            try:
+                send([event])
+            except Exception:
+                logging.getLogger(__name__).exception("A segment's change was not reported.")
 
-def exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+    notifier.callback, notifier.batch_interval = send_each, 0.05
 
 
 def main() -> None:
-    name, fd = sys.argv[1:]
-    del sys.argv[1:]  # The services parse the command line as their own.
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-    with contextlib.closing(sqlite3.connect(f"{name}.db")) as database:
-        database.execute("PRAGMA journal_mode = WAL")
-    # oslo.db would open the file anew for every transaction, which doubles the time of a call.
-    vars(sqlalchemy.pool)["NullPool"] = sqlalchemy.pool.QueuePool
-    app = {"keystone": keystone, "placement": placement, "neutron": neutron}[name]()
-    make_server("127.0.0.1", 0, with_database_lock(app), threaded=True, fd=int(fd)).serve_forever()
+    name = sys.argv.pop(1)  # The services parse the command line as their own.
+    if name != "nova":  # Nova selects the backend itself.
+        backend.init_backend(backend.BackendType.THREADING)
+    sqlite.share()
+    load = {each.__name__: each for each in (keystone, placement, glance, nova, neutron)}[name]
+    make_server("127.0.0.1", 0, load(), threaded=True, fd=sys.stdin.fileno()).serve_forever()
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from orchestrator.sandbox import demo
-from orchestrator.sandbox.errors import SandboxError
 from tests.cli.harness import PATIENCE, finish, start
 
 UNKNOWN = "99999999-9999-4999-8999-999999999999"
@@ -116,12 +114,3 @@ def test_clouds_yaml_alone_is_enough(portctl, sandbox, project, network, tmp_pat
     made = finish(start(*words)).json
     monkeypatch.setenv("OS_CLOUD", "sandbox")
     assert portctl.bare("show", "web", "-f", "json").json == made
-
-
-def test_the_demo_fails_if_neutron_holds_something_else(portctl, sandbox, real):
-    portctl.config.write_text(sandbox.config_file.read_text() + portctl.config.read_text())
-    real.kill_agent("a1")
-    with portctl.client("demo") as client:
-        with pytest.raises(SandboxError, match="the port's host is 'b1', not 'a1'"):
-            demo.Story(sandbox, client, print).tell()
-        client.release("web")

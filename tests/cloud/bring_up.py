@@ -5,9 +5,15 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from orchestrator.sandbox import bring_up
+from orchestrator.sandbox.deployment import Deployment
+
+import processes
+import seed
 from configs import write_configs
 from dataplane import hosts, namespaces
-from processes import answering, kill, listening, on_the_bus, run, start
+from processes import answering, kill, listening, on_the_bus, run, running, start
+from programs import python
 from rollout import configure
 from settings import (
     BIN,
@@ -15,14 +21,18 @@ from settings import (
     CELLS,
     COMPUTE_BIN,
     DATABASES,
+    LAYOUT,
     OVN,
     PASSWORD,
     QUEUE_PREFIX,
     RACKS,
+    REGION,
     ROOT,
+    SPOOL,
+    SYSTEM,
+    TRANSPORT,
     URL,
     conf,
-    db,
     nova_conf,
     nova_release,
     save_options,
@@ -32,52 +42,47 @@ from settings import (
 RABBITMQCTL = "/usr/lib/rabbitmq/bin/rabbitmqctl"
 
 
-def set_up_keystone():
-    import seed
+class Detached(Deployment):
+    """Unlike the sandbox's, these processes outlive the command that starts them."""
 
+    def __init__(self):
+        self.connect(LAYOUT)
+
+    def start(self, *names):
+        processes.start(*names)
+
+    def run(self, words):
+        processes.run(*python(words))
+
+    def wait_on_bus(self, name):
+        on_the_bus(name)
+
+    def ended(self):
+        return [file.name for file in ROOT.glob("pid/*") if not running(file.name)]
+
+
+def set_up_keystone(cloud):
     manage = [BIN / "keystone-manage", "--config-file", conf("keystone")]
-    owner = ["--keystone-user", "root", "--keystone-group", "root"]
     run(*manage, "db_sync")
-    run(*manage, "fernet_setup", *owner)
-    run(*manage, "credential_setup", *owner)
     run(
         *manage,
         "bootstrap",
-        "--bootstrap-password",
-        PASSWORD,
-        "--bootstrap-region-id",
-        "lab",
+        f"--bootstrap-password={PASSWORD}",
+        f"--bootstrap-region-id={REGION}",
         *(f"--bootstrap-{kind}-url={URL['keystone']}/v3" for kind in ("public", "internal")),
     )
     start("keystone")
-    answering("keystone")
-    seed.identity()
+    bring_up.add_accounts_and_catalog(cloud)
 
 
-def sync_nova():
-    manage = [BIN / "nova-manage", "--config-file", conf("nova")]
-    run(*manage, "api_db", "sync")
-    run(*manage, "cell_v2", "map_cell0", "--database_connection", db("nova_cell0"))
-    if not CELLS:
-        run(*manage, "cell_v2", "create_cell", "--name", "cell1")
-    run(*manage, "db", "sync")
+def sync_nova(cloud):
     for cell in CELLS:
         run(BIN / "nova-manage", "--config-file", nova_conf(cell), "db", "sync", "--local_cell")
-        addresses = ["--transport-url", BUSES[cell], "--database_connection", db(f"nova_{cell}")]
-        run(*manage, "cell_v2", "create_cell", "--name", cell, *addresses)
+    bring_up.create_nova_databases(cloud, BUSES or {"cell1": TRANSPORT})
 
 
-def up():
-    import seed
-
-    if ROOT.exists():
-        sys.exit(f"{ROOT} exists: run 'down' first")
-    if nova_release() < 33 and not uses_eventlet():
-        sys.exit("Before Nova 33, the conductor and the computes need eventlet.")
-    for folder in ("log/guests", "pid", "lock", "faults", "state/wiring"):
-        (ROOT / folder).mkdir(parents=True)
-    save_options()
-    write_configs()
+def on_system_servers(cloud):
+    """MariaDB, RabbitMQ, memcached and uWSGI, as in a real cloud."""
     run(
         "mariadb-install-db",
         "--no-defaults",
@@ -95,17 +100,17 @@ def up():
         "-e",
         ";".join(f"create database {name}" for name in DATABASES),
     )
+
+    def manage(command, file, *words):
+        return pool.submit(run, BIN / command, "--config-file", file, *words)
+
     with ThreadPoolExecutor(3) as pool:
         jobs = [
-            pool.submit(
-                run, BIN / "neutron-db-manage", "--config-file", conf("neutron"), "upgrade", "heads"
-            ),
-            pool.submit(sync_nova),
-            pool.submit(set_up_keystone),
-            pool.submit(
-                run, BIN / "placement-manage", "--config-file", conf("placement"), "db", "sync"
-            ),
-            pool.submit(run, BIN / "glance-manage", "--config-file", conf("glance"), "db_sync"),
+            manage("neutron-db-manage", conf("neutron"), "upgrade", "heads"),
+            pool.submit(sync_nova, cloud),
+            pool.submit(set_up_keystone, cloud),
+            manage("placement-manage", conf("placement"), "db", "sync"),
+            manage("glance-manage", LAYOUT.conf("glance", "glance-api"), "db_sync"),
         ]
         for job in jobs:
             job.result()
@@ -116,13 +121,33 @@ def up():
     start("placement", "glance", "neutron", "proxy", "nova", "conductor", *CELLS)
     for name in ("placement", "glance", "neutron", "nova"):
         answering(name)
-    for name in ("conductor", *CELLS):
-        on_the_bus(name)  # A compute whose first call is lost waits 10 s to repeat it.
-    start("scheduler", "neutron-ovn" if OVN else "neutron-rpc", *RACKS)
-    seed.wait_for_computes()
-    start("agents")
-    run(BIN / "nova-manage", "--config-file", conf("nova"), "cell_v2", "discover_hosts")
-    seed.resources()
+    for cell in CELLS:
+        on_the_bus(cell)
+    start("scheduler", "neutron-ovn" if OVN else "neutron-rpc")
+    bring_up.add_computes(cloud)
+    if OVN:
+        start("agents")
+        bandwidth = {"resources": "NET_BW_EGR_KILOBIT_PER_SEC:1"}
+        cloud.until("OVN's providers", lambda: len(cloud.providers(**bandwidth)) == len(RACKS))
+    else:
+        bring_up.add_agents(cloud)
+
+
+def up():
+    if ROOT.exists():
+        sys.exit(f"{ROOT} exists: run 'down' first")
+    if nova_release() < 33 and not uses_eventlet():
+        sys.exit("Before Nova 33, the conductor and the computes need eventlet.")
+    (ROOT / "pid").mkdir(parents=True)
+    save_options()
+    write_configs()
+    cloud = Detached()
+    if SYSTEM:
+        on_system_servers(cloud)
+    else:
+        SPOOL.create()
+        bring_up.on_sqlite(cloud)
+    seed.resources(cloud)
     if COMPUTE_BIN != BIN:  # Nova reads the computes' oldest version when it starts.
         kill(*RACKS)  # A compute of Nova 33 needs minutes to stop gracefully.
         configure("upgrade_levels.compute=auto")

@@ -5,8 +5,7 @@ Scenarios import this module, and not the modules behind it.
 
 import sys
 
-from bring_up import down, set_up_keystone, sync_nova, up
-from configs import FILTERS, write_configs
+from bring_up import down, up
 from processes import (
     STOP_SECONDS,
     answering,
@@ -73,7 +72,6 @@ __all__ = [
     "CELLS",
     "DATABASES",
     "EXTRA_OPTIONS",
-    "FILTERS",
     "HERE",
     "LIBVIRT",
     "NAMES",
@@ -114,14 +112,11 @@ __all__ = [
     "roll",
     "run",
     "running",
-    "set_up_keystone",
     "start",
     "stop",
-    "sync_nova",
     "until",
     "up",
     "use",
-    "write_configs",
     "wsgi",
 ]
 

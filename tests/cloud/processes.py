@@ -16,7 +16,7 @@ from programs import (
     environment,
     own_environment,
 )
-from settings import PORT, ROOT, URL
+from settings import PORT, ROOT, SPOOL, SYSTEM, URL
 
 STOP_SECONDS = 200  # Longer than Nova's graceful_shutdown_timeout.
 
@@ -33,14 +33,21 @@ def run(*command):
         )
 
 
+def standard_input(name):
+    """The sandbox's servers take the socket that they listen on."""
+    if name == "proxy" or (name in PORT and not SYSTEM):
+        return socket.create_server(("127.0.0.1", PORT[name]), backlog=128)
+    return open(os.devnull)
+
+
 def start(*names):
     for name in names:
-        with open(ROOT / f"log/{name}.log", "a") as log:
+        with open(ROOT / f"log/{name}.log", "a") as log, standard_input(name) as stdin:
             process = subprocess.Popen(
                 [str(word) for word in commands()[name]],
                 cwd=ROOT,
                 env=own_environment(name),
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -105,13 +112,16 @@ def answering(name):
 
 
 def on_the_bus(name, seconds=60):
-    """Wait until the service has connected to RabbitMQ. One that never does is let be."""
+    """Wait until the service has connected to the bus. One that never does is let be."""
 
     def connected():
         require(name)
         with suppress(psutil.Error):
             leader = psutil.Process(running(name))
             pids = {process.pid for process in (leader, *leader.children(recursive=True))}
+            if not SYSTEM:
+                files = (fd for pid in pids for fd in Path(f"/proc/{pid}/fd").iterdir())
+                return any(fd.resolve().parent == SPOOL.bells for fd in files)
             return any(
                 connection.pid in pids
                 and connection.raddr

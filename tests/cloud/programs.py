@@ -5,6 +5,8 @@ import os
 import sys
 import time
 
+from orchestrator.sandbox import programs
+
 from dataplane.namespaces import on
 from dataplane.services import commands as dataplane_commands
 from settings import (
@@ -14,6 +16,8 @@ from settings import (
     CELLS,
     COMPUTE_BIN,
     HERE,
+    LAYOUT,
+    LIBVIRT,
     OVN,
     PORT,
     QUEUE_PREFIX,
@@ -21,6 +25,7 @@ from settings import (
     ROOT,
     SERVER_PEM,
     SERVICE_BIN,
+    SYSTEM,
     TLS,
     conf,
     nova_conf,
@@ -92,16 +97,25 @@ def profile_services():
     return services
 
 
+def python(words, directory=BIN):
+    """The command line for one of the sandbox's commands."""
+    first, *rest = words
+    return [directory / "python", *words] if first == "-m" else [directory / first, *rest]
+
+
 def compute(host):
-    files = [nova_conf(host), ROOT / f"etc/nova/{host}.conf"]
-    files += [] if OVN else [ROOT / "etc/nova/pci.conf"]
-    words = [COMPUTE_BIN / "python", HERE / "compute.py"]
-    words += [word for file in files for word in ("--config-file", file)]
-    return on(host, *words) if OVN else words
+    files = [nova_conf(host), LAYOUT.conf("nova", host)]
+    chosen, main = profile(), programs.STOCK_COMPUTE
+    if host not in chosen.get("stock_hosts", ()):
+        main = chosen.get("compute_main", main)
+    if not OVN:
+        return python(programs.compute([*files, LAYOUT.conf("nova", "pci")], main), COMPUTE_BIN)
+    driver = "dataplane.drivers:" + ("GuestDriver" if LIBVIRT else "PluggingDriver")
+    words = python(programs.compute(files, main, driver), COMPUTE_BIN)
+    return on(host, "env", f"PYTHONPATH={HERE}", *words)
 
 
-def commands():
-    nova = ["--config-file", conf("nova")]
+def system_commands():
     neutron = ["--config-file", conf("neutron")]
     return {
         "mysql": [
@@ -126,12 +140,15 @@ def commands():
         "glance": wsgi("glance", "glance.wsgi.api"),
         "neutron": wsgi("neutron", "neutron.wsgi.api", *neutron, processes=2),
         "neutron-rpc": [BIN / "neutron-rpc-server", *neutron],
-        "proxy": [sys.executable, HERE / "proxy.py"],
         "nova": wsgi("nova", "nova.wsgi.osapi_compute"),
-        "conductor": [BIN / "nova-conductor", *nova],
-        "scheduler": [BIN / "nova-scheduler", *nova],
-        "agents": [sys.executable, HERE / "agents.py"],
         "neutron-ovn": [BIN / "neutron-ovn-maintenance-worker", *neutron],
+    }
+
+
+def commands():
+    return {
+        **{name: python(words) for name, words in programs.stock(LAYOUT).items()},
+        **(system_commands() if SYSTEM else {}),
         **(dataplane_commands() if OVN else {}),
         **{host: compute(host) for host in RACKS},
         **{cell: [BIN / "nova-conductor", "--config-file", nova_conf(cell)] for cell in CELLS},
@@ -152,14 +169,9 @@ def conductors():
 def environment():
     return {
         **os.environ,
+        **programs.environment(LAYOUT),
         "CLOUD_DIR": str(ROOT),
         "CLOUD_PORT": str(BASE),
-        "HOME": str(ROOT),
-        "OS_KEYSTONE_CONFIG_DIR": f"{ROOT}/etc/keystone",
-        "OS_PLACEMENT_CONFIG_DIR": f"{ROOT}/etc/placement",
-        "OS_GLANCE_CONFIG_DIR": f"{ROOT}/etc/glance",
-        "OS_NEUTRON_CONFIG_DIR": f"{ROOT}/etc/neutron",
-        "OS_NOVA_CONFIG_DIR": f"{ROOT}/etc/nova",
         "OS_NOVA_DISABLE_EVENTLET_PATCHING": "false" if uses_eventlet() else "true",
         "RABBITMQ_CONFIG_FILE": f"{ROOT}/rabbitmq.conf",
         "RABBITMQ_NODENAME": f"lab{BASE}@localhost",
@@ -180,7 +192,7 @@ def lossless_shutdown(name):
     drops whatever arrived after it stopped listening. Its queue manager skips the deletion. Queue
     names then come from the process name, so each copy of a service needs its own.
     """
-    if name not in ("conductor", "scheduler", *CELLS, *RACKS):
+    if not SYSTEM or name not in ("conductor", "scheduler", *CELLS, *RACKS):
         return {}
     return {
         "OS_OSLO_MESSAGING_RABBIT__USE_QUEUE_MANAGER": "true",
@@ -192,4 +204,4 @@ def lossless_shutdown(name):
 def own_environment(name):
     _command, cell = profile_services().get(name, (None, None))
     bus = {"OS_DEFAULT__TRANSPORT_URL": BUSES[cell]} if cell else {}
-    return {**environment(), **lossless_shutdown(name), **bus, "CLOUD_SERVICE": name}
+    return {**environment(), **lossless_shutdown(name), **bus}

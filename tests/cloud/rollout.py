@@ -6,6 +6,10 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.sandbox.layout import APIS
+
+import seed
+from api import Api
 from processes import (
     answering,
     kill,
@@ -18,12 +22,10 @@ from processes import (
     until,
 )
 from programs import (
-    commands,
     conductors,
     expand,
 )
 from settings import (
-    BIN,
     CA_FILE,
     CELLS,
     PORT,
@@ -60,8 +62,6 @@ def install(chosen, stock_hosts):
 
 def use(name, *stock_hosts):
     """Restart conductors and computes from a profile file, or as 'stock'. Servers are kept."""
-    import seed
-
     chosen = read_profile(name)
     kill(*conductors(), *RACKS)
     install(chosen, stock_hosts)
@@ -83,8 +83,6 @@ def roll(name, *stock_hosts, computes=RACKS):
 
 def restart(*names):
     """Restart services gracefully, in turn, and wait for each to be back."""
-    import seed
-
     for name in names:
         if name in RACKS:
             with drained(name):
@@ -98,7 +96,7 @@ def restart(*names):
             stop(name)
             start(name)
             if name in PORT:
-                (answering if commands()[name][0] == BIN / "uwsgi" else listening)(name)
+                (answering if name in APIS else listening)(name)
 
 
 def replace(name):
@@ -115,8 +113,6 @@ def replace(name):
 @contextmanager
 def drained(host, seconds=60):
     """Keep builds off a host: a compute that starts fails every build that has a claim on it."""
-    from api import Api
-
     admin = Api()
 
     def building():

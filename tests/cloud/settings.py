@@ -9,6 +9,10 @@ from importlib import metadata
 from pathlib import Path
 
 import pymysql
+from orchestrator.sandbox import layout
+from orchestrator.sandbox.spool import Spool
+from orchestrator.sandbox.switches import Switches
+from orchestrator.sandbox.topology import HOSTS
 
 HERE = Path(__file__).resolve().parent
 PROFILE = str(HERE / "profile.json")  # The product's.
@@ -16,6 +20,7 @@ BIN = Path(sys.prefix) / "bin"
 ROOT = Path(os.environ.get("CLOUD_DIR", Path(tempfile.gettempdir(), "stock-cloud"))).resolve()
 _SAVED = ROOT / "options.json"
 _OPTION_VALUES = {
+    "CLOUD_BACKEND": "system|sandbox",
     "CLOUD_CELLS": "[12]",
     "CLOUD_SECOND_CELL": "b1,b2|b2",
     "CLOUD_QUEUES": "classic|quorum",
@@ -36,13 +41,19 @@ def _options():
     for name, value in given.items():
         if not re.fullmatch(_OPTION_VALUES[name], value):
             sys.exit(f"{name} cannot be {value!r}: see {HERE}/README.md")
+    if given.get("CLOUD_BACKEND") == "sandbox" and (
+        others := given.keys() - {"CLOUD_BACKEND", "CLOUD_CONDUCTORS"}
+    ):
+        sys.exit(f"CLOUD_BACKEND=sandbox cannot go with {', '.join(sorted(others))}.")
     return given
 
 
 OPTIONS = _options()
+SYSTEM = OPTIONS.get("CLOUD_BACKEND") != "sandbox"
+SWITCHES, SPOOL = Switches(ROOT), Spool(ROOT / "bus")
 SERVICE_BIN = Path(OPTIONS.get("CLOUD_SERVICE_BIN", BIN))
 COMPUTE_BIN = Path(OPTIONS.get("CLOUD_COMPUTE_BIN", BIN))
-RACKS = {"a1": "rack-a", "a2": "rack-a", "b1": "rack-b", "b2": "rack-b"}
+RACKS = HOSTS
 CELLS = {}
 if OPTIONS.get("CLOUD_CELLS") == "2":
     _second = OPTIONS.get("CLOUD_SECOND_CELL", "b1,b2").split(",")
@@ -57,31 +68,26 @@ if CELLS:
     NAMES += " cell2-db cell2-bus"  # Relays. Kill one for an outage of cell2 alone.
 PORT = {name: BASE + i for i, name in enumerate(NAMES.split())}
 URL = {name: f"http://127.0.0.1:{port}" for name, port in PORT.items()}
-PASSWORD = "secret"
-TRANSPORT = f"rabbit://guest:guest@127.0.0.1:{PORT['rabbit']}/"
+PASSWORD, REGION = "secret", layout.REGION
+TRANSPORT = f"rabbit://guest:guest@127.0.0.1:{PORT['rabbit']}/" if SYSTEM else SPOOL.url
 BUSES = {
     cell: f"rabbit://guest:guest@127.0.0.1:{PORT.get(f'{cell}-bus', PORT['rabbit'])}/{cell}"
     for cell in CELLS
 }
-DATABASES = [
-    "keystone",
-    "placement",
-    "neutron",
-    "glance",
-    "nova_api",
-    "nova_cell0",
-    "nova_cell1",
-    "extra",
-    *(["nova_cell2"] if CELLS else []),
-]
+DATABASES = [*layout.DATABASES, "extra", *(["nova_cell2"] if CELLS else [])]
 QUEUE_PREFIX = f"test-cloud-{BASE}"
 
 
 def db(name):
+    if not SYSTEM:  # The services run in ROOT, but portctl does not.
+        return f"sqlite:///{ROOT}/extra.db" if name == "extra" else layout.sqlite_url(name)
     port = PORT["cell2-db" if name == "nova_cell2" else "mysql"]
     # The ledger gets its certificate authority as the manual says, from `connection_parameters`.
     query = f"?ssl_ca={CA_FILE}" if TLS and name != "extra" else ""
     return f"mysql+pymysql://root@127.0.0.1:{port}/{name}{query}"
+
+
+LAYOUT = layout.Layout(ROOT, PORT, dict.fromkeys(layout.ACCOUNTS, PASSWORD), TRANSPORT, db)
 
 
 def connect(database):
@@ -92,13 +98,13 @@ def connect(database):
 
 
 def conf(service):
-    return str(ROOT / "etc" / service / f"{service}.conf")
+    return str(LAYOUT.conf(service))
 
 
 def nova_conf(name):
     """The configuration file of this cell's conductor, or of this compute."""
     cell = next((cell for cell, hosts in CELLS.items() if name in (cell, *hosts)), None)
-    return str(ROOT / f"etc/nova/{cell}.conf") if cell else conf("nova")
+    return str(LAYOUT.conf("nova", cell))
 
 
 def nova_release():

@@ -19,8 +19,8 @@ pytestmark = pytest.mark.sandbox
 def bare():
     usual = configs._neutron
 
-    def stripped(root):
-        sections = usual(root)
+    def stripped(layout):
+        sections = usual(layout)
         # The sandbox waits for the placement plug-in's reports.
         sections["DEFAULT"] |= {"service_plugins": "placement", "pagination_max_limit": 2}
         sections["ml2"]["extension_drivers"] = ""

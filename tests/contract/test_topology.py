@@ -176,7 +176,10 @@ def test_the_site_knows_projects_and_has_no_server_of_novas(world, project):
     assert not world.site().project_exists(MISSING)
     assert not world.site().project_exists("../users")
     assert not world.site().nova_has(MISSING)
-    assert world.nova().compute_hosts() == set()
+
+
+def test_nova_lists_the_computes_that_are_up(real):
+    assert real.nova().compute_hosts() == {"a1", "a2", "b1", "b2"}
 
 
 def test_a_networks_revision_covers_all_but_dns_servers_and_routes(real):

@@ -20,9 +20,13 @@ def widened(service):
     return {name: f"({defaults[name]}) or role:auditor" for name in RULES[service]}
 
 
+def set_policy(sandbox, service, rules):
+    sandbox.layout.conf(service).with_name("policy.yaml").write_text(json.dumps(rules))
+
+
 @pytest.fixture
 def accounts(sandbox, real, tmp_path, monkeypatch):
-    """The clouds `admin` and `reader`. Neither finds a Nova, since the sandbox has none."""
+    """The clouds `admin` and `reader`."""
     keystone, project = sandbox.keystone, real.add_project()
     user = {"name": secrets.token_hex(8), "password": secrets.token_hex(8)}
     user_id = keystone.post("/users", json={"user": user}).json()["user"]["id"]
@@ -30,13 +34,14 @@ def accounts(sandbox, real, tmp_path, monkeypatch):
     for role in (auditor, *keystone.get("/roles?name=reader").json()["roles"]):
         keystone.put(f"/projects/{project}/users/{user_id}/roles/{role['id']}")
     reader = {"user_id": user_id, "password": user["password"], "project_id": project}
-    auth = {"admin": sandbox.auth, "reader": reader | {"auth_url": sandbox.auth["auth_url"]}}
-    no_nova = {"compute_endpoint_override": sandbox.urls["compute"] + "/none"}
+    admin = sandbox.layout.auth("service")
+    auth = {"admin": admin, "reader": reader | {"auth_url": admin["auth_url"]}}
     path = tmp_path / "clouds.yaml"
-    path.write_text(json.dumps({"clouds": {key: {"auth": auth[key], **no_nova} for key in auth}}))
+    path.write_text(json.dumps({"clouds": {key: {"auth": auth[key]} for key in auth}}))
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(path))
     yield
-    (sandbox.root / "policy.yaml").write_text("{}")
+    for service in RULES:
+        set_policy(sandbox, service, {})
     keystone.delete(f"/roles/{auditor['id']}")
 
 
@@ -57,8 +62,8 @@ def test_the_listed_rules_are_enough_to_read(sandbox, real, accounts, capsys, tm
     port = made["ports"][0]["id"]
     assert run("reader", "capacity", network.id).code != 0
 
-    rules = widened("neutron") | widened("placement") | widened("keystone")
-    (sandbox.root / "policy.yaml").write_text(json.dumps(rules))
+    for service in RULES:
+        set_policy(sandbox, service, widened(service))
     [_, rack_b] = run("reader", "capacity", network.name).json
     assert (rack_b["hosts_up"], rack_b["used"]) == (2, 0)
     checks = run("reader", "check-segment", network.name, "rack-a").json

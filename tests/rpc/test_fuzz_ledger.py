@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,6 +79,7 @@ SERVERS = [
 ]
 
 
+@pytest.mark.slow
 @seeded(200)
 @given(st.sampled_from(SERVERS), st.sampled_from(DOCUMENTS), st.integers(0, 6), st.data())
 def test_a_damaged_document_never_ends_in_a_defect(server, column, first, data):

@@ -110,6 +110,7 @@ class Scene:
 FUZZED = sorted(set(METHODS) - {"ping", "status", "recover", "cleanup_status", "resume_cleanup"})
 
 
+@pytest.mark.slow
 @seeded(60)
 @given(st.data())
 def test_a_broken_message_gets_a_clear_answer_and_leaves_the_ledger_sound(data):

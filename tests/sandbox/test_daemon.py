@@ -1,5 +1,6 @@
 """A sandbox that outlives the command that started it."""
 
+import re
 import socket
 import stat
 import subprocess
@@ -53,6 +54,14 @@ def test_a_directory_with_other_files_is_refused_and_kept(tmp_path: Path, verb: 
     with pytest.raises(SandboxError, match="not a sandbox's directory"):
         getattr(daemon, verb)(tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["notes"]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("character", "$%?#")
+def test_a_path_that_the_services_cannot_use_is_refused_before_any_write(tmp_path, character):
+    with pytest.raises(SandboxError, match=re.escape(f"the character '{character}'")):
+        daemon.up(tmp_path / f"my{character}box")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_down_spares_a_process_that_reused_the_pid(tmp_path: Path) -> None:

@@ -46,6 +46,7 @@ def test_a_rare_episode_breaks_no_invariant(quickly, seed):
     assert Episode(seed).run().operations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_crash_at_any_write_of_a_servers_life_is_recovered(quickly, seed):
     def life(crash_at):
@@ -57,6 +58,7 @@ def test_a_crash_at_any_write_of_a_servers_life_is_recovered(quickly, seed):
     assert any(episode.taken_over for episode in crashed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
 def test_a_planted_bug_is_caught(quickly, monkeypatch, bug):
     with monkeypatch.context() as patch, pytest.raises(Violation) as caught:
@@ -68,6 +70,7 @@ def test_a_planted_bug_is_caught(quickly, monkeypatch, bug):
     Episode(seed).run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", HARMFUL, ids=lambda bug: bug.__name__)
 def test_destroying_without_evidence_is_caught_harming_a_guest(quickly, monkeypatch, bug):
     def harms(seed):
@@ -83,6 +86,7 @@ def test_destroying_without_evidence_is_caught_harming_a_guest(quickly, monkeypa
     Episode(seed).run()
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_history_in_any_process_with_taskflow_or_the_shortcut():
     def history(hash_seed, *options):
         return subprocess.run(

@@ -48,6 +48,7 @@ def test_a_defect_is_reported_once_with_its_log(tmp_path, log, text):
     "text",
     [
         trace("KeyError: 'x'", NOVAS, "/lib/taskflow/task.py", "/port-orchestrator/tests/a.py"),
+        trace("KeyError: 'x'", NOVAS, "/src/orchestrator/sandbox/hypervisor.py"),
         trace(INJECTED, OURS, NOVAS),
         trace("nova.exception_Remote.NoValidHost_Remote: No valid host was found.", OURS),
         trace("PortError: full", OURS) + DURING + trace("nova.exception.NoValidHost: full", OURS),

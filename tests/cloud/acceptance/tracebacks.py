@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 PREFIX = re.compile(r"^[\d-]{10} [\d:.]+ \d+ [A-Z]+ \S+ (\[instance: [\w-]+\] )?")
 HEADER = "Traceback (most recent call last):"
 JOINTS = ("During handling of the above exception", "The above exception was the direct cause")
-OUR_FRAME = re.compile(r' +File ".*/(orchestrator|flows)/.*\.py", line ')
+# The sandbox's frames are the cloud's own, and are under every compute, a stock one too.
+OUR_FRAME = re.compile(r' +File ".*/(orchestrator/(?!sandbox/)|flows/).*\.py", line ')
 
 # The hypervisor and the proxy put "injected" in their faults. Nova logs each refusal to schedule
 # through our frames, and a scenario that did not want one fails on the state of its server.

@@ -2,13 +2,12 @@
 
 import time
 
-import wiring
 from processes import kill, start
-from settings import RACKS, ROOT
+from settings import RACKS, ROOT, SWITCHES
 
 while True:
     for host in RACKS:
-        if wiring.silenced(host):
+        if SWITCHES.silenced(host):
             kill(f"{host}-ovn")
         elif not (ROOT / f"pid/{host}-ovn").exists():
             start(f"{host}-ovn")

@@ -1,8 +1,7 @@
 """The two hypervisors that plug real ports into OVN."""
 
 from nova.virt.libvirt import driver, vif
-
-from hypervisor import Faults, LabDriver
+from orchestrator.sandbox.hypervisor import Faults, LabDriver
 
 
 class PluggingDriver(LabDriver):

@@ -6,15 +6,25 @@ from dataplane.namespaces import UNDERLAY, on
 from settings import BIN, HERE, LIBVIRT, RACKS, ROOT
 
 SOCKETS = {name: f"unix:{ROOT}/ovn/{name}.sock" for name in ("nb", "sb")}
-NEUTRON_OPTIONS = f"""[ml2_type_geneve]
-vni_ranges = 1:2000
-max_header_size = 38
-[ovn]
-ovn_nb_connection = {SOCKETS["nb"]}
-ovn_sb_connection = {SOCKETS["sb"]}
-ovn_metadata_enabled = true
-dns_servers = 127.0.0.1
-"""
+NEUTRON_OPTIONS = {
+    "DEFAULT": {
+        "service_plugins": "ovn-router,segments,qos,placement,trunk",
+        "rpc_workers": 0,
+        "rpc_state_report_workers": 0,
+    },
+    "ml2": {
+        "type_drivers": "flat,vlan,geneve",
+        "project_network_types": "geneve",
+        "mechanism_drivers": "ovn",
+    },
+    "ml2_type_geneve": {"vni_ranges": "1:2000", "max_header_size": 38},
+    "ovn": {
+        "ovn_nb_connection": SOCKETS["nb"],
+        "ovn_sb_connection": SOCKETS["sb"],
+        "ovn_metadata_enabled": True,
+        "dns_servers": "127.0.0.1",
+    },
+}
 
 
 def commands():
@@ -51,26 +61,23 @@ def commands():
 
 
 def compute_options(host):
-    helper = f"helper_command = {BIN}/privsep-helper"  # The default needs sudo and rootwrap.
-    text = f"""[os_vif_ovs]
-ovsdb_connection = unix:/run/openvswitch/db.sock
-[vif_plug_ovs_privileged]
-{helper}
-[nova_sys_admin]
-{helper}
-[DEFAULT]
-vif_plugging_is_fatal = true
-vif_plugging_timeout = 40
-"""
+    helper = {"helper_command": f"{BIN}/privsep-helper"}  # The default needs sudo and rootwrap.
+    options = {
+        "DEFAULT": {"vif_plugging_is_fatal": True, "vif_plugging_timeout": 40},
+        "os_vif_ovs": {"ovsdb_connection": "unix:/run/openvswitch/db.sock"},
+        "vif_plug_ovs_privileged": helper,
+        "nova_sys_admin": helper,
+    }
     if LIBVIRT:
-        text += f"""instances_path = {ROOT}/instances
-force_config_drive = true
-# The guest ignores a request to shut down.
-shutdown_timeout = 0
-[libvirt]
-virt_type = qemu
-cpu_mode = none
-live_migration_scheme = tcp
-live_migration_inbound_addr = {UNDERLAY[host]}
-"""
-    return text
+        options["DEFAULT"] |= {
+            "instances_path": ROOT / "instances",
+            "force_config_drive": True,
+            "shutdown_timeout": 0,  # The guest ignores a request to shut down.
+        }
+        options["libvirt"] = {
+            "virt_type": "qemu",
+            "cpu_mode": "none",
+            "live_migration_scheme": "tcp",
+            "live_migration_inbound_addr": UNDERLAY[host],
+        }
+    return options

@@ -1,6 +1,6 @@
 """Tell Tempest what the running cloud can do."""
 
-from settings import LIBVIRT, OVN, PASSWORD, RACKS, URL
+from settings import LIBVIRT, OVN, PASSWORD, RACKS, REGION, URL
 
 
 def tempest_conf(admin, workspace, public):
@@ -17,7 +17,7 @@ admin_project_name = admin
 admin_domain_name = Default
 [identity]
 uri_v3 = {URL["keystone"]}/v3
-region = lab
+region = {REGION}
 [compute]
 image_ref = {image}
 image_ref_alt = {image}

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack, contextmanager
 
-import wiring
 from dataplane.namespaces import PUBLIC
+from settings import SWITCHES
 
 
 @contextmanager
@@ -43,8 +43,8 @@ def arranged(admin):
 @contextmanager
 def reporting_ports():
     """Have the simulated agents report plugged ports, because a scenario waits for `ACTIVE`."""
-    wiring.SWITCH.write_text("plug 120")
+    SWITCHES.vif_plugged.write_text("plug 120")
     try:
         yield
     finally:
-        wiring.SWITCH.unlink()
+        SWITCHES.vif_plugged.unlink()

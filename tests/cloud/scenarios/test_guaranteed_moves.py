@@ -5,8 +5,7 @@ import signal
 import pytest
 import tools
 from harness import BIND, RACKS, addresses, cloud, eventually, fault_of, host_of, seed
-
-import pci
+from orchestrator.sandbox import pci
 
 LIVE = {"host": None, "block_migration": "auto"}
 

@@ -6,8 +6,7 @@ import re
 import pytest
 import tools
 from harness import BIND, cloud, eventually
-
-import pci
+from orchestrator.sandbox import pci
 
 NOVAS_READ = r"^GET /v2.0/ports\?network_id=[^&]*&device_owner=network%3Adhcp "
 

@@ -1,0 +1,127 @@
+"""On the cloud that `portctl sandbox up` gives, `openstack` and every portctl command work."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from orchestrator.cli.commands import COMMANDS
+from orchestrator.sandbox.polling import poll
+from tests.cli.harness import BIN, PATIENCE, InProcess, finish, start
+
+pytestmark = pytest.mark.sandbox
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    where = ["--directory", tmp_path_factory.mktemp("up") / "my böx"]
+    try:
+        yield finish(start("sandbox", "up", *where, "-f", "json")).json
+    finally:
+        finish(start("sandbox", "down", *where))
+
+
+@pytest.fixture
+def shell(up, tmp_path):
+    def run(command):
+        variables = {
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(tmp_path),
+            "OS_CLIENT_CONFIG_FILE": up["clouds_yaml"],
+            "OS_CLOUD": "admin",
+        }
+        return subprocess.check_output(
+            command, shell=True, env=os.environ | variables, text=True, timeout=PATIENCE
+        )
+
+    return run
+
+
+@pytest.fixture
+def portctl(up, capsys, tmp_path):
+    def run(command):
+        words = ["--config-file", up["config_file"], *shlex.split(command)]
+        return InProcess(capsys, tmp_path).bare(*words)
+
+    return run
+
+
+def test_nova_boots_reschedules_and_moves_a_server_with_one_port(up, shell, portctl):
+    def server():
+        return json.loads(shell(f"openstack server show {made} -f json"))
+
+    # The first build is held until we know its host, and then it fails.
+    faults = Path(up["clouds_yaml"]).with_name("faults")
+    for host in up["hosts"]:
+        (faults / f"{host}.slow").touch()
+    made = shell(up["boot_example"].replace("--wait", "-f value -c id")).strip()
+    first = poll(lambda: server()["OS-EXT-SRV-ATTR:host"], PATIENCE)
+    [port] = portctl(f"show {made} -f json").json["ports"]
+    (faults / f"{first}.spawn").touch()
+    for host in up["hosts"]:
+        (faults / f"{host}.slow").unlink()
+
+    def runs_on():
+        now = poll(lambda: (now := server())["status"] in ("ACTIVE", "ERROR") and now, PATIENCE)
+        assert now["status"] == "ACTIVE"
+        [found] = json.loads(shell(f"openstack port list --device-id {made} -f json"))
+        bound = shell(f"openstack port show {found['ID']} -f value -c binding_host_id").strip()
+        assert (found["ID"], found["MAC Address"]) == (port["id"], port["mac_address"])
+        assert bound == now["OS-EXT-SRV-ATTR:host"]
+        return bound
+
+    second = runs_on()
+    (faults / f"{first}.spawn").unlink()
+    shell(f"openstack server migrate --live-migration {made}")
+    assert poll(lambda: server()["OS-EXT-SRV-ATTR:host"] != second, PATIENCE)
+    third = runs_on()
+    assert first != second and up["hosts"][third] == up["hosts"][second]
+    shell(f"openstack server delete {made}")
+    assert poll(lambda: port["id"] not in shell("openstack port list -f value -c ID"), PATIENCE)
+
+
+def test_every_portctl_command_works(up, shell, portctl):
+    mail = shell(up["boot_example"].removesuffix("db") + "mail -f value -c id").strip()
+    web = portctl("allocate" + up["example"].partition(" allocate")[2] + " -f json").json
+    host = shell(f"openstack server show {mail} -f value -c OS-EXT-SRV-ATTR:host").strip()
+    ran = {"allocate"}
+
+    def works(command):
+        result = portctl(command)
+        assert result.code == 0, (command, result)
+        ran.update(name for name in COMMANDS if f"{command} ".startswith(f"{name} "))
+        return result.out
+
+    assert json.loads(works("reschedule web -f json"))["host"] != web["host"]
+    works("move web --live")
+    attached = json.loads(works(f"attach web --nic net-id={up['networks']['overlay']} -f json"))
+    works(f"detach web {attached['ports'][-1]['id']}")
+    [operation, *_] = json.loads(works("operation list -f json"))
+    works(f"operation show {operation['id']}")
+    works(f"operation cancel {operation['id']}")
+    for command in ("show mail", "explain mail", "history --server mail", "list"):
+        assert host in works(command)
+    assert "mail" in works(f"drain-plan {host}")
+    assert "tight" in works("capacity")
+    for command in (
+        "check-segment routed rack-a --probe",
+        "audit",
+        "repair --all --apply",
+        "publish-audit",
+        "reconcile",
+        "cleanup pause",
+        "cleanup status",
+        "cleanup resume",
+        "recover",
+        "status",
+        "report",
+        "upgrade check",
+        "release web",
+        "db sync",
+        "db purge --before 30d",
+    ):
+        works(command)
+    assert COMMANDS.keys() - ran == {"sandbox up", "sandbox down", "demo"}

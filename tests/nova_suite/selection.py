@@ -1,0 +1,19 @@
+"""Which tests run. A name is a package, module, class or test below `nova.tests.functional`."""
+
+CI = ("test_routed_networks",)
+
+
+def is_within(test, name):
+    """A test that has scenarios has the scenario's name after its own, in brackets."""
+    return test == name or test.startswith((f"{name}.", f"{name}("))
+
+
+def needs_module(module, names):
+    return not names or any(is_within(module, name) or is_within(name, module) for name in names)
+
+
+def choose(tests, names):
+    """With no names, every test runs."""
+    if not names:
+        return list(tests)
+    return list(dict.fromkeys(test for name in names for test in tests if is_within(test, name)))

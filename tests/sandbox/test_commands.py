@@ -89,23 +89,23 @@ def test_every_portctl_command_works(up, shell, portctl):
     host = shell(f"openstack server show {mail} -f value -c OS-EXT-SRV-ATTR:host").strip()
     ran = {"allocate"}
 
-    def works(command):
+    def works(command, code=0):
         result = portctl(command)
-        assert result.code == 0, (command, result)
+        assert result.code == code, (command, result)
         ran.update(name for name in COMMANDS if f"{command} ".startswith(f"{name} "))
-        return result.out
+        return result
 
-    assert json.loads(works("reschedule web -f json"))["host"] != web["host"]
+    assert works("reschedule web -f json").json["host"] != web["host"]
     works("move web --live")
-    attached = json.loads(works(f"attach web --nic net-id={up['networks']['overlay']} -f json"))
+    attached = works(f"attach web --nic net-id={up['networks']['overlay']} -f json").json
     works(f"detach web {attached['ports'][-1]['id']}")
-    [operation, *_] = json.loads(works("operation list -f json"))
+    [operation, *_] = works("operation list -f json").json
     works(f"operation show {operation['id']}")
-    works(f"operation cancel {operation['id']}")
+    assert "had already ended" in works(f"operation cancel {operation['id']}", 1).err
     for command in ("show mail", "explain mail", "history --server mail", "list"):
-        assert host in works(command)
-    assert "mail" in works(f"drain-plan {host}")
-    assert "tight" in works("capacity")
+        assert host in works(command).out
+    assert "mail" in works(f"drain-plan {host}").out
+    assert "tight" in works("capacity").out
     for command in (
         "check-segment routed rack-a --probe",
         "audit",
@@ -121,7 +121,7 @@ def test_every_portctl_command_works(up, shell, portctl):
         "upgrade check",
         "release web",
         "db sync",
-        "db purge --before 30d",
+        "db purge --before 2020-01-01",
     ):
         works(command)
     assert COMMANDS.keys() - ran == {"sandbox up", "sandbox down", "demo"}

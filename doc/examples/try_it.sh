@@ -1,11 +1,17 @@
-eval "$(portctl sandbox up -f shell -c config_file -c project_id)"
-routed=$(portctl sandbox up -f json | python3 -c 'import json, sys; print(json.load(sys.stdin)["networks"]["routed"])')
+eval "$(portctl sandbox up -f shell -c config_file -c clouds_yaml -c project_id)"
+export OS_CLIENT_CONFIG_FILE="$clouds_yaml" OS_CLOUD=demo
 ctl() { portctl --config-file "$config_file" "$@"; }
 
+# A server of Nova's.
+openstack server create --flavor small --image tiny --network routed --wait db
+ctl explain db
+ctl capacity
+
+# The same lifecycle without Nova, as another service would use it.
+routed=$(openstack network show routed -f value -c id)
 ctl allocate web --project "$project_id" --nic net-id="$routed" --resource VCPU=2 --host a1 --host b1
 ctl reschedule web        # the same port, with an address in the other rack
 ctl move web --live       # to b2, the only other host where that address is routed
-ctl explain web
 ctl release web
 
 portctl sandbox down

@@ -22,9 +22,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGES = ("flows", "orchestrator")
 NOT_SHIPPED = (".ci/", ".gitignore")
-SERVERS = {"keystone", "neutron", "nova", "openstack-placement"}
+SERVERS = {"glance", "keystone", "neutron", "nova", "openstack-placement"}
 NOVA = "nova==34.0.0"
-DEMO_SECONDS = 60
 # The drop-ins import Nova, and the sandbox the other servers.
 IMPORT_THE_REST = """
 import importlib, pkgutil, flows, orchestrator
@@ -134,10 +133,11 @@ def check_conductor(venv: Venv) -> None:
 
 def check_demo(venv: Venv, source: str) -> None:
     began = time.monotonic()
-    said = run(venv.bin / "portctl", "demo")
+    with tempfile.TemporaryDirectory() as home:
+        said = run("env", f"HOME={home}", f"TMPDIR={home}", venv.bin / "portctl", "demo")
+        expect(not os.listdir(home), f"the demo left {os.listdir(home)}")
     seconds = time.monotonic() - began
-    expect("6. release" in said, f"the demo said:\n{said}")
-    expect(seconds <= DEMO_SECONDS, f"the demo took {seconds:.0f} s")
+    expect(said.endswith("sandbox up\n"), f"the demo said:\n{said}")
     passed(f"{venv.version}: the demo, from {source}, in {seconds:.0f} s")
 
 

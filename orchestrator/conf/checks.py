@@ -13,10 +13,10 @@ from oslo_config import cfg
 
 from flows.model.errors import Code, PortError
 from orchestrator import conf as options
-from orchestrator.conf import conductor, ini, nova_network, textfile
+from orchestrator.conf import conductor, ini, nova_network
 from orchestrator.conf.spelling import INVISIBLE, Setting
 
-LIBRARIES = ("oslo.db", "oslo.log", "oslo.messaging", "oslo.config")
+LIBRARIES = ("oslo.db", "oslo.log", "oslo.messaging", "oslo.concurrency", "oslo.config")
 """These are slow to import, so we list their options only while a name is still unknown."""
 OWN_GROUPS = tuple(group for group, _ in (*conductor.list_opts(), *nova_network.list_opts()))
 
@@ -53,7 +53,7 @@ def unknown_in_sections(conf: cfg.ConfigOpts, listing: Listing) -> list[str]:
     in_directories = (sorted(glob.glob(f"{glob.escape(each)}/*.conf")) for each in conf.config_dirs)
     for path in itertools.chain(conf.config_file or (), *in_directories):
         with contextlib.suppress(PortError):  # That program has already accepted the file.
-            settings += ini.settings(textfile.read(os.path.expanduser(path)))
+            ini.Parser(os.path.expanduser(path), {}, settings).parse()
     unknown = [
         each for each in settings if each.section in ours and (each.section, each.name) not in known
     ]
@@ -90,7 +90,7 @@ def _names(listing: Listing) -> Iterator[tuple[Name, cfg.Opt]]:
 
 
 def _check_case_and_spaces(setting: Setting, known: Iterable[Name]) -> None:
-    """Refuse a name that is right but for its case. Earlier releases obeyed such a line."""
+    """Refuse a name that is right but for its case, which oslo.config would ignore."""
     written = [each.strip(f" \t{INVISIBLE}").lower() for each in (setting.section, setting.name)]
     written[0] = re.sub(r"\s*\].*", "", written[0])  # As in: [neutron] # like [nova]
     for section, name in known:

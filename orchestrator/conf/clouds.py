@@ -3,13 +3,11 @@
 The SDK alone would skip a file that it cannot parse, and use the next one that it finds.
 """
 
-import contextlib
 import difflib
 import logging
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import yaml
 from openstack.config import loader
@@ -64,30 +62,19 @@ def read(cloud: str) -> Accounts:
     _check_names(cloud, [each for each in settings if each.section == cloud])
     for setting in settings:
         if setting.section == cloud and setting.name in ("profile", "cloud"):
-            _check_profile(setting.value)
-    with contextlib.ExitStack() as pipes:
-        return Accounts(
-            config_files=[pipes.enter_context(file.piped()) for file in clouds],
-            secure_files=[pipes.enter_context(file.piped()) for file in secrets],
-            # With the variables, the SDK would open the files that they name a second time.
-            load_envvars=False,
-        )
+            for file in _find(loader.VENDOR_FILES, None):
+                _check_file(file, setting.value)
+    return Accounts(
+        config_files=[file.path for file in clouds],
+        secure_files=[file.path for file in secrets],
+        load_envvars=False,  # `Accounts` applies the variables itself.
+    )
 
 
 def _find(search_path: list[str], named: str | None) -> list[TextFile]:
     """The one file that the SDK would choose, if there is any."""
     paths = [named] if named else [path for path in search_path if os.access(path, os.R_OK)]
     return [textfile.read(path) for path in paths[:1]]
-
-
-def _check_profile(profile: str) -> None:
-    """The SDK reads clouds-public.yaml several times, so it cannot get that file from a pipe."""
-    for file in _find(loader.VENDOR_FILES, None):
-        _check_file(file, profile)
-        try:
-            Path(file.path).read_text()
-        except UnicodeDecodeError:
-            raise file.error(1, "this is not UTF-8. Save the file as UTF-8.") from None
 
 
 def _check_file(file: TextFile, cloud: str) -> list[Setting]:

@@ -1,42 +1,58 @@
-"""List what a file in oslo.config's format sets, with line numbers, so that it can be checked."""
+"""oslo.config's parser, extended to note each setting's line, and the checks of those lines."""
 
+import contextlib
 import re
+from collections.abc import Iterator
+from typing import Any
 
-from oslo_config import iniparser
+from oslo_config import cfg, iniparser
 
-from orchestrator.conf import spelling
+from orchestrator.conf import spelling, textfile
 from orchestrator.conf.spelling import Setting
-from orchestrator.conf.textfile import TextFile
 
 _SECTION_OR_COMMENT = re.compile(r"\[.*\]\s*([#;].*)?$|[#;]")
 _ASSIGNMENT = re.compile(r"[\w.-]+\s*(=|:(?!//))")
 _INLINE_COMMENT = re.compile(r"\s#|(^|\s)[#;]\s")
 
 
-class _Lister(iniparser.BaseParser):
-    def __init__(self, file: TextFile) -> None:
-        self.file, self.section = file, ""
-        self.settings: list[Setting] = []
+class Parser(cfg.ConfigParser):
+    """Unlike its base, it accepts a byte order mark, and its errors never quote a line."""
 
-    def new_section(self, section: str) -> None:
-        self.section = section if section == "DEFAULT" else section.lower()
+    def __init__(self, filename: str, sections: Any, settings: list[Setting]) -> None:
+        super().__init__(filename, sections)
+        self._file, self._settings = textfile.read(filename), settings
+
+    def parse(self) -> None:  # type: ignore[override]
+        try:
+            iniparser.BaseParser.parse(self, [*self._file.text.split("\n"), ""])
+        except iniparser.ParseError as error:  # Its full text quotes the line, maybe a password.
+            indented = error.line.startswith((" ", "\t"))
+            advice = "Remove the indentation." if indented else "Write [section], or name = value."
+            raise self._file.error(error.lineno, f"{error.msg}. {advice}") from None
 
     def assignment(self, key: str, value: list[str]) -> None:
         line = self.lineno - len(value)  # The parser is on the line after the value.
         if not self.section:
-            raise self.file.error(line, "Section must be started before assignment.")
-        self.settings.append(Setting(self.file, line, self.section, key, "\n".join(value)))
+            raise self._file.error(line, "Section must be started before assignment.")
+        super().assignment(key, value)
+        section = self.section if self.section == "DEFAULT" else self.section.lower()
+        self._settings.append(Setting(self._file, line, section, key, "\n".join(value)))
 
 
-def settings(file: TextFile) -> list[Setting]:
-    lister = _Lister(file)
+@contextlib.contextmanager
+def in_use() -> Iterator[list[Setting]]:
+    """Have oslo.config use our parser, for which it has no option. Yield the settings it reads."""
+    settings: list[Setting] = []
+
+    class Noting(Parser):
+        def __init__(self, filename: str, sections: Any) -> None:
+            super().__init__(filename, sections, settings)
+
+    usual, vars(cfg)["ConfigParser"] = cfg.ConfigParser, Noting
     try:
-        lister.parse([*file.text.split("\n"), ""])
-    except iniparser.ParseError as error:  # Its full text quotes the line, maybe a password.
-        indented = error.line.startswith((" ", "\t"))
-        advice = "Remove the indentation." if indented else "Write [section], or name = value."
-        raise file.error(error.lineno, f"{error.msg}. {advice}") from None
-    return lister.settings
+        yield settings
+    finally:
+        vars(cfg)["ConfigParser"] = usual
 
 
 def check(setting: Setting) -> list[str]:

@@ -3,9 +3,7 @@
 Every mistake in it raises a `PortError` that names the cause, and never quotes a secret.
 """
 
-import argparse
 import contextlib
-import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -14,7 +12,8 @@ from oslo_config import cfg
 
 from flows.model.errors import Code, PortError
 from orchestrator import conf as options
-from orchestrator.conf import checks, ini, textfile
+from orchestrator.conf import checks, ini
+from orchestrator.conf.spelling import Setting
 
 if TYPE_CHECKING:
     import oslo_messaging
@@ -36,26 +35,15 @@ class Configuration(cfg.ConfigOpts):
         options.register(self)
         if register_more:
             register_more(self)
-        paths, other_arguments = _find_files(program, argv)
-        self._files = [textfile.read(path) for path in paths]
-        self._settings = [each for file in self._files for each in ini.settings(file)]
+        with _parsing() as self._settings:
+            self(list(argv), project=PROJECT, prog=program)
         self.warnings = checks.check_settings(self._settings)
-        wants_help = {"-h", "--help"}.intersection(argv)  # The help would list the pipes.
-        with _piped([] if wants_help else self._files) as pipes:
-            self(
-                other_arguments,
-                project=PROJECT,
-                prog=program,
-                default_config_files=pipes,
-                default_config_dirs=[],
-            )
         checks.check_final_values(self)
 
     def reload(self) -> None:
         """Read the mutable options again. If a file has an error, raise and change nothing."""
-        checked = Configuration(*self._arguments)
-        self.warnings = checked.warnings
-        with _piped(checked._files) as self.default_config_files:
+        self.warnings = Configuration(*self._arguments).warnings
+        with _parsing():
             self.mutate_config_files()
 
     @property
@@ -78,10 +66,15 @@ class Configuration(cfg.ConfigOpts):
                 "Set it, or use portctl alone, which needs no bus and no port-conductor.",
             )
         import oslo_messaging
+        from oslo_messaging._drivers.impl_rabbit import rabbit_opts
         from oslo_messaging._metrics.client import oslo_messaging_metrics
 
         # Up to 17.3, oslo.messaging registers these only on the global configuration.
         self.register_opts(oslo_messaging_metrics, "oslo_messaging_metrics")
+        # The queue manager names reply queues after the host and the program. Two portctl commands
+        # that run at once, or two workers on one host, would then take each other's replies.
+        self.register_opts(rabbit_opts, "oslo_messaging_rabbit")
+        self.set_override("use_queue_manager", False, "oslo_messaging_rabbit")
         try:
             return oslo_messaging.get_rpc_transport(self)
         except (oslo_messaging.MessagingException, cfg.Error, ValueError) as error:
@@ -94,35 +87,10 @@ class Configuration(cfg.ConfigOpts):
             ) from None
 
 
-def _find_files(program: str, argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the files in the order in which oslo.config reads them, and the other arguments."""
-    parser = argparse.ArgumentParser(program, add_help=False)
-    parser.add_argument("--config-file", dest="named", action="append", type=lambda at: (at, False))
-    parser.add_argument("--config-dir", dest="named", action="append", type=lambda at: (at, True))
-    found, other_arguments = parser.parse_known_args(argv)
-    named = found.named or []
-    paths: list[str] = []
-    if all(is_directory for _, is_directory in named):
-        paths += cfg.find_config_files(PROJECT, program)
-    if not any(is_directory for _, is_directory in named):
-        for directory in cfg.find_config_dirs(PROJECT, program):
-            paths += _files_in(directory)
-    for name, is_directory in named:
-        path = os.path.expanduser(name)
-        if is_directory and not os.path.exists(path):
-            raise PortError(Code.MISCONFIGURED, f"The directory {path} does not exist.")
-        paths += _files_in(path) if is_directory else [path]
-    return paths, other_arguments
-
-
-def _files_in(directory: str) -> list[str]:
-    return sorted(glob.glob(os.path.join(glob.escape(directory), "*.conf")))
-
-
 @contextlib.contextmanager
-def _piped(files: Sequence[textfile.TextFile]) -> Iterator[list[str]]:
+def _parsing() -> Iterator[list[Setting]]:
     try:
-        with contextlib.ExitStack() as pipes:
-            yield [pipes.enter_context(file.piped()) for file in files]
+        with ini.in_use() as settings:
+            yield settings
     except cfg.Error as error:
         raise PortError(Code.MISCONFIGURED, f"{str(error).rstrip('.')}.") from None

@@ -40,11 +40,9 @@ SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cr-cr-lf": lambda text: text.replace("\n", "\r\r\n").encode(),
     "no-last-line-end": lambda text: text.rstrip().encode(),
-    "larger-than-a-pipe": lambda text: ("# A comment.\n" * 9000 + text).encode(),
     "quoted": lambda text: text.replace("zoë", '"zoë"').encode(),
 }
 SAVED_INI = SAVED | {
@@ -121,7 +119,7 @@ def test_a_number_that_keeps_its_spelling_needs_no_quotes(clouds):
 def test_secure_yaml_adds_the_password(clouds, tmp_path, monkeypatch):
     clouds.write_text(YAML)
     secure = tmp_path / "secure.yaml"
-    secure.write_text("clouds: {mine: {auth: {password: new}}}", encoding="utf-16")
+    secure.write_text("clouds: {mine: {auth: {password: new}}}", encoding="utf-8-sig")
     monkeypatch.setenv("OS_CLIENT_SECURE_FILE", str(secure))
     assert load_clouds("mine").cloud_config["clouds"]["mine"]["auth"]["password"] == "new"
 
@@ -133,7 +131,7 @@ def test_a_profile_is_used_and_checked(clouds, tmp_path, monkeypatch):
     public.write_text("public-clouds:\n  ours:\n    region_name: two\n")
     assert sessions.from_clouds_yaml("mine")["neutron"].region_name == "two"
     public.write_text(public.read_text(), encoding="utf-16")
-    with pytest.raises(PortError, match="public.yaml, line 1: this is not UTF-8"):
+    with pytest.raises(PortError, match="public.yaml, line 1: this is UTF-16, not UTF-8"):
         load_clouds("mine")
 
 
@@ -188,7 +186,7 @@ def test_files_and_directories_are_read_in_order_and_again_on_reload(path, tmp_p
 
 def test_the_default_files_are_found(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "test.conf").write_text("[conductor]\nmax_attempts = 7\n", encoding="utf-16")
+    (tmp_path / "test.conf").write_text("[conductor]\nmax_attempts = 7\n", encoding="utf-8-sig")
     (tmp_path / "test.conf.d").mkdir()
     (tmp_path / "test.conf.d/a.conf").write_text("[upgrade]\nstage = create\n")
     conf = Configuration("test", [])
@@ -207,8 +205,11 @@ def test_a_list_may_still_run_over_lines(load):
         (f"password = {SECRET}\n", "Section must be started"),
         ("[neutron\n", "line 1: Invalid section"),
         (f"[neutron]\n\npassword = {SECRET}é\n".encode("latin-1"), "line 3: this is not UTF-8"),
-        (INI.encode("utf-16-be", "replace"), "line 1: this is not UTF-8"),
-        (INI.encode("utf-32"), "line 1: this is not UTF-8"),
+        (INI.encode("utf-16-be"), "this is not UTF-8"),
+        (INI.replace("ë", "e").encode("utf-16-le"), "line 1: this is not UTF-8"),
+        (INI.encode("utf-16"), "line 1: this is UTF-16, not UTF-8"),
+        (f"\ufeff{INI}".encode("utf-16-be"), "line 1: this is UTF-16, not UTF-8"),
+        (INI.encode("utf-32"), "line 1: this is UTF-32, not UTF-8"),
         ("[neutron]\n  username = a\n", "line 2: Unexpected continuation line. Remove the"),
         (f"[neutron]\nusername = a\n\tpassword = {SECRET}\n", "line 3: this line is indented"),
         (f"[neutron]\npassword = {SECRET}\n  # new\n", "line 3: this line is indented"),
@@ -309,7 +310,7 @@ def test_the_libraries_options_are_not_mistakes(load):
 
 def test_a_reload_takes_the_stage_unless_the_file_is_broken(load, path):
     conf = load("[upgrade]\nstage = compute\n")
-    path.write_text("[upgrade]\r\nstage = create\r\n", encoding="utf-16")
+    path.write_text("[upgrade]\r\nstage = create\r\n", encoding="utf-8-sig")
     conf.reload()
     assert conf.upgrade.stage == "create"
     path.write_text("[upgrade]\nstage = last\n")
@@ -329,6 +330,11 @@ def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
 def test_examining_a_cloud_with_nova_network_is_refused_for_want_of_neutron(portctl, command):
     portctl.configure("[conductor]\nbackend = nova-network")
     portctl(*command.split()).refused(3, "UNSUPPORTED", "needs Neutron")
+
+
+def test_clouds_yaml_in_another_encoding_is_named(portctl, clouds):
+    clouds.write_text(YAML, encoding="utf-16")
+    portctl("--os-cloud", "mine", "show", "web").refused(1, f"{clouds}, line 1: this is UTF-16")
 
 
 def test_no_name_that_the_sdk_knows_is_taken_for_a_slip(clouds):

@@ -108,7 +108,7 @@ def test_a_neutron_that_is_down_is_exit_3(portctl, options, project, network, de
 
 def test_clouds_yaml_alone_is_enough(portctl, sandbox, project, network, tmp_path, monkeypatch):
     clouds = tmp_path / "clouds.yaml"
-    clouds.write_text(sandbox.clouds_yaml.read_text(), encoding="utf-16", newline="\r\n")
+    clouds.write_text(sandbox.clouds_yaml.read_text(), encoding="utf-8-sig", newline="\r\n")
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(clouds))
     words = ["--os-cloud", "sandbox", *allocation(project, f"net-id={network.id}")]
     made = finish(start(*words)).json

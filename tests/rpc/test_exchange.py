@@ -8,9 +8,12 @@ import oslo_messaging
 import pytest
 from oslo_config import cfg
 
+from orchestrator.conf.loading import Configuration
 from orchestrator.rpc import exchange, wire
 from orchestrator.rpc.sender import Sender
 from orchestrator.rpc.server import get_server
+from orchestrator.service import serving
+from tests.cli.harness import finish, start
 from tests.rpc import broker
 
 QUORUM, DURABLE, PLAIN = "rabbit_quorum_queue = true", "amqp_durable_queues = true", ""
@@ -56,6 +59,36 @@ def test_a_call_is_answered(address, channel, tmp_path, nova, worker, nova_is_fi
         stack.callback(server.wait)
         stack.callback(server.stop)
         assert send("ping", {}, {}, 60) == {"method": "ping"}
+
+
+KOLLA = """\
+[DEFAULT]
+transport_url = rabbit://guest:guest@{address}/
+[database]
+connection = sqlite:///{directory}/ledger.sqlite
+[oslo_concurrency]
+lock_path = {directory}
+[oslo_messaging_rabbit]
+use_queue_manager = true
+rabbit_quorum_queue = true
+rabbit_transient_quorum_queue = true
+rabbit_stream_fanout = true
+rabbit_qos_prefetch_count = 1
+"""
+
+
+def test_f47_kollas_messaging_section_serves_commands_that_run_at_once(address, channel, tmp_path):
+    (config := tmp_path / "kolla.conf").write_text(
+        KOLLA.format(address=address, directory=tmp_path)
+    )
+    conf = Configuration("port-conductor", [f"--config-file={config}"])
+    assert conf.warnings == []
+    with contextlib.ExitStack() as stack:
+        stack.callback((transport := conf.rpc_transport()).cleanup)
+        stack.enter_context(serving(conf, transport))
+        words = ["--config-file", config, "list", "-f", "json"]
+        commands = [start(*words, start_new_session=True) for _ in range(2)]
+        assert [finish(each).json for each in commands] == [[], []]
 
 
 def test_another_exchange_is_still_refused(channel):

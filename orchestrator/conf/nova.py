@@ -7,25 +7,20 @@ GROUP = "port_orchestrator"
 OPTIONS: list[cfg.Opt] = [
     cfg.IntOpt(
         "prepare_timeout",
-        default=30,
-        sample_default="<None>",
+        default=600,
         min=1,
         help="The most seconds to wait for a slow Neutron to prepare the ports before scheduling. "
-        "After that, the boot or move takes stock Nova's path. If it is not set, the wait is 10 "
-        "minutes. A port service that does not answer is always given up after 10 seconds.",
+        "After that, the boot or move takes stock Nova's path. A port service that does not "
+        "answer is always given up after 10 seconds.",
     ),
     cfg.IntOpt(
         "bind_timeout",
-        default=60,
-        sample_default="<None>",
+        default=600,
         min=1,
-        help="The most seconds that one attempt to bind a server's ports waits for a slow Neutron. "
-        "If it is not set, the wait is 10 minutes.",
+        help="The most seconds that one attempt to bind a server's ports waits for a slow Neutron.",
     ),
     cfg.IntOpt(
         "max_concurrent_boots",
-        default=2,
-        sample_default="<None>",
         min=0,
         help="How many boot requests one conductor process prepares, schedules and binds at the "
         "same time. Further requests wait in a queue, each for at most 40 seconds. A request that "
@@ -63,15 +58,9 @@ OPTIONS: list[cfg.Opt] = [
     ),
 ]
 
-_IF_NOT_SET = {"prepare_timeout": 600, "bind_timeout": 600, "max_concurrent_boots": None}
-"""The first release's defaults made boots fail or wait under a slow Neutron. They are part of the
-public surface, so they stay declared, but these limits apply only if the operator sets them."""
-
 
 def register(conf: cfg.ConfigOpts) -> None:
     conf.register_opts(OPTIONS, GROUP)
-    for name, value in _IF_NOT_SET.items():
-        conf.set_default(name, value, GROUP)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

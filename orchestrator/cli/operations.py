@@ -7,7 +7,6 @@ from typing import Any
 from flows.model.errors import Code
 from orchestrator.cli import base, names, views
 from orchestrator.cli.exits import Exit, UsageError
-from orchestrator.rpc.failures import failed_operations
 from orchestrator.store.rows import PAGE, Operation
 
 
@@ -47,10 +46,10 @@ class List(base.Lister):
         client, server, limit = self.client(), parsed_args.server, parsed_args.limit
         if server is not None:
             server = names.server_with_history(self, server) or server
-        if parsed_args.failed or parsed_args.error:
-            found = failed_operations(client, server, parsed_args.error or "", limit)
-        else:
-            found = client.list_operations(server, running=parsed_args.running, limit=limit)
+        error = parsed_args.error or ("" if parsed_args.failed else None)
+        found = client.list_operations(
+            server, running=parsed_args.running, limit=limit, error=error
+        )
         return self.rows(map(views.operation, found))
 
 

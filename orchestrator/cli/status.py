@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from flows.model import NOVA
-from flows.model.errors import Code, PortError
+from flows.model.errors import PortError
 from orchestrator.cli import base, exits, ledger, text, views
 from orchestrator.cli.exits import Exit
 from orchestrator.conductor.fleet import fleet_checks
@@ -31,16 +31,7 @@ def ask(command: base.Command) -> Status:
                 conf, Reports(database), RealSystem(), has_credentials=False, nova_hosts=tuple
             ).status(NOVA)
         return Status(gate=gate, checks=tuple(fleet_checks.stage(gate)))
-    client = command.client()
-    try:
-        return FleetClient.of(client).status()
-    except PortError as error:
-        if error.code is not Code.UNSUPPORTED:
-            raise
-    gate = client.gate(NOVA)
-    detail = "A worker of an earlier release answered, so only the stage was checked."
-    too_old = Check("workers", Result.WARN, detail, "Upgrade every port-conductor.")
-    return Status(gate=gate, checks=(too_old, *fleet_checks.stage(gate)))
+    return FleetClient.of(command.client()).status()
 
 
 def worst(checks: Iterable[Check]) -> Result:

@@ -214,12 +214,19 @@ class Client:
             after = page[-1].server
 
     def list_operations(
-        self, server: str | None = None, *, running: bool = False, limit: int = 100
+        self,
+        server: str | None = None,
+        *,
+        running: bool = False,
+        limit: int = 100,
+        error: str | None = None,
     ) -> list[Operation]:
-        """Return the newest operations (at most 500) with their steps, from oldest to newest."""
-        return self._ask(
-            "list_operations", list[Operation], server=server, running=running, limit=limit
-        )
+        """Return the newest operations (at most 500) with their steps, from oldest to newest.
+
+        `error` selects those that failed with this code. An empty one selects all that failed.
+        """
+        wanted: dict[str, Any] = {"server": server, "running": running, "error": error}
+        return self._ask("list_operations", list[Operation], limit=limit, **wanted)
 
     def get_operation(self, operation_id: str) -> Operation:
         return self._ask("get_operation", Operation, operation_id=operation_id)

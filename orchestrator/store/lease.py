@@ -69,7 +69,6 @@ class Lease:
         except PortError as error:
             self.damage = error
         self._stored = self.record
-        self._text = row.record if row else None  # It may have fields of a later release.
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -160,15 +159,8 @@ class Lease:
         )
 
     def _write(self, connection: sa.Connection, record: Record, *, final: bool) -> None:
-        ledger.write(
-            connection,
-            self._stored,
-            record,
-            self._system.now(),
-            final=final,
-            news=self.news,
-            keeping=self._text,
-        )
+        now = self._system.now()
+        ledger.write(connection, self._stored, record, now, final=final, news=self.news)
 
     @property
     def _key(self) -> dict[str, Any]:

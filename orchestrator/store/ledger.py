@@ -75,7 +75,6 @@ def write(
     *,
     final: bool,
     news: bool,
-    keeping: str | None,
 ) -> None:
     """Replace `old`. This is safe to repeat. With `news`, the caller reviews the server soon."""
     key = {"server": new.server}
@@ -85,7 +84,7 @@ def write(
         values: dict[str, Any] = {
             "caller": new.caller,
             "state": new.state.value,
-            "record": documents.dump(new, keeping),
+            "record": documents.dump(new),
             "debt_due": min((debt.due for debt in new.debts), default=None),
             "owed": sum(not debt.paid for debt in new.debts),
         }

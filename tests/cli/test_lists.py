@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from flows.model import Request
-from orchestrator.conductor.queries import Queries
 
 
 def listed(portctl, *words):
@@ -54,14 +53,6 @@ def test_the_limit_counts_only_the_failures(portctl, failures):
     assert {words: listed(portctl, "operation", "list", *words.split()) for words in cases} == cases
     portctl("operation", "list", "--error", "NO_HOST").refused(2, "NO_VALID_HOST")
     portctl("operation", "list", "--failed", "--running").refused(2, "not allowed")
-
-
-def test_a_worker_that_ignores_the_filter_lists_no_success(portctl, failures, monkeypatch):
-    def released(self, limit: int, whole=Queries.list_operations):
-        return whole(self, limit=limit)
-
-    monkeypatch.setattr(Queries, "list_operations", released)
-    assert listed(portctl, "operation", "list", "--failed") == ["full", "big"]
 
 
 @pytest.mark.parametrize("damage", ["substr(record, 1, 50)", "'[]'", "''"])

@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.fleet import Fleet
 from orchestrator.conductor.fleet.messages import release
 from orchestrator.conductor.monitoring import Metrics
-from orchestrator.rpc.fleet_client import FleetClient
 from tests.fleet.rig import REPORT, census
 
 
@@ -168,15 +166,6 @@ def test_when_no_worker_answers_the_ledgers_format_is_still_checked(site):
     result = site.portctl("status", "--timeout", "0.1")
     assert result.code == 3
     assert "no answer bus" in result.out and "portctl db sync" in result.out
-
-
-def test_a_worker_of_an_earlier_release_still_gives_the_stage(well, monkeypatch):
-    def too_old(_self):
-        raise PortError(Code.UNSUPPORTED, "The port service is too old.")
-
-    monkeypatch.setattr(FleetClient, "status", too_old)
-    *outcome, said = verdict(well)
-    assert outcome == [1, 1, "bind"] and "earlier release" in said
 
 
 def test_missing_credentials_are_a_holdback(portctl):

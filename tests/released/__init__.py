@@ -1,6 +1,6 @@
-"""What release 2246374 promised and stored, held against the present code.
+"""What a release stored and printed, held against the present code.
 
-Never regenerate or edit the files in `frozen`: they stand for programs and ledgers that are in
+Never regenerate or edit the files in `frozen`: they stand for scripts and ledgers that are in
 use. If a test here fails, change the product. These tests import only public modules, the schema,
 the lifecycle rig and the doubles, so that they need no change when the product is rearranged.
 """
@@ -8,7 +8,6 @@ the lifecycle rig and the doubles, so that they need no change when the product 
 import json
 from pathlib import Path
 
-COMMIT = "2246374"
 ROOT = Path(__file__).resolve().parents[2]
 FROZEN = Path(__file__).parent / "frozen"
 

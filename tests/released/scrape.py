@@ -7,6 +7,7 @@ import signal
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import oslo_messaging
@@ -15,7 +16,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.api import Client
 from tests.lifecycle.rig import eventually, outcome
-from tests.released.surface import entry_points
 
 CONFIG = """
 [DEFAULT]
@@ -46,7 +46,7 @@ def scrape(log):
 def main(directory):
     (config := directory / "conf").write_text(CONFIG.format(directory=directory))
     (log := directory / "log").touch()
-    serve = entry_points("console_scripts")["port-conductor"].load()
+    serve = entry_points(group="console_scripts")["port-conductor"].load()
     with ThreadPoolExecutor() as pool:
         text = pool.submit(scrape, log)
         serve([f"--config-file={config}"])

@@ -64,7 +64,6 @@ def stored_class(names):
 @pytest.mark.parametrize("name", ["record", "arguments"])
 @pytest.mark.parametrize(("stored", "expected"), [("full", "full"), ("bare", "defaults")])
 def test_every_field_of_a_record_and_of_arguments_is_read(name, stored, expected):
-    """A rewrite cannot show this: it carries a renamed field over as an unknown one."""
     forms = DOCUMENTS[name]
     read = msgspec.convert(forms[stored], stored_class(forms["full"]))
     assert lost(forms[expected], as_json(read)) == []
@@ -143,7 +142,7 @@ def journal(rig):
 
 
 def paths(value, path, depth=2):
-    """The deeper objects are public dataclasses, whose fields the surface holds."""
+    """The deeper objects are public dataclasses, whose fields `documents.json` holds."""
     if isinstance(value, list):
         for each in value:
             yield from paths(each, path, depth)

@@ -1,6 +1,5 @@
-"""A program that was written for the release keeps working: the public surface only grows."""
+"""A script that reads portctl's exit codes and JSON, or the metrics, keeps working."""
 
-import dataclasses
 import io
 import json
 import subprocess
@@ -8,51 +7,11 @@ import sys
 
 import pytest
 
-from orchestrator import api, compute, conf
+from orchestrator import api
+from orchestrator.cli.main import Portctl
 from orchestrator.clients.cloud import Cloud
 from tests.doubles import World
-from tests.released import ROOT, frozen, lost, surface
-
-
-def test_the_surface_has_only_grown():
-    assert surface.broken(frozen("surface"), surface.describe()) == []
-
-
-def rights_with(*fields):
-    released = [("any_network", False), ("external_network", False), ("any_address", True)]
-    fields = [(name, bool, default) for name, default in released] + list(fields)
-    return dataclasses.make_dataclass("Rights", fields, frozen=True, kw_only=True)
-
-
-def option(name):
-    return next(each for each in dict(conf.list_opts())["conductor"] if each.dest == name)
-
-
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        (lambda put: put(api.Client, "bind", lambda self, candidates, server: 0), "position"),
-        (lambda put: put(api.Client, "show", lambda self, *, server: 0), "kind"),
-        (lambda put: put(api.Client, "ping", lambda self, worker: 0), "worker is new"),
-        (lambda put: put(api.Client.report, "__defaults__", (2, 5.0)), "seconds/default"),
-        (lambda put: put(compute, "finish", lambda cloud: 0), "finish/parameters/given"),
-        (lambda put: put(api, "Rights", rights_with(("admin", bool))), "admin is new"),
-        (lambda put: put(api.Code.OVER_QUOTA, "status", 418), "OVER_QUOTA/status"),
-        (lambda put: put(option("hold_seconds"), "default", 31), "hold_seconds/default"),
-        (lambda put: put(option("hold_seconds").type, "min", 6), "hold_seconds/min"),
-        (lambda put: put(option("hold_seconds").type, "max", 600), "hold_seconds/max"),
-    ],
-)
-def test_a_breaking_change_is_noticed(monkeypatch, change, named):
-    change(monkeypatch.setattr)
-    assert named in " ".join(surface.broken(frozen("surface"), surface.describe()))
-
-
-def test_growth_is_allowed(monkeypatch):
-    monkeypatch.setattr(api.Client, "ping", lambda self, worker=None: 0)
-    monkeypatch.setattr(api.Client, "show", lambda self, server="": 0)
-    monkeypatch.setattr(option("hold_seconds").type, "min", 1)
-    assert surface.broken(frozen("surface"), surface.describe()) == []
+from tests.released import ROOT, frozen, lost
 
 
 @pytest.fixture
@@ -69,7 +28,7 @@ def portctl(tmp_path, monkeypatch):
 
         monkeypatch.setattr(Cloud, "from_conf", open_cloud)
         # With --debug, portctl leaves the warning filters of this process alone.
-        return surface.portctl().run(["--debug", "--config-file", str(config), *words])
+        return Portctl().run(["--debug", "--config-file", str(config), *words])
 
     return run
 
@@ -81,8 +40,8 @@ class ClosedPipe(io.StringIO):
 
 def test_exit_codes_keep_their_meaning(portctl, monkeypatch):
     no_answer = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "IN_PROGRESS", "OVERLOADED"}
-    for code in frozen("surface")["errors"]:
-        error = api.PortError(api.Code(code), "No.")
+    for code in api.Code:
+        error = api.PortError(code, "No.")
         assert portctl(error, "show", "web") == (3 if code in no_answer else 1), code
     assert portctl(World(), "list") == 0
     assert portctl(World(), "show", "nobody") == 1

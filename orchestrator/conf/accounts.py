@@ -6,14 +6,17 @@ sourced for another cloud must not redirect a command that deletes ports.
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
+import yaml
 from keystoneauth1 import exceptions, loading
 from openstack.config import OpenStackConfig
 from openstack.config.cloud_region import CloudRegion
 from openstack.exceptions import ConfigException
 
 from flows.model.errors import Code, PortError
+from orchestrator.conf.textfile import TextFile
 
 CHOSEN_REGION = "PORTCTL_REGION_NAME"  # Set by --os-region-name, which does replace the file's.
 SIGNS_OF_AN_OPENRC = ("auth_url", "auth_type", "username", "user_id", "token")
@@ -45,6 +48,17 @@ class Accounts(OpenStackConfig):
     """Alone, the SDK applies no variable to a cloud of clouds.yaml."""
 
     _cloud: str | None = None
+
+    def __init__(self, checked: Sequence[TextFile] = (), **options: Any) -> None:
+        self._checked = {file.path: file.text for file in checked}
+        super().__init__(**options)
+
+    def _load_yaml_json_file(self, filelist: list[str]) -> Any:
+        """Use the text that was checked. The SDK would skip a file that it cannot decode."""
+        for path in filelist:
+            if path in self._checked:
+                return path, yaml.safe_load(self._checked[path])
+        return super()._load_yaml_json_file(filelist)
 
     @property
     def _written(self) -> dict[str, Any]:

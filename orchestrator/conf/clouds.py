@@ -4,6 +4,7 @@ The SDK alone would skip a file that it cannot parse, and use the next one that 
 """
 
 import difflib
+import itertools
 import logging
 import os
 import re
@@ -60,11 +61,16 @@ def read(cloud: str) -> Accounts:
     secrets = _find(loader.SECURE_FILES, accounts.variable("client_secure_file"))
     settings = [each for file in clouds + secrets for each in _check_file(file, cloud)]
     _check_names(cloud, [each for each in settings if each.section == cloud])
-    for setting in settings:
-        if setting.section == cloud and setting.name in ("profile", "cloud"):
-            for file in _find(loader.VENDOR_FILES, None):
-                _check_file(file, setting.value)
+    profiles = [
+        each.value
+        for each in settings
+        if each.section == cloud and each.name in ("profile", "cloud")
+    ]
+    public = _find(loader.VENDOR_FILES, None) if profiles else []
+    for file, profile in itertools.product(public, profiles):
+        _check_file(file, profile)
     return Accounts(
+        clouds + secrets + public,
         config_files=[file.path for file in clouds],
         secure_files=[file.path for file in secrets],
         load_envvars=False,  # `Accounts` applies the variables itself.

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oslo_config import cfg, iniparser
@@ -40,13 +40,17 @@ class Parser(cfg.ConfigParser):
 
 
 @contextlib.contextmanager
-def in_use() -> Iterator[list[Setting]]:
+def in_use(after_each_file: Callable[[list[Setting]], object]) -> Iterator[list[Setting]]:
     """Have oslo.config use our parser, for which it has no option. Yield the settings it reads."""
     settings: list[Setting] = []
 
     class Noting(Parser):
         def __init__(self, filename: str, sections: Any) -> None:
             super().__init__(filename, sections, settings)
+
+        def parse(self) -> None:  # type: ignore[override]
+            super().parse()
+            after_each_file(settings)
 
     usual, vars(cfg)["ConfigParser"] = cfg.ConfigParser, Noting
     try:

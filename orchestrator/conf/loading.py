@@ -87,10 +87,15 @@ class Configuration(cfg.ConfigOpts):
             ) from None
 
 
+def _check_flags(settings: Sequence[Setting]) -> None:
+    """For a bad value of an option that is also a flag, oslo.config would print it and exit."""
+    checks.check_settings([each for each in settings if each.section == "DEFAULT"])
+
+
 @contextlib.contextmanager
 def _parsing() -> Iterator[list[Setting]]:
     try:
-        with ini.in_use() as settings:
+        with ini.in_use(_check_flags) as settings:
             yield settings
     except cfg.Error as error:
         raise PortError(Code.MISCONFIGURED, f"{str(error).rstrip('.')}.") from None

@@ -1,6 +1,7 @@
 """Read a configuration file as UTF-8 text."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class TextFile:
 def read(path: str) -> TextFile:
     """The file may have a byte order mark, and any line ends."""
     try:
-        file = TextFile(path, Path(path).read_text(encoding="utf-8-sig"))
+        text = Path(path).read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise PortError(Code.MISCONFIGURED, f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -33,6 +34,7 @@ def read(path: str) -> TextFile:
         found = (f"{name}, " for name, marks in _MARKS.items() if error.object.startswith(marks))
         problem = f"this is {next(found, '')}not UTF-8. Save the file as UTF-8."
         raise TextFile(path, "").error(line, problem) from None
-    if "\0" in file.text:  # UTF-16 with no mark is valid UTF-8, if it has only ASCII letters.
+    file = TextFile(path, re.sub(r"\r*\n|\r", "\n", text))
+    if "\0" in text:  # UTF-16 with no mark is valid UTF-8, if it has only ASCII letters.
         raise file.error(1, "this is not UTF-8. Save the file as UTF-8.")
     return file

@@ -5,6 +5,7 @@ import os
 import pytest
 from openstack.config.defaults import get_defaults
 from oslo_config import cfg
+from oslo_log import log
 
 from flows.model.errors import PortError
 from orchestrator.clients import sessions
@@ -193,8 +194,9 @@ def test_the_default_files_are_found(tmp_path, monkeypatch):
     assert (conf.conductor.max_attempts, conf.upgrade.stage) == (7, "create")
 
 
-def test_a_list_may_still_run_over_lines(load):
-    conf = load("[DEFAULT]\ndefault_log_levels = a=WARN,\n  b=INFO\n")
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_a_list_may_run_over_lines(load, save):
+    conf = load(save("[DEFAULT]\ndefault_log_levels = a=WARN,\n  b=INFO\n"))
     assert conf.warnings == []
 
 
@@ -330,6 +332,24 @@ def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
 def test_examining_a_cloud_with_nova_network_is_refused_for_want_of_neutron(portctl, command):
     portctl.configure("[conductor]\nbackend = nova-network")
     portctl(*command.split()).refused(3, "UNSUPPORTED", "needs Neutron")
+
+
+def test_clouds_json_may_have_a_byte_order_mark(tmp_path, monkeypatch):
+    path = tmp_path / "clouds.json"
+    path.write_text('{"clouds": {"mine": {"region_name": "zoë"}}}', encoding="utf-8-sig")
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(path))
+    assert load_clouds("mine").cloud_config["clouds"] == {"mine": {"region_name": "zoë"}}
+
+
+@pytest.mark.parametrize("line", ["ture", "true # on", f"true\n  transport_url = {SECRET}"])
+def test_a_bad_logging_flag_in_a_reload_neither_exits_nor_prints(path, capsys, line):
+    path.write_text("[DEFAULT]\ndebug = true\n")
+    conf = Configuration("test", [f"--config-file={path}"], log.register_options)
+    path.write_text(f"[DEFAULT]\ndebug = {line}\n")
+    with pytest.raises(PortError, match="line [23]: ") as caught:
+        conf.reload()
+    assert SECRET not in caught.value.message and capsys.readouterr().err == ""
+    assert conf.debug
 
 
 def test_clouds_yaml_in_another_encoding_is_named(portctl, clouds):

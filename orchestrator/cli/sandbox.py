@@ -49,6 +49,8 @@ class Up(_AtDirectory):
             f"--nic net-id={info.networks['routed']}",
         ]
         boot = [
+            # In `openstack`, the variables of an openrc would win, and lead to another cloud.
+            'env -i HOME="$HOME" PATH="$PATH"',
             f"OS_CLIENT_CONFIG_FILE={shlex.quote(str(info.clouds_yaml))} openstack --os-cloud demo",
             "server create --flavor small --image tiny --network routed --wait db",
         ]

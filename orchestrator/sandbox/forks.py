@@ -75,6 +75,11 @@ class Server:
         return Program(link)
 
 
+def ignore_default_directories() -> None:
+    """Even with --config-file, a service would read options and policies from /etc/PROJECT."""
+    vars(importlib.import_module("oslo_config.cfg"))["_get_config_dirs"] = lambda project=None: []
+
+
 def _preload(name: str) -> None:
     gc.disable()
     # oslo.messaging imports eventlet if it can, and Nova's native threads then refuse to start.
@@ -82,6 +87,7 @@ def _preload(name: str) -> None:
     for module in MODULES["libraries"].split():
         importlib.import_module(module)
     del sys.modules["eventlet"]
+    ignore_default_directories()
     for module in MODULES[name].split():
         importlib.import_module(module)
     if name == "nova":

@@ -14,7 +14,7 @@ def test_up_says_how_to_use_the_sandbox(portctl, tmp_path, monkeypatch):
     shown = portctl.bare("sandbox", "up", "--directory", tmp_path / "my box", "-f", "json").json
     assert (shown["project_id"], shown["networks"]) == ("demo", {"routed": "1"})
     assert shlex.split(shown["example"])[2] == shown["config_file"] == f"{tmp_path}/my box/a.conf"
-    assert shlex.split(shown["boot_example"])[0] == f"OS_CLIENT_CONFIG_FILE={shown['clouds_yaml']}"
+    assert f"OS_CLIENT_CONFIG_FILE={shown['clouds_yaml']}" in shlex.split(shown["boot_example"])
 
 
 def test_down_with_none_running_is_fine(portctl):

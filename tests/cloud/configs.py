@@ -48,9 +48,9 @@ def write_configs():
 
 
 def for_scenarios():
-    """Dead services are noticed soon, no burst fills a host, and Nova's notifications are logged."""
+    """Dead services are noticed soon, no burst fills a host, and notifications are logged."""
     down_time = 75 if LIBVIRT else 20
-    yield NEUTRON, {"DEFAULT": {"agent_down_time": down_time, "send_events_interval": 1}}
+    yield NEUTRON, {"DEFAULT": {"agent_down_time": down_time}}
     nova = {
         "DEFAULT": {
             "service_down_time": 30,

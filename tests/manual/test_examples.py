@@ -25,6 +25,7 @@ EXAMPLES = ROOT / "doc/examples"
 def test_the_sandbox_walk_through_works(tmp_path):
     environment = os.environ | {
         "HOME": str(tmp_path),
+        "OS_PASSWORD": "of another cloud",
         "XDG_STATE_HOME": str(tmp_path),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }

@@ -84,7 +84,8 @@ def test_nova_boots_reschedules_and_moves_a_server_with_one_port(up, shell, port
 
 
 def test_every_portctl_command_works(up, shell, portctl):
-    mail = shell(up["boot_example"].removesuffix("db") + "mail -f value -c id").strip()
+    openrc = "export OS_REGION_NAME=elsewhere OS_PASSWORD=another; "
+    mail = shell(openrc + up["boot_example"].removesuffix("db") + "mail -f value -c id").strip()
     web = portctl("allocate" + up["example"].partition(" allocate")[2] + " -f json").json
     host = shell(f"openstack server show {mail} -f value -c OS-EXT-SRV-ATTR:host").strip()
     ran = {"allocate"}

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 import openstack.config
 import pytest
+from oslo_config import cfg
 
-from orchestrator.sandbox import daemon, extra
+from orchestrator.sandbox import daemon, extra, forks
 from orchestrator.sandbox.errors import SandboxError
 
 UP = "import sys, pathlib, orchestrator.sandbox.daemon as d; d.up(pathlib.Path(sys.argv[1]))"
@@ -70,6 +71,15 @@ def test_down_spares_a_process_that_reused_the_pid(tmp_path: Path) -> None:
         assert daemon.down(tmp_path)
         other.communicate(b"\n")
     assert other.returncode == 0
+
+
+def test_the_services_read_no_configuration_of_this_machine(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".nova/nova.conf.d").mkdir(parents=True)
+    assert str(tmp_path / ".nova/nova.conf.d") in cfg.find_config_dirs("nova", "nova")
+    monkeypatch.setattr(cfg, "_get_config_dirs", cfg._get_config_dirs)  # So that it is put back.
+    forks.ignore_default_directories()
+    assert cfg.find_config_dirs("nova", "nova") == []
 
 
 def test_a_missing_extra_says_what_to_install(

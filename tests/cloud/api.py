@@ -11,8 +11,9 @@ class Api(Account):
     def __init__(self, user="admin"):
         super().__init__(LAYOUT, user)
 
-    def __call__(self, method, service, path, body=None, **kwargs):
-        reply = getattr(self, service).request(path, method, json=body, **kwargs)
+    def __call__(self, method, service, path, body=None, headers=(), **kwargs):
+        client = getattr(self, service)
+        reply = client.request(path, method, json=body, headers=dict(headers), **kwargs)
         return reply.json() if reply.content else None
 
     def create(self, service, collection, kind, **fields):

@@ -126,3 +126,10 @@ def test_every_portctl_command_works(up, shell, portctl):
     ):
         works(command)
     assert COMMANDS.keys() - ran == {"sandbox up", "sandbox down", "demo"}
+
+
+def test_reconcile_works_with_no_bus_although_eventlet_is_installed(up, shell, tmp_path):
+    shell(up["boot_example"].removesuffix("db") + "unknown")
+    ledger = f"OS_DATABASE__CONNECTION=sqlite:///{tmp_path}/ledger"
+    shell(f"{ledger} portctl db sync")
+    assert "unknown" in shell(f"{ledger} portctl --os-cloud sandbox reconcile --apply")

@@ -50,7 +50,8 @@ def main():
     if options.stock:
         report = verdict.of_stock(results)
     else:
-        failed = verdict.failures(results)
+        # A listed failure never counts, so CI saves the time of comparing it with stock Nova.
+        failed = [test for test in verdict.failures(results) if not (options.ci and test in listed)]
         with pool.Pool(pool.command("stock", failed), options.workers, import_path) as workers:
             on_stock = run(workers, "stock", failed, file)
         report = verdict.of_ours(results, on_stock, listed, must_boot=not options.names)
@@ -64,4 +65,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main())
     except pool.WorkerLost as error:
-        sys.exit(str(error))
+        sys.exit(f"{error}\nAre the packages of tests/nova_suite/requirements.txt installed?")

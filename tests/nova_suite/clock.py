@@ -5,6 +5,7 @@ this clock, a busy machine cannot make them time out, and their pauses cost no r
 """
 
 import datetime
+import os
 import time
 
 TICK = 1e-6  # Two readings are never equal.
@@ -38,7 +39,7 @@ class Clock:
         real_wait, real_utcnow = hub.wait, timeutils.utcnow
 
         def wait(seconds):
-            real_wait(seconds if any(hub.listeners.values()) else 0)  # A child process is real.
+            real_wait(seconds if _child_is_running() else 0)
             self._now += seconds
 
         def utcnow(with_timezone=False):
@@ -49,3 +50,10 @@ class Clock:
 
         hub.clock, hub.wait, timeutils.utcnow = self.monotonic, wait, utcnow
         tpool.set_num_threads(0)  # The clock would not wait for a native thread.
+
+
+def _child_is_running():
+    try:
+        return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+    except ChildProcessError:
+        return False

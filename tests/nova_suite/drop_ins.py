@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import logging
 import pkgutil
 import threading
 import time
@@ -68,13 +67,6 @@ class _NovaContext:
         return getattr(context, name)
 
 
-class Warnings(logging.Handler):  # TEMP
-    def emit(self, record):
-        if record.name.startswith(("orchestrator", "flows")):
-            cause = f" {record.exc_info[1]!r}" if record.exc_info else ""
-            COUNTS[f"{record.levelname}: {record.getMessage()}{cause}"[:400]] += 1
-
-
 class DropIns(fixtures.Fixture):
     def __init__(self, case):
         self._case, self._endpoint, self._lock = case, None, threading.Lock()
@@ -85,7 +77,6 @@ class DropIns(fixtures.Fixture):
         self._front = self.useFixture(Front(self._case))
         nova_options.register(port_service.CONF)  # Each test resets the defaults that this sets.
         self._case.flags(auth_type="password", group="neutron")
-        self.useFixture(fixtures.LogHandler(Warnings(logging.WARNING), nuke_handlers=False))  # TEMP
         # With two cells, Nova's fixture puts the conductor's row where the census cannot find it.
         self.useFixture(fixtures.MockPatchObject(Census, "service", "conductor"))
         for each in (

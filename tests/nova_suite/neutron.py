@@ -14,8 +14,8 @@ class Refusal(Exception):
 class Neutron:
     """Neutron's API on a NeutronFixture. Port calls use its methods, which tests may replace."""
 
-    def __init__(self, fixture, cloud):
-        self.fixture, self.cloud, self._revisions = fixture, cloud, {}
+    def __init__(self, fixture, front):
+        self.fixture, self._front, self._revisions = fixture, front, {}
 
     def answer(self, method, parts, query, body, if_match):
         match method, *parts:
@@ -99,7 +99,7 @@ class Neutron:
                 {"subnet_id": each["id"]}
                 for each in self.subnets()
                 if each["network_id"] == port["network_id"]
-                and host in self.cloud.hosts_of_segment(each.get("segment_id"))
+                and host in self._front.hosts_of_segment(each.get("segment_id"))
             )
             change["fixed_ips"] = self._addresses(port, list(reached)[:1])
         if host == "":  # The fixture unbinds on None, and only once.
@@ -174,9 +174,9 @@ class Neutron:
     def agents(self):
         """A host reaches every plain network, and the segments whose aggregates it is in."""
         plain = {each.get("provider:physical_network") for each in self.networks()} - {None}
-        reach = {host: set(plain) for host in self.cloud.hosts}
+        reach = {host: set(plain) for host in self._front.hosts}
         for segment in self.segments():
-            for host in self.cloud.hosts_of_segment(segment["id"]) & reach.keys():
+            for host in self._front.hosts_of_segment(segment["id"]) & reach.keys():
                 reach[host].add(segment["physical_network"])
         agent = {"alive": True, "agent_type": "Open vSwitch agent"}
         return [

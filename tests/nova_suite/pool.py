@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 ANSWER_SECONDS = 900  # Real time. The slowest test needs a small part of it on a busy machine.
+TESTS_PER_WORKER = 300  # Each test leaves about a megabyte behind.
 
 
 class WorkerLost(Exception):
@@ -33,9 +34,10 @@ class Worker:
                 stderr=log,
                 text=True,
             )
-        self.found = self._answer()
+        self.found, self.tests_run = self._answer(), 0
 
     def run(self, test):
+        self.tests_run += 1
         with contextlib.suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), f"{test}\n".encode())
         return self._answer()
@@ -84,7 +86,10 @@ class Pool(contextlib.AbstractContextManager):
         except queue.Empty:
             self._started.append(worker := Worker(self._command, self._environment))
         yield worker
-        self._idle.put(worker)  # A lost worker does not get here.
+        if worker.tests_run < TESTS_PER_WORKER:  # A lost worker does not get here.
+            self._idle.put(worker)
+        else:
+            worker.close()
 
     def find(self):
         with self._worker() as worker:

@@ -1,6 +1,28 @@
 """Which tests run. A name is a package, module, class or test below `nova.tests.functional`."""
 
-CI = ("test_routed_networks",)
+CI = (  # The listed failures run too.
+    "test_routed_networks",
+    "test_servers_resource_request",
+    "test_external_networks",
+    "test_ip_allocation",
+    "regressions",
+    "test_server_group",
+    # Volumes
+    "test_boot_from_volume",
+    "test_cross_az_attach",
+    "test_multiattach",
+    "compute.test_attached_volumes",
+    # Cells
+    "test_cross_cell_migrate",
+    "test_scheduler",
+    # Moves
+    "test_cold_migrate",
+    "test_servers.PortBindingShelvedServerTest",
+    "compute.test_live_migration",
+    "libvirt.test_evacuate",
+    "libvirt.test_live_migration",
+    "libvirt.test_pci_sriov_servers",
+)
 
 
 def is_within(test, name):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tests.nova_suite import selection
 
-# The keys of a result's counts. The first two are counted in Nova's API, and the rest in our code.
+# The keys of a result's counts. The first two are counted in Nova's API, so that none is missed.
 BOOTS = "boots with a network"
 NO_NETWORK = "boots without a network"
 PREPARED = "boots on our path"
@@ -60,7 +60,7 @@ def of_ours(results, on_stock, listed, *, must_boot):
         elif result["outcome"] != "failed":
             if test in listed:
                 report.problems.append(f"{test} is listed, but does not fail. Remove it.")
-        elif on_stock[test]["outcome"] == "failed":
+        elif test in on_stock and on_stock[test]["outcome"] == "failed":
             kinds["stock"] += 1
             report.notes.append(f"Fails on stock Nova too: {test}")
         elif test in listed:

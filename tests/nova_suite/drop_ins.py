@@ -21,7 +21,7 @@ from orchestrator.clients import sessions
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf import nova as nova_options
-from orchestrator.nova import databases, internals, main, port_service
+from orchestrator.nova import databases, internals, main, port_service, task_manager
 from orchestrator.nova.boot import Boot
 from orchestrator.nova.census import Census
 from orchestrator.nova.fallbacks import Fallbacks
@@ -158,6 +158,10 @@ def _run_requests_inline(set_up, fixture):
     """With CastAsCallFixture, a test expects the conductor's work to end before the API answers."""
     set_up(fixture)
     fixture.useFixture(fixtures.MockPatchObject(RequestThreads, "start", lambda _, work: work()))
+    # It expects a cold migration's error too, which we drop because nobody waits for a real cast.
+    fixture.useFixture(
+        fixtures.MockPatchObject(task_manager, "oslo_messaging", ExpectedException=())
+    )
 
 
 def _count_boots(cast, *args, **kwargs):

@@ -3,14 +3,19 @@
 import functools
 import gc
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import sqlalchemy
 from nova import test
+from nova.tests.functional.api.client import TestOpenStackClient
 from sqlalchemy.exc import SADeprecationWarning
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.util import LRUCache
+
+# These classes do not wait for a delete. They count on the time that their next requests take.
+NEED_SLOW_REQUESTS = {"TestDBArchiveDeletedRowsMultiCell"}
 
 
 def install():
@@ -21,11 +26,18 @@ def install():
         paste = Path(sys.prefix, "etc/nova/api-paste.ini")
         test.CONF.set_default("api_paste_config", str(paste), group="wsgi")
         warnings.simplefilter("ignore", SADeprecationWarning)  # Ours may be later than Nova's.
+        if type(case).__name__ in NEED_SLOW_REQUESTS:
+            case.patch(TestOpenStackClient, "request", _slow_request)
 
     test.TestCase.setUp = set_up_here
     _share_compiled_sql()
     _share_aliases()
     gc.set_threshold(100_000, 5, 5)
+
+
+def _slow_request(*args, request=TestOpenStackClient.request, **kwargs):
+    time.sleep(0.2)
+    return request(*args, **kwargs)
 
 
 def _share_compiled_sql():

@@ -73,8 +73,7 @@ def test_a_server_deleted_during_its_bind_spares_the_users_port(lab):
 
 def test_f22_the_port_of_a_server_deleted_before_scheduling_can_be_booted_at_once(lab):
     port = lab.port(lab.shared("overlay1"))
-    lab.faults.callback(tools.signal_service, "scheduler", signal.SIGCONT)
-    tools.signal_service("scheduler", signal.SIGSTOP)
+    tools.pause(lab, "scheduler")
     first = lab.request(lab.shared("overlay0"), port)
     eventually(lambda: tools.operations(first) == ["prepare"] and bool(lab.made_ports()))
     lab.user("DELETE", "nova", f"/servers/{first['id']}")

@@ -100,7 +100,14 @@ def profile_services():
 def python(words, directory=BIN):
     """The command line for one of the sandbox's commands."""
     first, *rest = words
-    return [directory / "python", *words] if first == "-m" else [directory / first, *rest]
+    return [directory / "python", *words] if first == "-m" else script([directory / first, *rest])
+
+
+def script(command):
+    """The sandbox's fork server does this for every program of Nova's."""
+    if not SYSTEM and "nova-" in os.path.basename(command[0]):
+        return [sys.executable, HERE / "on_sqlite.py", *command]
+    return command
 
 
 def compute(host):
@@ -157,7 +164,7 @@ def commands():
             for relay, target in (("cell2-db", "mysql"), ("cell2-bus", "rabbit"))
             if CELLS
         },
-        **{name: command for name, (command, _cell) in profile_services().items()},
+        **{name: script(command) for name, (command, _cell) in profile_services().items()},
     }
 
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from unittest import mock
 
 import fixtures
 from nova import context, service, test
@@ -47,6 +48,7 @@ def install():
     service.SERVICE_MANAGERS["nova-conductor"] = "orchestrator.nova.conductor.ConductorManager"
     service.SERVICE_MANAGERS["nova-compute"] = "orchestrator.nova.compute.ComputeManager"
     _remember_signatures()
+    internals.Method.__call__ = _call_nova
     # Nova's fixture makes `target_cell` switch the cell of the whole process. Our sweep runs
     # beside the test, so it must keep the real function, which changes only its own context.
     databases.nova_context = _NovaContext()
@@ -152,6 +154,13 @@ def _remember_signatures():
         return dict(list(call.arguments.items())[1:])
 
     internals.Method.arguments = arguments
+
+
+def _call_nova(method, receiver, /, *args, call=internals.Method.__call__, **kwargs):
+    """A test's mock of a method expects no `self`."""
+    if isinstance(found := pkgutil.resolve_name(method.path), mock.Mock):
+        return found(*args, **kwargs)
+    return call(method, receiver, *args, **kwargs)
 
 
 def _run_requests_inline(set_up, fixture):

@@ -42,7 +42,7 @@ def run(workers, side, tests, file):
 def main():
     options, listed = parse_arguments(), known_failures.load()
     side, file = "stock" if options.stock else "ours", options.results or Path(os.devnull)
-    names = [*selection.CI, *listed] if options.ci else options.names
+    names = [*listed, *selection.CI] if options.ci else options.names
     import_path = [checkout.ensure()]
     with pool.Pool(pool.command(side, names), options.workers, import_path) as workers:
         found = workers.find()

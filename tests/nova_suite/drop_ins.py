@@ -158,7 +158,7 @@ def _remember_signatures():
 
 def _call_nova(method, receiver, /, *args, call=internals.Method.__call__, **kwargs):
     """A test's mock of a method expects no `self`."""
-    if isinstance(found := pkgutil.resolve_name(method.path), mock.Mock):
+    if isinstance(found := pkgutil.resolve_name(method.path), mock.NonCallableMock):
         return found(*args, **kwargs)
     return call(method, receiver, *args, **kwargs)
 

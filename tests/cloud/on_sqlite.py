@@ -4,7 +4,6 @@ import runpy
 import sys
 
 import nova.cmd.conductor  # noqa: F401 - It picks the concurrency backend, so it comes first.
-
 from orchestrator.sandbox import sqlite
 
 sqlite.share()

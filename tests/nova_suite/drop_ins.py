@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from types import SimpleNamespace
 from unittest import mock
 
 import fixtures
@@ -168,9 +169,8 @@ def _run_requests_inline(set_up, fixture):
     set_up(fixture)
     fixture.useFixture(fixtures.MockPatchObject(RequestThreads, "start", lambda _, work: work()))
     # It expects a cold migration's error too, which we drop because nobody waits for a real cast.
-    fixture.useFixture(
-        fixtures.MockPatchObject(task_manager, "oslo_messaging", ExpectedException=())
-    )
+    nothing = SimpleNamespace(ExpectedException=())
+    fixture.useFixture(fixtures.MockPatchObject(task_manager, "oslo_messaging", nothing))
 
 
 def _count_boots(cast, *args, **kwargs):

@@ -138,7 +138,7 @@
     - test_servers_resource_request.NonAdminUnsupportedPortResourceRequestBasedSchedulingTest.test_create_server_with_network_create_port_has_resource_request
     - test_servers_resource_request.UnsupportedPortResourceRequestBasedSchedulingTest.test_create_server_with_network_create_port_has_resource_request
 
-- kind: mock
+- kind: fault
   reason: >-
     The test expects the MAC address that the mocked port create would choose. We choose the address
     ourselves, and send it with the create.

@@ -40,6 +40,8 @@ def main():
         calls = [each for each in logged if prepare[0] < each["at"] < commit[1]]
         if any("ip-availabilities" in each["path"] for each in calls):
             continue  # A routed network.
+        if not {"POST", "PUT"} <= {each["method"] for each in calls}:
+            continue  # It is no boot of the benchmark's: its port was the user's.
         create, put = writing(calls, "POST"), writing(calls, "PUT")
         parts = {
             "Neutron creates": create,

@@ -56,6 +56,7 @@ def test_a_stock_conductor_holds_the_stage_back_until_it_is_replaced(lab, tmp_pa
         lab.boot(lab.shared("routed"))
         assert tools.made_by_nova(lab)
 
+    lab.tracebacks.expect("MessagingTimeout")  # A killed conductor takes a compute's call with it.
     cloud.kill("second")
     another_conductor(lab, tmp_path, "port-nova-conductor")
     eventually(lambda: stage() == "bind", 90, every=1)

@@ -1,18 +1,17 @@
 """Find what the ``[sandbox]`` extra installs."""
 
 import importlib.metadata
-import importlib.util
 from pathlib import Path
 
 from orchestrator.sandbox.errors import SandboxError
 
-MODULES = ("keystone", "glance", "placement", "neutron", "nova", "eventlet")
+PACKAGES = ("keystone", "glance", "openstack-placement", "neutron", "nova", "eventlet")
 ADVICE = 'Install the extra with: pip install "port-orchestrator[sandbox]"'
 
 
 def require() -> None:
-    """If the services cannot be imported, raise an error that says what to install."""
-    missing = [name for name in MODULES if importlib.util.find_spec(name) is None]
+    """If the services are not installed, raise an error that says what to install."""
+    missing = [name for name in PACKAGES if not any(importlib.metadata.distributions(name=name))]
     if missing:
         raise SandboxError(f"The sandbox needs {', '.join(missing)}. {ADVICE}")
 

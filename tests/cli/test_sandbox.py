@@ -28,6 +28,6 @@ def test_down_with_an_unknown_column_removes_nothing(portctl, tmp_path):
 
 
 def test_without_the_extra_it_says_what_to_install(portctl, monkeypatch):
-    monkeypatch.setattr(extra, "MODULES", ("no_such_service",))
+    monkeypatch.setattr(extra, "PACKAGES", ("no_such_service",))
     for words in (["demo"], ["sandbox", "up"]):
         portctl.bare(*words).refused(1, "port-orchestrator[sandbox]")

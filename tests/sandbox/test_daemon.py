@@ -85,6 +85,6 @@ def test_the_services_read_no_configuration_of_this_machine(tmp_path, monkeypatc
 def test_a_missing_extra_says_what_to_install(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr(extra, "MODULES", ("not_installed",))
+    monkeypatch.setattr(extra, "PACKAGES", ("not_installed",))
     with pytest.raises(SandboxError, match=r"pip install \"port-orchestrator\[sandbox\]\""):
         daemon.up(tmp_path)

@@ -6,6 +6,8 @@ CI = (  # The listed failures run too.
     "test_external_networks",
     "test_ip_allocation",
     "regressions",
+    "test_servers",
+    "notification_sample_tests",
     "test_server_group",
     # Volumes
     "test_boot_from_volume",
@@ -17,11 +19,15 @@ CI = (  # The listed failures run too.
     "test_scheduler",
     # Moves
     "test_cold_migrate",
-    "test_servers.PortBindingShelvedServerTest",
     "compute.test_live_migration",
     "libvirt.test_evacuate",
     "libvirt.test_live_migration",
+    # Devices and pinned CPUs
     "libvirt.test_pci_sriov_servers",
+    "libvirt.test_pci_in_placement",
+    "libvirt.test_numa_servers",
+    "libvirt.test_numa_live_migration",
+    "libvirt.test_vgpu",
 )
 
 

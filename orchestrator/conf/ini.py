@@ -52,11 +52,12 @@ def in_use(after_each_file: Callable[[list[Setting]], object]) -> Iterator[list[
             super().parse()
             after_each_file(settings)
 
-    usual, vars(cfg)["ConfigParser"] = cfg.ConfigParser, Noting
+    base: Any = cfg.ConfigParser
+    usual, base._parse_file = vars(base)["_parse_file"], Noting._parse_file
     try:
         yield settings
     finally:
-        vars(cfg)["ConfigParser"] = usual
+        base._parse_file = usual
 
 
 def check(setting: Setting) -> list[str]:

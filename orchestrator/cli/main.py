@@ -206,9 +206,6 @@ class Portctl(app.App):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Libraries import eventlet if it is installed. We do not use it, and a thread that is the first
-    # to import it can never be joined.
-    sys.modules.setdefault("eventlet", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.
     status = Portctl().run(list(sys.argv[1:] if argv is None else argv))

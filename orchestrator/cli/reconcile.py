@@ -26,6 +26,9 @@ class Reconcile(Checker):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        # With no bus, a pool thread would be the first to import this, and with it eventlet, if
+        # that is installed. Such a thread can never be joined.
+        import orchestrator.conductor.worker  # noqa: F401
         from orchestrator.audit.reading import Reader
         from orchestrator.audit.reconciling import Reconciler, Result
 

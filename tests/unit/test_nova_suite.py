@@ -2,6 +2,7 @@
 
 import sys
 
+import msgspec
 import pytest
 
 from tests.nova_suite import known_failures, pool, selection, verdict
@@ -121,7 +122,7 @@ def test_the_checked_in_list_is_valid():
 )
 def test_a_bad_entry_is_refused(tmp_path, entry, message):
     (file := tmp_path / "list.yaml").write_text(f"- {entry}")
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, msgspec.ValidationError), match=message):
         known_failures.load(file)
 
 

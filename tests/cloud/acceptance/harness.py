@@ -120,9 +120,39 @@ class Lab:
                 self._subnet(network, stem + tail, segment_id=segment["id"],
                              allocation_pools=[pool])
         for segment in segments if 4 in versions else ():
-            query = f"?uuid={segment['id']}&resources=IPV4_ADDRESS:1"
-            eventually(lambda query=query: bool(seed.providers(self.admin, query)))
+            self.await_aggregate(segment["id"], segment["physical_network"])
         return network
+
+    def await_aggregate(self, segment, rack):
+        """Wait until Placement has the rack's hosts in the segment's aggregate.
+
+        Neutron does that in the background, and drops a whole batch of such work if one part
+        fails, as the removal of an older segment often does. Then finish the work for it.
+        """
+        hosts = [each["uuid"] for each in seed.providers(self.admin)
+                 if RACKS.get(each["name"]) == rack]
+
+        def held(provider):
+            return self.admin("GET", "placement", f"/resource_providers/{provider}/aggregates")
+
+        def is_whole(finish=False):
+            if not seed.providers(self.admin, f"?uuid={segment}"):
+                if not finish:
+                    return False
+                self.admin("POST", "placement", "/resource_providers",
+                           {"uuid": segment, "name": f"Neutron segment id {segment}"})
+            (aggregate,) = held(segment)["aggregates"] or [segment]
+            lacking = {each: now for each in (segment, *hosts)
+                       if aggregate not in (now := held(each))["aggregates"]}
+            for provider, now in lacking.items() if finish else ():
+                self.admin("PUT", "placement", f"/resource_providers/{provider}/aggregates",
+                           {**now, "aggregates": [*now["aggregates"], aggregate]}, raise_exc=False)
+            return not lacking
+
+        try:
+            eventually(is_whole, 15, every=0.1)
+        except AssertionError:
+            eventually(lambda: is_whole(finish=True))
 
     def _network(self, physnet, **fields):
         if physnet:

@@ -4,10 +4,8 @@ import ipaddress
 from dataclasses import dataclass, field
 
 import layouts
-from harness import RACKS
-from tools import sql
 
-from .quick_lab import QuickLab, wait_for
+from .quick_lab import QuickLab
 
 IPV6_MODES = {"slaac": "slaac", "stateful": "dhcpv6-stateful", "stateless": "dhcpv6-stateless"}
 SERVICE_TYPES = {"servers": layouts.SERVER_OWNERS, "routers": ["network:router_gateway"]}
@@ -42,7 +40,8 @@ class Topology:
         for network in case["networks"]:
             self._network(network)
         for place in sum(self.places, []):
-            self._await_aggregate(place)
+            if place.segment_id and any(each["ip_version"] == 4 for each in place.subnets):
+                self.lab.await_aggregate(place.segment_id, place.name)
         self.wanted = wanted
 
     def close(self):
@@ -145,18 +144,6 @@ class Topology:
             if wanted.get("dhcp") and (served := place.untyped_ipv4()):
                 ips = [{"ip_address": address(subnet, 2)} for subnet in served]
                 self.lab.bystander(network, device_owner="network:dhcp", fixed_ips=ips)
-
-    def _await_aggregate(self, place):
-        """Neutron makes a segment's aggregate in the background, and the scheduler needs it."""
-        if not place.segment_id or all(each["ip_version"] == 6 for each in place.subnets):
-            return
-        query = (
-            "select count(*) from resource_provider_aggregates mine "
-            "join resource_provider_aggregates other using (aggregate_id) "
-            "join resource_providers p on p.id = mine.resource_provider_id where p.uuid = %s"
-        )
-        members = 1 + list(RACKS.values()).count(place.name)
-        wait_for(lambda: sql("placement", query, place.segment_id)[0][0] == members)
 
 
 def address(subnet, offset):

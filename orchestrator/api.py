@@ -30,7 +30,7 @@ from flows.model.resources import (
     Subnet,
 )
 from orchestrator.conductor.calls import DryRun, GateStatus, Holdback, Recovered
-from orchestrator.planning.rows import SegmentCapacity
+from orchestrator.tools.planning.rows import SegmentCapacity
 from orchestrator.rpc.client import Client
 from orchestrator.store.rows import CleanupStatus, Operation, Outcome, PortUse, Review
 

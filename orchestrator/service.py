@@ -14,7 +14,7 @@ from oslo_log import log
 from flows.model.errors import Code, PortError
 from orchestrator.conductor import metrics_server, monitoring, reloading
 from orchestrator.conductor.fleet.messages import Result
-from orchestrator.conductor.notifications import Notifications
+from orchestrator.monitoring.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.loading import Configuration

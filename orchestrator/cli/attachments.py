@@ -8,7 +8,7 @@ from flows.model.errors import Code, PortError
 from orchestrator.cli import arguments, names
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.operating import Operating
-from orchestrator.planning.names import only, shown
+from orchestrator.tools.planning.names import only, shown
 
 
 class Attach(Operating):

@@ -10,9 +10,9 @@ from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
-    from orchestrator.audit.finding import Finding
-    from orchestrator.audit.reading import Reader
-    from orchestrator.audit.search import Report
+    from orchestrator.tools.audit.finding import Finding
+    from orchestrator.tools.audit.reading import Reader
+    from orchestrator.tools.audit.search import Report
     from orchestrator.rpc.client import Client
 
 SUBJECT = ("id", "kind", "server", "port")
@@ -50,8 +50,8 @@ class Audit(Checker):
     def search(
         self, args: argparse.Namespace, ids: Collection[str] | None = None
     ) -> tuple["Reader", "Report"]:
-        from orchestrator.audit import search
-        from orchestrator.audit.reading import Reader
+        from orchestrator.tools.audit import search
+        from orchestrator.tools.audit.reading import Reader
 
         if not 0 <= args.settle <= LONGEST_SETTLE:
             raise UsageError(f"--settle must be from 0 to {LONGEST_SETTLE} seconds.")

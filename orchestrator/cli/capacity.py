@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import Cell
-from orchestrator.planning.rows import SegmentCapacity
+from orchestrator.tools.planning.rows import SegmentCapacity
 
 BAR_WIDTH = 10
 
@@ -35,7 +35,7 @@ class Capacity(Checker):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.planning.capacity import capacity
+        from orchestrator.tools.planning.capacity import capacity
 
         if parsed_args.min_free < 0:
             raise UsageError("--min-free cannot be negative.")

@@ -20,7 +20,7 @@ class CheckSegment(Checker):
         add("--probe", action="store_true", help="test each host by binding a temporary port on it")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.planning import readiness
+        from orchestrator.tools.planning import readiness
 
         checks = readiness.check(
             self.inventory(),

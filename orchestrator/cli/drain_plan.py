@@ -11,7 +11,7 @@ from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import Cell
 
 if TYPE_CHECKING:
-    from orchestrator.planning.drain import Departure
+    from orchestrator.tools.planning.drain import Departure
 
 MAX_HOSTS_SHOWN = 4
 # From this version on, every kind of move takes a host, and the scheduler still checks that host.
@@ -74,7 +74,7 @@ class DrainPlan(Checker):
         return super().run(parsed_args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.planning import drain
+        from orchestrator.tools.planning import drain
 
         given = [] if parsed_args.host is None else [parsed_args.host, *parsed_args.more_hosts]
         if not (given or parsed_args.segment):

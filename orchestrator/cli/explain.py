@@ -14,7 +14,7 @@ from orchestrator.cli import exits, ledger, names, views
 from orchestrator.cli.exits import UsageError
 from orchestrator.cli.steps import StepLister
 from orchestrator.clients.inventory import Inventory
-from orchestrator.planning import boots, ports
+from orchestrator.tools.planning import boots, ports
 from orchestrator.store.rows import Operation
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"

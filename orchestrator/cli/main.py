@@ -19,7 +19,7 @@ from orchestrator.cli import exits
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import printable
-from orchestrator.planning.names import Ambiguous
+from orchestrator.tools.planning.names import Ambiguous
 from orchestrator.sandbox.errors import SandboxError
 
 LONGEST_TIMEOUT = 3000.0

@@ -7,7 +7,7 @@ from flows.checks import validation
 from flows.model import Nic
 from flows.model.errors import Code, PortError
 from orchestrator.cli import exits
-from orchestrator.planning import names
+from orchestrator.tools.planning import names
 
 if TYPE_CHECKING:
     from orchestrator.cli.base import Command
@@ -42,7 +42,7 @@ def nova_server(command: "Command", name: str) -> str | None:
     except PortError as error:  # The ledger's answer is still right for its other callers.
         command.warn(f"Nova could not be asked for that name. {exits.describe(error)}")
         return None
-    from orchestrator.planning.lookup import only_server
+    from orchestrator.tools.planning.lookup import only_server
 
     return only_server(name, found)
 

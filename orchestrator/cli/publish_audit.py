@@ -20,7 +20,7 @@ class PublishAudit(audit.Audit):
         parser.set_defaults(host=None, server=None, settle=audit.SETTLE_SECONDS)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.audit.finding import Kind
+        from orchestrator.tools.audit.finding import Kind
         from orchestrator.rpc.fleet_client import FleetClient
 
         ledger.require(self.conf)

@@ -29,8 +29,8 @@ class Reconcile(Checker):
         # With no bus, a pool thread would be the first to import this, and with it eventlet, if
         # that is installed. Such a thread can never be joined.
         import orchestrator.conductor.worker  # noqa: F401
-        from orchestrator.audit.reading import Reader
-        from orchestrator.audit.reconciling import Reconciler, Result
+        from orchestrator.tools.audit.reading import Reader
+        from orchestrator.tools.audit.reconciling import Reconciler, Result
 
         ledger.require(self.conf)
         reconciler = Reconciler(Reader(self.inventory()), self.client())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.audit.finding import ID_LENGTH
+from orchestrator.tools.audit.finding import ID_LENGTH
 from orchestrator.cli.audit import SUBJECT, Audit, subject
 from orchestrator.cli.exits import Exit, UsageError
 
@@ -24,8 +24,8 @@ class Repair(Audit):
         super().add_arguments(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.audit import repairs
-        from orchestrator.audit.repairs import Outcome, Result
+        from orchestrator.tools.audit import repairs
+        from orchestrator.tools.audit.repairs import Outcome, Result
 
         ids = _ids(parsed_args)
         reader, report = self.search(parsed_args, ids or None)

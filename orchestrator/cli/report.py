@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.cli import base, ledger, moments, views
 from orchestrator.cli.exits import Exit
-from orchestrator.conductor.observing.messages import Cause
+from orchestrator.monitoring.observing.messages import Cause
 
 
 class Show(base.ShowOne):
@@ -42,7 +42,7 @@ class Show(base.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         from orchestrator.clients.inventory import Inventory
-        from orchestrator.conductor.observing import report
+        from orchestrator.monitoring.observing import report
         from orchestrator.rpc.fleet_client import FleetClient
 
         ledger.require(self.conf)

@@ -10,7 +10,7 @@ from flows.model.errors import Code, PortError
 from orchestrator.cli import arguments, base, names, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
-from orchestrator.planning.names import shown
+from orchestrator.tools.planning.names import shown
 from orchestrator.store.rows import is_damaged
 
 

@@ -9,7 +9,7 @@ from flows.model import HAND_OFF_VERSION, NOVA, Stage
 from flows.model.errors import PortError
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import GateStatus, Holdback
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.store.reports import Reports
 
 LOG = logging.getLogger(__name__)

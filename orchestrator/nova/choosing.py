@@ -10,8 +10,8 @@ from nova.compute import vm_states
 from oslo_log import log
 
 from orchestrator.conductor.fleet.messages import Fallback
-from orchestrator.conductor.observing.messages import Moment, Seen
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.observing.messages import Moment, Seen
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.nova import brief_calls, translate
 from orchestrator.nova.decisions import hosts
 from orchestrator.nova.observer import Observer

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from flows.model.errors import PortError
-from orchestrator.conductor.observing.messages import Seen
+from orchestrator.monitoring.observing.messages import Seen
 
 LOG = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from oslo_log import log
 from flows.model import NOVA
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.conf import checks
 from orchestrator.conf import nova as options
 from orchestrator.direct import Direct

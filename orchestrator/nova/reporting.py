@@ -18,7 +18,7 @@ from typing import Protocol
 from flows.model import HAND_OFF_VERSION
 from flows.model.errors import Code, PortError
 from orchestrator.conductor.fleet.messages import CellCensus, ConductorReport, release
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.nova.fallbacks import Fallbacks
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.fleet_client import FleetClient

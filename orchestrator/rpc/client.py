@@ -22,7 +22,7 @@ from flows.model import (
 )
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
-from orchestrator.planning.rows import SegmentCapacity
+from orchestrator.tools.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
 from orchestrator.rpc.attempts import Attempts
 from orchestrator.store.rows import CleanupStatus, Operation, PortUse, Review

@@ -17,9 +17,9 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
 from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status
-from orchestrator.conductor.observing.messages import Observation, Seen
+from orchestrator.monitoring.observing.messages import Observation, Seen
 from orchestrator.conductor.queries import Queries
-from orchestrator.planning.rows import SegmentCapacity
+from orchestrator.tools.planning.rows import SegmentCapacity
 from orchestrator.rpc import wire
 from orchestrator.store.observations import Observations
 
@@ -164,7 +164,7 @@ class Endpoint:
         resources: Resources | None = None,
     ) -> list[SegmentCapacity]:
         from orchestrator.clients.inventory import Inventory
-        from orchestrator.planning.capacity import capacity
+        from orchestrator.tools.planning.capacity import capacity
 
         worker = self._worker()
         if worker.cells or worker.cloud is None:
@@ -200,7 +200,7 @@ class Endpoint:
         return self._worker().fleet.status()
 
     def observe(self, context: Context, seen: Seen) -> None:
-        from orchestrator.conductor.observing.judging import Judge, validated
+        from orchestrator.monitoring.observing.judging import Judge, validated
 
         worker, seen = self._worker(), validated(seen)
         if worker.cells or worker.cloud is None:

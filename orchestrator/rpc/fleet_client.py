@@ -8,7 +8,7 @@ from typing_extensions import Self
 
 from flows.model import HAND_OFF_VERSION
 from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status, release
-from orchestrator.conductor.observing.messages import Observation, Seen
+from orchestrator.monitoring.observing.messages import Observation, Seen
 from orchestrator.rpc.client import Client
 
 

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from flows.model.errors import Code, PortError
-from orchestrator.conductor.observing.messages import Moment, Seen
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.observing.messages import Moment, Seen
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.conf.loading import Configuration
 from orchestrator.nova import observer
 

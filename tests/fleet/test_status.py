@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.conductor.fleet.fleet import Fleet
 from orchestrator.conductor.fleet.messages import release
-from orchestrator.conductor.monitoring import Metrics
+from orchestrator.monitoring.metrics import Metrics
 from tests.fleet.rig import REPORT, census
 
 

@@ -1,7 +1,7 @@
 """What the ledger alone says about the end of a boot."""
 
 from flows.model.errors import Code
-from orchestrator.planning import boots
+from orchestrator.tools.planning import boots
 from tests.doubles import World
 from tests.lifecycle.rig import Rig, refused
 

@@ -8,7 +8,7 @@ from flows.model import Candidate, Constraints
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.identity import Identity
 from orchestrator.clients.servers import Server
-from orchestrator.planning.guarantees import on_segment
+from orchestrator.tools.planning.guarantees import on_segment
 from tests.doubles import World
 from tests.doubles.neutron import Neutron
 from tests.doubles.placement import Placement

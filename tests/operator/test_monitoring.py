@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from flows.model import Nic, Request
 from flows.model.errors import Code, PortError
 from orchestrator import service
-from orchestrator.conductor.notifications import Notifications
+from orchestrator.monitoring.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conf.loading import Configuration
 from orchestrator.rpc.client import Client

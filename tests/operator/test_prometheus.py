@@ -71,7 +71,7 @@ def test_the_alerts_fire_and_every_query_of_the_dashboard_has_data(
     tmp_path,
     monkeypatch,
 ):
-    monkeypatch.setattr("orchestrator.conductor.monitoring.ADDRESS_SECONDS", 0)
+    monkeypatch.setattr("orchestrator.monitoring.metrics.ADDRESS_SECONDS", 0)
     served = serve("[monitoring]\nport = 0\n")
     tight = estate.routed(a=[Sub("10.8.0.0/24", size=1)], b=["10.9.0.0/24"], name='pub"lic')
     with prometheus.scraping(served.port, tmp_path) as server:

@@ -6,9 +6,9 @@ import pytest
 
 from flows.model import Candidate, Nic, Request
 from flows.model.errors import Code
-from orchestrator.audit import repairs, search
-from orchestrator.audit.reading import Reader
-from orchestrator.audit.repairs import Result
+from orchestrator.tools.audit import repairs, search
+from orchestrator.tools.audit.reading import Reader
+from orchestrator.tools.audit.repairs import Result
 from orchestrator.clients.inventory import Inventory
 from tests.operator.estate import BANDWIDTH, SMALL
 

@@ -7,7 +7,7 @@ import pytest
 
 from flows.model import Nic, Request, Rights
 from orchestrator.clients.servers import Server
-from orchestrator.conductor.observing.messages import Moment, Seen
+from orchestrator.monitoring.observing.messages import Moment, Seen
 from orchestrator.rpc.fleet_client import FleetClient
 from orchestrator.store import observations
 from tests.doubles.builder import Sub

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from flows.model import MoveRequest, Nic, Sighting, Sign
 from flows.model.errors import Code
-from orchestrator.conductor.observing.messages import Moment, Seen
+from orchestrator.monitoring.observing.messages import Moment, Seen
 from orchestrator.rpc.endpoint import METHODS
 from orchestrator.rpc.fleet_client import FleetClient
 from tests.doubles import World

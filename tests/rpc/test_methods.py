@@ -7,7 +7,7 @@ from dataclasses import replace
 from flows.model import Candidate, MoveRequest, Sighting, Sign, Stage, State
 from flows.model.errors import Code
 from orchestrator.conductor.calls import Recovered
-from orchestrator.conductor.observing.messages import Moment, Seen
+from orchestrator.monitoring.observing.messages import Moment, Seen
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS
 from orchestrator.rpc.fleet_client import FleetClient

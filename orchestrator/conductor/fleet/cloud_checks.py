@@ -7,7 +7,7 @@ from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.servers import VERSION
 from orchestrator.clients.survey import NovaService, Survey
 from orchestrator.conductor.fleet.messages import Check, Result
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 
 EXTENSIONS = (
     "binding",

@@ -8,7 +8,7 @@ from orchestrator.conductor.fleet import workers
 from orchestrator.conductor.fleet.messages import STOCK, Check, Member, Result
 from orchestrator.conductor.fleet.roster import Roster
 from orchestrator.conductor.gate import MAX_NAMED
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.store import schema
 
 ROLES = ("admin", "service")

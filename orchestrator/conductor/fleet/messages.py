@@ -7,7 +7,7 @@ from importlib import metadata
 from flows.model import Stage
 from flows.model.enums import StrEnum
 from orchestrator.conductor.calls import GateStatus
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from flows.model.errors import Code, Fault, PortError
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import Holdback
 from orchestrator.conductor.fleet.messages import release
-from orchestrator.conductor.rollout import Rollout
+from orchestrator.monitoring.rollout import Rollout
 from orchestrator.store.database import Database
 from orchestrator.store.members import Members, ledger_time
 

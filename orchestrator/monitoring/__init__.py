@@ -1,0 +1,1 @@
+"""Metrics, notifications, the status, and the history and observations that Nova sends."""

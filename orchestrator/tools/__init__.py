@@ -1,0 +1,1 @@
+"""What the commands of portctl do: the audit and its repairs, and planning."""

@@ -1,0 +1,164 @@
+"""Find a server's lost NICs in the ledger's history, which is kept longer than its record."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flows.model import HandOff
+from flows.model.resources import Port
+from orchestrator.tools.audit.case import Case, LostNic
+from orchestrator.clients.inventory import Inventory
+from orchestrator.clients.servers import LONGEST_ACTION
+from orchestrator.conductor.calls import Arguments
+from orchestrator.rpc.client import Client
+from orchestrator.store import documents
+from orchestrator.store.rows import PAGE, Operation
+
+REMOVALS = frozenset({"delete", "hand-back"})
+
+
+@dataclass
+class Trace:
+    """What the history says about one port."""
+
+    id: str
+    first_seen: float
+    last_seen: float
+    network_id: str = ""
+    removed: bool = False  # The service deleted or unbound it, so nobody had detached it earlier.
+    detached: bool = False  # It was detached with the service's own `detach` call.
+    port: Port | None = None
+    security_groups: tuple[str, ...] = ()
+
+
+def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ...]:
+    """Return the lost NICs. This calls the ledger only once, unless a port is missing."""
+    assert case.server
+    history = _History(ledger, case.id)
+    present = {port.id: port for port in (*case.ports, *case.others) if port.device_id}
+    gone = [trace for key, trace in history.traces.items() if key not in present]
+    if not gone:
+        return ()
+    for trace in gone:
+        history.describe(trace)
+    later = gone + [
+        Trace(
+            id=key,
+            first_seen=history.traces[key].first_seen if key in history.traces else math.inf,
+            last_seen=math.inf,
+            network_id=port.network_id,
+            port=port,
+        )
+        for key, port in present.items()
+        if port.project_id == case.server.project_id and port not in case.duplicates
+    ]
+    # A port with the same MAC is the same NIC, which the operator has brought back.
+    gone = [
+        each for each in gone if not (each.detached or _was_replaced(each, later, same_mac=True))
+    ]
+    listed = [each for each in gone if each.port and case.lists(each.port)]
+    gone = [each for each in gone if each not in listed]
+    gone = _not_detached(gone, cloud.servers.detaches(case.id) if gone else [])
+    lost = listed + [each for each in gone if not _was_replaced(each, later, same_mac=False)]
+    existing = cloud.network.ports([each.id for each in lost]) if lost else {}
+    return tuple(
+        LostNic(
+            id=each.id,
+            was=each.port,
+            now=existing.get(each.id),
+            security_groups=_group_ids(cloud, case.server.project_id, each.security_groups),
+        )
+        for each in lost
+    )
+
+
+class _History:
+    def __init__(self, ledger: Client, server: str) -> None:
+        self._ledger = ledger
+        self._replies: dict[str, HandOff | None] = {}
+        self._mentions: dict[str, list[Operation]] = {}
+        self.traces: dict[str, Trace] = {}
+        for operation in ledger.list_operations(server, limit=PAGE):
+            if (operation.kind, operation.state) != ("attach", "failed"):
+                self._read(operation)
+
+    def _read(self, operation: Operation) -> None:
+        given = documents.load(operation.arguments, Arguments, f"operation {operation.id}")
+        named = [nic.port_id for nic in given.request.nics] if given.request else []
+        named += given.sighting.ports if given.sighting else ()
+        if operation.kind == "adopt" and (reply := self._reply(operation)):
+            named += [each.port.id for each in reply.ports]
+        for key in filter(None, named):
+            self._mention(key, operation)
+        for step in operation.steps:
+            if step.port:
+                trace = self._mention(step.port, operation)
+                trace.network_id = step.network or trace.network_id
+                trace.removed = step.name in REMOVALS
+        if operation.state == "done" and given.port_id in self.traces:
+            self.traces[given.port_id].detached = True
+
+    def _mention(self, key: str, operation: Operation) -> Trace:
+        at = operation.started_at
+        trace = self.traces.setdefault(key, Trace(id=key, first_seen=at, last_seen=at))
+        if not any(step.port == key and step.name in REMOVALS for step in operation.steps):
+            trace.last_seen, trace.detached = at, False
+        self._mentions.setdefault(key, []).append(operation)
+        return trace
+
+    def _reply(self, operation: Operation) -> HandOff | None:
+        if operation.state == "done" and operation.id not in self._replies:
+            outcome = self._ledger.get_operation(operation.id).outcome
+            self._replies[operation.id] = outcome.hand_off if outcome else None
+        return self._replies.get(operation.id)
+
+    def describe(self, trace: Trace) -> None:
+        """Take the port's MAC and addresses from the newest reply that has it."""
+        for reply in filter(None, map(self._reply, reversed(self._mentions[trace.id]))):
+            for handed in reply.ports:
+                if handed.port.id == trace.id:
+                    trace.port, trace.network_id = handed.port, handed.port.network_id
+                    trace.security_groups = reply.request.security_groups if handed.owned else ()
+                    return
+
+
+def _was_replaced(gone: Trace, later: list[Trace], *, same_mac: bool) -> bool:
+    """Whether a later port on the same network has replaced it. That port is taken off `later`."""
+    for other in later:
+        alike = gone.port and other.port and gone.port.mac_address == other.port.mac_address
+        if (
+            other.first_seen > gone.last_seen
+            and other.network_id == gone.network_id
+            and (alike or not same_mac)
+        ):
+            later.remove(other)
+            return True
+    return False
+
+
+def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
+    """Return the ports whose absence no detach explains.
+
+    Nova does not record which port a detach removed. Assume that it was the port that was seen most
+    recently before the detach.
+    """
+    left, doubtful = list(gone), set()
+    for began in sorted(detaches):
+        if possible := [each for each in left if each.last_seen < began + LONGEST_ACTION]:
+            *_, index = min(
+                (each.removed, each.last_seen > began, abs(began - each.last_seen), index)
+                for index, each in enumerate(possible)
+            )
+            left.remove(possible[index])
+            doubtful.add(possible[index].last_seen)
+    # If several ports were last seen at the same time, the user may have detached any of them.
+    return [each for each in left if each.removed or each.last_seen not in doubtful]
+
+
+def _group_ids(cloud: Inventory, project_id: str, groups: tuple[str, ...]) -> tuple[str, ...]:
+    """Replace names with ids, because an administrator's command matches names in all projects."""
+    if groups in ((), ("default",)):
+        return ()
+    own = cloud.network.security_groups(project_id=project_id)
+    ids = {name: key for key, name in own.items()}
+    return tuple(ids.get(each, each) for each in groups)

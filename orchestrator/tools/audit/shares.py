@@ -1,0 +1,99 @@
+"""Match the requests of a server's ports with its allocation. Only traits are read remotely."""
+
+from dataclasses import dataclass, replace
+
+from flows.actions.port_writes import ALLOCATION_KEY
+from flows.model.resources import Port, RequestGroup, Resources
+from orchestrator.tools.audit.case import Case
+from orchestrator.tools.planning.guarantees import NETWORK_CLASSES, on_segment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """One request group, and the part of the allocation that serves it."""
+
+    port: Port
+    group: RequestGroup
+    named: str | None  # The provider in the port's binding:profile.
+    provider: str | None = None
+    held: Resources | None = None
+    suitable: bool = False  # The provider has the traits that the group requires.
+
+    @property
+    def met(self) -> bool:
+        return self.suitable and self.held == self.group.resources
+
+
+@dataclass(frozen=True)
+class Shares:
+    shares: tuple[Share, ...]
+    spare: dict[str, Resources]  # Bandwidth and packet rate that no port asks for.
+
+    def of(self, port: Port) -> list[Share]:
+        return [share for share in self.shares if share.port.id == port.id]
+
+    def mappings(self, port: Port) -> dict[str, str]:
+        """What the port's binding:profile should name."""
+        return {each.group.id: each.provider for each in self.of(port) if each.provider}
+
+
+def on_own_host(case: Case) -> dict[str, Resources]:
+    """Return the server's allocation on its own host."""
+    node = case.server.node if case.server else None
+    return {
+        provider: held
+        for provider, held in sorted(case.allocation.providers.items())
+        if node and case.trees.node_of(provider) == node
+    }
+
+
+def has_host_allocation(case: Case) -> bool:
+    """Whether the guest itself, and not just its ports, has an allocation on its host."""
+    classes = (name for held in on_own_host(case).values() for name in held)
+    return not all(name.startswith(NETWORK_CLASSES) for name in classes)
+
+
+def match(case: Case) -> Shares:
+    left = {
+        provider: {name: n for name, n in held.items() if name.startswith(NETWORK_CLASSES)}
+        for provider, held in on_own_host(case).items()
+    }
+    shares = [
+        Share(port=port, group=on_segment(group, case.segment_of(port)), named=_named(port, group))
+        # A port that Nova lists keeps its share, even if the port belongs to someone else.
+        for port in (*case.ports, *filter(case.lists, case.others))
+        if port.device_id
+        for group in port.resource_request.groups
+    ]
+    # Match the guest's real NICs first, so that an extra port cannot take their share.
+    shares.sort(key=lambda share: share.port not in case.nics)
+    for only_named, whole in ((True, True), (False, True), (True, False), (False, False)):
+        for index, share in enumerate(shares):
+            for provider in [share.named] if only_named else list(left):
+                if shares[index].provider or provider is None or not left.get(provider):
+                    continue
+                wanted = share.group.resources
+                held = {name: min(n, left[provider].get(name, 0)) for name, n in wanted.items()}
+                suitable = case.trees.traits(provider).issuperset(share.group.required)
+                enough = suitable and held == wanted
+                if enough or (not whole and any(held.values()) and (suitable or only_named)):
+                    held = {name: n for name, n in held.items() if n}
+                    shares[index] = replace(share, provider=provider, held=held, suitable=suitable)
+                    left[provider] = _subtract(left[provider], held)
+    return Shares(tuple(shares), {provider: held for provider, held in left.items() if held})
+
+
+def without(held: dict[str, Resources], part: dict[str, Resources]) -> dict[str, Resources]:
+    left = {provider: _subtract(each, part.get(provider, {})) for provider, each in held.items()}
+    return {provider: each for provider, each in left.items() if each}
+
+
+def _subtract(held: Resources, part: Resources) -> Resources:
+    return {name: n - part.get(name, 0) for name, n in held.items() if n > part.get(name, 0)}
+
+
+def _named(port: Port, group: RequestGroup) -> str | None:
+    key = port.profile.get(ALLOCATION_KEY)
+    # Without the port-resource-request-groups extension the key holds a single provider.
+    named = key.get(group.id) if isinstance(key, dict) else key
+    return named if isinstance(named, str) else None

@@ -1,6 +1,6 @@
 """The compute side: it does the work that the stage left to it, with the conductor's tasks.
 
-A compute has no ledger. It sets each port's device_id when it creates the port, so that the release
+A compute has no ledger. Each port names its server from the moment it is created, so the release
 of the server finds any port that a crash left behind.
 """
 
@@ -18,7 +18,6 @@ from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways, Network, NovaNetwork, Placement, System
 from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator.clients.cloud import Cloud
-from orchestrator.policy import Facts, Policy
 from orchestrator.system import RealSystem
 
 
@@ -28,9 +27,6 @@ class SiteWithoutLedger:
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
-
-    def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
-        return Policy().allows(rule, user, target)
 
     def project_exists(self, project_id: str) -> bool:
         return True
@@ -95,7 +91,6 @@ def finish_with(
         server=given.server,
         caller=given.caller,
         deadline=system.now() + timeout,
-        on_compute=True,
     )
     done = perform(run, graph, hand_off=given, target=target)
     return replace(done, state=given.state, stage=given.stage)

@@ -16,7 +16,7 @@ R = TypeVar("R")
 class RealSystem:
     def __init__(self, fan_out: int = 4) -> None:
         self._fan_out = fan_out
-        self._random = random.SystemRandom()  # Forked workers must not draw the same MACs.
+        self._random = random.SystemRandom()  # Forked workers must not draw the same ids.
 
     def now(self) -> float:
         return time.time()

@@ -6,7 +6,8 @@ Nothing here writes to Neutron or Placement.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.model import Candidate, Request, Sighting, State, markers
+from flows.checks import records
+from flows.model import Candidate, Request, Sighting, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import Debt, PortRecord, Record
 from flows.model.resources import Port
@@ -15,9 +16,14 @@ from flows.runtime.context import Run
 
 
 def ports_of_server(
-    run: Run, project: str | None = None, sighting: Sighting | None = None, *, briefly: bool = False
+    run: Run,
+    project: str | None = None,
+    sighting: Sighting | None = None,
+    *,
+    briefly: bool = False,
+    reserved: bool = False,
 ) -> list[Port]:
-    """Return the server's ports.
+    """Return the server's ports. Those that are only reserved for it are left out by default.
 
     Any project can put the server's id on a port, so only ports of the server's own project count.
     """
@@ -30,7 +36,19 @@ def ports_of_server(
         or (sighting.project_id if sighting else None)
         or (record.request.project_id if record else _find_project(run, ports, sighting))
     )
-    return [port for port in ports if port.project_id == project]
+    ports = [
+        port
+        for port in ports
+        if port.project_id == project and (reserved or markers.is_given(port, run.server))
+    ]
+    if not record or run.in_nova:
+        return ports
+    entries = [*record.ports, *(debt.port for debt in record.debts if debt.port)]
+    return [
+        port
+        for port in ports
+        if markers.belongs_to(port, run.caller) or any(each.describes(port) for each in entries)
+    ]
 
 
 def _find_project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str | None:
@@ -57,19 +75,19 @@ def named_ports(run: Run, request: Request | None = None) -> list[Port]:
 
 
 def unlisted_ports(
-    run: Run, sighting: Sighting | None, request: Request | None = None, *, briefly: bool = False
+    run: Run, sighting: Sighting | None, request: Request | None = None, **how: bool
 ) -> list[Port]:
     """The ports of a server that has no live record, except those that wait for clean-up."""
     if run.nova_network:
         return []
     leaving = _ports_awaiting_cleanup(run.record) if run.unit.current else set()
-    ports = ports_of_server(run, request.project_id if request else None, sighting, briefly=briefly)
+    ports = ports_of_server(run, request.project_id if request else None, sighting, **how)
     return [port for port in ports if port.id not in leaving]
 
 
-def adopt_unknown(run: Run, sighting: Sighting | None, *, briefly: bool = False) -> bool:
+def adopt_unknown(run: Run, sighting: Sighting | None, **how: bool) -> bool:
     """Start a record for a server that has no live one, if Neutron has ports of it."""
-    if ports := unlisted_ports(run, sighting, briefly=briefly):
+    if ports := unlisted_ports(run, sighting, None, **how):
         start_record(run, ports, sighting)
     return bool(ports)
 
@@ -86,7 +104,7 @@ def start_record(
                 request=request or Request(server=run.server, project_id=ports[0].project_id),
                 caller=run.caller,
             ),
-            caller_schedules=not run.policy.keeps_own_claims,
+            caller_schedules=not run.in_nova,
             placed=_current_host(run, None, ports, sighting),
             debts=found.debts if found else (),
         )
@@ -100,18 +118,15 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     """Record the server as committed, with these ports. Each port keeps its owner."""
     record = run.record
     # Keep only the debts that delete ports. Any other debt would undo later changes.
-    deletions = [debt for debt in record.debts if _only_deletes(record, debt, ports)]
+    deletions = [debt for debt in record.debts if _only_deletes(record, debt)]
     run.unit.store_later(replace(record, debts=tuple(deletions)))
     if not record.live:
         adopt_unknown(run, sighting)
         run.unit.confirm()
         return
-    if run.policy.has_own_path and record.state is not State.COMMITTED:
-        record = record.with_ports(*_made_again(record, ports))
-        run.unit.store_later(replace(run.record, ports=record.ports))
     placed = _current_host(run, record.aim or record.placed, ports, sighting)
     known = any(entry.describes(port) for entry in record.ports for port in ports)
-    if run.policy.reuses_ids and placed and ports and not known:
+    if placed and ports and not known:
         # This may be a new server with the same id, so take its size from its allocation.
         unsized = replace(record, request=replace(record.request, resources={}), placed=placed)
         request = replace(record.request, resources=replace(unsized, ports=()).guests_resources)
@@ -122,7 +137,7 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
             Event.ADOPT,
             run.record,
             placed=placed,
-            move=record.move if run.policy.moves_ports_itself else None,
+            move=None,
             failure=None,
         ).owing(run.system.now(), _never_given(run, record, ports))
     )
@@ -131,24 +146,8 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     run.unit.note("adopt", host=placed.host if placed else None)
 
 
-def _only_deletes(record: Record, debt: Debt, ports: Sequence[Port]) -> bool:
-    if not (debt.port and debt.port.owned):
-        return False
-    if entry := record.entry(debt.key):  # On Nova's port, a watch looks only for a late create.
-        return debt.paid and record.policy.moves_ports_itself and any(map(entry.describes, ports))
-    return True
-
-
-def _made_again(record: Record, ports: Sequence[Port]) -> list[PortRecord]:
-    """A bind that was interrupted may have replaced a deleted port of ours, with the same MAC."""
-    return [
-        replace(entry, seen=port, guessed=True)
-        for entry in record.ports
-        for port in ports
-        if entry.owned
-        and not entry.describes(port)
-        and (entry.network_id, entry.mac_address) == (port.network_id, port.mac_address)
-    ]
+def _only_deletes(record: Record, debt: Debt) -> bool:
+    return bool(debt.port and debt.port.owned and not record.entry(debt.key))
 
 
 def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortRecord, ...]:
@@ -157,11 +156,11 @@ def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortR
     found = run.retry.until_deadline(
         run.network.ports, [each.port.id for each in spare if each.seen]
     )
-    marker = markers.description(run.server)
     return tuple(
         each
         for each in spare
-        if not each.seen or (each.port.id in found and found[each.port.id].description == marker)
+        if not each.seen
+        or (each.port.id in found and markers.is_reserved(found[each.port.id], run.server))
     )
 
 
@@ -177,7 +176,7 @@ def _current_host(
     if host is None:
         return None
     place = known if known and known.host == host else Candidate(host=host, claimed=True)
-    if run.policy.keeps_own_claims:
+    if run.in_nova:
         return place
     held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
     ours = held.consumer_type == markers.CONSUMER_TYPE
@@ -192,17 +191,9 @@ def _ports_awaiting_cleanup(record: Record) -> set[str]:
 
 
 def _check_caller(run: Run, ports: Sequence[Port]) -> None:
-    owners = {port.device_owner for port in ports}
-    mine = markers.device_owner(run.caller, None)
-    foreign = any(
-        owner != mine and owner.startswith((markers.OWNER_PREFIX, "network:")) for owner in owners
-    )
-    if foreign or (
-        not run.policy.owner_names_zone
-        and owners != {mine}
-        and run.retry.until_deadline(run.site.nova_has, run.server)
-    ):
+    if not all(markers.belongs_to(port, run.caller) for port in ports):
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to another service.")
+    records.refuse_novas(run)
 
 
 def take_in(
@@ -230,7 +221,7 @@ def take_in(
             entry = PortRecord(
                 network_id=port.network_id,
                 mac_address=port.mac_address,
-                owned=port.description == markers.description(run.server),
+                owned=markers.made_for(port, run.server),
                 guessed=True,
                 pinned=bool(port.fixed_ips),
             )

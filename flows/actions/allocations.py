@@ -16,7 +16,7 @@ def _allocation_with(
 ) -> Allocation:
     # Always write our consumer type, even over a caller's claim. A debt can outlive the record, and
     # then only the type shows that the allocation is ours.
-    kind = held.consumer_type if record.policy.keeps_own_claims else markers.CONSUMER_TYPE
+    kind = held.consumer_type if record.in_nova else markers.CONSUMER_TYPE
     if held.generation is not None:
         return replace(held, providers=providers, consumer_type=kind)
     request = record.request
@@ -38,8 +38,7 @@ def claim(run: Run, *, assume_none: bool) -> None:
     record, changes = run.record, []
     for consumer, wanted in record.claims.items():
         held = Allocation(consumer=consumer) if assume_none else run.placement.allocation(consumer)
-        # Without a ledger, write even so. The new generation stops a late write of the service's.
-        if held.providers == wanted and run.unit.ledger.standing:
+        if held.providers == wanted:
             continue
         if not (_ours(held) or record.caller_schedules):
             raise PortError(
@@ -58,11 +57,9 @@ def settle(run: Run, debt: Debt) -> Candidate | None:
     """
     record = run.record
     aim = record.move.target if record.move and record.move.target else record.placed
-    if record.policy.keeps_own_claims and record.live:
-        return None  # The caller corrects its own claims.
     callers = record.claims if aim and aim.claimed else {}
     # A watch looks only for a late write of ours, not for what others have changed since.
-    replace_any = record.caller_schedules and (record.policy.keeps_own_claims or not debt.paid)
+    replace_any = record.caller_schedules and not debt.paid
     changes = []
     for consumer in (each for each in debt.consumers if each not in callers):
         held, wanted = run.placement.allocation(consumer), record.claims.get(consumer, {})

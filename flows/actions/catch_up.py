@@ -33,14 +33,12 @@ def before_call(run: Run, request: Request | None) -> None:
 
 
 def _compare(run: Run, record: Record) -> None:
-    if record.policy.moves_ports_itself and record.state is State.COMMITTED:
-        return  # Its caller says where the server is, each time that it matters.
     ports = adoption.named_ports(run)
     if run.kind in _NO_GUEST:
         _rebuild_on(run, record, ports)
     elif freshness.no_guest_can_exist(run, ports):
         run.unit.confirm()
-    elif run.kind == "follow" or record.policy.has_a_sweep:
+    elif run.kind == "follow":
         adoption.adopt(run, None, ports)
     elif not screen_debts(run, ports):
         raise undecided_error(run, MAY_RUN)
@@ -66,7 +64,7 @@ def _go_on_from(run: Run, record: Record, ports: list[Port]) -> None:
 
 def _rebuild_on(run: Run, record: Record, ports: list[Port]) -> None:
     """The caller says that no guest runs, so only the list of ports needs to be right."""
-    if record.live and not record.policy.has_a_sweep and freshness.is_newer(record, ports):
+    if record.live and freshness.is_newer(record, ports):
         adoption.adopt(run, None, ports)
     elif record.live:
         known = [port for port in ports if freshness.entry_of(record.ports, port)]

@@ -45,8 +45,7 @@ def release(run: Run, failure: Fault | None = None) -> None:
         allotment=None,
         alternates=(),
         failure=failure,
-        unreported=failure is not None
-        and (record.policy.has_a_sweep or failure.code == Code.HOLD_EXPIRED),
+        unreported=failure is not None and failure.code == Code.HOLD_EXPIRED,
     )
     undo(run, released, ports, our_consumers(record))
 
@@ -55,10 +54,6 @@ def release_on_request(run: Run) -> None:
     """Do as `release`, and also retry the older debts now."""
     # Only the server's own caller may clear the notice of an expired hold.
     if run.record.caller == run.caller:
-        if run.policy.has_own_path:  # It may have bound them without us. See `port_writes.delete`.
-            # After `abandon` its boot may go on, with the user's ports.
-            done = [each for each in run.record.ports if each.owned or run.kind == "release"]
-            run.unit.amend(run.record.with_ports(*(replace(each, touched=True) for each in done)))
         release(run)
     if any(not debt.paid and debt.since < run.unit.began for debt in run.record.debts):
         pay(run, everything=True)
@@ -88,8 +83,8 @@ def remove_port(run: Run, entry: PortRecord, failure: Fault | None = None) -> No
 
 def our_consumers(record: Record) -> tuple[str, ...]:
     """The consumers for which we have, or may have, written."""
-    if record.policy.keeps_own_claims:
-        return (record.consumer,) if record.caller_schedules and record.live else ()
+    if record.in_nova:  # It frees and corrects its own claims.
+        return ()
     aim = record.move.target if record.move and record.move.target else record.placed
     return tuple(record.claims) if aim and not aim.claimed and any(record.claims.values()) else ()
 
@@ -176,12 +171,7 @@ def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
     elif entry := record.entry(debt.key):
         if entry.owned and entry.seen and debt.watch_until:
             port_writes.delete_unseen(run, entry)
-        # After the commit, Nova moves its own ports, and tells us with `follow`. Before it, Nova
-        # may have bound them without us, unless it is waiting for this run.
-        if entry.seen and not (
-            record.policy.moves_ports_itself
-            and (record.state is State.COMMITTED or run.kind == "settle")
-        ):
+        if entry.seen:
             return port_writes.restore(run, entry)
     elif debt.port.seen and any(
         each.seen and each.seen.id == debt.port.seen.id for each in record.ports
@@ -189,7 +179,7 @@ def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
         pass  # It has come back to the server as a port of the user's.
     elif debt.port.owned:
         port_writes.delete(
-            run, debt.port, by_mac=run.writes.may_arrive_late or debt.watch_until > 0
+            run, debt.port, may_have_twin=run.writes.may_arrive_late or debt.watch_until > 0
         )
     else:
         port_writes.hand_back(run, debt.port)

@@ -6,10 +6,11 @@ would delete, unbind, re-address or unclaim. What cannot be decided is kept and 
 
     take-over, lapse, debts, the watch    `examine`, which comes before every graph.
                                           `Writes.send` refuses such work if it has no sign.
-    Nova's sweep, `portctl repair`        `check`, through the RPC method `permit_cleanup`.
+    `portctl repair`                      `check`, through the RPC method `permit_cleanup`.
+    Nova's sweep, after a move            `may_rebind`.
 
-Nova can be asked about its servers, so its sweep answers each question. Other callers have only
-the hold to speak with, and that counts only while the ledger is trusted: see `Standing`.
+A caller has only its hold to speak with, and that counts only while the ledger is trusted: see
+`Standing`.
 """
 
 from dataclasses import replace
@@ -17,7 +18,6 @@ from enum import Enum, auto
 
 from flows.actions import adoption, catch_up, cleanup
 from flows.actions.undecided import (
-    ASK_NOVA,
     MAY_RUN,
     NEWER,
     keep_undecided,
@@ -82,13 +82,10 @@ def check(run: Run, sign: Sign) -> None:
 def may_rebind(run: Run, port: Port, host: str | None) -> bool:
     """Whether a sweep's word is enough. Nova's row may be from just before the move.
 
-    A port that is active on another host is rebound only if Placement agrees with that row, and
-    the ledger is trusted. Otherwise Nova's databases may have been restored with the ledger.
+    A port that is active on another host is rebound only if Placement agrees with that row.
     """
-    if not run.policy.has_a_sweep or port.status != "ACTIVE" or port.host in ("", host):
+    if not run.in_nova or port.status != "ACTIVE" or port.host in ("", host):
         return True
-    if not run.unit.trusts_record:
-        return False
     held = freshness.providers(run, run.record.consumer)
     if host is None:
         return not held
@@ -158,8 +155,6 @@ def _may_end_hold(run: Run) -> bool:
 
 
 def _reason_to_keep(run: Run, ports: list[Port]) -> str:
-    if run.policy.has_a_sweep:
-        return ASK_NOVA
     if freshness.is_newer(run.record, ports):
         return NEWER
     return "" if run.unit.trusts_record else MAY_RUN
@@ -171,10 +166,7 @@ def _judge_take_over(run: Run, request: Request | None, finishes: bool) -> Verdi
     stopped = overdue or run.unit.ledger.cancelled
     if run.unit.standing.paused:
         raise _keep(run, "clean-up is paused, and its last operation was interrupted")
-    if run.kind in catch_up.ENDS and not run.policy.reuses_ids:
-        run.writes.sign = Sign.RELEASED
-        return Verdict.PROCEED
-    trusted = run.unit.ledger.began_in_this_epoch and not (run.policy.has_a_sweep and stopped)
+    trusted = run.unit.ledger.began_in_this_epoch
     try:
         sign = Sign.LAPSED  # Its caller has heard no outcome, so it has started no guest.
         if not trusted:

@@ -18,7 +18,7 @@ def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
     elif run.record.state is not State.COMMITTED:
         raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} has not been committed yet.")
     else:
-        cleanup.pay(run, everything=not run.policy.moves_ports_itself)
+        cleanup.pay(run, everything=True)
         adoption.take_in(run, adoption.ports_of_server(run, sighting=sighting), sighting)
     record = run.record
     placed = record.placed
@@ -35,12 +35,7 @@ def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
 def freeing_lost_ports(run: Run, record: Record) -> Record:
     """Free the resources of ports that Neutron no longer lists, before the record forgets them."""
     placed = record.placed
-    if (
-        not (run.unit.found and placed)
-        or placed.claimed
-        or run.policy.keeps_own_claims
-        or record.move
-    ):
+    if not (run.unit.found and placed) or placed.claimed or run.in_nova or record.move:
         return record
     lost = [
         entry.port for entry in run.unit.found.ports if entry.seen and not record.entry(entry.key)
@@ -58,12 +53,14 @@ def _with_current_claim(run: Run, placed: Candidate) -> Candidate:
     for port in there:
         if isinstance(providers := port.profile.get(port_writes.ALLOCATION_KEY), dict):
             mappings.update((str(group), str(provider)) for group, provider in providers.items())
+        elif providers:
+            mappings[port.id] = str(providers)
         if port.needs_pci:
             profiles[port.id] = {
                 key: value for key, value in port.profile.items() if key in port_writes.PCI_KEYS
             }
     placed = replace(placed, mappings=mappings, profiles=profiles)
-    if run.policy.keeps_own_claims:
+    if run.in_nova:
         return placed
     if any(debt.port is None and not debt.paid for debt in record.debts):
         raise PortError(

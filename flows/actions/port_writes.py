@@ -77,7 +77,8 @@ def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
             for group in port.resource_request.groups
             if group.id in target.mappings
         }:
-            profile[ALLOCATION_KEY] = providers
+            # An older Neutron has one group, which has the port's id, and takes only its provider.
+            profile[ALLOCATION_KEY] = providers.get(port.id, providers)
     return profile
 
 
@@ -103,15 +104,17 @@ def give(
     """The one PUT that gives the port to the server and, if `bind`, binds it on the target."""
     port, network = entry.port, run.reads.networks[entry.network_id]
     hostname = run.record.request.hostname
-    # No ledger lists a port that a compute has made, so it keeps the marker.
-    marked = port.description == markers.description(run.server)
+    marker = markers.description(run.server)
+    description = port.description
+    if description in (markers.RESERVED, marker):
+        description = marker if entry.owned else ""
     profile = profile_for(port, target)
     change = PortChange(
         device_id=run.server,
         device_owner=markers.device_owner(run.caller, target.zone if target else None),
         host=target.host if target and bind else "",
         profile=profile if profile != port.profile else None,
-        description="" if marked and not run.on_compute else None,
+        description=description if description != port.description else None,
         dns_name=hostname if port.dns_name is not None and not network.dns_domain else None,
     )
     held = network.subnets_of(port.fixed_ips)
@@ -217,7 +220,7 @@ def drop_inactive_bindings(run: Run, port: Port, *, but: str | None = None) -> N
 def restore(run: Run, entry: PortRecord) -> PortRecord:
     """Bind a port of the server where the record says, or nowhere, and on no other host."""
     record, port = run.record, read(run, entry)
-    if port is None or port.device_id != run.server:
+    if port is None or not markers.is_given(port, run.server):
         return entry
     target, standby = record.active, record.standby
     # Neutron cannot activate a binding of a port that has lost its active one: see `put`.
@@ -271,34 +274,47 @@ def _activate(run: Run, port: Port, host: str) -> bool:
     return ready
 
 
-def delete(run: Run, entry: PortRecord, *, by_mac: bool) -> None:
+def delete(run: Run, entry: PortRecord, *, may_have_twin: bool) -> None:
     """Delete a port that we created, unless somebody has taken it since."""
     port = read(run, entry) if entry.seen else None
-    if port and run.policy.has_own_path and not (entry.touched or entry.port.device_id):
-        if not port.device_id:  # Or else the server's caller has bound it without us.
-            _delete(run, port)
-    elif port and (port.device_id == run.server or not (port.device_id or entry.port.device_id)):
+    given = bool(entry.seen and markers.is_given(entry.seen, run.server))
+    ours = {run.server} if entry.touched or (entry.seen and entry.seen.device_id) else set()
+    if port and (port.device_id in ours or not (port.device_id or given)):
         _delete(run, port)
-    # A port that still had its marker may have been made again, with the same MAC.
-    elif not port and (
-        by_mac or not entry.seen or entry.port.description == markers.description(run.server)
-    ):
+    # A reserved port that is gone may have been made again.
+    if may_have_twin or not (port or given):
         delete_unseen(run, entry)
 
 
-def delete_unseen(run: Run, entry: PortRecord) -> None:
-    """Delete a port that an unanswered create has made.
-
-    It may be a second port with the same MAC, created late, after the first one was deleted.
-    """
-    port = run.network.port_with_mac(entry.network_id, entry.mac_address)
-    if (
+def spare_ports(run: Run) -> list[Port]:
+    """The server's reserved ports that the record does not list. Unanswered creates made them."""
+    record = run.record
+    known = {entry.seen.id for entry in record.ports if entry.seen}
+    return [
         port
-        and not (entry.seen and entry.seen.id == port.id)
-        and port.description == markers.description(run.server)
-        and port.device_id in ("", run.server)
-    ):
-        _delete(run, port)
+        for port in run.network.ports_of(run.server)
+        if markers.is_reserved(port, run.server)
+        and markers.belongs_to(port, run.caller)
+        and port.project_id == record.request.project_id
+        and port.id not in known
+    ]
+
+
+def delete_unseen(run: Run, entry: PortRecord) -> None:
+    """Delete each port that an unanswered create has made for this entry."""
+    found = spare_ports(run)
+    if entry.mac_address and entry.added_by:  # Up to ledger format 0003, it had no device_id.
+        marked = run.network.ports_marked(markers.description(run.server))
+        found += [
+            port
+            for port in marked
+            if port.mac_address == entry.mac_address
+            and not port.device_id
+            and not any(each.seen and each.seen.id == port.id for each in run.record.ports)
+        ]
+    for port in found:
+        if port.network_id == entry.network_id:
+            _delete(run, port)
 
 
 def _delete(run: Run, port: Port) -> None:

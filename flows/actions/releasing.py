@@ -9,36 +9,28 @@ from flows.model.record import Record
 from flows.runtime.context import Run
 
 
-def find_all_ports(run: Run, sighting: Sighting | None, *, abandoning: bool) -> bool:
+def find_all_ports(run: Run, sighting: Sighting | None) -> bool:
     """Add the unlisted ports to the record. Return whether there is anything to release."""
     record = run.unit.found
     if record is None:
-        return adoption.adopt_unknown(run, sighting)
-    if (
-        not (record.live or run.unit.trusts_record or run.writes.unattended)
-        and record.policy.reuses_ids
-    ):
+        return adoption.adopt_unknown(run, sighting, reserved=True)
+    if not (record.live or run.unit.trusts_record or run.writes.unattended):
         with contextlib.suppress(PortError):  # A new server may have got its id since.
             adoption.adopt_unknown(run, sighting, briefly=True)
-    elif _may_have_other_ports(run, record, abandoning=abandoning):
+    elif _may_have_other_ports(run, record):
         _take_in_other_ports(run, record, sighting)
     return True
 
 
-def _may_have_other_ports(run: Run, record: Record, *, abandoning: bool) -> bool:
-    if record.state is State.COMMITTED and (
-        record.policy.moves_ports_itself or record.stage is Stage.COMPUTE
-    ):
-        return True
-    # An abandoned boot may go on without us, and then those ports are not ours to release.
-    goes_on = abandoning and record.policy.has_own_path
-    return record.live and not (run.unit.trusts_record or goes_on)
+def _may_have_other_ports(run: Run, record: Record) -> bool:
+    made_by_compute = record.state is State.COMMITTED and record.stage is Stage.COMPUTE
+    return made_by_compute or (record.live and not run.unit.trusts_record)
 
 
 def _take_in_other_ports(run: Run, record: Record, sighting: Sighting | None) -> None:
     known = {entry.port.id for entry in record.ports if entry.seen}
     try:
-        ports = adoption.ports_of_server(run, sighting=sighting, briefly=True)
+        ports = adoption.ports_of_server(run, sighting=sighting, briefly=True, reserved=True)
     except PortError:
         if sighting and not sighting.ports.keys() <= known:
             raise

@@ -12,7 +12,6 @@ from flows.runtime.context import Run
 
 LOG = logging.getLogger(__name__)
 
-ASK_NOVA = "its build was interrupted, and Nova has not yet said whether the server runs"
 MAY_RUN = "the service was down or the ledger was restored, and a guest may use its ports"
 NEWER = "Neutron has ports or bindings of it that the ledger does not know"
 

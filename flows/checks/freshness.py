@@ -19,8 +19,6 @@ def no_guest_can_exist(run: Run, ports: Sequence[Port]) -> bool:
     record = run.record
     if run.nova_network:
         return not (record.live and record.placed)
-    if record.policy.has_own_path:  # Its computes may make ports later, for a claim that is held.
-        return not (ports or (record.caller_schedules and record.held))
     if record.state is State.COMMITTED:
         return False
     if not is_newer(record, ports) and _has_a_port_never_given(run):
@@ -30,14 +28,17 @@ def no_guest_can_exist(run: Run, ports: Sequence[Port]) -> bool:
 
 def _has_a_port_never_given(run: Run) -> bool:
     """A guest starts only when all of its ports are bound, and one is still as it was before."""
-    entries = [entry for entry in run.record.ports if entry.seen and not entry.seen.device_id]
+    entries = [
+        each
+        for each in run.record.ports
+        if each.seen and not markers.is_given(each.seen, run.server)
+    ]
     found = run.retry.a_few_times(run.network.ports, [entry.port.id for entry in entries])
-    marker = markers.description(run.server)
     return any(
-        (port := found.get(entry.port.id))
-        and not port.device_id
-        and (port.description == marker or port.revision == entry.port.revision)
+        markers.is_reserved(port, run.server)
+        or (not port.device_id and port.revision == entry.port.revision)
         for entry in entries
+        if (port := found.get(entry.port.id))
     )
 
 
@@ -125,7 +126,7 @@ def _is_in_step(run: Run, port: Port) -> bool:
 def risky_debts(run: Run, ports: Sequence[Port]) -> list[Debt]:
     """The debts whose payment could harm a guest that is newer than the record."""
     record = run.record
-    if not record.debts or not (record.live or record.policy.reuses_ids):
+    if not record.debts:
         return []
     if not record.live:
         return _risky_after_release(run, ports)
@@ -171,7 +172,7 @@ def _risky_after_release(run: Run, ports: Sequence[Port]) -> list[Debt]:
 def has_unfinished_work(run: Run, ports: Sequence[Port]) -> bool:
     """Whether the record is right, and Neutron has yet to follow it. Adoption would undo that."""
     record = run.record
-    if record.state is not State.COMMITTED or run.policy.moves_ports_itself:
+    if record.state is not State.COMMITTED:
         return False
     if record.move:
         return not is_newer(record, ports) and move_is_unfinished(run)

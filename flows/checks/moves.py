@@ -36,7 +36,7 @@ def _check_move_id(run: Run, record: Record, move_id: str | None) -> None:
             Code.INVALID_REQUEST,
             f"The move id {move_id} is the server's own id in Placement. Use another move id.",
         )
-    if move_id and not run.policy.keeps_own_claims:
+    if move_id and not run.in_nova:
         held = run.retry.until_deadline(run.placement.allocation, move_id).providers
         # A caller that makes its own claims may have moved the source's claim there already.
         if held and not (record.placed and record.placed.claimed):

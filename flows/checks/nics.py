@@ -27,7 +27,7 @@ def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
             f"among them {found[0]} and {found[1]}. Name the one that you want.",
         )
     if auto and not found:
-        rights.check_auto_allocation(run, request)
+        rights.check_project(run, request, ())
         run.retry.until_deadline(run.network.check_auto_allocation, project)
         found = [] if dry_run else [run.retry.until_deadline(run.network.auto_allocate, project)]
     return [Nic(network_id=network_id) for network_id in found]
@@ -60,16 +60,12 @@ def _plan(
         request,
         {each.project_id for each in networks} | {port.project_id for port in ports.values()},
     )
-    # The caller has just seen the networks with the user's token, and a bind will follow, which
-    # compares their revisions. So sharing costs such a boot no call.
-    cached = not fresh and run.kind == "prepare" and request.rights.any_network
-    rights.check_networks(run, request, wanted, cached=cached)
+    rights.check_networks(run, request, wanted)
     # A port that the user brings keeps its own groups, so its network does not matter here.
     of_new_ports = [network for nic, network in wanted if not nic.port_id]
     groups = rights.security_groups(run, request, of_new_ports) if nics else ()
     entries: list[PortRecord] = []
     for nic, network in wanted:
-        allowed_at = network.revision if cached else None
         if nic.port_id:
             port = ports[nic.port_id]
             entries.append(
@@ -81,7 +77,6 @@ def _plan(
                     seen=port,
                     pinned=bool(port.fixed_ips),
                     named=bool(port.dns_name),
-                    allowed_at=allowed_at,
                     added_by=run.id,
                 )
             )
@@ -90,13 +85,13 @@ def _plan(
             entries.append(
                 PortRecord(
                     network_id=network.id,
-                    mac_address=new_mac(run, entries),
+                    slot=f"{run.id}/{len(entries)}",
+                    as_user=run.network.acts_as_user,
                     owned=True,
                     tag=nic.tag,
                     asked=asked,
                     pinned=bool(asked),
                     security_groups=groups,
-                    allowed_at=allowed_at,
                     added_by=run.id,
                 )
             )
@@ -104,35 +99,23 @@ def _plan(
 
 
 def owner_at_creation(run: Run, entry: PortRecord) -> str:
-    """Return the device_owner that a new port needs, if all of its subnets have service types.
+    """Return a new port's device_owner. Nova's need one only if all subnets have service types.
 
     The server's zone may not be known yet. The bind then corrects the owner and the address.
     """
+    if known := markers.known_owner(run.caller, None):
+        return known
     network = run.reads.networks[entry.network_id]
     subnets = network.subnets_of(entry.asked) or network.subnets
     if (all if entry.asked else any)(subnet.serves("") for subnet in subnets):
         return ""
-    known = markers.known_owner(run.caller, None)
     owners = Counter(
         owner
         for subnet in subnets
         for owner in subnet.service_types
-        if (owner == known if known else owner.startswith("compute:"))
+        if owner.startswith("compute:")
     )
     return max(owners, key=owners.__getitem__, default="")
-
-
-def new_mac(run: Run, others: Sequence[PortRecord] = ()) -> str:
-    taken = {entry.mac_address for entry in (*others, *run.record.ports)}
-    base = run.settings.base_mac.lower().split(":")[:4]
-    if base[3:] == ["00"]:
-        del base[3]
-    while True:
-        mac = ":".join(
-            base + [f"{int(run.system.random() * 256):02x}" for _ in range(6 - len(base))]
-        )
-        if mac not in taken:
-            return mac
 
 
 def _addresses(nic: Nic, network: Net) -> tuple[FixedIp, ...]:

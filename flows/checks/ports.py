@@ -33,7 +33,7 @@ def can_be_made_again(run: Run, entry: PortRecord) -> bool:
     """Whether we created the port and have not yet given it to the server, so no guest has it."""
     return (
         entry.owned
-        and entry.port.description == markers.description(run.server)
+        and markers.is_reserved(entry.port, run.server)
         and (
             run.kind == "attach"
             or run.kind in ("allocate", "bind")
@@ -46,8 +46,8 @@ def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
     """Update the entry from the port. An address that we did not set is the user's choice."""
     before = entry.port
     changed = bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
-    # Each write of ours that gives an address sets device_id too.
-    ours = port.device_id == run.server and (
+    # Each write of ours that gives an address also gives the port to the server.
+    ours = markers.is_given(port, run.server) and (
         port.host != before.host
         or run.writes.may_arrive_late
         or any(debt.key == entry.key for debt in run.record.debts)

@@ -1,5 +1,6 @@
 """Whether a call may go on with the record that it has found."""
 
+from flows.checks import validation
 from flows.model import Request, Stage
 from flows.model.errors import Code, PortError
 from flows.model.record import Move, Record
@@ -28,6 +29,16 @@ def is_repeat(run: Run, request: Request) -> bool:
     return not (only_announced and request.max_stage is not Stage.COMPUTE and record.held)
 
 
+def refuse_novas(run: Run) -> None:
+    """With the id of a server of Nova's, a caller could reach that server's allocation."""
+    if (
+        not run.in_nova
+        and validation.is_uuid(run.server)
+        and run.retry.until_deadline(run.site.nova_has, run.server)
+    ):
+        raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to Nova.")
+
+
 def live_record(run: Run) -> Record:
     record = run.record
     if not record.live:
@@ -41,6 +52,6 @@ def live_record(run: Run) -> Record:
 
 def open_move(run: Run) -> tuple[Record, Move]:
     record = live_record(run)
-    if record.move is None or run.policy.moves_ports_itself:
+    if record.move is None:
         raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} is not being moved.")
     return record, record.move

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from flows.checks import rights
-from flows.model import Nic
 from flows.model.record import PortRecord
 from flows.runtime.context import Run
 
@@ -47,16 +45,3 @@ def confirm(run: Run, entries: Sequence[PortRecord]) -> None:
 
 def _read(run: Run, read: Callable[[list[str]], dict[str, Any]], ids: list[str]) -> dict[str, Any]:
     return run.retry.until_deadline(read, ids) if ids else {}
-
-
-def confirm_sharing(run: Run, entries: Sequence[PortRecord]) -> None:
-    """Check the user's right to each network that has changed since a cached fact granted it."""
-    wanted = [
-        (Nic(network_id=entry.network_id) if entry.owned else Nic(port_id=entry.port.id), network)
-        for entry in entries
-        if not entry.touched
-        and entry.allowed_at
-        not in (None, (network := run.reads.networks[entry.network_id]).revision)
-    ]
-    if wanted:
-        rights.check_networks(run, run.record.request, wanted)

@@ -212,10 +212,6 @@ class LeaseLost(Exception):
     """The operation is no longer this worker's, which must stop without another write."""
 
 
-class CallerLeft(LeaseLost):
-    """The caller has stopped waiting, and may be using the ports. Nothing may be reverted."""
-
-
 def raise_worst(outcomes: Iterable[object]) -> None:
     """Raise the most serious error among these outcomes, if there is one."""
     errors = [outcome for outcome in outcomes if isinstance(outcome, PortError)]

@@ -2,9 +2,12 @@
 
 import uuid
 
-from flows.model.callers import policy_of
+from flows.model.callers import NOVA
+from flows.model.resources import Port
 
 CONSUMER_TYPE = "PORT_ORCHESTRATOR"
+RESERVED = "Reserved by port-orchestrator"
+"""The description of a port that we have created, until we give it to its server."""
 DESCRIPTION_PREFIX = "port-orchestrator:"
 # Neutron's bindings API serves only owners that start with "compute:".
 OWNER_PREFIX = "compute:port-orchestrator:"
@@ -13,17 +16,40 @@ _NAMESPACE = uuid.UUID("0b5f3c0e-6c1d-4a53-9d0c-7f6f1b2e8a41")
 
 
 def description(server: str) -> str:
-    """Marks a port that we created, until the conductor gives it a device_id."""
+    """Marks a port that we created and gave to the server. It counts only with that device_id."""
     return DESCRIPTION_PREFIX + server
 
 
+def is_reserved(port: Port, server: str) -> bool:
+    """Whether we created the port for this server, and no guest has had it."""
+    return (port.device_id, port.description) == (server, RESERVED) and not port.host
+
+
+def is_given(port: Port, server: str) -> bool:
+    return port.device_id == server and not is_reserved(port, server)
+
+
+def made_for(port: Port, server: str) -> bool:
+    """Whether the port says that we created it. Any sign that it is the user's wins over this."""
+    given = (port.device_id, port.description) == (server, description(server))
+    return given or is_reserved(port, server)
+
+
 def device_owner(caller: str, zone: str | None) -> str:
-    return f"compute:{zone}" if policy_of(caller).owner_names_zone else OWNER_PREFIX + caller
+    return f"compute:{zone}" if caller == NOVA else OWNER_PREFIX + caller
 
 
 def known_owner(caller: str, zone: str | None) -> str | None:
     """The device_owner, or None if it depends on a zone that is not known."""
-    return device_owner(caller, zone) if zone or not policy_of(caller).owner_names_zone else None
+    return device_owner(caller, zone) if zone or caller != NOVA else None
+
+
+def belongs_to(port: Port, caller: str) -> bool:
+    """Whether the port's device_owner is that of this caller. Nova's new ports have none."""
+    owner = port.device_owner
+    if caller != NOVA:
+        return owner == OWNER_PREFIX + caller
+    return not owner or (owner.startswith("compute:") and not owner.startswith(OWNER_PREFIX))
 
 
 def consumer(server: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from typing_extensions import Self
 
 from flows.model import markers
-from flows.model.callers import CallerPolicy, policy_of
+from flows.model.callers import NOVA
 from flows.model.errors import Code, Fault, PortError
 from flows.model.replies import State
 from flows.model.requests import Candidate, MoveKind, Request, Stage
@@ -35,8 +35,10 @@ class Standing:
 @dataclass(frozen=True, kw_only=True)
 class PortRecord:
     network_id: str
-    mac_address: str
     owned: bool
+    slot: str = ""  # Names a port that we create, even before it exists or if it is made again.
+    mac_address: str = ""  # Names a port of ours that has no `slot`.
+    as_user: bool = False  # Its rights were left to Neutron, so only the user may create it.
     tag: str | None = None
     asked: tuple[FixedIp, ...] = ()
     security_groups: tuple[str, ...] = ()
@@ -46,8 +48,6 @@ class PortRecord:
     bare: bool = False  # It had no address before an unshelve, and has none again if that fails.
     guessed: bool = False  # Its caller has not yet said whose it is.
     added_by: str = ""  # The id of the operation that added the port.
-    # The revision of its network, if cached sharing allowed the port. The first bind checks it.
-    allowed_at: int | None = None
     seen: Port | None = None  # As last read; None until a created port is known to exist.
     floating_ips: tuple[FloatingIp, ...] = ()
     # If the port was made again: for each id that a request group had before, its id now.
@@ -57,12 +57,12 @@ class PortRecord:
     def key(self) -> str:
         """Identifies the port even before it has an id."""
         if self.owned or not self.seen:
-            return f"{self.network_id}/{self.mac_address}"
+            return f"{self.network_id}/{self.slot or self.mac_address}"
         return self.seen.id
 
     @property
     def label(self) -> str:
-        return f"port {self.seen.id}" if self.seen else f"the port with MAC {self.mac_address}"
+        return f"port {self.seen.id}" if self.seen else f"the new port on network {self.network_id}"
 
     def describes(self, port: Port) -> bool:
         if self.seen:
@@ -161,8 +161,8 @@ class Record:
         return self.state is not State.RELEASED
 
     @property
-    def policy(self) -> CallerPolicy:
-        return policy_of(self.caller)
+    def in_nova(self) -> bool:
+        return self.caller == NOVA
 
     @property
     def port_keys(self) -> PortKeys:
@@ -194,7 +194,7 @@ class Record:
     def held(self) -> bool:
         """Whether there is work that lapses unless the caller renews it."""
         if self.state is State.COMMITTED:
-            return bool(self.move and not self.move.bound and not self.policy.moves_ports_itself)
+            return bool(self.move and not self.move.bound)
         return self.live
 
     @property

@@ -178,7 +178,6 @@ class NewPort:
 
     network_id: str
     project_id: str
-    mac_address: str
     description: str = ""
     device_id: str = ""
     device_owner: str = ""

@@ -24,7 +24,6 @@ class Settings:
     max_attempts: int = 10
     hold_seconds: float = 30
     watch_seconds: float = 3600
-    base_mac: str = "fa:16:3e"
     query_aggregates: bool = False
     # If nothing has been written yet, give up after this many seconds.
     first_contact_seconds: float | None = None
@@ -38,7 +37,6 @@ class Run:
     server: str
     caller: str
     settings: Settings
-    on_compute: bool  # There is no durable ledger, so each port gets its device_id at once.
 
     network: Network
     placement: Placement
@@ -65,7 +63,6 @@ class Run:
         deadline: float,
         kind: str = "",
         unattended: bool = False,
-        on_compute: bool = False,
     ) -> Self:
         writes = Writes(ledger, unattended=unattended)
         unit = UnitOfWork(
@@ -74,7 +71,7 @@ class Run:
             writes,
             operation_id=operation_id,
             server=server,
-            hold_seconds=callers.hold_seconds(caller, settings.hold_seconds),
+            hold_seconds=settings.hold_seconds,
             renews_hold=kind not in ("settle", "question"),
         )
         outage_seconds = callers.outage_seconds(caller, kind)
@@ -85,7 +82,6 @@ class Run:
             server=server,
             caller=caller,
             settings=settings,
-            on_compute=on_compute,
             network=gateways.network,
             placement=gateways.placement,
             site=gateways.site,
@@ -102,8 +98,8 @@ class Run:
         return self.unit.record
 
     @property
-    def policy(self) -> callers.CallerPolicy:
-        return callers.policy_of(self.caller)
+    def in_nova(self) -> bool:
+        return self.caller == callers.NOVA
 
     def in_parallel(self, function: Callable[[T], R], items: Sequence[T]) -> list[R | PortError]:
         """Return each call's result or error. One failure does not stop the other calls."""

@@ -7,7 +7,7 @@ they are known to name no host or segment. An empty list of ids gives an empty r
 Methods that take `fresh` may otherwise answer from a cache.
 """
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -40,7 +40,10 @@ class FailedOnHost(PortError):
 
 
 class Network(Protocol):
-    """Neutron, with the service's credentials."""
+    """Neutron. It creates ports with the user's token if it has one, and else as the service."""
+
+    @property
+    def acts_as_user(self) -> bool: ...
 
     def supports(self, extension: str) -> bool: ...
 
@@ -73,9 +76,6 @@ class Network(Protocol):
 
         If `ids` is given, only those are checked.
         """
-
-    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
-        """Do as `shared_with`, but a network may be called shared if it was so at its revision."""
 
     def ports_left(self, project_id: str) -> int | None:
         """Return how many more ports the quota allows, or None if there is no limit.
@@ -134,10 +134,8 @@ class Network(Protocol):
 
     def ports_marked(self, description: str) -> list[Port]: ...
 
-    def port_with_mac(self, network_id: str, mac_address: str) -> Port | None: ...
-
     def create_port(self, port: NewPort) -> Port:
-        """Raises MAC_IN_USE, OVER_QUOTA, NO_FREE_ADDRESS, ADDRESS_IN_USE, ADDRESS_INVALID,
+        """Raises NETWORK_FORBIDDEN, OVER_QUOTA, NO_FREE_ADDRESS, ADDRESS_IN_USE, ADDRESS_INVALID,
         NETWORK_NOT_FOUND, SECURITY_GROUP_NOT_FOUND or SECURITY_GROUP_NOT_APPLICABLE."""
 
     def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:
@@ -247,12 +245,6 @@ class Site(Protocol):
 
     def project_exists(self, project_id: str) -> bool:
         """Whether Keystone has the project. This is also True if our account may not ask."""
-
-    def allows(self, rule: str, user: Mapping[str, Any], target: Mapping[str, Any]) -> bool | None:
-        """What this rule of Neutron's policy says; None if these facts do not decide it.
-
-        `user` has `roles`, `has_more_roles` if those may not be all, and the user's ids.
-        """
 
     def nova_has(self, server: str) -> bool:
         """Whether Nova has the server. This is False if the cloud has no Nova."""

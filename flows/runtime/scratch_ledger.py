@@ -1,4 +1,4 @@
-"""A ledger for work that stores nothing: a dry run, a `show`, or the work on a compute."""
+"""A ledger that stores nothing: for a dry run, a `show`, and the work in Nova or on a compute."""
 
 from dataclasses import dataclass, field
 

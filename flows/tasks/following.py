@@ -21,10 +21,10 @@ class Follow(PortTask):
         if move and move.id != sighting.move_id:
             return  # Another move has begun since the caller looked.
         record = following.committed_record(run, sighting)
-        if run.policy.moves_ports_itself:
+        if run.in_nova:
             record = following.without_unsighted_ports(run, record, sighting)
             run.unit.store_later(record)
-        if move is None and (run.policy.moves_ports_itself or run.unit.trusts_record):
+        if move is None and (run.in_nova or run.unit.trusts_record):
             return
         placed = following.with_claimed_providers(run, record)
         run.unit.store_later(after(Event.CLOSE_MOVE, record, move=None, placed=placed))
@@ -63,7 +63,6 @@ class Adopt(PortTask):
         adoption.adopt(run, sighting, ports)
         if not (
             ports
-            or run.policy.has_a_sweep
             or run.record.request.mode == "none"
             or run.retry.until_deadline(run.placement.allocation, run.record.consumer).providers
         ):

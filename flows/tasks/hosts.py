@@ -56,7 +56,6 @@ class ListHosts(PortTask):
         if run.unit.continuing or (not record.move and any(each.touched for each in record.ports)):
             port_checks.read_again(run, ports)
         topology.confirm(run, run.unit.entries(ports))
-        topology.confirm_sharing(run, run.unit.entries(ports))
         if candidates is None and record.caller_schedules and not record.move:
             candidates = record.alternates
         constraints = Constraints()

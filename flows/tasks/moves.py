@@ -25,8 +25,7 @@ class OpenMove(PortTask):
     def apply(self, run: Run, move: MoveRequest, sighting: Sighting | None) -> PortKeys:
         if run.unit.continuing and run.record.move:
             return run.record.port_keys
-        # A caller that cuts over by itself does not say when its last move has ended.
-        if run.unit.found and not run.unit.found.policy.moves_ports_itself:
+        if run.unit.found:
             run.unit.found.at_rest()
         record = following.committed_record(run, sighting)
         moves.check(run, record, move)

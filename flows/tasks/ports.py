@@ -30,8 +30,9 @@ class ResolveNics(PortTask):
             if stages.falls_back(run, entries):
                 entries = []
         new = [run.reads.networks[entry.network_id] for entry in entries if entry.owned]
-        # Neutron's own check is enough for one port, unless this is a dry run.
-        must_check = len(new) > (0 if dry_run else 1) and not run.policy.checks_quota
+        # Neutron's own check is enough for one port, unless this is a dry run. Nova's API has
+        # checked the quota already.
+        must_check = len(new) > (0 if dry_run else 1) and not run.in_nova
         near_quota = must_check and quota.check_before(run, new)
         needs.usable_segments(run, entries)  # Refuses a full network before anything is written.
         store = run.unit.store_now if entries else run.unit.store_later
@@ -40,15 +41,15 @@ class ResolveNics(PortTask):
 
 
 class CreatePorts(PortTask):
-    """Create the ports that the ledger lists, in parallel. Its MAC makes each safe to repeat.
+    """Create the ports that the record lists, in parallel.
 
-    The graph's first task reverts this: it deletes them by id, or by MAC if no reply came.
+    The graph's first task reverts this: it deletes them by id, or by their marker if no reply came.
     """
 
-    default_provides = "ports"  # A port whose MAC was in use has a new MAC, and so a new key.
+    default_provides = "ports"
 
     def apply(self, run: Run, ports: PortKeys, near_quota: bool) -> PortKeys:
-        ports = creation.create_missing(run, ports)
+        creation.create_missing(run, ports)
         entries = run.unit.entries(ports)
         if near_quota:
             quota.check_after(run, run.reads.networks[entries[-1].network_id])

@@ -25,6 +25,7 @@ class OpenRecord(PortTask):
         unit = run.unit
         if unit.continuing or records.is_repeat(run, request):
             return
+        records.refuse_novas(run)
         if unit.found:
             cleanup.pay(run, everything=True)  # They may hold a port or an address that we need.
         debts = run.record.debts if unit.found else ()
@@ -96,7 +97,7 @@ class ReleasePorts(PortTask):
         record = run.unit.found
         if uncommitted_only and (record is None or record.state is State.COMMITTED):
             return
-        if releasing.find_all_ports(run, sighting, abandoning=uncommitted_only):
+        if releasing.find_all_ports(run, sighting):
             cleanup.release_on_request(run)
 
 

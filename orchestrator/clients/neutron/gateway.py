@@ -6,21 +6,14 @@ from typing import Any
 
 from flows.model.errors import Code
 from flows.model.resources import Binding, FloatingIp, NewPort, Port, PortChange
-from orchestrator.clients.http import Query, Reply, fit_for_header, path
+from orchestrator.clients.http import Query, Reply, path
 from orchestrator.clients.neutron import parse, refusals
-from orchestrator.clients.neutron.topology import Caches, Topology
-from orchestrator.clients.neutron.transport import NeutronTransport
+from orchestrator.clients.neutron.topology import Topology
 
 LOG = logging.getLogger(__name__)
 
 
 class Neutron(Topology):
-    def __init__(
-        self, transport: NeutronTransport, caches: Caches, user_token: str | None = None
-    ) -> None:
-        super().__init__(transport, caches)
-        self._user_token = user_token if fit_for_header(user_token) else None
-
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]:
         if not (port_ids and self.supports("router")):
             return []
@@ -52,17 +45,16 @@ class Neutron(Topology):
         found = self.find_ports({"description": description})
         return [port for port in found if port.description == description]
 
-    def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
-        found = self.find_ports({"network_id": network_id, "mac_address": mac_address})
-        return found[0] if found else None
-
     def create_port(self, port: NewPort) -> Port:
-        reply = self.transport.call(
-            "POST", "/ports", body=parse.new_port_body(port), expect=(400, 404, 409)
-        )
+        chosen = " with the address that you chose" if port.fixed_ips else ""
+        what = f"create a port{chosen} on network {port.network_id}"
+        reply = self._call_for_user("POST", "/ports", what, body=parse.new_port_body(port))
         if not reply.ok:
             raise refusals.of_create(reply, port)
-        return parse.port(reply["port"])
+        made = parse.port(reply["port"])
+        if reply["port"].get("qos_network_policy_id") and "resource_request" not in reply["port"]:
+            return self.ports([made.id]).get(made.id, made)  # Neutron hides that from a member.
+        return made
 
     def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:
         def put(token: str | None, *expect: int) -> Reply:

@@ -265,7 +265,6 @@ def new_port_body(new: NewPort) -> Json:
     body: Json = {
         "network_id": new.network_id,
         "project_id": new.project_id,
-        "mac_address": new.mac_address,
     }
     optional = {
         "description": new.description,

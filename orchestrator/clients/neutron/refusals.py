@@ -22,8 +22,6 @@ def of_create(reply: Reply, port: NewPort) -> PortError:
     network = f"network {port.network_id}"
     asked = ", ".join(each.ip_address or f"subnet {each.subnet_id}" for each in port.fixed_ips)
     match reply.kind:
-        case "MacAddressInUse":
-            return reply.error(Code.MAC_IN_USE, f"MAC {port.mac_address} is in use on {network}.")
         case "OverQuota":
             return reply.error(
                 Code.OVER_QUOTA, f"Project {port.project_id} has used up its quota of ports."

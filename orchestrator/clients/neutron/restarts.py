@@ -12,7 +12,6 @@ import requests
 
 LOADING_SECONDS = 10.0
 STARTING_SECONDS = 10.0
-SLOW_REPLY_SECONDS = 1.0
 PAUSE_SECONDS = 1.0
 
 _EMPTY_LIST = re.compile(rb'\{"\w+": ?\[\](, ?"\w+": ?\[\])?\}\s*')
@@ -41,12 +40,10 @@ class Restarts:
         """Whether to repeat a request that got a 403, a 404 or an empty list.
 
         After Neutron was unreachable, we repeat such requests for `LOADING_SECONDS`. A recent
-        error from a proxy, or a slow reply, is a weaker sign of a restart: we repeat only once.
-        A reply that took longer than a start does is no sign.
+        error from a proxy is a weaker sign of a restart: we repeat only once.
         """
         if response.status_code not in (403, 404) and not _EMPTY_LIST.fullmatch(response.content):
             return False
         now = time.monotonic()
-        slow = SLOW_REPLY_SECONDS < now - began < STARTING_SECONDS
-        weak_sign = slow or began < self._failed_at + STARTING_SECONDS
+        weak_sign = began < self._failed_at + STARTING_SECONDS
         return now < min(self._reachable_since, began) + LOADING_SECONDS or (first and weak_sign)

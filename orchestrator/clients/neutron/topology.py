@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from flows.model.errors import Code
 from flows.model.resources import Net, ResourceRequest, Subnet
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
-from orchestrator.clients.http import Json, path
+from orchestrator.clients.http import Json, Reply, fit_for_header, path
 from orchestrator.clients.neutron import parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 from orchestrator.system import RealSystem
@@ -22,15 +22,37 @@ class Caches:
         self.extensions: Cache[str, bool] = Cache(SLOW_SECONDS)
         self.absent_extensions: Cache[str, bool] = Cache(seconds)
         self.networks: Cache[str, Net] = Cache(seconds)
-        self.sharing: Cache[tuple[str, int | None, str], bool] = Cache(SLOW_SECONDS, size=50_000)
         self.rules: Cache[str, list[Json]] = Cache(seconds)
         self.hosts: Cache[str, frozenset[str] | None] = Cache(seconds, size=50_000)
         self.all_hosts: Cache[None, dict[str, frozenset[str]]] = Cache(seconds)
 
 
 class Topology:
-    def __init__(self, transport: NeutronTransport, caches: Caches) -> None:
+    def __init__(
+        self, transport: NeutronTransport, caches: Caches, user_token: str | None = None
+    ) -> None:
         self.transport, self._caches = transport, caches
+        self._user_token = user_token if fit_for_header(user_token) else None
+
+    @property
+    def acts_as_user(self) -> bool:
+        return self._user_token is not None
+
+    def _call_for_user(self, method: str, path: str, what: str, **request: Any) -> Reply:
+        """Send the user's token, if there is one, so that Neutron's policy decides."""
+        refused = (401, 403) if self.acts_as_user else ()
+        reply = self.transport.call(
+            method, path, token=self._user_token, expect=(400, 404, 409, *refused), **request
+        )
+        if reply.status == 401:
+            raise reply.error(Code.CREDENTIALS_REFUSED, "Neutron refused the user's token.")
+        if reply.status == 403:
+            raise reply.error(
+                Code.NETWORK_FORBIDDEN,
+                f"Neutron's policy does not allow you to {what}. "
+                "Ask the cloud's operator for the right.",
+            )
+        return reply
 
     def supports(self, extension: str) -> bool:
         def read(_: list[str]) -> dict[str, bool]:
@@ -103,17 +125,6 @@ class Topology:
     ) -> set[str]:
         return {grant["object_id"] for grant in self._grants(kind, [project_id, "*"], ids)}
 
-    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
-        def read(
-            keys: list[tuple[str, int | None, str]],
-        ) -> dict[tuple[str, int | None, str], bool]:
-            shared = self.shared_with("network", project_id, [key[0] for key in keys])
-            return {key: True for key in keys if key[0] in shared}
-
-        keys = [(each.id, each.revision, project_id) for each in networks]
-        fresh = any(each.revision is None for each in networks)
-        return {key[0] for key in self._caches.sharing.get_many(keys, read, fresh=fresh)}
-
     def _grants(self, kind: str, targets: list[str], ids: Collection[str] | None) -> list[Json]:
         filters = {"object_type": [kind], "action": ["access_as_shared"], "target_tenant": targets}
         if ids is not None:
@@ -132,8 +143,11 @@ class Topology:
         return str(self._auto_topology(project_id, {})["id"])
 
     def _auto_topology(self, project_id: str, query: dict[str, str]) -> Json:
-        reply = self.transport.call(
-            "GET", path("auto-allocated-topology", project_id), query=query, expect=(400, 404, 409)
+        reply = self._call_for_user(
+            "GET",
+            path("auto-allocated-topology", project_id),
+            "use an auto-allocated network",
+            query=query,
         )
         if not reply.ok:
             raise reply.error(

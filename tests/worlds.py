@@ -82,11 +82,11 @@ class SandboxWorld(Builder):
         self._projects.append(seed.project(self.sandbox, secrets.token_hex(8)))
         return self._projects[-1]
 
-    def add_token(self, project: str) -> str:
+    def add_token(self, project: str, *, admin: bool = False) -> str:
         keystone, password = self.sandbox.keystone, secrets.token_hex(8)
         body = {"user": {"name": secrets.token_hex(8), "password": password}}
         user = keystone.post("/users", json=body).json()["user"]["id"]
-        [role] = keystone.get("/roles?name=member").json()["roles"]
+        [role] = keystone.get(f"/roles?name={'admin' if admin else 'member'}").json()["roles"]
         keystone.put(f"/projects/{project}/users/{user}/roles/{role['id']}")
         auth = v3.Password(
             keystone.endpoint_override, user_id=user, password=password, project_id=project

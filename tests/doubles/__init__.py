@@ -5,6 +5,7 @@
     net = world.add_routed_network(project, {"rack-a": [Sub("10.1.0.0/24", size=1)],
                                              "rack-b": ["10.2.0.0/24", slaac("fd02::/64")]})
     world.kill_agent("a1")
+    world.state.admin_only.add("create_port")   # A policy that is stricter than the default.
     world.lose_reply("create_port")
     network, placement, site = world.network(), world.placement(), world.site()
 

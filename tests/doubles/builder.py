@@ -8,7 +8,6 @@ from typing import Any, Literal
 from flows.model import Stage
 from flows.model.resources import Allocation, Binding, FixedIp, Net, Port
 from flows.runtime import gateways
-from orchestrator.policy import Policy
 from tests.doubles.tap import Tap
 
 
@@ -44,9 +43,6 @@ class Site:
     def project_exists(self, project_id: str) -> bool:
         return self._world.identity().project_exists(project_id)
 
-    def allows(self, rule, user, target):
-        return self._world.policy.allows(rule, user, target)
-
     def nova_has(self, server: str) -> bool:
         return self._world.nova().has(server)
 
@@ -59,7 +55,6 @@ class Builder(Tap, ABC):
     """
 
     has_credentials = True
-    policy = Policy()
     stage = Stage.BIND
 
     # The gateways, as `Cloud` has them.
@@ -87,8 +82,8 @@ class Builder(Tap, ABC):
     def add_project(self) -> str: ...
 
     @abstractmethod
-    def add_token(self, project: str) -> str:
-        """A token of a plain member of the project."""
+    def add_token(self, project: str, *, admin: bool = False) -> str:
+        """A token of a plain member of the project, or of an administrator."""
 
     @abstractmethod
     def add_network(

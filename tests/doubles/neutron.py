@@ -26,7 +26,6 @@ from tests.doubles.state import PortRow, State, atomic
 
 LOG = logging.getLogger(__name__)
 
-_MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}")
 _LABEL = re.compile(r"(?!-)[a-z0-9-]{1,63}(?<!-)")
 _SRIOV = ("direct", "macvtap", "direct-physical")
 
@@ -42,6 +41,10 @@ def _error(code: Code, subject: str) -> PortError:
 class Neutron:
     def __init__(self, state: State, user_token: str | None = None) -> None:
         self.state, self._token = state, user_token
+
+    @property
+    def acts_as_user(self) -> bool:
+        return bool(self._token)
 
     def supports(self, extension: str) -> bool:
         return extension in self.state.extensions
@@ -60,9 +63,6 @@ class Neutron:
     @atomic
     def subnets(self, ids: Collection[str]) -> dict[str, Subnet]:
         return {each: self.state.subnets[each] for each in ids if each in self.state.subnets}
-
-    def shared_as_of(self, project_id: str, networks: Collection[Net]) -> set[str]:
-        return self.shared_with("network", project_id, [each.id for each in networks])
 
     @atomic
     def usable_networks(self, project_id: str, *, enabled_only: bool) -> list[str]:
@@ -88,6 +88,8 @@ class Neutron:
         )
 
     def check_auto_allocation(self, project_id: str) -> None:
+        if self._is_member():
+            self._enforce(project_id, {"get_auto_allocated_topology": True})
         if not (self.state.make_auto_network and self.supports("auto-allocated-topology")):
             raise _error(Code.NO_AUTO_NETWORK, f"project {project_id}")
 
@@ -166,6 +168,8 @@ class Neutron:
             )
             if amount
         )
+        if not self.supports("port-resource-request-groups"):  # Then it has only bandwidth.
+            return ResourceRequest(groups=(replace(groups[0], id=port_id),))
         return ResourceRequest(groups=groups, same_subtree=tuple(group.id for group in groups))
 
     @atomic
@@ -194,13 +198,50 @@ class Neutron:
             row.port for row in self.state.ports.values() if row.port.description == description
         ]
 
-    @atomic
-    def port_with_mac(self, network_id: str, mac_address: str) -> Port | None:
-        found = self.state.by_mac.get((network_id, mac_address.lower()))
-        return self.state.ports[found].port if found else None
+    def _is_member(self) -> bool:
+        """Whether the call has a token with no more than a member's rights."""
+        if self._token and self._token not in self.state.tokens:
+            raise PortError(Code.CREDENTIALS_REFUSED, "Neutron refused the user's token.")
+        return self.acts_as_user and self._token not in self.state.admin_tokens
 
+    def _enforce(self, project_id: str, rules: dict[str, bool]) -> None:
+        """`rules` says whether each rule that applies allows a member by default."""
+        if (
+            self.state.tokens[self._token] != project_id
+            or not all(rules.values())
+            or self.state.admin_only & rules.keys()
+        ):
+            raise PortError(Code.NETWORK_FORBIDDEN, "Neutron's policy does not allow you that.")
+
+    def _check_member(self, new: NewPort) -> None:
+        if new.network_id not in self.state.networks:
+            raise _error(Code.NETWORK_NOT_FOUND, f"network {new.network_id}")
+        project = new.project_id
+        owns = self.state.networks[new.network_id].net.project_id == project
+        shared = bool(self.shared_with("network", project, [new.network_id]))
+        rules = {"create_port": owns or shared}
+        if new.fixed_ips:
+            rules["create_port:fixed_ips"] = owns or shared
+        if any(each.ip_address for each in new.fixed_ips):
+            rules["create_port:fixed_ips:ip_address"] = owns
+        self._enforce(project, rules)
+        visible = self.groups_of(project).keys() | self.shared_with("security_group", project)
+        if not visible.issuperset(new.security_groups):
+            raise _error(Code.SECURITY_GROUP_NOT_FOUND, ", ".join(new.security_groups))
+
+    @atomic
     def create_port(self, port: NewPort) -> Port:
-        return self.create(port, port.fixed_ips or None)
+        if self._is_member():
+            self._check_member(port)
+        made = self.create(port, port.fixed_ips or None)
+        self.state.created_with[made.id] = self._token
+        return made
+
+    def _new_mac(self, network_id: str) -> str:
+        while True:
+            mac = f"{self.state.base_mac}:{self.state.chance.randbytes(3).hex(':')}"
+            if (network_id, mac) not in self.state.by_mac:
+                return mac
 
     @atomic
     def create(
@@ -209,16 +250,16 @@ class Neutron:
         asked: Sequence[FixedIp] | None,
         vnic_type: str = "normal",
         policy: str | None = None,
+        mac: str | None = None,
     ) -> Port:
-        state, mac, subject = self.state, new.mac_address.lower(), f"network {new.network_id}"
-        if not _MAC.fullmatch(mac) or max(len(new.description), len(new.device_id)) > 255:
+        state, subject = self.state, f"network {new.network_id}"
+        mac = mac or self._new_mac(new.network_id)
+        if max(len(new.description), len(new.device_id)) > 255:
             raise _error(Code.REJECTED, subject)
         if 0 <= state.quotas.get(new.project_id, -1) <= len(state.by_project[new.project_id]):
             raise _error(Code.OVER_QUOTA, f"project {new.project_id}")
         if new.network_id not in state.networks:
             raise _error(Code.NETWORK_NOT_FOUND, subject)
-        if (new.network_id, mac) in state.by_mac:
-            raise _error(Code.MAC_IN_USE, subject)
         network = state.networks[new.network_id]
         try:
             addresses = network.addresses.for_create(mac, asked, new.device_owner)
@@ -382,11 +423,12 @@ class Neutron:
             wired = physnet in physnets if physnet else not sriov
         # The driver is chosen by the providers that the profile names.
         kind = trait("VNIC_TYPE", port.vnic_type)
+        named = profile.get("allocation") or {}
         served = all(
             (provider := self.state.providers.get(each))
             and provider.host == name
             and kind in provider.traits
-            for each in (profile.get("allocation") or {}).values()
+            for each in ([named] if isinstance(named, str) else named.values())
         )
         if not (wired and served and (sriov or port.vnic_type == "normal")):
             return "binding_failed"

@@ -81,6 +81,10 @@ class State:
         self.extensions = set(EXTENSIONS)
         self.projects: set[str] = set()
         self.tokens: dict[str, str] = {}
+        self.admin_tokens: set[str] = set()
+        self.admin_only: set[str] = set()  # The rules that this cloud's policy denies to members.
+        self.base_mac = "fa:16:3e"
+        self.created_with: dict[str, str | None] = {}  # By port, the token; None is the service's.
         self.quotas: dict[str, int] = {}
         self.networks: dict[str, NetworkRow] = {}
         self.networks_of: dict[str, list[str]] = defaultdict(list)

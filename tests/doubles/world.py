@@ -146,8 +146,10 @@ class World(Builder):
         return project
 
     @atomic
-    def add_token(self, project: str) -> str:
+    def add_token(self, project: str, *, admin: bool = False) -> str:
         self.state.tokens[token := "token-" + self.state.new_id()] = project
+        if admin:
+            self.state.admin_tokens.add(token)
         return token
 
     def add_network(
@@ -267,12 +269,12 @@ class World(Builder):
         qos_policy_id: str | None = None,
         **fields: Any,
     ) -> Port:
-        mac = fields.pop("mac_address", "fa:16:" + self.state.chance.randbytes(4).hex(":"))
         port = self._neutron.create(
-            NewPort(network_id=network.id, project_id=project, mac_address=mac),
+            NewPort(network_id=network.id, project_id=project),
             fixed_ips,
             vnic_type,
             qos_policy_id,
+            fields.pop("mac_address", None),
         )
         return self.edit_port(port.id, **fields) if fields else port
 

@@ -137,7 +137,7 @@ class Rig:
             return Gateways(
                 world.network(context.request_id, context.user_token),
                 world.placement(context.request_id),
-                CloudSite(world, gate, context.request_id, world.policy),
+                CloudSite(world, gate, context.request_id),
             )
 
         name = f"worker-{next(self._numbers)}"

@@ -30,14 +30,14 @@ from flows.model.resources import (
     Subnet,
 )
 from orchestrator.conductor.calls import DryRun, GateStatus, Holdback, Recovered
-from orchestrator.tools.planning.rows import SegmentCapacity
 from orchestrator.rpc.client import Client
-from orchestrator.store.rows import CleanupStatus, Operation, Outcome, PortUse, Review
+from orchestrator.store.rows import CleanupStatus, Operation, Outcome, PortUse
+from orchestrator.tools.planning.rows import SegmentCapacity
 
 __all__ = [
     "Action", "Candidate", "CleanupStatus", "Client", "Code", "Constraints", "DryRun", "Fault",
     "FixedIp", "FloatingIp", "GateStatus", "HandOff", "HandedPort", "Holdback", "MoveKind",
     "MoveRequest", "Net", "Nic", "Operation", "Outcome", "Owed", "Port", "PortError", "PortUse",
-    "Recovered", "Request", "RequestGroup", "ResourceRequest", "Review", "Rights", "Route",
+    "Recovered", "Request", "RequestGroup", "ResourceRequest", "Rights", "Route",
     "Segment", "SegmentCapacity", "Sighting", "Sign", "Stage", "State", "Step", "Subnet",
 ]  # fmt: skip

@@ -12,12 +12,14 @@ from oslo_config import cfg
 from oslo_log import log
 
 from flows.model.errors import Code, PortError
-from orchestrator.conductor import metrics_server, monitoring, reloading
-from orchestrator.conductor.fleet.messages import Result
-from orchestrator.monitoring.notifications import Notifications
+from orchestrator.conductor import reloading
 from orchestrator.conductor.queries import Queries
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.loading import Configuration
+from orchestrator.monitoring import metrics_server
+from orchestrator.monitoring.metrics import NOVA_SECONDS, Metrics, health
+from orchestrator.monitoring.notifications import Notifications
+from orchestrator.monitoring.status.nova_bus import NovaBus
 from orchestrator.periodic import Periodic
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
@@ -34,23 +36,32 @@ SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 @contextlib.contextmanager
-def _metrics_and_notifications(conf: cfg.ConfigOpts, worker: Worker) -> Iterator[None]:
+def _metrics_and_notifications(
+    conf: cfg.ConfigOpts, worker: Worker, transport: oslo_messaging.Transport
+) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if notifications := Notifications.from_conf(conf):
             stack.callback(notifications.close)
             worker.runner.observers.append(notifications)
         if conf.monitoring.port is not None:
-            metrics, address = monitoring.Metrics(worker, notifications), conf.monitoring.address
+            metrics, address = Metrics(worker, notifications), conf.monitoring.address
             worker.runner.observers.append(metrics)
             port = stack.enter_context(
                 metrics_server.serving(
                     metrics.registry,
-                    lambda: monitoring.health(worker),
+                    lambda: health(worker),
                     address,
                     conf.monitoring.port,
                 )
             )
             LOG.info("Serving /metrics and /healthz on %s port %d.", address, port)
+            if not worker.cells:
+                bus, asking = (
+                    NovaBus(transport, conf.monitoring.nova_exchange),
+                    Periodic("Asking Nova"),
+                )
+                stack.callback(asking.stop)
+                asking.every(NOVA_SECONDS, lambda: metrics.ask_nova(bus))
         yield
 
 
@@ -71,7 +82,7 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
             Queries(database, worker.runner.system, conf.conductor.hold_seconds), lambda: worker
         )
         server = get_server(transport, endpoint, socket.gethostname())
-        with _metrics_and_notifications(conf, worker):
+        with _metrics_and_notifications(conf, worker, transport):
             client = Client.over(transport, "port-conductor", timeout=PING_SECONDS)
             worker.start(ping=client.ping, bus=_bus_name(conf))
             server.start(override_pool_size=2 * conf.conductor.max_operations + SPARE_THREADS)
@@ -84,11 +95,13 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
 
 
 def _read(argv: Sequence[str]) -> Configuration:
-    return Configuration("port-conductor", argv, log.register_options)
+    conf = Configuration("port-conductor", argv, log.register_options)
+    conf.refuse_novas_file()
+    return conf
 
 
 def _reload(conf: Configuration, worker: Worker, argv: Sequence[str]) -> None:
-    """The stage comes first, so that an operator can lower it while Keystone is in trouble."""
+    """The pin comes first, so that an operator can lower it while Keystone is in trouble."""
     try:
         with reloading.no_warnings_about_credentials(conf):
             conf.reload()
@@ -100,7 +113,7 @@ def _reload(conf: Configuration, worker: Worker, argv: Sequence[str]) -> None:
     try:
         reloading.use_credentials(worker, _read(argv))
     except PortError as error:
-        LOG.error("The stage was read again, but the credentials were not: %s", error.message)
+        LOG.error("The options were read again, but the credentials were not: %s", error.message)
         return
     with contextlib.suppress(PortError):  # It is written again in a few seconds.
         worker.fleet.announce()
@@ -117,10 +130,6 @@ def _check_readiness(worker: Worker) -> Callable[[], None]:
         was_serving, serving = serving, not worker.fleet.presence.account.refused
         if serving and not was_serving:
             LOG.info("Worker %s is serving.", worker.runner.worker)
-            if worker.cloud and worker.cloud.has_credentials and not worker.cells:
-                found = worker.fleet.check_base_mac(worker.cloud)
-                if found.result is Result.WARN:
-                    LOG.warning("%s %s", found.detail, found.remedy)
 
     return check
 

@@ -10,10 +10,10 @@ from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
+    from orchestrator.rpc.client import Client
     from orchestrator.tools.audit.finding import Finding
     from orchestrator.tools.audit.reading import Reader
     from orchestrator.tools.audit.search import Report
-    from orchestrator.rpc.client import Client
 
 SUBJECT = ("id", "kind", "server", "port")
 SETTLE_SECONDS = 10.0

@@ -15,6 +15,8 @@ from orchestrator.cli import ledger, text
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
+    import oslo_messaging
+
     from orchestrator.clients.cloud import Cloud
     from orchestrator.conf.loading import Configuration
     from orchestrator.rpc.client import Client
@@ -32,6 +34,7 @@ class Command(command.Command):
     exit_code: int = Exit.DONE
     # If so, `client` needs no account, and calls `check_ledger`.
     ledger_only = False
+    takes_nova_conf = False  # If so, it must open no ledger while `conf.novas_file` is set.
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         """Add the command's own arguments, if it has any."""
@@ -86,6 +89,8 @@ class Command(command.Command):
         argv = [f"--config-file={each}" for each in self.app.options.config_file]
         argv += [f"--config-dir={each}" for each in self.app.options.config_dir]
         conf = Configuration("portctl", argv)
+        if not self.takes_nova_conf:
+            conf.refuse_novas_file()
         for warning in conf.warnings:
             self.warn(warning)
         if region := self.app.options.os_region_name:
@@ -128,14 +133,18 @@ class Command(command.Command):
         return self._cloud
 
     @functools.cached_property
+    def transport(self) -> "oslo_messaging.Transport":
+        transport = self.conf.rpc_transport()
+        self._opened.callback(transport.cleanup)
+        return transport
+
+    @functools.cached_property
     def _client(self) -> "Client":
         timeout = self.app.options.timeout
         if self.conf.has_transport:
             from orchestrator.rpc.client import Client
 
-            transport = self.conf.rpc_transport()
-            self._opened.callback(transport.cleanup)
-            return Client.over(transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+            return Client.over(self.transport, CALLER, timeout=timeout, wait_if_overloaded=True)
         from orchestrator.rpc.local import local_client
 
         if self.ledger_only:

@@ -27,7 +27,6 @@ class CheckSegment(Checker):
             parsed_args.network,
             parsed_args.segment,
             bind=parsed_args.probe,
-            base_mac=self.conf.conductor.base_mac,
         )
         if any(each.result is readiness.Result.FAIL for each in checks):
             self.exit_code = Exit.FAILED

@@ -43,7 +43,7 @@ class Pause(Status):
     """Stop background clean-up on every worker, until you run `portctl cleanup resume`.
 
     `portctl repair` also removes nothing during the pause. Requests from callers still run,
-    including `release`.
+    including `release`. Nova's conductors have their own pause, in nova.conf.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -52,6 +52,10 @@ class Pause(Status):
         )
 
     def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
+        self.warn(
+            "This does not pause Nova's conductors. For that, set [port_orchestrator] "
+            "cleanup_paused in nova.conf, and send them SIGHUP."
+        )
         return client.pause_cleanup(args.reason)
 
 

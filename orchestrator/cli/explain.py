@@ -14,8 +14,9 @@ from orchestrator.cli import exits, ledger, names, views
 from orchestrator.cli.exits import UsageError
 from orchestrator.cli.steps import StepLister
 from orchestrator.clients.inventory import Inventory
-from orchestrator.tools.planning import boots, ports
 from orchestrator.store.rows import Operation
+from orchestrator.tools.audit.ownership import named_server
+from orchestrator.tools.planning import boots, ports
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"
 ALWAYS_SHOWN = ("rule-out", "take-over", "lapse", "owe")
@@ -141,11 +142,10 @@ class Explain(StepLister):
 
 
 def _server_of(port: Port) -> str | None:
-    if port.device_owner.startswith("compute:"):
-        server = port.device_id
-    elif port.description.startswith(markers.DESCRIPTION_PREFIX):
-        server = port.description.removeprefix(markers.DESCRIPTION_PREFIX)
-    else:
+    server = named_server(port)
+    if port.device_id and not (
+        port.device_owner.startswith("compute:") or markers.made_for(port, server)
+    ):
         return None
     return server if names.could_be_in_ledger(server) else None
 

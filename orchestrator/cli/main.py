@@ -19,8 +19,8 @@ from orchestrator.cli import exits
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import printable
-from orchestrator.tools.planning.names import Ambiguous
 from orchestrator.sandbox.errors import SandboxError
+from orchestrator.tools.planning.names import Ambiguous
 
 LONGEST_TIMEOUT = 3000.0
 EXIT_CODES = "Exit codes: 0 done, 1 refused or failed, 2 usage, 3 a service cannot be reached."

@@ -21,11 +21,10 @@ class PublishAudit(audit.Audit):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.tools.audit.finding import Kind
-        from orchestrator.rpc.fleet_client import FleetClient
 
         ledger.require(self.conf)
         _, report = self.search(parsed_args)
         found = Counter(each.kind for each in report.findings)
         findings = {kind.value: found[kind] for kind in Kind}
-        FleetClient.of(self.client()).report_audit(findings)
+        self.client().report_audit(findings)
         return self.columns, list(findings.items())

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.cli import ledger
-from orchestrator.cli.checking import Checker, named
+from orchestrator.cli.checking import Checker
 from orchestrator.cli.exits import Exit
 
 
 class Reconcile(Checker):
-    """Compare the ledger with Nova, Neutron and Placement. With --apply, update it to match.
+    """Compare the ledger with Neutron. With --apply, update it to match.
 
     This command writes only to the ledger. It skips servers that are being built or moved.
+    It also skips Nova's servers, of which the ledger has only the history.
     """
 
     columns = ("kind", "server", "caller", "ledger", "cloud", "result", "detail")
@@ -29,11 +30,10 @@ class Reconcile(Checker):
         # With no bus, a pool thread would be the first to import this, and with it eventlet, if
         # that is installed. Such a thread can never be joined.
         import orchestrator.conductor.worker  # noqa: F401
-        from orchestrator.tools.audit.reading import Reader
         from orchestrator.tools.audit.reconciling import Reconciler, Result
 
         ledger.require(self.conf)
-        reconciler = Reconciler(Reader(self.inventory()), self.client())
+        reconciler = Reconciler(self.inventory(), self.client())
         self.show_status("Comparing the ledger with the cloud")
         found, rows = reconciler.differences(), []
         for done, each in enumerate(found):
@@ -52,7 +52,7 @@ class Reconcile(Checker):
         return self.columns, [
             (
                 each.kind.value,
-                named(each.subject.id, each.subject.server.name if each.subject.server else ""),
+                each.subject.id,
                 each.subject.caller or None,
                 each.ledger,
                 each.cloud,

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.tools.audit.finding import ID_LENGTH
 from orchestrator.cli.audit import SUBJECT, Audit, subject
 from orchestrator.cli.exits import Exit, UsageError
+from orchestrator.tools.audit.finding import ID_LENGTH
 
 
 class Repair(Audit):

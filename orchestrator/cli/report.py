@@ -43,13 +43,15 @@ class Show(base.ShowOne):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         from orchestrator.clients.inventory import Inventory
         from orchestrator.monitoring.observing import report
-        from orchestrator.rpc.fleet_client import FleetClient
 
         ledger.require(self.conf)
-        observations = FleetClient.of(self.client()).observations(parsed_args.since or 0.0)
+        observations = self.client().observations(parsed_args.since or 0.0)
         found = report.build(observations, Inventory.of(self.cloud()))
         if not found.boots:
-            self.warn("No boot was observed. Set [rollout] observe, and send the workers SIGHUP.")
+            self.warn(
+                "No boot was observed. Set [port_orchestrator] observe in nova.conf, and send "
+                "the conductors SIGHUP."
+            )
         if found.wrongly_refused:
             self.exit_code = Exit.FAILED
         return self.one(

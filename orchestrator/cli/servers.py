@@ -10,12 +10,15 @@ from flows.model.errors import Code, PortError
 from orchestrator.cli import arguments, base, names, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
-from orchestrator.tools.planning.names import shown
 from orchestrator.store.rows import is_damaged
+from orchestrator.tools.planning.names import shown
 
 
 class Show(base.ShowOne):
-    """Show a server, with its ports as Neutron has them now."""
+    """Show a server, with its ports as Neutron has them now.
+
+    For a server of Nova's, use `portctl explain` or `portctl history`.
+    """
 
     columns = views.SERVER_FIELDS
 
@@ -24,22 +27,14 @@ class Show(base.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         self.check_ledger()
-        try:
-            found = self.client().show(parsed_args.server)
-        except PortError as error:
-            # Nova allows names that the ledger does not.
-            if error.code not in (Code.SERVER_NOT_FOUND, Code.INVALID_REQUEST):
-                raise
-            if not (server := names.nova_server(self, parsed_args.server)):
-                raise
-            found = self.client().show(server)
-        return self.one(views.server(found))
+        return self.one(views.server(self.client().show(parsed_args.server)))
 
 
 class List(base.Lister):
-    """List the servers of all callers, as the ledger has them. A server must match every filter.
+    """List the servers of the service's callers. A server must match every filter.
 
-    A damaged record is always listed, and makes the exit code 1.
+    A damaged record is always listed, and makes the exit code 1. For a server of Nova's, use
+    `portctl explain` or `portctl history`.
     """
 
     ledger_only = True
@@ -73,7 +68,9 @@ class List(base.Lister):
         for each in filter(is_damaged, servers):
             self.warn(each.undecided)
             self.exit_code = Exit.FAILED
-        self.when_empty = "No server matches." if servers else "The ledger has no servers."
+        self.when_empty = ("No server matches." if servers else "The ledger has no servers.") + (
+            " Nova's servers are not listed: use `portctl explain` or `portctl history` for those."
+        )
         return self.rows(_row(each) for each in servers if matches(each) or is_damaged(each))
 
     def _project(self, name: str, servers: Sequence[HandOff]) -> str:

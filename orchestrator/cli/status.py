@@ -3,35 +3,100 @@
 import argparse
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
-from flows.model import NOVA
 from flows.model.errors import PortError
 from orchestrator.cli import base, exits, ledger, text, views
 from orchestrator.cli.exits import Exit
-from orchestrator.conductor.fleet import fleet_checks
-from orchestrator.conductor.fleet.messages import Check, Member, Result, Status
-from orchestrator.conductor.gate import Gate
-from orchestrator.rpc.fleet_client import FleetClient
+from orchestrator.monitoring.status import cloud_checks, fleet, nova_checks, service_checks
+from orchestrator.monitoring.status.messages import Check, Member, Result, Status
 from orchestrator.store.database import Database
-from orchestrator.store.reports import Reports
-from orchestrator.system import RealSystem
+
+WORKER_SECONDS = 10.0  # A worker that is away must not delay Nova's part for long.
 
 
 def ask(command: base.Command) -> Status:
-    """The status from a worker, or as much of it as can be had without one."""
+    """Nova's part and the service's. Each is shown even if the other does not answer."""
     conf = command.conf
-    credentials_not_needed = conf.has_transport or conf.conductor.backend != "neutron"
-    if not (credentials_not_needed or conf.has_credentials or command.os_cloud):
-        # portctl cannot start a conductor without credentials, so ask the gate directly.
-        with contextlib.closing(Database.from_conf(conf)) as database:
-            database.ensure_current()
-            gate = Gate(
-                conf, Reports(database), RealSystem(), has_credentials=False, nova_hosts=tuple
-            ).status(NOVA)
-        return Status(gate=gate, checks=tuple(fleet_checks.stage(gate)))
-    return FleetClient.of(command.client()).status()
+    found = _of_cloud(command) if conf.novas_file else _of_service(command)
+    if found.has_nova and conf.conductor.backend == "neutron":
+        nova = _of_nova(command, found.in_nova)
+    else:
+        nova = Status(gate=found.gate, checks=tuple(nova_checks.stage(found.gate)))
+    return replace(
+        found,
+        gate=nova.gate,
+        checks=found.checks + nova.checks,
+        members=found.members + nova.members,
+    )
+
+
+def _of_nova(command: base.Command, in_nova: Sequence[Member]) -> Status:
+    if not command.conf.has_transport:
+        detail = "They cannot be asked, because [DEFAULT] transport_url is not set."
+        check = Check("conductors", Result.WARN, detail, nova_checks.USE_NOVA_CONF)
+        return Status(checks=(check,), members=tuple(in_nova))
+    from orchestrator.monitoring.status.nova_bus import NovaBus  # It is slow to import.
+
+    bus = NovaBus(command.transport, command.conf.nova_exchange, command.app.options.timeout)
+    replies = bus.ask(lambda: in_nova)
+    status = nova_checks.status(replies, in_nova)
+    rollout = replies.ours and replies.ours.settings.rollout
+    if rollout and (rollout.projects or rollout.networks) and command.has_account:
+        chosen = partial(cloud_checks.chosen, command.cloud(), rollout)
+        return replace(
+            status, checks=(*status.checks, cloud_checks.attempt("rollout", "neutron", chosen))
+        )
+    return status
+
+
+def _of_cloud(command: base.Command, *before: Check) -> Status:
+    """The checks that a worker would make of the cloud, with portctl's own account."""
+    cloud = None
+    if command.conf.conductor.backend == "neutron" and command.has_account:
+        cloud = command.cloud()
+        if error := fleet.log_in(cloud).error:
+            result = Result.NO_ANSWER if PortError.from_fault(error).retryable else Result.FAIL
+            remedy = "Check Keystone, and the account that portctl was given."
+            cloud, before = None, (*before, Check("account", result, error.message, remedy))
+    found = cloud_checks.run(cloud)
+    return replace(found, checks=before + found.checks)
+
+
+def _of_service(command: base.Command) -> Status:
+    conf = command.conf
+    if not conf.has_transport:
+        can_work = conf.conductor.backend != "neutron" or command.has_account
+        if can_work and not ledger.missing_file(conf):
+            return command.client().status()
+        return _of_cloud(command, *_ledger_format(command))
+    client = command.client()
+    try:
+        replace(client, timeout=min(client.timeout, WORKER_SECONDS)).ping()
+        return client.status()
+    except PortError as error:
+        if exits.status(error) is not Exit.UNREACHABLE:
+            raise
+        remedy = (
+            "Check the broker, and that port-conductor runs and can reach its ledger. "
+            "If you run no port-conductor, give portctl Nova's nova.conf."
+        )
+        silent = Check("bus", Result.NO_ANSWER, exits.describe(error), remedy)
+    return _of_cloud(command, silent, *_ledger_format(command))
+
+
+def _ledger_format(command: base.Command) -> Iterable[Check]:
+    """A worker does not start on a ledger that is down or too old."""
+    if not command.conf.database.connection or ledger.missing_file(command.conf):
+        return
+    try:
+        with contextlib.closing(Database.from_conf(command.conf)) as database:
+            yield service_checks.ledger(database.revision())
+    except PortError as failure:
+        remedy = "Check the database server, and [database] connection."
+        yield Check("ledger", Result.FAIL, exits.describe(failure), remedy)
 
 
 def worst(checks: Iterable[Check]) -> Result:
@@ -51,21 +116,17 @@ def _member(member: Member) -> dict[str, Any]:
 
 
 class Show(base.ShowOne):
-    """List the workers, conductors and computes, and check that the service can do its work.
+    """List the conductors, computes and workers, and check that they can do their work.
 
+    Give Nova's nova.conf as --config-file, or port-conductor's file to check the service too.
     It exits 0 if all is well, 1 if a check warns or fails, and 3 if a service does not answer.
     """
 
     columns = ("result", "stage", "resource_request_stage", "members", "fallbacks", "checks")
+    takes_nova_conf = True
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        ledger.require(self.conf)
-        try:
-            status = ask(self)
-        except PortError as error:
-            if not (self.conf.has_transport and exits.status(error) is Exit.UNREACHABLE):
-                raise
-            status = Status(gate=None, checks=tuple(self._without_a_worker(error)))
+        status = ask(self)
         result, gate = worst(status.checks), status.gate
         self.exit_code = {Result.OK: Exit.DONE, Result.NO_ANSWER: Exit.UNREACHABLE}.get(
             result, Exit.FAILED
@@ -81,19 +142,6 @@ class Show(base.ShowOne):
             }
         )
 
-    def _without_a_worker(self, error: PortError) -> Iterable[Check]:
-        """A worker does not start on a ledger that is down or too old, so look at that too."""
-        remedy = "Check the broker, and that port-conductor runs and can reach its ledger."
-        yield Check("bus", Result.NO_ANSWER, exits.describe(error), remedy)
-        if not self.conf.database.connection or ledger.missing_file(self.conf):
-            return
-        try:
-            with contextlib.closing(Database.from_conf(self.conf)) as database:
-                yield fleet_checks.ledger(database.revision())
-        except PortError as failure:
-            remedy = "Check the database server, and [database] connection."
-            yield Check("ledger", Result.FAIL, exits.describe(failure), remedy)
-
     def produce_output(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]
     ) -> int:
@@ -105,10 +153,11 @@ class Show(base.ShowOne):
             self.say(f"{check['result']:<10}{check['name']:<12}{check['detail']}")
             if check["remedy"]:
                 self.say(f"{'':<22}{check['remedy']}")
-        if fields["stage"]:
+        self.say()
+        if any(each["role"] == "worker" for each in fields["members"]):  # Only they count these.
             counts = ", ".join(f"{name} {count}" for name, count in fields["fallbacks"].items())
-            self.say()
             self.say(f"Fallbacks to stock Nova in the last hour: {counts or 'none'}.")
+        if fields["stage"]:
             self.say(
                 f"The stage is {fields['stage']} for plain ports, and "
                 f"{fields['resource_request_stage']} for ports with a resource request."

@@ -13,8 +13,8 @@ from flows.model.errors import PortError
 from orchestrator.cli import base, exits, status
 from orchestrator.cli.text import printable
 from orchestrator.conductor.calls import GateStatus, Holdback
-from orchestrator.conductor.fleet import messages
-from orchestrator.conductor.fleet.messages import Result
+from orchestrator.monitoring.status import messages
+from orchestrator.monitoring.status.messages import Result
 
 LOG = logging.getLogger(__name__)
 
@@ -34,15 +34,17 @@ def _verdict(stage: Stage, holdbacks: Sequence[Holdback]) -> upgradecheck.Result
 
 
 class _Checks(upgradecheck.UpgradeCommands):
-    def __init__(self, gate: GateStatus, problems: Sequence[messages.Check]) -> None:
-        general = [each for each in gate.holdbacks if not each.only_resource_requests]
-        self.results = [
-            ("Plain ports", _verdict(gate.stage, general)),
-            (
-                "Ports with a resource request",
-                _verdict(gate.resource_request_stage, gate.holdbacks),
-            ),
-        ]
+    def __init__(self, gate: GateStatus | None, problems: Sequence[messages.Check]) -> None:
+        self.results = []
+        if gate:
+            general = [each for each in gate.holdbacks if not each.only_resource_requests]
+            self.results = [
+                ("Plain ports", _verdict(gate.stage, general)),
+                (
+                    "Ports with a resource request",
+                    _verdict(gate.resource_request_stage, gate.holdbacks),
+                ),
+            ]
         for each in problems:
             text = printable(f"{each.detail} {each.remedy}")
             self.results.append((each.name, upgradecheck.Result(_CODES[each.result], text)))
@@ -60,21 +62,24 @@ class Check(base.ShowOne):
     """
 
     columns = ("stage", "resource_request_stage", "result", "holdbacks", "problems")
+    takes_nova_conf = True
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         found = status.ask(self)
-        assert found.gate
+        gate = found.gate
         problems = [each for each in found.checks if each.result in _CODES and each.name != "stage"]
-        self._checks = _Checks(found.gate, problems)
-        code = max(result.code for _, result in self._checks.results)
+        self._checks = _Checks(gate, problems)
+        code = max(
+            (each.code for _, each in self._checks.results), default=upgradecheck.Code.SUCCESS
+        )
         unreachable = status.worst(problems) is Result.NO_ANSWER
         self.exit_code = exits.Exit.UNREACHABLE if unreachable else code
         return self.one(
             {
-                "stage": found.gate.stage.value,
-                "resource_request_stage": found.gate.resource_request_stage.value,
+                "stage": gate and gate.stage.value,
+                "resource_request_stage": gate and gate.resource_request_stage.value,
                 "result": code.name.lower(),
-                "holdbacks": [asdict(each) for each in found.gate.holdbacks],
+                "holdbacks": [asdict(each) for each in gate.holdbacks] if gate else [],
                 "problems": [asdict(each) for each in problems],
             }
         )

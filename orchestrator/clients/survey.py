@@ -1,6 +1,5 @@
 """Ask the cloud's services whether they offer what we need. Nothing is cached or written."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from keystoneauth1 import exceptions
@@ -9,17 +8,7 @@ from keystoneauth1.session import Session
 
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
-from orchestrator.clients.http import Query
 from orchestrator.clients.servers import VERSION
-
-MADE_BY_NEUTRON = (
-    "network:dhcp",
-    "network:distributed",
-    "network:floatingip",
-    "network:router_gateway",
-    "network:router_ha_interface",
-)
-SAMPLE = "200"
 
 
 @dataclass(frozen=True)
@@ -57,20 +46,6 @@ class Survey:
         return [
             NovaService(each["binary"], each["host"], each.get("state") == "up")
             for each in reply["services"]
-        ]
-
-    def macs(self, *, of_neutron: bool) -> Sequence[tuple[str, str]]:
-        """The id and MAC address of some ports, newest first. A device's own MAC is left out."""
-        query: Query = {
-            "fields": ("id", "mac_address", "binding:vnic_type", "created_at"),
-            "limit": SAMPLE,
-            **({"device_owner": MADE_BY_NEUTRON} if of_neutron else {}),
-        }
-        ports = self._cloud.network().transport.call("GET", "/ports", query=query)["ports"]
-        return [
-            (each["id"], each["mac_address"])
-            for each in sorted(ports, key=lambda each: each.get("created_at", ""), reverse=True)
-            if each.get("binding:vnic_type", "normal") == "normal"
         ]
 
 

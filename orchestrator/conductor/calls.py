@@ -3,14 +3,25 @@
 This module is quick to import.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from flows.model import Candidate, HandOff, MoveRequest, Nic, Request, Sighting, Stage, Step
+from flows.checks import validation
+from flows.model import (
+    HAND_OFF_VERSION,
+    NOVA,
+    Candidate,
+    HandOff,
+    MoveRequest,
+    Nic,
+    Request,
+    Sighting,
+    Stage,
+    Step,
+)
 from flows.model.errors import Code, PortError
 
 LONGEST_CALL = 3600.0
-AWAIT_SECONDS = 8.0  # How long a caller that has its own path waits for a sign of life.
-CLOCK_SLACK = 2.0  # How far a worker's clock may be behind such a caller's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +56,18 @@ class Call:
     key: str  # A repeat with the same key joins the first, or replays its outcome.
     deadline: float  # Seconds since the epoch.
     arguments: Arguments = Arguments()
-    # The operation sends no write after this time, unless a repeat of the call names a later one.
-    awaited_until: float | None = None
+
+
+def other_caller(name: str) -> str:
+    """Check a caller's name. Nova's conductors do their own work, so no call may act for Nova."""
+    if (name := validation.identifier("caller", name)) == NOVA:
+        raise PortError(
+            Code.WRONG_CALLER,
+            f"The port service does not act for the caller {NOVA}: port-nova-conductor does that "
+            "work itself. Upgrade Nova's drop-ins, or give your own caller another name. "
+            "`portctl status` shows Nova's stage.",
+        )
+    return name
 
 
 class InProgress(PortError):
@@ -85,6 +106,22 @@ class GateStatus:
     stage: Stage
     resource_request_stage: Stage
     holdbacks: tuple[Holdback, ...]
+
+
+def stage_of(version: int) -> Stage:
+    return list(Stage)[max(0, min(version, HAND_OFF_VERSION))]
+
+
+def _lowest(holdbacks: Collection[Holdback]) -> Stage:
+    return stage_of(min((each.stage.version for each in holdbacks), default=HAND_OFF_VERSION))
+
+
+def status_of(holdbacks: Collection[Holdback]) -> GateStatus:
+    return GateStatus(
+        stage=_lowest([each for each in holdbacks if not each.only_resource_requests]),
+        resource_request_stage=_lowest(holdbacks),
+        holdbacks=tuple(holdbacks),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from flows.model import MoveKind, State
 from flows.model.errors import Code, PortError
 from flows.nova_network import addresses, graphs
 from flows.runtime.context import Run
-from orchestrator.conductor.calls import Arguments, Call
+from orchestrator.conductor.calls import Arguments, Call, other_caller
 
 T = TypeVar("T")
 Graphs = Mapping[str, Callable[[Run, Arguments], Flow]]
@@ -127,7 +127,7 @@ def validated(call: Call) -> Call:
         call,
         server=validation.server(call.server),
         key=validation.identifier("key", call.key),
-        caller=validation.identifier("caller", call.caller),
+        caller=other_caller(call.caller),
         arguments=replace(
             args,
             request=args.request and validation.request(args.request),

@@ -33,7 +33,7 @@ def new_run(
     deadline = runner.system.now() + seconds
     return runner.new_run(
         ledger,
-        context,
+        replace(context, user_token=None),  # It is only for writes, and this run makes none.
         operation_id=runner.new_id(),
         server=server,
         caller=caller,
@@ -47,7 +47,9 @@ def _record(runner: Runner, server: str) -> Record:
         record.live or record.undecided or any(not debt.paid for debt in record.debts)
     ):
         raise PortError(
-            Code.SERVER_NOT_FOUND, f"The port service has no ports for server {server}."
+            Code.SERVER_NOT_FOUND,
+            f"The port service has no ports for server {server}. If it is a server of Nova's, "
+            "use `portctl explain` or `portctl history`.",
         )
     return record
 

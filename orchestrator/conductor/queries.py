@@ -5,17 +5,16 @@ from dataclasses import replace
 
 from flows.checks import validation
 from flows.model import HAND_OFF_VERSION, HandOff, hand_off
-from flows.model.callers import hold_seconds
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.runtime.gateways import System
+from orchestrator.conductor.calls import other_caller
 from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.reports import Reports
-from orchestrator.store.reviews import Reviews
-from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, Review, is_damaged
+from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, is_damaged
 
 MAX_IDS = 10_000
 LONGEST_REPORT = 3600.0
@@ -44,7 +43,7 @@ class Queries:
     def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
         self._ledger, self._journal = Ledger(database), Journal(database, system)
         self._reports, self._system, self._hold_seconds = Reports(database), system, hold_seconds
-        self._brake, self._reviews = Brake(database, system, hold_seconds), Reviews(database)
+        self._brake = Brake(database, system, hold_seconds)
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
         records = self._ledger.page(after and validation.server(after), _limit(limit))
@@ -89,32 +88,10 @@ class Queries:
 
     def renew(self, caller: str, servers: Sequence[str]) -> None:
         self._ledger.renew(
-            validation.identifier("caller", caller),
+            other_caller(caller),
             _servers(servers),
-            self._system.now() + hold_seconds(caller, self._hold_seconds),
+            self._system.now() + self._hold_seconds,
         )
-
-    def review(
-        self,
-        caller: str,
-        also: Sequence[str] = (),
-        while_paused: bool = False,
-        launched: Sequence[str] = (),
-        finished: Sequence[str] | None = None,
-    ) -> list[Review]:
-        caller, servers = validation.identifier("caller", caller), _servers(also)
-        if launched:
-            self._reviews.mark_launched(caller, _servers(launched))
-        standing, now = self._brake.heartbeat.standing(), self._system.now()
-        if standing.paused and not while_paused:  # Such a caller does not ask before it cleans up.
-            return []
-        renewable = now < standing.serving_since + hold_seconds(caller, self._hold_seconds)
-        rows = (
-            self._reviews.due(caller, now, servers)
-            if finished is None
-            else self._reviews.take(caller, now, servers, _servers(finished))
-        )
-        return self._reviews.describe(caller, rows, now, standing.epoch, 0 if renewable else now)
 
     def cleanup_status(self) -> CleanupStatus:
         return self._brake.status()
@@ -141,7 +118,7 @@ class Queries:
                 f"Invalid report: version {version} for {seconds} seconds. The version must be "
                 f"from 0 to {2**15 - 1}, and the time from 0 to {LONGEST_REPORT:.0f} seconds.",
             )
-        caller, name = validation.identifier("caller", caller), validation.text("name", name)
+        caller, name = other_caller(caller), validation.text("name", name)
         if seconds:
             self._reports.put(caller, name, version, self._system.now() + seconds)
         else:
@@ -156,7 +133,7 @@ class Queries:
                 f"{MAX_IDS} reports, and give a time from 0 to {LONGEST_REPORT:.0f} seconds.",
             )
         self._reports.extend(
-            validation.identifier("caller", caller),
+            other_caller(caller),
             [validation.text("name", name) for name in names],
             self._system.now() + seconds,
         )

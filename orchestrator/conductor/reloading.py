@@ -8,9 +8,9 @@ from oslo_config import cfg
 
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
-from orchestrator.conductor.fleet.fleet import log_in
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.services import SERVICE_TYPES
+from orchestrator.monitoring.status.fleet import log_in
 
 
 def use_credentials(worker: Worker, conf: cfg.ConfigOpts) -> None:

@@ -29,8 +29,6 @@ LOG = logging.getLogger(__name__)
 
 # How long a call waits for another operation before its caller is told to call again.
 JOIN_SECONDS = 2.0
-AWAITED_JOIN_SECONDS, LONGEST_AWAITED_JOIN_SECONDS = 1.0, 3.0
-REPLY_SECONDS = 5.0  # What is left of an awaiting caller's patience, for a slow bus.
 FIRST_POLL, LONGEST_POLL = 0.05, 0.25
 SETTLE_SECONDS = 60.0
 DAMAGED_RECORD_SECONDS = 900.0
@@ -109,7 +107,7 @@ class Runner:
 
     def _run_or_join(self, call: Call, context: Context) -> Outcome:
         key, pause, seen = call.key, FIRST_POLL, False
-        wait_until = self.system.now() + _join_seconds(call, self.system.now())
+        wait_until = self.system.now() + JOIN_SECONDS
         while True:
             refusal = self._refusal(call)
             with self._slot() as free:
@@ -140,8 +138,6 @@ class Runner:
                     continue
                 if other.outcome:
                     return other.outcome
-                if call.awaited_until and not (seen or refusal):
-                    self.journal.wait_longer(other.id, call.awaited_until)
             elif refusal:
                 # Store the refusal. Otherwise a worker whose clock differs could still run a copy
                 # of the call.
@@ -159,29 +155,18 @@ class Runner:
                 continue
             if self.system.now() > wait_until:
                 raise InProgress(call.server, key)
-            # In a burst, Nova repeats many calls each second. The journal has no news for them
-            # while this worker runs their operations.
-            repeated = other if seen and call.awaited_until else None
-            while True:
-                self.system.sleep(pause)
-                pause = min(1.5 * pause, LONGEST_POLL)
-                if not (repeated and self._runs(repeated)) or self.system.now() > wait_until:
-                    break
+            self.system.sleep(pause)
+            pause = min(1.5 * pause, LONGEST_POLL)
 
     def _runs(self, operation: Operation) -> bool:
         return any(each.operation.id == operation.id for each in self._leases.copy())
 
     def _refusal(self, call: Call) -> PortError | None:
-        now, awaited = self.system.now(), call.awaited_until
-        if now > min(call.deadline, awaited or call.deadline):
+        now = self.system.now()
+        if now > call.deadline:
             return PortError(
                 Code.DEADLINE_EXCEEDED,
                 "The call arrived after its deadline and was not run. Send it again.",
-            )
-        if awaited and not awaited <= now + calls.AWAIT_SECONDS + calls.CLOCK_SLACK:
-            return PortError(
-                Code.MISCONFIGURED,
-                f"The clock of worker {self.worker} is behind its caller's. Correct the clocks.",
             )
         return _deadline_too_far() if call.deadline > now + calls.LONGEST_CALL else None
 
@@ -189,7 +174,7 @@ class Runner:
         """Whether a call with another key only asks again for what this operation does."""
         if (other.kind, other.caller) != (call.kind, call.caller):
             return False
-        if _arguments(other) != call.arguments or call.awaited_until or other.awaited_until:
+        if _arguments(other) != call.arguments:
             return False
         if not is_leased(other, self.system.now()):
             # portctl is its own worker, so it joins what an earlier portctl left. A service does
@@ -220,7 +205,6 @@ class Runner:
             worker=self.worker,
             arguments=documents.dump(call.arguments),
             deadline=call.deadline,
-            awaited_until=call.awaited_until,
             started_at=self.system.now(),
         )
 
@@ -275,7 +259,6 @@ class Runner:
         context = context or Context(request_id=operation.request_id)
         RequestContext(request_id=context.request_id)  # oslo.log now logs this id in this thread.
         housekeeping = operation.kind == operations.SETTLE
-        lease.news = operation.kind not in (operations.SETTLE, "question", "follow")
         self._leases[lease] = None
         try:
             if not housekeeping and operation.fence == 1:
@@ -339,10 +322,13 @@ class Runner:
         try:
             return Outcome(hand_off=perform(run, choose_graph, **vars(arguments or Arguments())))
         except PortError as error:
-            if lease.caller_left and error.code is Code.CANCELLED:
-                # The caller may only have been late. It can still go on without the service.
-                return Outcome(error=_caller_left().fault)
             return Outcome(error=error.fault)
+
+    def add_history(self, operation: Operation) -> None:
+        """Store an operation that has run and ended elsewhere. A second copy changes nothing."""
+        if self.journal.add_ended(operation):
+            self._notify_observers("started", operation)
+            self._notify_observers("ended", operation)
 
     def _notify_observers(self, event: str, operation: Operation) -> None:
         for observer in self.observers:
@@ -356,18 +342,6 @@ class Runner:
             # The operation's thread sees the error.
             with contextlib.suppress(LeaseLost, PortError):
                 lease.renew()
-
-
-def _join_seconds(call: Call, now: float) -> float:
-    """Each repeat of a call costs CPU time, so a worker waits for as long as it safely can."""
-    if call.awaited_until is None:
-        return JOIN_SECONDS
-    spare = call.awaited_until - now - REPLY_SECONDS
-    return min(max(AWAITED_JOIN_SECONDS, spare), LONGEST_AWAITED_JOIN_SECONDS)
-
-
-def _caller_left() -> PortError:
-    return PortError(Code.DEADLINE_EXCEEDED, "The caller no longer waits for this operation.")
 
 
 def _overloaded() -> PortError:

@@ -20,12 +20,11 @@ from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron import ovn
 from orchestrator.conductor import operations, recovery
 from orchestrator.conductor.calls import Context
-from orchestrator.conductor.fleet.fleet import Fleet
-from orchestrator.conductor.fleet.workers import WRITE_SECONDS
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
+from orchestrator.monitoring.status.fleet import Fleet
+from orchestrator.monitoring.status.workers import WRITE_SECONDS
 from orchestrator.periodic import Periodic
-from orchestrator.policy import Facts, Policy
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from orchestrator.store.reports import Reports
@@ -48,16 +47,12 @@ class CloudSite:
     cloud: Cloud
     gate: Gate
     request_id: str
-    policy: Policy = Policy()
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
-        return self.gate.stage(caller, resource_request=resource_request)
+        return self.gate.stage(caller)
 
     def project_exists(self, project_id: str) -> bool:
         return self.cloud.identity(self.request_id).project_exists(project_id)
-
-    def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
-        return self.policy.allows(rule, user, target)
 
     def nova_has(self, server: str) -> bool:
         return self.cloud.nova(self.request_id).has(server)
@@ -87,7 +82,6 @@ class Worker:
         Set `in_process` for portctl, whose user wants to learn quickly that a URL is wrong.
         """
         options = conf.conductor
-        policy = Policy(options.neutron_policy_file)
         cloud = Cloud.from_conf(conf, os_cloud, cache_seconds=options.cache_seconds)
         cells = None
         if options.backend == "nova-network":
@@ -102,7 +96,7 @@ class Worker:
                     "[neutron] auth_type and its options, or give --os-cloud.",
                 )
             LOG.warning(
-                "[neutron] has no credentials, so the computes will create and bind all "
+                "[neutron] has no credentials, so the callers' computes will create and bind all "
                 "ports. Set [upgrade] require_credentials to make this an error."
             )
         system = RealSystem(options.max_parallel_ports)
@@ -111,7 +105,6 @@ class Worker:
             Reports(database),
             system,
             has_credentials=cloud.has_credentials or cells is not None,
-            nova_hosts=lambda: () if cells else (worker.cloud or cloud).nova().compute_hosts(),
         )
 
         def gateways(context: Context) -> Gateways:
@@ -119,7 +112,7 @@ class Worker:
             return Gateways(
                 now.network(context.request_id, context.user_token),
                 now.placement(context.request_id),
-                CloudSite(now, gate, context.request_id, policy),
+                CloudSite(now, gate, context.request_id),
                 cells.gateway(context.request_id) if cells else None,
             )
 
@@ -127,7 +120,6 @@ class Worker:
             max_attempts=options.max_attempts,
             hold_seconds=options.hold_seconds,
             watch_seconds=options.watch_seconds,
-            base_mac=options.base_mac,
             query_aggregates=conf.scheduler.query_placement_for_routed_network_aggregates,
             first_contact_seconds=FIRST_CONTACT_SECONDS if in_process else None,
             is_a_service=not in_process,
@@ -186,9 +178,9 @@ class Worker:
             self._periodic.every(RECOVERY_SECONDS, self._recover)
 
     def prompt_ovn(self) -> None:
-        """This changes where Neutron binds, for stock Nova too. So observe mode leaves it out."""
+        """This changes where Neutron binds, for stock Nova too. So it needs a server of ours."""
         prompt, cloud = self.ovn_prompt, self.cloud
-        if prompt and cloud and cloud.has_credentials and not self.gate.rollout.observe:
+        if prompt and cloud and cloud.has_credentials and self.runner.ledger.has_live_server():
             with contextlib.suppress(PortError):  # Operations report an outage of Neutron.
                 prompt.send(cloud.network().transport)
 

@@ -25,9 +25,42 @@ Listing = Iterable[tuple[cfg.OptGroup | str | None, Iterable[cfg.Opt]]]
 
 _URL_OPTION = re.compile(r"(connection|url|override)$")
 
+MOVED_TO_NOVA = {
+    ("upgrade", "stage"),
+    *(("rollout", name) for name in ("observe", "projects", "networks", "percent")),
+}
+REMOVED = {
+    ("conductor", "base_mac"): "Neutron chooses each MAC address, with its own base_mac",
+    ("conductor", "neutron_policy_file"): "ports are created with the user's token, so Neutron "
+    "applies its own policy",
+}
+
+
+def _check_former_options(settings: Sequence[Setting]) -> None:
+    """Ignoring one of these could turn a cloud that only observes into one that serves."""
+    if moved := [each for each in settings if (each.section, each.name) in MOVED_TO_NOVA]:
+        raise moved[0].error(_moved((each.section, each.name) for each in moved))
+    for each in settings:
+        if why := REMOVED.get((each.section, each.name)):
+            raise each.error(f"[{each.section}] {each.name} is gone: {why}. Remove the line.")
+    for name in sorted(MOVED_TO_NOVA):
+        if (variable := "OS_{}__{}".format(*name).upper()) in os.environ:
+            raise PortError(Code.MISCONFIGURED, f"{variable} is set, but {_moved([name])}")
+
+
+def _moved(names: Iterable[Name]) -> str:
+    listed = dict.fromkeys(f"[{section}] {name}" for section, name in names)
+    has, it = ("has", "it") if len(listed) == 1 else ("have", "them")
+    return (
+        f"{', '.join(listed)} {has} moved to the section [port_orchestrator] of nova.conf. Put "
+        f"{it} there on every conductor BEFORE you restart port-nova-conductor, or it will serve "
+        f"every boot at the highest stage. Then remove {it} here."
+    )
+
 
 def check_settings(settings: Sequence[Setting]) -> list[str]:
     """Raise for a bad value. Return warnings for unknown names and doubtful values."""
+    _check_former_options(settings)
     warnings = [warning for each in settings for warning in ini.check(each)]
     known: dict[Name, cfg.Opt] = {}
     unknown = list(settings)

@@ -1,9 +1,7 @@
 """Options of the conductor itself."""
 
-from oslo_config import cfg, types
+from oslo_config import cfg
 from oslo_db import options as db_options
-
-from flows.model import Stage
 
 CONDUCTOR: list[cfg.Opt] = [
     cfg.StrOpt(
@@ -40,7 +38,7 @@ CONDUCTOR: list[cfg.Opt] = [
         default=30,
         min=5,
         help="The number of seconds for which uncommitted ports are kept after their caller last "
-        "renewed the hold. For Nova it is never less than 20 seconds.",
+        "renewed the hold.",
     ),
     cfg.IntOpt(
         "cleanup_limit",
@@ -70,20 +68,8 @@ CONDUCTOR: list[cfg.Opt] = [
         default=True,
         help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
         "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
-        "Neutron's agent_down_time. Observe mode makes no regular checks.",
-    ),
-    cfg.StrOpt(
-        "neutron_policy_file",
-        help="The path of a copy of Neutron's policy file, which is read at start. We write "
-        "ports with our own account, so set this if Neutron's rules for ports or security "
-        "groups are not its defaults.",
-    ),
-    cfg.StrOpt(
-        "base_mac",
-        default="fa:16:3e:00:00:00",
-        regex=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){2,5}$",
-        help="Set this to the same value as base_mac in neutron.conf. The MAC address of a new "
-        "port keeps the first three octets, and also the fourth unless that is 00.",
+        "Neutron's agent_down_time. A worker makes these checks only while "
+        "its ledger has a server. Nova's servers do not count.",
     ),
 ]
 
@@ -98,62 +84,17 @@ SCHEDULER: list[cfg.Opt] = [
 
 UPGRADE: list[cfg.Opt] = [
     cfg.StrOpt(
-        "stage",
-        default="auto",
-        mutable=True,
-        choices=[
-            ("auto", "Use the highest stage that the computes and the RPC pins allow."),
-            (Stage.COMPUTE.value, "Computes create and bind ports."),
-            (Stage.CREATE.value, "The conductor may create ports, and computes bind them."),
-            (Stage.BIND.value, "The conductor may create and bind ports."),
-        ],
-        help="The highest upgrade stage to use. A worker reads this option again on SIGHUP.",
-    ),
-    cfg.StrOpt(
         "rpc_pin",
         mutable=True,
         regex=r"^[0-2]$",
-        help="The highest hand-off version to send to computes: 0, 1 or 2.",
+        help="The highest hand-off version to send to the computes of the service's callers: "
+        "0, 1 or 2. It does not apply to Nova. A worker reads this option again on SIGHUP.",
     ),
     cfg.BoolOpt(
         "require_credentials",
         default=False,
         help="Refuse to start without Neutron credentials. Otherwise the conductor warns once "
         "and leaves all work to the computes.",
-    ),
-]
-
-ROLLOUT: list[cfg.Opt] = [
-    cfg.BoolOpt(
-        "observe",
-        default=False,
-        mutable=True,
-        help="Leave every boot and move to stock Nova, and only record what the service would "
-        "have done with the chosen boots. `portctl report` shows the result. A worker reads all "
-        "options of this section again on SIGHUP.",
-    ),
-    cfg.ListOpt(
-        "projects",
-        default=[],
-        item_type=types.String(regex=r"^[A-Za-z0-9_-]{1,64}$"),
-        mutable=True,
-        help="Choose the servers of the projects that have these ids. If projects, networks and "
-        "percent are all unset, every server is chosen. Nova alone handles the other servers.",
-    ),
-    cfg.ListOpt(
-        "networks",
-        default=[],
-        item_type=types.String(regex=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"),
-        mutable=True,
-        help="Choose the servers that have a NIC on one of the networks that have these ids.",
-    ),
-    cfg.IntOpt(
-        "percent",
-        min=0,
-        max=100,
-        mutable=True,
-        help="Choose this share of all requests. A server that is chosen stays chosen when the "
-        "share grows. 0, with no projects or networks, chooses no server.",
     ),
 ]
 
@@ -167,6 +108,12 @@ MONITORING: list[cfg.Opt] = [
         default="127.0.0.1",
         help="The address on which /metrics and /healthz are served.",
     ),
+    cfg.StrOpt(
+        "nova_exchange",
+        default="nova",
+        help="Set this to the value of Nova's `control_exchange`. `portctl status` and the "
+        "metrics use it to ask Nova's conductors for their stage.",
+    ),
 ]
 
 
@@ -175,7 +122,6 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         ("conductor", CONDUCTOR),
         ("scheduler", SCHEDULER),
         ("upgrade", UPGRADE),
-        ("rollout", ROLLOUT),
         ("monitoring", MONITORING),
     ]
 

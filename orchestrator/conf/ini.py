@@ -34,23 +34,29 @@ class Parser(cfg.ConfigParser):
         line = self.lineno - len(value)  # The parser is on the line after the value.
         if not self.section:
             raise self._file.error(line, "Section must be started before assignment.")
-        super().assignment(key, value)
         section = self.section if self.section == "DEFAULT" else self.section.lower()
-        self._settings.append(Setting(self._file, line, section, key, "\n".join(value)))
+        self._settings.append(setting := Setting(self._file, line, section, key, "\n".join(value)))
+        if not self.withholds(setting):
+            super().assignment(key, value)
+
+    def withholds(self, setting: Setting) -> bool:
+        return False
 
 
 @contextlib.contextmanager
-def in_use(after_each_file: Callable[[list[Setting]], object]) -> Iterator[list[Setting]]:
-    """Have oslo.config use our parser, for which it has no option. Yield the settings it reads."""
+def in_use(withhold: Callable[[Setting], bool]) -> Iterator[list[Setting]]:
+    """Have oslo.config use our parser, for which it has no option. Yield the settings it reads.
+
+    oslo.config does not see the settings that `withhold` chooses.
+    """
     settings: list[Setting] = []
 
     class Noting(Parser):
         def __init__(self, filename: str, sections: Any) -> None:
             super().__init__(filename, sections, settings)
 
-        def parse(self) -> None:  # type: ignore[override]
-            super().parse()
-            after_each_file(settings)
+        def withholds(self, setting: Setting) -> bool:
+            return withhold(setting)
 
     base: Any = cfg.ConfigParser
     usual, base._parse_file = vars(base)["_parse_file"], Noting._parse_file

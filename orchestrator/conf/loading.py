@@ -19,10 +19,18 @@ if TYPE_CHECKING:
     import oslo_messaging
 
 PROJECT = "port-orchestrator"
+NOVAS_SECTIONS = frozenset(
+    {"api_database", "filter_scheduler", "glance", "libvirt", "port_orchestrator", "service_user"}
+    | {"upgrade_levels", "vnc"}
+)
 
 
 class Configuration(cfg.ConfigOpts):
-    """`warnings` has a message for each unknown name and each doubtful value in the files."""
+    """`warnings` has a message for each unknown name and each doubtful value in the files.
+
+    `novas_file` is the path of a file that is Nova's, if one was read. Its options are Nova's to
+    check, and its [database] is not the ledger.
+    """
 
     def __init__(
         self,
@@ -35,15 +43,29 @@ class Configuration(cfg.ConfigOpts):
         options.register(self)
         if register_more:
             register_more(self)
-        with _parsing() as self._settings:
+        with self._parsing() as self._settings:
             self(list(argv), project=PROJECT, prog=program)
-        self.warnings = checks.check_settings(self._settings)
-        checks.check_final_values(self)
+        self.novas_file = next((each.file.path for each in self._settings if _is_novas(each)), None)
+        self.warnings: list[str] = []
+        if not self.novas_file:
+            self.warnings = checks.check_settings(self._settings)
+            checks.check_final_values(self)
+
+    def refuse_novas_file(self) -> None:
+        if self.novas_file:
+            raise PortError(
+                Code.MISCONFIGURED,
+                f"{self.novas_file} is Nova's configuration, and its [database] is not a ledger. "
+                "Only `portctl status` and `portctl upgrade check` take it. Give the "
+                "configuration of port-conductor, or only --os-cloud.",
+            )
 
     def reload(self) -> None:
         """Read the mutable options again. If a file has an error, raise and change nothing."""
-        self.warnings = Configuration(*self._arguments).warnings
-        with _parsing():
+        again = Configuration(*self._arguments)
+        again.refuse_novas_file()
+        self.warnings = again.warnings
+        with self._parsing():
             self.mutate_config_files()
 
     @property
@@ -53,9 +75,18 @@ class Configuration(cfg.ConfigOpts):
     @property
     def has_transport(self) -> bool:
         """Whether transport_url is set. oslo.messaging is slow to import, and has a default."""
+        return bool(self._written("transport_url"))
+
+    @property
+    def nova_exchange(self) -> str:
+        if self.novas_file:
+            return self._written("control_exchange") or "nova"
+        return str(self.monitoring.nova_exchange)
+
+    def _written(self, name: str) -> str | None:
+        """The value of an option of [DEFAULT], before oslo.messaging has registered it."""
         written = {(each.section, each.name): each.value for each in self._settings}
-        in_files = written.get(("DEFAULT", "transport_url"))
-        return bool(os.environ.get("OS_DEFAULT__TRANSPORT_URL", in_files))
+        return os.environ.get(f"OS_DEFAULT__{name.upper()}", written.get(("DEFAULT", name)))
 
     def rpc_transport(self) -> "oslo_messaging.Transport":
         """Build the transport. This does not connect to the message bus yet."""
@@ -86,16 +117,31 @@ class Configuration(cfg.ConfigOpts):
                 type(error).__name__,
             ) from None
 
+    @contextlib.contextmanager
+    def _parsing(self) -> Iterator[list[Setting]]:
+        try:
+            with ini.in_use(self._is_bad_flag) as settings:
+                yield settings
+        except cfg.Error as error:
+            message = f"{str(error).rstrip('.')}."
+            paths = [each.rpartition("=")[2] for each in self._arguments[1] if "$" in each]
+            if paths and isinstance(error, cfg.NoSuchOptError):
+                message = (
+                    f"The path {paths[0]} cannot be used, because oslo.config reads "
+                    f"${error.opt_name} in it as an option. Use a path that has no $."
+                )
+            raise PortError(Code.MISCONFIGURED, message) from None
 
-def _check_flags(settings: Sequence[Setting]) -> None:
-    """For a bad value of an option that is also a flag, oslo.config would print it and exit."""
-    checks.check_settings([each for each in settings if each.section == "DEFAULT"])
+    def _is_bad_flag(self, setting: Setting) -> bool:
+        """oslo.config would print such a value and exit, even if a later file replaces it."""
+        flags = {option.dest: option for option, group in self._all_cli_opts() if group is None}
+        if setting.section == "DEFAULT" and setting.name in flags and "$" not in setting.value:
+            try:
+                flags[setting.name].type(setting.value)
+            except ValueError:
+                return True
+        return False
 
 
-@contextlib.contextmanager
-def _parsing() -> Iterator[list[Setting]]:
-    try:
-        with ini.in_use(_check_flags) as settings:
-            yield settings
-    except cfg.Error as error:
-        raise PortError(Code.MISCONFIGURED, f"{str(error).rstrip('.')}.") from None
+def _is_novas(setting: Setting) -> bool:
+    return setting.section in NOVAS_SECTIONS or os.path.basename(setting.file.path) == "nova.conf"

@@ -1,5 +1,6 @@
 """A worker's Prometheus metrics and health probe."""
 
+import contextlib
 import logging
 from collections.abc import Iterator
 
@@ -11,13 +12,15 @@ from flows.model import Stage
 from flows.model.errors import Action, Code, PortError
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.inventory import Inventory
-from orchestrator.conductor.fleet.messages import STOCK, Fallback
-from orchestrator.conductor.fleet.roster import Roster
-from orchestrator.monitoring.notifications import Notifications
 from orchestrator.conductor.worker import Worker
-from orchestrator.tools.planning import addresses
+from orchestrator.monitoring.notifications import Notifications
+from orchestrator.monitoring.nova import Fallback
+from orchestrator.monitoring.status import cloud_checks, nova_checks
+from orchestrator.monitoring.status.messages import STOCK, Member, Role, Status
+from orchestrator.monitoring.status.nova_bus import NovaBus
 from orchestrator.store import counts
 from orchestrator.store.rows import Operation
+from orchestrator.tools.planning import addresses
 
 LOG = logging.getLogger(__name__)
 
@@ -25,6 +28,7 @@ PREFIX = "port_orchestrator_"
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 ADDRESS_SECONDS = 30
 """How long address counts are cached, so that frequent scrapes do not load Neutron."""
+NOVA_SECONDS = 30.0
 
 _HOST_FAILURES = {code.value for code in Code if code.action is Action.NEXT_HOST}
 
@@ -35,6 +39,7 @@ class Metrics(Collector):
     def __init__(self, worker: Worker, notifications: Notifications | None = None) -> None:
         self._worker, self._notifications = worker, notifications
         self._addresses: Cache[None, list[Metric]] = Cache(ADDRESS_SECONDS)
+        self._nova = Status()
         self.registry = registry = prometheus.CollectorRegistry()
         self._operations = prometheus.Counter(
             PREFIX + "operations", "Operations that ended.", ["kind", "result"], registry=registry
@@ -67,6 +72,21 @@ class Metrics(Collector):
                 if step.host and step.result in _HOST_FAILURES:
                     self._reschedules.labels(step.result).inc()
 
+    def ask_nova(self, bus: NovaBus) -> None:
+        """Call this every `NOVA_SECONDS`. Nova can take longer to answer than a scrape may last."""
+        cloud, in_nova = self._worker.cloud, list[Member]()
+        with contextlib.suppress(PortError):  # The bus is enough, if our conductor takes the call.
+            if cloud and cloud.has_credentials and not cloud.nova().present():
+                return
+
+        def services() -> list[Member]:
+            with contextlib.suppress(PortError):
+                if cloud and cloud.has_credentials:
+                    in_nova.extend(cloud_checks.nova_services(cloud))
+            return in_nova
+
+        self._nova = nova_checks.status(bus.ask(services), in_nova)
+
     def collect(self) -> Iterator[Metric]:
         sources = {"ledger": self._ledger_metrics, "neutron": self._neutron_metrics}
         up = GaugeMetricFamily(
@@ -85,6 +105,7 @@ class Metrics(Collector):
                 )
                 up.add_metric([name], 0)
         yield up
+        yield from self._nova_metrics()
         if self._notifications:
             yield CounterMetricFamily(
                 PREFIX + "notifications_dropped",
@@ -94,15 +115,6 @@ class Metrics(Collector):
 
     def _ledger_metrics(self) -> list[Metric]:
         debts = self._worker.runner.ledger.debts()
-        roster = self._worker.fleet.roster()
-        status = self._worker.fleet.in_force(roster)
-        stage = GaugeMetricFamily(
-            PREFIX + "stage", "1 for the stage of Nova's requests.", labels=["ports", "stage"]
-        )
-        now = {"plain": status.stage, "resource_request": status.resource_request_stage}
-        for ports, current in now.items():
-            for each in Stage:
-                stage.add_metric([ports, each.value], each is current)
         cleanup = self._worker.runner.brake.status()
         return [
             GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts),
@@ -114,20 +126,32 @@ class Metrics(Collector):
                 "Servers that clean-up keeps, because a guest may use their ports.",
                 cleanup.undecided,
             ),
-            stage,
-            *self._fleet_metrics(roster),
+            *self._worker_metrics(),
             *self._count_metrics(),
         ]
 
-    def _fleet_metrics(self, roster: Roster) -> list[Metric]:
+    def _nova_metrics(self) -> list[Metric]:
+        if not (gate := (nova := self._nova).gate):
+            return []
+        stage = GaugeMetricFamily(
+            PREFIX + "stage", "1 for the stage of Nova's requests.", labels=["ports", "stage"]
+        )
+        now = {"plain": gate.stage, "resource_request": gate.resource_request_stage}
+        for ports, current in now.items():
+            for each in Stage:
+                stage.add_metric([ports, each.value], each is current)
         stock = GaugeMetricFamily(
             PREFIX + "stock_conductor",
             "1 for a running nova-conductor that is stock, and 0 for any other.",
             labels=["host", "cell"],
         )
-        for each in roster.conductor_members(()):
-            stock.add_metric([each.name, each.cell or ""], each.version == STOCK)
-        live = roster.live_workers
+        for member in nova.members:
+            if member.role is Role.CONDUCTOR:
+                stock.add_metric([member.name, member.cell or ""], member.version == STOCK)
+        return [stage, stock]
+
+    def _worker_metrics(self) -> list[Metric]:
+        _, live = self._worker.fleet.workers()
         refused = GaugeMetricFamily(
             PREFIX + "account_refused",
             "1 while Keystone refuses a worker's account.",
@@ -136,7 +160,7 @@ class Metrics(Collector):
         for name, row in live.items():
             refused.add_metric([name], row.account.refused)
         workers = GaugeMetricFamily(PREFIX + "workers", "Workers that are running.", len(live))
-        return [stock, refused, workers]
+        return [refused, workers]
 
     def _count_metrics(self) -> list[Metric]:
         with self._worker.fleet.database.transaction() as connection:
@@ -144,7 +168,7 @@ class Metrics(Collector):
             kinds, audited_at = counts.findings(connection)
         fallbacks = CounterMetricFamily(
             PREFIX + "fallbacks",
-            "Boots and moves of the whole cloud that went on without the service.",
+            "Boots and moves of the whole cloud that took stock Nova's path.",
             labels=["reason"],
         )
         for reason in sorted({*(each.value for each in Fallback), *reasons}):

@@ -1,4 +1,4 @@
-"""Which of Nova's servers use the port service, and whether it only observes them."""
+"""Which of Nova's servers port-nova-conductor serves, and whether it only observes them."""
 
 import zlib
 from collections.abc import Iterable
@@ -16,8 +16,7 @@ class Rollout:
     percent: int = 100
 
     @classmethod
-    def from_conf(cls, conf: Any) -> Self:
-        options = conf.rollout
+    def from_options(cls, options: Any) -> Self:
         projects, networks = (
             tuple(sorted({*each})) for each in (options.projects, options.networks)
         )
@@ -37,6 +36,10 @@ class Rollout:
             or (bool(self.networks) and any(each in self.networks for each in networks))
         )
 
+    @property
+    def chooses_nobody(self) -> bool:
+        return not (self.projects or self.networks or self.percent)
+
     def describe(self) -> str:
         chosen = [
             *([f"the servers of {len(self.projects)} project(s)"] if self.projects else []),
@@ -44,4 +47,4 @@ class Rollout:
             *([f"{self.percent}% of all requests"] if self.percent else []),
         ]
         whom = "every server" if self.percent == 100 else " and ".join(chosen) or "no server"
-        return f"The service {'only observes' if self.observe else 'serves'} {whom}."
+        return f"port-nova-conductor {'only observes' if self.observe else 'serves'} {whom}."

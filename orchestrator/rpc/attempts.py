@@ -30,8 +30,9 @@ class Attempts:
         return tenacity.Retrying(retry=tenacity.retry_never, wait=self._next_pause)(self._attempt)
 
     def _attempt(self) -> Any:
+        seconds = max(0.5, min(self.attempt_seconds, self._seconds_left()))
         try:
-            reply = self._exchange(max(0.5, min(self.attempt_seconds, self._seconds_left())))
+            reply = wire.decode(self.send(self.arguments, seconds), wire.Reply, "reply")
         except PortError as no_reply:
             if not no_reply.retryable:
                 raise
@@ -47,19 +48,13 @@ class Attempts:
             raise error
         return self._try_again(error)
 
-    def _exchange(self, seconds: float) -> wire.Reply:
-        return wire.decode(self.send(self.arguments, seconds), wire.Reply, "reply")
-
     def _try_again(self, error: PortError) -> NoReturn:
         """Ask for another attempt, or raise the error if there is no time for one."""
         if self.pause > self._seconds_left():
-            self._give_up(error)
+            raise error
         # A worker may be running the operation by now, so another one's refusal is not its result.
         self.repeat_if_overloaded = True
         raise tenacity.TryAgain
-
-    def _give_up(self, error: PortError) -> NoReturn:
-        raise error
 
     def _seconds_left(self) -> float:
         return self.deadline + self.grace - time.time()

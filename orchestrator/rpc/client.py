@@ -22,10 +22,12 @@ from flows.model import (
 )
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
-from orchestrator.tools.planning.rows import SegmentCapacity
+from orchestrator.monitoring.observing.messages import Observation
+from orchestrator.monitoring.status.messages import Status
 from orchestrator.rpc import wire
 from orchestrator.rpc.attempts import Attempts
-from orchestrator.store.rows import CleanupStatus, Operation, PortUse, Review
+from orchestrator.store.rows import CleanupStatus, Operation, PortUse
+from orchestrator.tools.planning.rows import SegmentCapacity
 
 T = TypeVar("T")
 
@@ -65,8 +67,8 @@ class Client:
     def for_request(self, request_id: str | None = None, user_token: str | None = None) -> Self:
         """Return a client for one request.
 
-        The id appears in the logs of Neutron and Placement. The token is used only for external
-        DNS.
+        The id appears in the logs of Neutron and Placement. Ports are created with the token,
+        so that Neutron's policy decides. Without one, the service's account creates them.
         """
         return replace(self, request_id=request_id, user_token=user_token)
 
@@ -207,7 +209,7 @@ class Client:
         )
 
     def list_servers(self) -> Iterator[HandOff]:
-        """Every caller's servers, as the ledger has them."""
+        """Every caller's servers, as the ledger has them. Of Nova's it has only history."""
         after = ""
         while page := self._ask("list_servers", list[HandOff], after=after):
             yield from page
@@ -238,32 +240,6 @@ class Client:
     def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
         """The servers that have had these ports, also after deletion."""
         return self._ask("port_uses", list[PortUse], port_ids=port_ids)
-
-    def review(
-        self,
-        also: Sequence[str] = (),
-        *,
-        while_paused: bool = False,
-        launched: Sequence[str] = (),
-        finished: Sequence[str] | None = None,
-    ) -> list[Review]:
-        """Return your servers that are due for comparison with your records, and those you name.
-
-        While clean-up is paused there are none, unless you promise to call `permit_cleanup`.
-        `launched` names servers whose builds you have seen finished, for later reviews to repeat.
-
-        If several of your processes review, give `finished`: the servers of this process's last
-        reply. No other process then gets a server for 20 seconds, or until it is finished.
-        """
-        return self._ask(
-            "review",
-            list[Review],
-            caller=self.caller,
-            also=also,
-            while_paused=while_paused,
-            launched=launched,
-            finished=finished,
-        )
 
     def report(
         self,
@@ -322,6 +298,20 @@ class Client:
         """The name of a worker that can write to its ledger and, if asked, reach Neutron."""
         return self._ask("ping", str, neutron=neutron)
 
+    # For portctl. These calls and their replies may change in any release.
+
+    def status(self) -> Status:
+        return self._ask("status", Status, slow=True)
+
+    def report_audit(self, findings: Mapping[str, int]) -> None:
+        self._ask("report_audit", type(None), findings=findings)
+
+    def observations(self, since: float) -> Iterator[Observation]:
+        after = ""
+        while page := self._ask("observations", list[Observation], since=since, after=after):
+            yield from page
+            after = page[-1].server
+
     def _operate(self, method: str, server: str, key: str | None, **arguments: Any) -> HandOff:
         deadline = time.time() + self.timeout
         call = {
@@ -342,9 +332,6 @@ class Client:
             self.timeout if slow else ATTEMPT_SECONDS,
         )
 
-    def _attempts(self, method: str) -> type[Attempts]:
-        return Attempts
-
     def _call(
         self,
         method: str,
@@ -357,7 +344,7 @@ class Client:
             "request_id": self.request_id or f"req-{uuid.uuid4()}",
             "auth_token": self.user_token,
         }
-        attempts = self._attempts(method)(
+        attempts = Attempts(
             functools.partial(self.send, method, context),
             arguments,
             deadline,

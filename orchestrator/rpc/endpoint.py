@@ -12,16 +12,26 @@ from typing import TYPE_CHECKING, Any
 from oslo_context.context import RequestContext, generate_request_id
 
 from flows.checks import validation
-from flows.model import HAND_OFF_VERSION, NOVA, Constraints, HandOff, Request, Sign
+from flows.model import Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
-from orchestrator.conductor.calls import Call, Context, DryRun, GateStatus, InProgress, Recovered
-from orchestrator.conductor.fleet.messages import ConductorReport, Receipt, Status
-from orchestrator.monitoring.observing.messages import Observation, Seen
+from orchestrator.conductor.calls import (
+    Call,
+    Context,
+    DryRun,
+    GateStatus,
+    InProgress,
+    Recovered,
+    other_caller,
+)
 from orchestrator.conductor.queries import Queries
-from orchestrator.tools.planning.rows import SegmentCapacity
+from orchestrator.monitoring import listening
+from orchestrator.monitoring.observing.messages import Observation, Seen
+from orchestrator.monitoring.status.messages import Status
 from orchestrator.rpc import wire
 from orchestrator.store.observations import Observations
+from orchestrator.store.rows import Operation
+from orchestrator.tools.planning.rows import SegmentCapacity
 
 if TYPE_CHECKING:
     from orchestrator.conductor.worker import Worker
@@ -38,7 +48,7 @@ LEDGER_QUERIES = (
     "cancel_operation",
     "port_uses",
     "renew",
-    "review",
+    "report",
     "extend_reports",
     "cleanup_status",
     "pause_cleanup",
@@ -53,14 +63,12 @@ WORKER_QUERIES = (
     "gate",
     "recover",
     "permit_cleanup",
-    "report",
-    "report_conductor",
     "report_audit",
     "status",
-    "observe",
     "observations",
 )
-METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES)
+FROM_NOVA = ("history", "fallback", "observe")  # Each is sent once, and no boot waits for it.
+METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES, *FROM_NOVA)
 
 
 def _context(raw: Mapping[str, Any]) -> Context:
@@ -172,32 +180,19 @@ class Endpoint:
         return capacity(Inventory.of(worker.cloud, context.request_id), network, flavor, resources)
 
     def gate(self, context: Context, caller: str) -> GateStatus:
-        return self._worker().gate.status(validation.identifier("caller", caller))
-
-    def report(
-        self,
-        context: Context,
-        caller: str,
-        name: str,
-        version: int = HAND_OFF_VERSION,
-        seconds: float = 60.0,
-        paced: bool = False,
-        release: str | None = None,
-    ) -> float | None:
-        release = release and validation.text("release", release)
-        pause = self._queries.report(caller, name, version, seconds, paced)
-        if release and caller == NOVA:
-            self._worker().fleet.report_compute(name, release)
-        return pause
-
-    def report_conductor(self, context: Context, report: ConductorReport) -> Receipt:
-        return self._worker().fleet.report_conductor(report)
+        return self._worker().gate.status(other_caller(caller))
 
     def report_audit(self, context: Context, findings: dict[str, int]) -> None:
-        self._worker().fleet.report_audit(findings)
+        self._worker().fleet.report_audit(listening.counts(findings))
 
     def status(self, context: Context) -> Status:
         return self._worker().fleet.status()
+
+    def history(self, context: Context, operation: Operation) -> None:
+        self._worker().runner.add_history(listening.history(operation))
+
+    def fallback(self, context: Context, reason: str, servers: int) -> None:
+        self._worker().fleet.count_fallbacks(listening.counts({reason: servers}))
 
     def observe(self, context: Context, seen: Seen) -> None:
         from orchestrator.monitoring.observing.judging import Judge, validated

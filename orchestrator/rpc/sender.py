@@ -12,10 +12,10 @@ METRICS = "oslo_messaging_metrics"
 
 
 class Sender:
-    def __init__(self, transport: oslo_messaging.Transport, version: str | None = None) -> None:
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
         exchange.accept_as_declared()
         target = oslo_messaging.Target(
-            exchange=wire.EXCHANGE, topic=wire.TOPIC, version=version or wire.VERSION
+            exchange=wire.EXCHANGE, topic=wire.TOPIC, version=wire.VERSION
         )
         # By default a send waits for the broker for ever; the client repeats within its deadline.
         self._client = oslo_messaging.get_rpc_client(transport, target, retry=0)

@@ -20,7 +20,7 @@ def get_server(
         return dispatch
 
     exposed = types.SimpleNamespace(
-        target=oslo_messaging.Target(version=wire.LATEST_VERSION),
+        target=oslo_messaging.Target(version=wire.VERSION),
         **{each: method(each) for each in METHODS},
     )
     exchange.accept_as_declared()

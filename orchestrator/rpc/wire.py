@@ -5,7 +5,6 @@ A reply is {"result": ...} or {"error": {"code", "message", "detail"}}. An error
 
 Versions
     1.0  Every method. A worker that is too old for one refuses it, and the client says so.
-    1.1  An operation honours `awaited_until`. Only Nova's drop-ins ask for this version.
 """
 
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from flows.model.errors import Code, Fault, PortError
 T = TypeVar("T")
 
 VERSION = "1.0"
-LATEST_VERSION = "1.1"
 EXCHANGE = "port-orchestrator"
 TOPIC = "port-conductor"
 QUOTED = 150

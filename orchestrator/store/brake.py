@@ -80,7 +80,7 @@ class Brake:
             )
             self.pause(reason, tripped=True)
             LOG.error(
-                "Clean-up has paused itself, because %s. Check Nova's databases and the ledger "
+                "Clean-up has paused itself, because %s. Check the ledger "
                 "with `portctl reconcile`, and then run `portctl cleanup resume`.",
                 reason,
             )

@@ -23,6 +23,7 @@ from orchestrator.store.refusals import is_permanent
 LOG = logging.getLogger(__name__)
 
 VERSION_TABLE = "port_orchestrator_version"
+NOVAS_TABLES = ("instance_extra", "cell_mappings")  # One of a cell, and one of the API database.
 SQLITE_BUSY_SECONDS = 30
 # A worker that stalls inside a transaction keeps its operation's row locked. No other worker can
 # take over until the database server ends that session, so we set its timeout to that of a lease.
@@ -130,6 +131,13 @@ class Database:
         settings = config.Config(attributes={"version_table": VERSION_TABLE})
         settings.set_main_option("script_location", "orchestrator.store:migrations")
         with self.transaction() as connection:
+            tables = sa.inspect(connection).get_table_names()
+            if VERSION_TABLE not in tables and any(each in tables for each in NOVAS_TABLES):
+                raise PortError(
+                    Code.MISCONFIGURED,
+                    f"{self.name} is a database of Nova's. Give the ledger its own database in "
+                    "[database] connection.",
+                )
             settings.attributes["connection"] = connection
             try:
                 command.upgrade(settings, "head")

@@ -14,10 +14,11 @@ from orchestrator.store import documents, ledger
 from orchestrator.store.brake import WINDOW_SECONDS, Brake
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.lease import LEASE_SECONDS, Lease
-from orchestrator.store.rows import Operation, Outcome
+from orchestrator.store.rows import Operation, Outcome, ports_used
 from orchestrator.store.schema import cleanups, is_set, operations, ports, reports, servers
 
 PURGE_BATCH = 500
+UNREPORTED_SECONDS = 3600.0  # A caller has at least this long to learn that its hold has expired.
 IMPLAUSIBLE_LEASE = 60.0  # A longer lease comes from a wrong clock, and must not block its server.
 # The fence of a call that was refused for its deadline. History leaves such calls out.
 NEVER_RAN = 0
@@ -61,7 +62,6 @@ def _parse(row: Row) -> Operation:
         ended_at=row.ended_at,
         steps=steps,
         outcome=outcome,
-        awaited_until=row.awaited_until,
     )
 
 
@@ -83,7 +83,6 @@ def _row(operation: Operation) -> dict[str, Any]:
         "cancelled": False,
         "started_at": operation.started_at,
         "steps": "[]",
-        "awaited_until": operation.awaited_until,
     }
 
 
@@ -94,8 +93,7 @@ def is_leased(operation: Operation, now: float) -> bool:
 def _began_in(standing: Standing, row: Any) -> Any:
     """Whether the operation began in the current epoch.
 
-    `row` is a row, or the table's columns to get an SQL condition. The first release stores no
-    epoch.
+    `row` is a row, or the table's columns to get an SQL condition. Format 0001 stored no epoch.
     """
     unstamped = (row.epoch == None) & (row.started_at >= standing.serving_since)  # noqa: E711
     return (row.epoch == standing.epoch) | unstamped
@@ -131,6 +129,29 @@ class Journal:
                 connection.execute(_INSERT, _row(operation) | ended)
             return True
         return False
+
+    def add_ended(self, operation: Operation, *, again: bool = True) -> bool:
+        """Store an operation that has no record here. Return False if it is stored already."""
+        ended = {
+            "running_on": None,
+            "ended_at": operation.ended_at,
+            "steps": documents.dump(operation.steps),
+            "outcome": documents.dump(operation.outcome),
+        }
+        server, used = operation.server, ports_used(operation)
+        try:
+            with self._database.transaction() as connection:
+                connection.execute(_INSERT, _row(operation) | ended)
+                ledger.add_ports(connection, server, used, operation.started_at)
+                # A later operation of the server may have arrived first.
+                if made := [port for port, made_by_us in used.items() if made_by_us]:
+                    of_server = ports.update().where(ports.c.server_id == server)
+                    connection.execute(
+                        of_server.where(ports.c.port_id.in_(made)).values(made_by_us=True)
+                    )
+        except Duplicate:  # Either the operation, or a port that another one has just added.
+            return again and self.add_ended(operation, again=False)
+        return True
 
     def forget_refusal(self, operation: Operation, deadline: float) -> bool:
         """Forget a refusal for a deadline, so that the call can be sent with another deadline."""
@@ -192,7 +213,7 @@ class Journal:
         """
         query = _SELECT.where(operations.c.lease_until < before)
         if standing:
-            given_up = sa.func.coalesce(operations.c.awaited_until, operations.c.deadline) < before
+            given_up = operations.c.deadline < before
             query = query.where(_began_in(standing, operations.c) | given_up)
         return self._all(query.order_by(operations.c.lease_until).limit(limit))
 
@@ -220,15 +241,6 @@ class Journal:
             failed = operations.c.outcome.contains(stored, autoescape=True)
             query = query.where(failed, operations.c.fence != NEVER_RAN)
         return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
-
-    def wait_longer(self, operation_id: str, until: float) -> None:
-        """The operation's caller waits for it until this time."""
-        with self._database.transaction() as connection:
-            connection.execute(
-                operations.update()
-                .values(awaited_until=until)
-                .where(operations.c.id == operation_id, operations.c.awaited_until < until)
-            )
 
     def check_writable(self) -> None:
         """Raise unless an operation could be written. A locked or read-only ledger still reads."""
@@ -273,7 +285,7 @@ class Journal:
                 servers.delete().where(
                     servers.c.state == State.RELEASED.value,
                     servers.c.debt_due.is_(None),
-                    servers.c.changed_at < min(before, now - ledger.LAST_REVIEW),
+                    servers.c.changed_at < min(before, now - UNREPORTED_SECONDS),
                     ~sa.exists().where(operations.c.server_id == servers.c.id),
                 )
             )

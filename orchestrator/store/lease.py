@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import tenacity
 
 from flows.model import Sign, Step
-from flows.model.errors import CallerLeft, Code, LeaseLost, PortError
+from flows.model.errors import Code, LeaseLost, PortError
 from flows.model.record import Record, Standing
 from flows.runtime.gateways import System
 from orchestrator.store import documents, ledger
@@ -33,7 +33,6 @@ _MINE = sa.and_(
 _WRITE = operations.update().where(_MINE)
 _WRITE_UNLESS_CANCELLED = _WRITE.where(operations.c.cancelled == sa.false())
 _ERASE = operations.delete().where(_MINE)
-_AWAITED_UNTIL = sa.select(operations.c.awaited_until).where(_MINE)
 
 
 class Lease:
@@ -57,11 +56,9 @@ class Lease:
         self.began_in_this_epoch = True
         self.cancelled = operation.cancelled
         self.steps = list(operation.steps)
-        self.news = True  # Whether the caller should review the server soon.
         self.damage: PortError | None = None
         self._until = operation.lease_until or 0.0
-        self._awaited_until = operation.awaited_until
-        self._lost = self._ended = self.caller_left = False
+        self._lost = self._ended = False
         self._lock = threading.RLock()
         self.record: Record | None = None
         try:
@@ -81,23 +78,6 @@ class Lease:
             raise LeaseLost(self.operation.id)
         if self._system.now() > self._until - RENEW_SECONDS:  # We were stalled, or renewals fail.
             self._write_with_retries(self._fence)
-        self._check_awaited()
-
-    def _check_awaited(self) -> None:
-        def is_over() -> bool:
-            return self._awaited_until is not None and self._system.now() > self._awaited_until
-
-        def read(connection: sa.Connection) -> None:
-            self._fence(connection)
-            self._awaited_until = connection.execute(_AWAITED_UNTIL, self._key).scalar_one()
-
-        if is_over() and not self.caller_left:
-            self._write_with_retries(read)
-            self.caller_left = is_over()
-        if self.caller_left and self.operation.kind == "prepare":
-            self.cancel()  # Its caller has heard of none of its ports, so they can be deleted.
-        elif self.caller_left:
-            raise CallerLeft(self.operation.id)
 
     def renew(self) -> None:
         """Extend the lease, and learn of a cancellation. A write does both anyway."""
@@ -120,7 +100,6 @@ class Lease:
             self._fence(connection, steps=documents.dump(self.steps))
             self._write(connection, record, final=False)
 
-        self._check_awaited()
         try:
             self._write_with_retries(write)
         except Duplicate:
@@ -159,8 +138,7 @@ class Lease:
         )
 
     def _write(self, connection: sa.Connection, record: Record, *, final: bool) -> None:
-        now = self._system.now()
-        ledger.write(connection, self._stored, record, now, final=final, news=self.news)
+        ledger.write(connection, self._stored, record, self._system.now(), final=final)
 
     @property
     def _key(self) -> dict[str, Any]:

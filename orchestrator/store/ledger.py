@@ -1,6 +1,6 @@
 """The servers' records. Only an operation's lease may change one: see `lease.py`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,6 @@ from orchestrator.store.database import Database, Row
 from orchestrator.store.rows import PortUse
 from orchestrator.store.schema import is_set, ports, reservations, servers
 
-FIRST_REVIEW = 4.0
-LAST_REVIEW = 3600.0
 BATCH = 500
 
 _SERVER = sa.bindparam("server", type_=sa.String)
@@ -68,15 +66,9 @@ def _ports_in(record: Record | None) -> dict[str, bool]:
 
 
 def write(
-    connection: sa.Connection,
-    old: Record | None,
-    new: Record,
-    now: float,
-    *,
-    final: bool,
-    news: bool,
+    connection: sa.Connection, old: Record | None, new: Record, now: float, *, final: bool
 ) -> None:
-    """Replace `old`. This is safe to repeat. With `news`, the caller reviews the server soon."""
+    """Replace `old`. This is safe to repeat."""
     key = {"server": new.server}
     if final and new.spent:
         connection.execute(_DELETE, key)
@@ -86,19 +78,13 @@ def write(
             "state": new.state.value,
             "record": documents.dump(new),
             "debt_due": min((debt.due for debt in new.debts), default=None),
+            "changed_at": now,
             "owed": sum(not debt.paid for debt in new.debts),
         }
         if not (old and old.undecided and new.undecided):
             values["undecided_at"] = now if new.undecided else None
-        wanted = new.live or new.unreported
-        same = old and (old.live, old.undecided) == (new.live, new.undecided)
-        if news or not (wanted and same):
-            values |= {"changed_at": now, "review_at": now + FIRST_REVIEW if wanted else None}
         if not connection.execute(_UPDATE, {**key, "hold": new.hold_until, **values}).rowcount:
-            connection.execute(
-                _INSERT,
-                {"id": new.server, "hold_until": new.hold_until, "changed_at": now, **values},
-            )
+            connection.execute(_INSERT, {"id": new.server, "hold_until": new.hold_until, **values})
     if (reserved := new.reserved_ports) != (old.reserved_ports if old else set()):
         connection.execute(_UNRESERVE, key)
         if reserved:
@@ -107,13 +93,20 @@ def write(
                 [{"port_id": port_id, "server_id": new.server} for port_id in sorted(reserved)],
             )
     if (has := _ports_in(new)).keys() - _ports_in(old).keys():
-        listed = set(connection.execute(_PORTS_OF, key).scalars())
-        if added := [
-            {"server_id": new.server, "port_id": port_id, "made_by_us": made, "added_at": now}
-            for port_id, made in has.items()
-            if port_id not in listed
-        ]:
-            connection.execute(_ADD_PORTS, added)
+        add_ports(connection, new.server, has, now)
+
+
+def add_ports(
+    connection: sa.Connection, server: str, made_by_us: Mapping[str, bool], now: float
+) -> None:
+    """Note that the server has had these ports. A port that is listed already stays as it is."""
+    listed = set(connection.execute(_PORTS_OF, {"server": server}).scalars())
+    if added := [
+        {"server_id": server, "port_id": port_id, "made_by_us": made, "added_at": now}
+        for port_id, made in made_by_us.items()
+        if port_id not in listed
+    ]:
+        connection.execute(_ADD_PORTS, added)
 
 
 class Ledger:
@@ -140,6 +133,11 @@ class Ledger:
         with self._database.transaction() as connection:
             rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()
         return [_parse_or_mark(row) for row in rows]
+
+    def has_live_server(self) -> bool:
+        query = sa.select(servers.c.id).where(servers.c.state != State.RELEASED.value).limit(1)
+        with self._database.transaction() as connection:
+            return connection.execute(query).first() is not None
 
     def reserved(self, port_ids: Collection[str], *, but_for: str) -> list[str]:
         with self._database.transaction() as connection:

@@ -15,36 +15,21 @@ _BELOW = sa.select(reports.c.name, reports.c.version).where(
 )
 
 
-def put(connection: sa.Connection, caller: str, name: str, version: int, expires_at: float) -> None:
-    values = {"version": version, "expires_at": expires_at}
-    if not connection.execute(
-        reports.update().values(values).where(reports.c.caller == caller, reports.c.name == name)
-    ).rowcount:
-        connection.execute(reports.insert().values(caller=caller, name=name, **values))
-
-
-def withdraw(connection: sa.Connection, caller: str, name: str) -> None:
-    connection.execute(reports.delete().where(reports.c.caller == caller, reports.c.name == name))
-
-
-def expiries(connection: sa.Connection, caller: str, names: Sequence[str]) -> dict[str, float]:
-    """When each of these reports expires, or has expired."""
-    query = sa.select(reports).where(reports.c.caller == caller, reports.c.name.in_(names))
-    return {row.name: row.expires_at for row in connection.execute(query)}
-
-
 class Reports:
     def __init__(self, database: Database) -> None:
         self.database = database
 
     def put(self, caller: str, name: str, version: int, expires_at: float) -> None:
+        values = {"version": version, "expires_at": expires_at}
+        update = reports.update().values(values).filter_by(caller=caller, name=name)
         # A duplicate is the same report, arriving at another worker.
         with contextlib.suppress(Duplicate), self.database.transaction() as connection:
-            put(connection, caller, name, version, expires_at)
+            if not connection.execute(update).rowcount:
+                connection.execute(reports.insert().values(caller=caller, name=name, **values))
 
     def withdraw(self, caller: str, name: str) -> None:
         with self.database.transaction() as connection:
-            withdraw(connection, caller, name)
+            connection.execute(reports.delete().filter_by(caller=caller, name=name))
 
     def extend(self, caller: str, names: Sequence[str], expires_at: float) -> None:
         """A report that has expired counts again. One that was withdrawn does not."""

@@ -42,7 +42,6 @@ class Operation:
     ended_at: float | None = None
     steps: tuple[Step, ...] = ()
     outcome: Outcome | None = None
-    awaited_until: float | None = None  # After this time its caller goes on without it.
 
     @property
     def state(self) -> str:
@@ -51,17 +50,13 @@ class Operation:
         return "failed" if self.outcome.error else "done"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Review:
-    """A server that its caller should compare with what it knows."""
-
-    hand_off: HandOff
-    lapsed: bool  # Nobody renews its hold, so whoever was building it is gone.
-    idle_seconds: float  # The time since its last operation.
-    move_seconds: float = 0.0  # The time since its open move began.
-    outdated: bool = False  # The service was down or the ledger was restored since it was written.
-    launched: bool = False  # Its caller has said that its build finished.
-    guessed: bool = False  # It has a port whose owner its caller has not told us.
+def ports_used(operation: Operation) -> dict[str, bool]:
+    """Each port that the operation has worked on, and whether it has created that port."""
+    reply = operation.outcome.hand_off if operation.outcome else None
+    done = [(step.port, step.name) for step in operation.steps if step.port and step.result == "ok"]
+    created = {port for port, name in done if name == "create"}
+    handed = [each.port.id for each in reply.ports] if reply else []
+    return {port: port in created for port in (*handed, *(port for port, _ in done))}
 
 
 @dataclass(frozen=True, kw_only=True)

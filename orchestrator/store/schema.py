@@ -8,7 +8,7 @@ import sys
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-REVISION = "0003"
+REVISION = "0004"
 
 METADATA = sa.MetaData()
 DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
@@ -22,16 +22,12 @@ servers = sa.Table(
     sa.Column("hold_until", sa.Double),
     sa.Column("debt_due", sa.Double),
     sa.Column("owed", sa.Integer, nullable=False),
-    sa.Column("review_at", sa.Double),
     sa.Column("changed_at", sa.Double, nullable=False),
     sa.Column("record", DOCUMENT, nullable=False),
     sa.Column("undecided_at", sa.Double),
-    sa.Column("launched", sa.Boolean),  # Its caller's sweep has seen its build finished.
-    sa.Column("taken_until", sa.Double),  # One process of its caller is reviewing it.
     sa.Index("servers_undecided", "undecided_at"),
     sa.Index("servers_hold", "hold_until"),
     sa.Index("servers_debt", "debt_due"),
-    sa.Index("servers_review", "caller", "review_at"),
 )
 
 # The primary key is what lets only one of two servers have a user's port.
@@ -77,7 +73,6 @@ operations = sa.Table(
     sa.Column("steps", DOCUMENT, nullable=False),
     sa.Column("outcome", DOCUMENT),
     sa.Column("epoch", sa.BigInteger),  # The epoch in which the operation began.
-    sa.Column("awaited_until", sa.Double),  # After this time its caller goes on without it.
     sa.UniqueConstraint("call_key", name="operations_key"),
     sa.UniqueConstraint("running_on", name="operations_running"),
     sa.Index("operations_server", "server_id", "started_at"),
@@ -85,7 +80,7 @@ operations = sa.Table(
     sa.Index("operations_started", "started_at"),
 )
 
-# The hand-off version that each compute, or each of a caller's settings, accepts.
+# The hand-off version that each compute accepts.
 reports = sa.Table(
     "reports",
     METADATA,
@@ -119,7 +114,7 @@ cleanups = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
 )
 
-# What each worker, each of Nova's processes and each cell last said of itself.
+# What each worker last said of itself.
 members = sa.Table(
     "members",
     METADATA,

@@ -16,9 +16,8 @@ from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
 from orchestrator.conductor import previews
 from orchestrator.conductor.calls import Context
-from orchestrator.monitoring.observing.messages import Cause, Moment, Observation, Prediction, Seen
 from orchestrator.conductor.runner import Runner
-from orchestrator.policy import Facts
+from orchestrator.monitoring.observing.messages import Cause, Moment, Observation, Prediction, Seen
 from orchestrator.store.observations import Observations
 
 MAX_SERVERS = 1000
@@ -34,9 +33,6 @@ class _Upgraded:
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         return Stage.BIND, ""
-
-    def allows(self, rule: str, user: Facts, target: Facts) -> bool | None:
-        return self.site.allows(rule, user, target)
 
     def project_exists(self, project_id: str) -> bool:
         return self.site.project_exists(project_id)

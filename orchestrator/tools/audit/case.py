@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from flows.model import Sign
+from flows.model import Sign, markers
 from flows.model.resources import Allocation, Binding, Port, Resources, Segment
-from orchestrator.tools.audit.finding import Finding, Kind
 from orchestrator.clients.neutron.inventory import Agents, DatedPort
 from orchestrator.clients.placement.inventory import Provider
 from orchestrator.clients.servers import Claim, Migration, Server
+from orchestrator.tools.audit.finding import Finding, Kind
 
 AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "error"})
 DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
@@ -116,15 +116,19 @@ class Case:
 
     @cached_property
     def duplicates(self) -> tuple[Port, ...]:
-        """Ports that the guest does not use, on a network where it uses another port."""
+        """Ports that the guest does not use: reserved ones, and second ones on a network."""
         if not (self.server and self.host):
             return ()
-        had = [port for port in self.ports if self._is_plugged(port, self.server)]
+        spare = [port for port in self.ports if markers.is_reserved(port, self.id)]
+        had = [
+            port for port in self.ports if port not in spare and self._is_plugged(port, self.server)
+        ]
         served = {port.network_id for port in had}
         return tuple(
             port
             for port in self.ports
-            if port.device_id
+            if port in spare
+            or port.device_id
             and port.network_id in served
             and port not in had
             # Nova lists no MAC for a port without an address, so such a port only looks unused.

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from flows.model import HandOff
 from flows.model.resources import Port
-from orchestrator.tools.audit.case import Case, LostNic
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import LONGEST_ACTION
 from orchestrator.conductor.calls import Arguments
 from orchestrator.rpc.client import Client
 from orchestrator.store import documents
 from orchestrator.store.rows import PAGE, Operation
+from orchestrator.tools.audit.case import Case, LostNic
 
 REMOVALS = frozenset({"delete", "hand-back"})
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from flows.model.resources import Resources
+from orchestrator.clients.servers import Server
 from orchestrator.tools.audit import ownership, shares
 from orchestrator.tools.audit.case import Case
 from orchestrator.tools.audit.finding import Finding, Kind
 from orchestrator.tools.audit.writer import Writer
-from orchestrator.clients.servers import Server
 
 
 def find(case: Case) -> Iterator[Finding]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from flows.model import NOVA, markers
 from flows.model.resources import Port
+from orchestrator.clients.servers import Server
 from orchestrator.tools.audit.case import Case, LostNic
 from orchestrator.tools.audit.finding import Finding, Kind
-from orchestrator.clients.servers import Server
 
 ACTION = "restore-port"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from flows.model import markers
 from flows.model.resources import Port
 from orchestrator.tools.audit.case import Case
 from orchestrator.tools.audit.finding import Finding, Kind
@@ -11,8 +12,8 @@ from orchestrator.tools.audit.writer import Writer
 def find(case: Case) -> Iterator[Finding]:
     for port in case.ports if case.server is None else ():
         manual = deletion_obstacle(case, port)
-        # A port with no owner may belong to any caller's build. Only the ledger can rule that out.
-        if (port.device_id and port.device_owner) or not manual:
+        # A port with no owner and no marker may be anybody's. Only the ledger can rule that out.
+        if (port.device_id and port.device_owner) or markers.made_for(port, case.id) or not manual:
             yield case.finding(
                 Kind.ORPHAN_PORT,
                 port,

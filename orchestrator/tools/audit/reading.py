@@ -11,14 +11,14 @@ from oslo_utils.uuidutils import is_uuid_like
 from flows.model import Sign, markers
 from flows.model.errors import Code, PortError
 from flows.model.resources import Allocation, Binding, Port, Resources, Segment
-from orchestrator.tools.audit import history, ownership, shares
-from orchestrator.tools.audit.case import Case, Trees
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
 from orchestrator.clients.servers import Migration, Server
-from orchestrator.tools.planning import lookup
 from orchestrator.rpc.client import Client
+from orchestrator.tools.audit import history, ownership, shares
+from orchestrator.tools.audit.case import Case, Trees
+from orchestrator.tools.planning import lookup
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -1,27 +1,26 @@
-"""Update a restored, old or empty ledger to match the cloud. Only the ledger is changed."""
+"""Update a restored, old or empty ledger to match the cloud. Only the ledger is changed.
+
+Nova's servers are left out. Nova's database is their record, and the ledger has only their history.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from flows.checks import validation
-from flows.model import NOVA, HandOff, Sighting, State, markers
+from flows.model import HandOff, State, markers
 from flows.model.enums import StrEnum
 from flows.model.errors import Code, PortError
 from flows.model.resources import Port
-from orchestrator.tools.audit.case import busy
-from orchestrator.tools.audit.reading import Reader
-from orchestrator.clients.inventory import read_each
-from orchestrator.clients.servers import Server
+from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.rpc.client import Client
 from orchestrator.store.rows import is_damaged
+from orchestrator.tools.audit.ownership import named_server
 
 
 class Kind(StrEnum):
     UNRECORDED = "UNRECORDED"
     OUTDATED = "OUTDATED"
-    ENDED = "ENDED"
-    UNKNOWN_SERVER = "UNKNOWN_SERVER"
     UNLISTED_PORT = "UNLISTED_PORT"
 
 
@@ -29,7 +28,6 @@ class Result(StrEnum):
     PLANNED = "planned"
     ADOPTED = "adopted"
     FORGOTTEN = "forgotten"
-    LEFT = "left"  # It is left for the sweep, which has the evidence to release it.
     BUSY = "busy"
     MANUAL = "manual"
     FAILED = "failed"
@@ -41,7 +39,6 @@ class Subject:
 
     id: str
     record: HandOff | None
-    server: Server | None
     named: Sequence[Port]  # The ports that name the server in their device_id or description.
 
     @property
@@ -50,11 +47,9 @@ class Subject:
 
     @property
     def caller(self) -> str:
-        """The server's caller. It is "" if neither Nova nor the service knows the server."""
+        """The server's caller. It is "" if neither the ledger nor a port names one."""
         if self.live:
             return self.live.caller
-        if self.server:
-            return NOVA
         owners = {port.device_owner for port in self.named}
         ours = sorted(each for each in owners if each.startswith(markers.OWNER_PREFIX))
         return ours[0].removeprefix(markers.OWNER_PREFIX) if ours else ""
@@ -63,16 +58,12 @@ class Subject:
     def ports(self) -> list[Port]:
         """The server's own ports. Anyone can set a device_id, so the project must match."""
         project = self.live.request.project_id if self.live else None
-        project = self.server.project_id if self.server else project
         return [
-            each for each in self.named if each.device_id and project in (None, each.project_id)
+            each for each in self.named if _is_given(each) and project in (None, each.project_id)
         ]
 
     @property
     def host(self) -> str | None:
-        if self.server and self.caller == NOVA:
-            # When Nova offloads a server, it saves the new state before it clears the host.
-            return None if self.server.state == "shelved_offloaded" else self.server.host or None
         if self.live and not self.ports:
             return self.live.host
         return next((port.host for port in self.ports if port.host), None)
@@ -98,29 +89,20 @@ class Difference:
 
 
 class Reconciler:
-    def __init__(self, reader: Reader, ledger: Client) -> None:
-        self._reader, self._cloud, self._ledger = reader, reader.cloud, ledger
-        self._has_nova = False
+    def __init__(self, cloud: Inventory, ledger: Client) -> None:
+        self._cloud, self._ledger = cloud, ledger
 
     def differences(self) -> list[Difference]:
-        """Return the differences. Raise if any service or cell does not answer."""
-        self._has_nova = self._reader.survey()
+        """Return the differences. Raise if Neutron or the service does not answer."""
         records = {each.server: each for each in self._ledger.list_servers()}
-        if not self._has_nova and any(each.caller == NOVA for each in records.values()):
-            raise PortError(
-                Code.UNAVAILABLE,
-                "The ledger has Nova servers, but Nova was not found. "
-                "Check the compute endpoint in the catalog.",
-            )
-        servers = {each.id: each for each in self._cloud.servers.every()} if self._has_nova else {}
         named = defaultdict(list)
         for port in self._cloud.ports.ports():
             if key := _server_of(port):
                 named[key].append(port)
         subjects, found = [], []
-        for key in sorted({*records, *servers, *named}):
+        for key in sorted({*records, *named}):
             record = records.get(key)
-            subject = Subject(id=key, record=record, server=servers.get(key), named=named[key])
+            subject = Subject(id=key, record=record, named=named[key])
             if record and is_damaged(record):
                 found.append(_damaged(subject, record.undecided))
             else:
@@ -128,8 +110,6 @@ class Reconciler:
         # The lists were read at different times, so each difference must be checked again.
         suspects = [each for each in subjects if any(_compare(each))]
         found += [each for some in read_each(self._examine, suspects) for each in some]
-        if self._has_nova:
-            self._reader.require_every_cell()
         return found
 
     def apply(self, planned: Difference) -> list[Difference]:
@@ -142,12 +122,11 @@ class Reconciler:
         ]
 
     def _examine(self, suspect: Subject) -> list[Difference]:
-        key, nova = suspect.id, self._cloud.servers
+        key = suspect.id
         running = self._ledger.list_operations(key, running=True)
         subject = Subject(
             id=key,
             record=self._record(suspect),
-            server=nova.get(key) if self._has_nova and key == markers.consumer(key) else None,
             named=[
                 port
                 for query in ({"device_id": key}, {"description": markers.description(key)})
@@ -156,10 +135,10 @@ class Reconciler:
             ],
         )
         found = list(_compare(subject))
-        activity = f"{running[0].kind} is running" if running else found and self._activity(subject)
+        activity = f"{running[0].kind} is running" if running else found and _activity(subject)
         if activity:
             return [replace(each, result=Result.BUSY, detail=activity) for each in found]
-        return [judged for each in found if (judged := self._refine(each))]
+        return [_refine(each) for each in found]
 
     def _record(self, suspect: Subject) -> HandOff | None:
         try:
@@ -172,41 +151,10 @@ class Reconciler:
         listed = suspect.record
         return replace(now, ports=listed.ports) if listed and listed.state is now.state else now
 
-    def _activity(self, subject: Subject) -> str | None:
-        record, nova = subject.live, self._cloud.servers
-        if subject.server:
-            moves = list(nova.migrations(subject.id))
-            return busy(subject.server, moves) or nova.quiet_action(subject.id)
-        if not record or record.caller == NOVA:
-            return None
-        # Other callers cannot be asked. If such a caller's hold lapsed, the record is undecided.
-        if len({port.host for port in subject.ports}) > 1:
-            return "its ports are bound on different hosts"
-        if record.undecided:
-            return None
-        if record.move_id:
-            return "moving"
-        return None if record.state is State.COMMITTED else "building"
-
-    def _refine(self, found: Difference) -> Difference | None:
-        """Refine a difference with the facts that the first comparison did not have."""
-        subject = found.subject
-        if found.kind is Kind.UNKNOWN_SERVER and self._cloud.servers.is_deleted(subject.id):
-            return _ended(subject, "Nova has deleted it")
-        if found.kind is Kind.OUTDATED and subject.caller != NOVA and not subject.ports:
-            assert subject.live
-            if subject.live.state is not State.COMMITTED:
-                advice = "ask the server's caller whether it runs, and release it if it does not"
-                return replace(found, result=Result.MANUAL, detail=advice)
-        return found
-
     def _adopt(self, found: Difference) -> Difference:
-        subject, sighting = found.subject, None
-        if subject.server and subject.caller == NOVA:
-            # Nova's API does not say which ports to delete with the server. The sweep adds that.
-            sighting = Sighting(host=subject.host, ports={}, project_id=subject.server.project_id)
+        subject = found.subject
         try:
-            record = replace(self._ledger, caller=subject.caller).adopt(subject.id, sighting)
+            record = replace(self._ledger, caller=subject.caller).adopt(subject.id)
         except PortError as error:
             if error.retryable:
                 raise
@@ -222,11 +170,38 @@ class Reconciler:
         )
 
 
+def _activity(subject: Subject) -> str | None:
+    """A caller cannot be asked. If its hold has lapsed, the record is undecided."""
+    if not (record := subject.live):
+        return None
+    if len({port.host for port in subject.ports}) > 1:
+        return "its ports are bound on different hosts"
+    if record.undecided:
+        return None
+    if record.move_id:
+        return "moving"
+    return None if _is_committed(record) else "building"
+
+
+def _refine(found: Difference) -> Difference:
+    record = found.subject.live
+    if (
+        found.kind is Kind.OUTDATED
+        and record
+        and not (found.subject.ports or _is_committed(record))
+    ):
+        advice = "ask the server's caller whether it runs, and release it if it does not"
+        return replace(found, result=Result.MANUAL, detail=advice)
+    return found
+
+
+def _is_given(port: Port) -> bool:
+    return bool(port.device_id) and markers.is_given(port, port.device_id)
+
+
 def _server_of(port: Port) -> str | None:
     """Return the server that the port names, or None if that is not a valid server id."""
-    key = port.device_id
-    if not key and port.description.startswith(markers.DESCRIPTION_PREFIX):
-        key = port.description.removeprefix(markers.DESCRIPTION_PREFIX)
+    key = named_server(port)
     try:
         return key if validation.server(key) == key else None
     except PortError:
@@ -235,28 +210,18 @@ def _server_of(port: Port) -> str | None:
 
 def _compare(subject: Subject) -> Iterator[Difference]:
     """Compare the record with the cloud, assuming that no work on the server is in progress."""
-    record, server = subject.live, subject.server
-    shown = _describe(server.state if server else "in Neutron", subject.host, subject.ports)
-    if subject.caller == NOVA and server is None:
-        yield Difference(
-            kind=Kind.UNKNOWN_SERVER,
-            subject=subject,
-            cloud="Nova has no row for it, not even a deleted one",
-            result=Result.MANUAL,
-            detail="check Nova's databases, and that no host runs its guest",
-        )
-    elif server and server.state == "error" and not (server.host or server.launched_at):
-        if record:
-            yield _ended(subject, "it failed before it ran")
-    elif record and not _matches_cloud(subject):
+    record = subject.live
+    shown = _describe("in Neutron", subject.host, subject.ports)
+    if record and not _matches_cloud(subject):
         yield Difference(kind=Kind.OUTDATED, subject=subject, cloud=shown)
-    elif not record and subject.caller and subject.ports and (server or not subject.record):
+    elif not subject.record and subject.caller and subject.ports:
         yield Difference(kind=Kind.UNRECORDED, subject=subject, cloud=shown)
     # A record does not list the ports that are still being created or deleted for it.
     if not (subject.record and (subject.record.debts or record and not _is_committed(record))):
         listed = {each.port.id for each in record.ports} if record else set()
         for port in subject.named:
-            if not port.device_id and port.id not in listed:
+            novas = port.device_id and not subject.caller  # Its conductor frees a reserved port.
+            if not (_is_given(port) or novas or port.id in listed):
                 yield Difference(
                     kind=Kind.UNLISTED_PORT,
                     subject=subject,
@@ -285,16 +250,6 @@ def _matches_cloud(subject: Subject) -> bool:
         and not record.undecided
         and record.host == subject.host
         and {each.port.id for each in record.ports} == {port.id for port in subject.ports}
-    )
-
-
-def _ended(subject: Subject, how: str) -> Difference:
-    return Difference(
-        kind=Kind.ENDED,
-        subject=subject,
-        cloud=how,
-        result=Result.LEFT,
-        detail="the sweep releases it, unless clean-up is paused",
     )
 
 

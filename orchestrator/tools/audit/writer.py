@@ -9,10 +9,10 @@ from flows.actions import port_writes
 from flows.model import Sign
 from flows.model.errors import Code, PortError
 from flows.model.resources import Port, PortChange, Resources
-from orchestrator.tools.audit import shares
-from orchestrator.tools.audit.case import Case
 from orchestrator.clients.inventory import Inventory
 from orchestrator.rpc.client import Client
+from orchestrator.tools.audit import shares
+from orchestrator.tools.audit.case import Case
 
 T = TypeVar("T")
 

@@ -56,7 +56,8 @@ def on(cloud: Inventory, hosts: Sequence[Host]) -> list[Guest]:
     servers += [Server(id=key, host=others[key].host) for key in sorted(others)]
     ports = defaultdict(list)
     for port in cloud.ports.ports({"device_id": [server.id for server in servers]}):
-        if port.device_owner.startswith("compute:"):
+        reserved = markers.is_reserved(port, port.device_id)
+        if port.device_owner.startswith("compute:") and not reserved:
             ports[port.device_id].append(port)
     networks = cloud.network.networks(
         {port.network_id for each in ports.values() for port in each}, fresh=True

@@ -13,7 +13,7 @@ from flows.scheduling.segments import Need, SegmentMatcher, Unfit
 DESCRIPTION = "portctl check-segment --probe"
 
 
-def bind(neutron: Network, network: Net, segment: Segment, host: str, base_mac: str) -> str:
+def bind(neutron: Network, network: Net, segment: Segment, host: str) -> str:
     """Return the port's VIF type and addresses. Raise if it cannot be bound or deleted."""
     alone = replace(network, segments=(segment,))
     matcher = SegmentMatcher([Need(network=alone)], neutron.free_addresses([network.id]))
@@ -32,8 +32,7 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str, base_mac: 
     new = NewPort(
         network_id=network.id,
         project_id=network.project_id,
-        mac_address=_mac(base_mac),
-        description=DESCRIPTION,
+        description=f"{DESCRIPTION} {secrets.token_hex(4)}",
     )
     try:
         port = neutron.update_port(neutron.create_port(new), change)
@@ -43,26 +42,18 @@ def bind(neutron: Network, network: Net, segment: Segment, host: str, base_mac: 
         _remove(neutron, new)
 
 
-def _mac(base_mac: str) -> str:
-    """As in Neutron, the first three octets stay, and also the fourth unless that is 00."""
-    kept = bytes.fromhex(base_mac.replace(":", ""))[:4]
-    kept = kept[:3] + kept[3:].strip(b"\0")
-    return (kept + secrets.token_bytes(6 - len(kept))).hex(":")
-
-
 def _remove(neutron: Network, new: NewPort) -> None:
-    """Find the port by its MAC and delete it. The reply to the create may have been lost."""
+    """Delete the port by its description. The reply to the create may have been lost."""
     for _ in range(3):
         try:
-            port = neutron.port_with_mac(new.network_id, new.mac_address)
-            if port and port.description == DESCRIPTION:
+            for port in neutron.ports_marked(new.description):
                 neutron.delete_port(port)
             return
         except PortError as error:
             cause = error
     raise PortError(
         Code.UNAVAILABLE,
-        f"The probe could not delete its port. Look for a port with MAC {new.mac_address} "
-        f"on network {new.network_id}, and delete it.",
+        f"The probe could not delete its port. Look for a port with the description "
+        f"{new.description!r} on network {new.network_id}, and delete it.",
         cause.detail or cause.message,
     )

@@ -33,9 +33,7 @@ class Check:
     host: str | None = None
 
 
-def check(
-    cloud: Inventory, network: str, segment: str, *, bind: bool = False, base_mac: str
-) -> list[Check]:
+def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -> list[Check]:
     hosts = lookup.hosts(cloud).values()
     net = lookup.network(cloud, network)
     found = lookup.only_segment(segment, lookup.segments(cloud, segment, network_id=net.id))
@@ -67,7 +65,7 @@ def check(
         return [*checks, Check("bind", Result.SKIP, "give --probe to bind a port on each host")]
     if subnet.result is Result.FAIL or not mapped:
         return [*checks, Check("bind", Result.SKIP, "the probe needs a free address and a host")]
-    return [*checks, *_binds(cloud, net, found, mapped, base_mac)]
+    return [*checks, *_binds(cloud, net, found, mapped)]
 
 
 def _names(hosts: Sequence[Host]) -> str:
@@ -131,15 +129,13 @@ def _inventory(cloud: Inventory, segment: Segment, expected: int) -> Check:
     return Check("inventory", Result.OK, f"IPV4_ADDRESS is {total}")
 
 
-def _binds(
-    cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host], base_mac: str
-) -> Iterator[Check]:
+def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) -> Iterator[Check]:
     for host in hosts:  # Probe one host at a time, so that one free address is enough.
         if not _agent_is_up(host, segment):
             yield Check("bind", Result.SKIP, "its network agent is down", host.name)
             continue
         try:
-            got = probe.bind(cloud.network, net, segment, host.name, base_mac)
+            got = probe.bind(cloud.network, net, segment, host.name)
         except PortError as error:
             if error.code in NOT_THE_SEGMENTS_FAULT:
                 raise

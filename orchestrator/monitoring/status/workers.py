@@ -11,8 +11,7 @@ import sqlalchemy as sa
 from flows.model.errors import Code, Fault, PortError
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import Holdback
-from orchestrator.conductor.fleet.messages import release
-from orchestrator.monitoring.rollout import Rollout
+from orchestrator.monitoring.nova import release
 from orchestrator.store.database import Database
 from orchestrator.store.members import Members, ledger_time
 
@@ -40,12 +39,9 @@ class WorkerRow:
     bus: str
     started_at: float
     seen_at: float
-    serving_since: float | None  # None while its bus does not answer.
-    clock_ahead: float
+    bus_answers: bool
     holdbacks: tuple[Holdback, ...]
-    base_mac: str
     account: Account
-    rollout: Rollout = Rollout()
 
     def is_live(self, now: float) -> bool:
         return now - self.seen_at <= LIVE_SECONDS
@@ -72,12 +68,6 @@ def listed(connection: sa.Connection, now: float) -> dict[str, WorkerRow]:
     }
 
 
-def serving_since(rows: Iterable[WorkerRow], bus: str, now: float) -> float | None:
-    """Since when a worker has answered on this bus without a break. None if none answers now."""
-    times = (row.serving_since for row in rows if row.bus == bus and row.is_live(now))
-    return min((each for each in times if each is not None), default=None)
-
-
 class Presence:
     """This worker's own row. All its times are by the ledger's clock."""
 
@@ -92,26 +82,21 @@ class Presence:
         """Whether this worker serves, and has not written its first row yet."""
         return bool(self.bus) and self._last is None
 
-    def write(self, holdbacks: Iterable[Holdback], base_mac: str, rollout: Rollout) -> None:
+    def write(self, holdbacks: Iterable[Holdback]) -> None:
         with self._lock:
             if self._left:
                 return
             with self._database.transaction() as connection:
-                before = self._system.now()
                 now, last = ledger_time(connection, self._system), self._last
-                since = last.serving_since if last and last.is_live(now) else None
                 row = WorkerRow(
                     host=socket.gethostname(),
                     release=release(),
                     bus=self.bus,
                     started_at=last.started_at if last else now,
                     seen_at=now,
-                    serving_since=(since or now) if self.bus_answers else None,
-                    clock_ahead=max(before, min(now, self._system.now())) - now,
+                    bus_answers=self.bus_answers,
                     holdbacks=tuple(holdbacks),
-                    base_mac=base_mac,
                     account=self.account,
-                    rollout=rollout,
                 )
                 WORKERS.put(connection, self._name, row)
                 if last is None:

@@ -1,13 +1,14 @@
 """The checks of `portctl status` that ask Neutron, Placement and Nova."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.servers import VERSION
-from orchestrator.clients.survey import NovaService, Survey
-from orchestrator.conductor.fleet.messages import Check, Result
+from orchestrator.clients.survey import Survey
 from orchestrator.monitoring.rollout import Rollout
+from orchestrator.monitoring.status.messages import UNKNOWN, Check, Member, Result, Role, Status
+from orchestrator.system import RealSystem
 
 EXTENSIONS = (
     "binding",
@@ -16,7 +17,38 @@ EXTENSIONS = (
     "standard-attr-revisions",
 )
 FOR_SEGMENTS = ("network-ip-availability",)
-NEWEST_MACS = 5
+ROLES = {"nova-conductor": Role.CONDUCTOR, "nova-compute": Role.COMPUTE}
+
+
+def run(cloud: Cloud | None) -> Status:
+    """Make the checks side by side. Give None if there is no working account."""
+    if cloud is None:
+        names, reason = ("neutron", "placement", "nova"), "There is no working account for it."
+        return Status(checks=tuple(Check(name, Result.SKIP, reason) for name in names))
+    survey, in_nova = Survey(cloud), list[Member]()
+
+    def nova() -> Check:
+        if not cloud.nova().present():
+            return Check("nova", Result.SKIP, "The catalog has no compute service.")
+        in_nova.extend(nova_services(cloud))
+        return Check("nova", Result.OK, f"It offers {VERSION['OpenStack-API-Version']}.")
+
+    wanted = {
+        "neutron": lambda: neutron(survey),
+        "placement": lambda: placement(survey),
+        "nova": nova,
+    }
+    checks = RealSystem().map(lambda name: attempt(name, name, wanted[name]), list(wanted))
+    has_nova = checks[-1].result is not Result.SKIP
+    return Status(checks=tuple(checks), has_nova=has_nova, in_nova=tuple(in_nova))
+
+
+def nova_services(cloud: Cloud) -> list[Member]:
+    return [
+        Member(role=role, name=each.host, version=UNKNOWN, cell=None, stage=None, up=each.up)
+        for each in Survey(cloud).nova_services()
+        if (role := ROLES.get(each.binary))
+    ]
 
 
 def attempt(name: str, section: str, check: Callable[[], Check]) -> Check:
@@ -26,13 +58,13 @@ def attempt(name: str, section: str, check: Callable[[], Check]) -> Check:
     except PortError as error:
         detail = f"{error.message} {error.detail}".rstrip()
         if error.retryable:
-            remedy = f"Check that service, and the worker's [{section}] options."
+            remedy = f"Check that service, and the options of [{section}]."
             return Check(name, Result.NO_ANSWER, detail, remedy)
         remedies = {
             Code.UNSUPPORTED: "Upgrade that service.",
             Code.CREDENTIALS_REFUSED: f"Check the roles and the password of [{section}].",
         }
-        remedy = remedies.get(error.code, f"Check the worker's [{section}] options.")
+        remedy = remedies.get(error.code, f"Check the options of [{section}].")
         return Check(name, Result.FAIL, detail, remedy)
 
 
@@ -53,43 +85,6 @@ def placement(survey: Survey) -> Check:
     return Check("placement", Result.OK, f"It offers {survey.placement_microversion()}.")
 
 
-def nova(survey: Survey, into: list[NovaService]) -> Check:
-    into += survey.nova_services()
-    return Check("nova", Result.OK, f"It offers {VERSION['OpenStack-API-Version']}.")
-
-
-def base_mac(
-    survey: Survey, ours: str, made_by_us: Callable[[list[str]], Collection[str]]
-) -> Check:
-    """Neutron does not tell its base_mac, so compare ours with the MACs that it has given."""
-    macs = [mac for _, mac in survey.macs(of_neutron=True)]
-    if not macs:
-        ports = survey.macs(of_neutron=False)
-        skipped = made_by_us([port for port, _ in ports])
-        macs = _likely_generated([mac for port, mac in ports if port not in skipped])
-    if not macs:
-        return Check("base_mac", Result.SKIP, "Neutron has too few ports of its own to compare.")
-    prefix = mac_prefix(ours)
-    if any(mac.lower().startswith(prefix) for mac in macs[:NEWEST_MACS]):
-        return Check("base_mac", Result.OK, f"Neutron's MAC addresses also start with {prefix}.")
-    return Check(
-        "base_mac",
-        Result.WARN,
-        f"Our ports get MAC addresses that start with {prefix}, but Neutron has given {macs[0]}.",
-        "Set [conductor] base_mac to the value in neutron.conf, and restart the workers.",
-    )
-
-
-def mac_prefix(base: str) -> str:
-    octets = base.lower().split(":")[:4]
-    return ":".join(octets[:3] if octets[3:] == ["00"] else octets)
-
-
-def _likely_generated(macs: Sequence[str]) -> list[str]:
-    """A user can choose the MAC of such a port, so a start that only one has proves nothing."""
-    return [mac for mac in macs if sum(other[:8] == mac[:8] for other in macs) > 1]
-
-
 def chosen(cloud: Cloud, rollout: Rollout) -> Check:
     """A name, or a mistyped id, would silently choose nothing."""
     found = cloud.network().revisions(rollout.networks)
@@ -98,6 +93,8 @@ def chosen(cloud: Cloud, rollout: Rollout) -> Check:
         f"project {each}" for each in rollout.projects if not cloud.identity().project_exists(each)
     ]
     if unknown:
-        detail = f"[rollout] names what does not exist: {', '.join(unknown)}."
-        return Check("rollout", Result.WARN, detail, "Give ids, and send the workers SIGHUP.")
+        detail = (
+            f"[port_orchestrator] in nova.conf names what does not exist: {', '.join(unknown)}."
+        )
+        return Check("rollout", Result.WARN, detail, "Give ids, and send the conductors SIGHUP.")
     return Check("rollout", Result.OK, "Every chosen project and network exists.")

@@ -1,0 +1,1 @@
+"""What `portctl status` checks: Nova's conductors, the cloud, and the service."""

@@ -1,0 +1,68 @@
+"""What `portctl status` shows. This module is quick to import."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from flows.model import Stage
+from flows.model.enums import StrEnum
+from orchestrator.conductor.calls import GateStatus
+
+MAX_NAMED = 3
+
+
+class Role(StrEnum):
+    WORKER = "worker"
+    CONDUCTOR = "conductor"
+    COMPUTE = "compute"
+
+
+STOCK = "stock"
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    role: Role
+    name: str
+    version: str
+    cell: str | None
+    stage: Stage | None  # The highest stage that it allows for plain ports, if that is known.
+    up: bool = True
+    last_report: float | None = None
+
+
+class Result(StrEnum):
+    """From best to worst."""
+
+    SKIP = "skip"
+    OK = "ok"
+    WARN = "warn"
+    FAIL = "FAIL"
+    NO_ANSWER = "no answer"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: Result
+    detail: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    gate: GateStatus | None = None  # None if it could not be learned.
+    checks: tuple[Check, ...] = ()
+    members: tuple[Member, ...] = ()
+    fallbacks: dict[str, int] = field(default_factory=dict)
+    has_nova: bool = True  # False only if the catalog has said so.
+    in_nova: tuple[Member, ...] = ()  # As Nova's API lists them, with no version and no cell.
+
+
+def some(names: Collection[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(sorted(names)[:MAX_NAMED]) + more
+
+
+def or_ok(problems: Iterable[Check], name: str, detail: str) -> list[Check]:
+    return list(problems) or [Check(name, Result.OK, detail)]

@@ -28,7 +28,6 @@ class Cloud:
         self._restarts = neutron.Restarts()
         self._placement = placement.Caches()
         self._projects: Cache[str, bool] = Cache(SLOW_SECONDS)
-        self._computes: Cache[None, frozenset[str]] = Cache(cache_seconds)
 
     @classmethod
     def from_conf(
@@ -54,7 +53,7 @@ class Cloud:
         return Identity(IdentityTransport(self._endpoints["identity"], request_id), self._projects)
 
     def nova(self, request_id: str | None = None) -> Nova:
-        return Nova(NovaTransport(self._endpoints["nova"], request_id), self._computes)
+        return Nova(NovaTransport(self._endpoints["nova"], request_id))
 
     def close(self) -> None:
         """Close the idle connections."""

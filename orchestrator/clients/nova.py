@@ -1,6 +1,5 @@
-"""Ask Nova's API about servers and compute hosts. A cloud may have no Nova."""
+"""Ask Nova's API about servers. A cloud may have no Nova."""
 
-from orchestrator.clients.cache import Cache
 from orchestrator.clients.http import Reply, Transport, addressable, path
 
 
@@ -12,8 +11,8 @@ class NovaTransport(Transport):
 
 
 class Nova:
-    def __init__(self, transport: NovaTransport, computes: Cache[None, frozenset[str]]) -> None:
-        self.transport, self._computes = transport, computes
+    def __init__(self, transport: NovaTransport) -> None:
+        self.transport = transport
 
     def present(self) -> bool:
         return self.transport.endpoint.url() is not None
@@ -23,15 +22,3 @@ class Nova:
             return False
         # /servers/detail is a list, not a server.
         return "server" in self.transport.call("GET", path("servers", server), expect=(404,)).body
-
-    def compute_hosts(self) -> set[str]:
-        """The hosts whose nova-compute is up."""
-        return set(self._computes.get(None, self._read_computes) or ())
-
-    def _read_computes(self) -> frozenset[str]:
-        if not self.present():
-            return frozenset()
-        reply = self.transport.call("GET", "/os-services", query={"binary": "nova-compute"})
-        return frozenset(
-            service["host"] for service in reply["services"] if service["state"] == "up"
-        )

@@ -152,7 +152,7 @@ class Code(StrEnum):
         "CREDENTIALS_REFUSED",
         403,
         Action.GIVE_UP,
-        "A service refused the configured account.",
+        "A service refused the configured account or the user's token.",
     )
     REJECTED = "REJECTED", 502, Action.GIVE_UP, "A service refused a call for another reason."
     MISCONFIGURED = "MISCONFIGURED", 500, Action.GIVE_UP, "The configuration or ledger is unusable."
@@ -162,6 +162,9 @@ class Code(StrEnum):
         Action.GIVE_UP,
         "The service has a defect. The worker's log has the traceback.",
     )
+
+
+NO_HOST_CODES = frozenset({Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS})
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,63 @@
 """Options of port-nova-conductor and port-nova-compute. They go in nova.conf."""
 
-from oslo_config import cfg
+from oslo_config import cfg, types
+
+from flows.model import Stage
 
 GROUP = "port_orchestrator"
 
+CHOICES = ("stage", "observe", "projects", "networks", "percent")
+"""The options that say which requests the conductor serves, and how far."""
+
 OPTIONS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "stage",
+        default="auto",
+        mutable=True,
+        choices=[
+            ("auto", "Use the highest stage that the conductors and computes allow."),
+            (Stage.COMPUTE.value, "Computes create and bind ports."),
+            (Stage.CREATE.value, "The conductor may create ports, and computes bind them."),
+            (Stage.BIND.value, "The conductor may create and bind ports."),
+        ],
+        help="The highest upgrade stage to use.",
+    ),
+    cfg.BoolOpt(
+        "observe",
+        default=False,
+        mutable=True,
+        help="Leave every boot and move to stock Nova, and only tell port-conductor of the chosen "
+        "boots. `portctl report` shows what would have been done with them.",
+    ),
+    cfg.ListOpt(
+        "projects",
+        default=[],
+        item_type=types.String(regex=r"^[A-Za-z0-9_-]{1,64}$"),
+        mutable=True,
+        help="Choose the servers of the projects that have these ids. If projects, networks and "
+        "percent are all unset, every server is chosen. The others take stock Nova's path.",
+    ),
+    cfg.ListOpt(
+        "networks",
+        default=[],
+        item_type=types.String(regex=r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"),
+        mutable=True,
+        help="Choose the servers that have a NIC on one of the networks that have these ids.",
+    ),
+    cfg.IntOpt(
+        "percent",
+        min=0,
+        max=100,
+        mutable=True,
+        help="Choose this share of all requests. A server that is chosen stays chosen when the "
+        "share grows. 0, with no projects or networks, chooses no server.",
+    ),
     cfg.IntOpt(
         "prepare_timeout",
         default=600,
         min=1,
         help="The most seconds to wait for a slow Neutron to prepare the ports before scheduling. "
-        "After that, the boot or move takes stock Nova's path. A port service that does not "
-        "answer is always given up after 10 seconds.",
+        "After that, the boot or move takes stock Nova's path.",
     ),
     cfg.IntOpt(
         "bind_timeout",
@@ -24,8 +70,8 @@ OPTIONS: list[cfg.Opt] = [
         min=0,
         help="How many boot requests one conductor process prepares, schedules and binds at the "
         "same time. Further requests wait in a queue, each for at most 40 seconds. A request that "
-        "runs for more than 8 seconds no longer counts against the limit. If it is 0, there is no "
-        "limit. If it is not set, the limit follows what Neutron can take.",
+        "runs for more than 8 seconds no longer counts against the limit. If it is 0 or not set, "
+        "there is no limit.",
     ),
     cfg.IntOpt(
         "max_scheduling_rounds",
@@ -34,21 +80,19 @@ OPTIONS: list[cfg.Opt] = [
         help="The most times that the scheduler is asked for hosts for one server. It is asked "
         "again when the ports cannot be bound on any host that it returned.",
     ),
-    cfg.IntOpt(
-        "build_start_timeout",
-        default=300,
-        min=5,
-        help="Seconds that a compute may take to begin a build whose ports are committed. After "
-        "that, the server is put in ERROR and its ports are released, but only if the compute is "
-        "down or works on no other server. A build in the queue of a busy compute keeps waiting.",
+    cfg.BoolOpt(
+        "pause_cleanup",
+        default=False,
+        mutable=True,
+        help="Make the sweep free only the ports of deleted servers, and reserved ports that no "
+        "boot uses. Set this before you restore one of Nova's databases.",
     ),
-    cfg.IntOpt(
-        "report_interval",
-        default=20,
-        min=1,
-        help="Seconds between the reports in which this process tells the port service which "
-        "stage it supports. A report expires after three intervals. In a large cloud a compute "
-        "reports more rarely, and the conductors extend its report while they get its heartbeats.",
+    cfg.BoolOpt(
+        "check_ovn_controllers",
+        default=True,
+        help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
+        "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
+        "Neutron's agent_down_time. No checks are made while the conductor serves no request.",
     ),
     cfg.BoolOpt(
         "require_credentials",

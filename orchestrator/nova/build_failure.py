@@ -9,20 +9,21 @@ from nova.compute import vm_states
 from oslo_limit import exception as limit_exception
 from oslo_log import log
 
-from flows.model import HandOff
-from flows.model.errors import Code, PortError
-from orchestrator.nova import internals, translate, vifs, without_service
-from orchestrator.nova.port_service import CONF, PortService
+from flows.model.errors import PortError
+from orchestrator.nova import internals, translate, vifs
+from orchestrator.nova.ports import Ports
+from orchestrator.nova.services import CONF
 
 LOG = log.getLogger(__name__)
 
 
-def free_resources(
-    tasks: Any, service: PortService, context: Any, instance: Any, prepared: HandOff | None = None
-) -> None:
-    """Release the ports and delete the allocation. The sweep repeats whatever fails here."""
+def free_resources(tasks: Any, ports: Ports, context: Any, instance: Any) -> None:
+    """Release the ports and delete the allocation. The sweep repeats whatever fails here.
+
+    Until the ports are free, the info cache must say which of them are the user's.
+    """
     try:
-        _release_ports(service, context, instance, prepared)
+        ports.release(None if ports.record else translate.sighting(instance))
     except PortError as error:
         LOG.warning(
             "The server's ports could not be released now, and will be released later. %s",
@@ -40,22 +41,6 @@ def free_resources(
             error,
             instance=instance,
         )
-
-
-def _release_ports(
-    service: PortService, context: Any, instance: Any, prepared: HandOff | None
-) -> None:
-    if without_service.BOUND_DIRECTLY not in instance.system_metadata and service.is_up():
-        try:
-            service.client(context).release(instance.uuid)
-            return
-        except PortError as error:
-            service.notice(error)
-    if not (prepared or translate.KEY in instance.system_metadata):
-        return
-    given = prepared or without_service.ports_of(service, context, instance)
-    if debts := service.direct(context).release(given).debts:
-        raise PortError(Code.UNAVAILABLE, debts[0].cause)
 
 
 @contextlib.contextmanager

@@ -1,73 +1,193 @@
-"""List the conductors and computes of each cell, from Nova's databases."""
+"""Which of Nova's conductors and computes are upgraded, from Nova's own databases and bus.
 
+A conductor says so in its reply to Nova's ping. A compute says so in its node's statistics, which
+a stock compute writes anew when it starts. So a rollback leaves no mark behind.
+"""
+
+import datetime
 import functools
-from typing import Any
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from nova import context as nova_context
 from nova import objects, servicegroup
-from oslo_utils import timeutils
+from nova.db.main import api as db
+from nova.db.main import models
+from oslo_log import log
+from oslo_serialization import jsonutils
 
-from orchestrator.conductor.fleet.messages import CellCensus, ServiceRow
+from flows.model.errors import Code, PortError
+from orchestrator.monitoring.nova import KEY, Answer, Compute, Conductor, Question
+from orchestrator.nova import services
 from orchestrator.nova.cells import Cells
+from orchestrator.system import RealSystem
 
-API = "API"
-BINARY = "nova-conductor"
+LOG = log.getLogger(__name__)
+
+T = TypeVar("T")
+
+SECONDS = 15.0
+MAX_PARALLEL_PINGS = 64
+
+
+def _name(cell: Any) -> str:
+    return str(cell.name or cell.uuid)
+
+
+def in_cell(cell: Any, query: Callable[[Any], T]) -> T:
+    """Call the query with a context for that cell, and a session for reading in it."""
+    with (
+        nova_context.target_cell(nova_context.get_admin_context(), cell) as context,
+        db.get_context_manager(context).reader.using(context),
+    ):
+        return query(context)
+
+
+def timestamp(moment: datetime.datetime) -> float:
+    return moment.replace(tzinfo=datetime.timezone.utc).timestamp()
 
 
 class Census:
-    def __init__(self, host: str, *, has_api_database: bool) -> None:
-        self._host, self._has_api_database = host, has_api_database
+    """`answer` is this process's own reply to a ping, and `service` the id of its row."""
+
+    def __init__(self, answer: Callable[[Question], Answer]) -> None:
+        self._answer, self.service = answer, ""
+        self.taken = threading.Event()
+        self.cells: Mapping[str, Any] = {}
+        self.conductors: Mapping[str, Conductor] = {}
+        self.silent_cells: tuple[str, ...] = ()
+        self._cell_of: dict[str, Any] = {}
+        self._asked_at: dict[str, float] = {}
         self._databases = Cells()
 
-    @functools.cached_property
-    def service(self) -> str:
-        context = nova_context.get_admin_context()
-        return str(objects.Service.get_by_args(context, self._host, BINARY).uuid)
+    def refresh(self) -> None:
+        """Ask the conductors in turn, and stop at the first one that has no news.
 
-    def cells(self, *, with_computes: bool) -> tuple[CellCensus, ...] | None:
-        if not self._has_api_database:
-            return None
-        listed = self._databases.ask(
-            {API: lambda: (_cells(), _computes() if with_computes else None)}
-        )
-        cells, hosts = listed[API] or ((), None)
-        if not cells:
-            return None
-        found = self._databases.ask({c.uuid: functools.partial(_conductors, c) for c in cells})
-        return tuple(
-            CellCensus(
-                id=cell.uuid,
-                name=cell.name or cell.uuid,
-                conductors=found[cell.uuid],
-                computes=None if hosts is None else tuple(hosts.get(cell.uuid, ())),
+        So a cloud that does not change costs one ping, however many conductors it has.
+        """
+        try:
+            self._list_conductors()
+            for old in sorted((c for c in self.conductors.values() if c.up), key=self._turn):
+                self._asked_at[old.id], new = time.monotonic(), self._asked(old)
+                self.conductors = {**self.conductors, old.id: new}
+                if new == old and old.id != self.service:
+                    break
+        finally:
+            self.taken.set()
+
+    def _turn(self, conductor: Conductor) -> tuple[bool, bool, float]:
+        asked_at = self._asked_at.get(conductor.id, 0.0)
+        return conductor.id != self.service, conductor.settings is not None, asked_at
+
+    def ask_everyone(self) -> list[Conductor]:
+        self._list_conductors()
+        listed = list(self.conductors.values())
+        found = RealSystem(MAX_PARALLEL_PINGS).map(lambda c: self._asked(c) if c.up else c, listed)
+        self.conductors = {each.id: each for each in found}
+        return found
+
+    def _asked(self, conductor: Conductor) -> Conductor:
+        """One that does not answer stays what it was."""
+        try:
+            answer = self.ask(conductor.id, Question())
+        except PortError:
+            return conductor
+        return replace(conductor, answered=True, settings=answer.settings if answer else None)
+
+    def ask(self, service: str, question: Question) -> Answer | None:
+        """None if the conductor is stock. Raises UNAVAILABLE if it does not answer."""
+        if service == self.service:
+            return self._answer(question)
+        try:
+            host, context = self.conductors[service].host, nova_context.get_admin_context()
+            with nova_context.target_cell(context, self._cell_of[service]) as context:
+                return services.ask_conductor(context, question, host)
+        except Exception as error:  # kombu's and the sockets' own errors come through as well.
+            raise PortError(Code.UNAVAILABLE, "A conductor does not answer.") from error
+
+    def _list_conductors(self) -> None:
+        def list_cells() -> list[Any]:
+            return list(objects.CellMappingList.get_all(nova_context.get_admin_context()))
+
+        if not (cells := self._databases.ask({"API": list_cells})["API"]):
+            raise PortError(
+                Code.UNAVAILABLE,
+                "Nova's API database lists no cell. Check [api_database] connection.",
             )
-            for cell in cells
+        self.cells = {cell.uuid: cell for cell in cells}
+        found = self.in_each_cell(self._databases, _conductors)
+        # A cell that does not answer keeps the conductors that it had.
+        listed = {
+            key: each
+            for key, each in self.conductors.items()
+            if found.get(self._cell_of[key].uuid, ()) is None
+        }
+        for cell in cells:
+            for row in found[cell.uuid] or ():
+                known = self.conductors.get(row.id) if row.up else None
+                listed[row.id] = replace(known or row, up=row.up, heartbeat_at=row.heartbeat_at)
+                self._cell_of[row.id] = cell
+        self.conductors = listed
+        self.silent_cells = tuple(_name(cell) for cell in cells if found[cell.uuid] is None)
+
+    def in_each_cell(self, databases: Cells, query: Callable[[Any, Any], T]) -> dict[str, T | None]:
+        """The query gets the cell and a context. The result is None if a cell does not answer."""
+        return databases.ask(
+            {
+                key: functools.partial(in_cell, cell, functools.partial(query, cell))
+                for key, cell in self.cells.items()
+            }
         )
 
+    def computes(self, *, only_stock: bool = False) -> list[Compute]:
+        """The scheduler sends nothing to a cell that does not answer, so that is left out."""
+        found = self.in_each_cell(self._databases, functools.partial(_computes, only_stock))
+        return [each for computes in found.values() for each in computes or ()]
 
-def _cells() -> list[Any]:
-    return list(objects.CellMappingList.get_all(nova_context.get_admin_context()))
+    @property
+    def sweeper(self) -> str | None:
+        """The conductor whose turn it is to sweep. Every conductor finds the same one."""
+        able = [
+            each.id
+            for each in self.conductors.values()
+            if each.up
+            and each.settings
+            and each.settings.has_api_database
+            and each.settings.has_credentials
+        ]
+        return min(able, default=None)
 
 
-def _computes() -> dict[str, list[str]]:
-    hosts: dict[str, list[str]] = {}
-    for each in objects.HostMappingList.get_all(nova_context.get_admin_context()):
-        hosts.setdefault(each.cell_mapping.uuid, []).append(each.host)
-    return hosts
+def _services(context: Any, binary: str) -> Any:
+    row = models.Service
+    columns = row.uuid, row.host, row.topic, row.forced_down, row.last_seen_up, row.created_at
+    return context.session.query(*columns).filter(row.binary == binary, row.deleted == 0)
 
 
-def _conductors(cell: Any) -> tuple[ServiceRow, ...]:
-    """A row that has had no heartbeat yet is left out, because its process is still starting."""
-    group = servicegroup.API()
-    with nova_context.target_cell(nova_context.get_admin_context(), cell) as context:
-        rows = objects.ServiceList.get_by_binary(context, BINARY, include_disabled=True)
-    return tuple(
-        ServiceRow(
-            id=row.uuid,
-            host=row.host,
-            up=group.service_is_up(row),
-            silent_seconds=(timeutils.utcnow() - timeutils.normalize_time(beat)).total_seconds(),
-        )
-        for row in rows
-        if (beat := group.get_updated_time(row))
-    )
+def _facts(cell: Any, row: Any, group: Any) -> dict[str, Any]:
+    return {
+        "host": row.host,
+        "cell": _name(cell),
+        "up": bool(group.service_is_up(row._asdict())),
+        "heartbeat_at": timestamp(row.last_seen_up or row.created_at),
+    }
+
+
+def _conductors(cell: Any, context: Any) -> list[Conductor]:
+    rows, group = _services(context, "nova-conductor"), servicegroup.API()
+    return [Conductor(id=row.uuid, **_facts(cell, row, group)) for row in rows]
+
+
+def _computes(only_stock: bool, cell: Any, context: Any) -> list[Compute]:
+    node, group = models.ComputeNode, servicegroup.API()
+    query = _services(context, "nova-compute").add_columns(node.stats)
+    query = query.join(node, node.host == models.Service.host).filter(node.deleted == 0)
+    if only_stock:
+        query = query.filter(node.stats.is_(None) | ~node.stats.contains(f'"{KEY}"'))
+    return [
+        Compute(release=jsonutils.loads(row.stats or "{}").get(KEY), **_facts(cell, row, group))
+        for row in {row.host: row for row in query}.values()
+    ]

@@ -249,13 +249,14 @@ _method(
     "reimage_boot_volume, target_state",
 )
 _method(f"{_CONDUCTOR}.object_action", "context, objinst, objmethod, args, kwargs")
+_method(f"{_CONDUCTOR}.pre_start_hook", "service_ref")
 _method(f"{_CONDUCTOR}.post_start_hook", "")
 _method(f"{_CONDUCTOR}.cleanup_host", "")
 _method(f"{_CONDUCTOR}.graceful_shutdown", "", range(33, 34))
 _method(f"{_CONDUCTOR}.graceful_shutdown", "timeout", _FROM_34)
 _method(f"{_COMPUTE}.external_instance_event", "context, instances, events")
-_method(f"{_COMPUTE}.pre_start_hook", "service_ref")
-_method(f"{_COMPUTE}.post_start_hook", "")
+_method("nova.compute.stats:Stats.digest_stats", "stats")
+_method("nova.baserpc:BaseRPCAPI.ping", "context, arg")
 _method(f"{_COMPUTE}.cleanup_host", "")
 
 # Literals.
@@ -280,16 +281,12 @@ ENDED_MIGRATION_STATUSES = _literals(
     f"{_DB}:migration_get_in_progress_by_host_and_node",
     *("confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"),
 )
-# Nova ignores a filter that it does not know, and then returns too many rows.
-BY_CHANGE_TIME = _literal(f"{_DB}:_get_query_nova_resource_by_changes_time", "changes-since")
-BY_UUID, BY_VM_STATE = _literals(f"{_DB}:instance_get_all_by_filters_sort", "uuid", "vm_state")
-BY_HOST, BY_DELETED = _literals(f"{_DB}:instance_get_all_by_filters_sort", "host", "deleted")
-BY_INSTANCE = _literal(f"{_DB}:migration_get_all_by_filters", "instance_uuid")
 
 # `ConductorManager.object_action` knows the start of a build by this compare-and-swap.
 _literals(f"{_COMPUTE}._do_build_and_run_instance", "save", "expected_task_state", "SCHEDULING")
-# A compute's heartbeat is a save of the object that `pre_start_hook` is given.
-_literals("nova.servicegroup.drivers.db:DbDriver._report_state", "service_ref", "save")
+# The upgrade gate learns from the reply to a ping, and from a node's statistics.
+_literals("nova.service:Service.start", "baserpc", "BaseRPCAPI")
+_literals("nova.compute.resource_tracker:ResourceTracker._copy_resources", "stats", "digest_stats")
 # We replace these attributes with our subclasses.
 _literals(f"{_CONDUCTOR}.__init__", "compute_task_mgr", "additional_endpoints")
 _literals(f"{_TASKS}.__init__", "compute_rpcapi", "query_client")

@@ -16,14 +16,14 @@ LOG = logging.getLogger(__name__)
 def conductor() -> None:
     from nova.cmd import conductor as command
 
-    _replace_manager("nova-conductor", "orchestrator.nova.conductor.ConductorManager")
+    _replace_manager("nova-conductor", "orchestrator.nova.conductor.manager.ConductorManager")
     command.main()
 
 
 def compute() -> None:
     from nova.cmd import compute as command
 
-    _replace_manager("nova-compute", "orchestrator.nova.compute.ComputeManager")
+    _replace_manager("nova-compute", "orchestrator.nova.compute.manager.ComputeManager")
     command.main()
 
 

@@ -1,4 +1,4 @@
-"""Convert between Nova's objects and those of the port service."""
+"""Convert between Nova's objects and those of the graphs."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -12,21 +12,16 @@ from nova.policies import servers as policies
 from oslo_serialization import jsonutils
 
 from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting
-from flows.model.errors import PortError
-from orchestrator.nova import internals
-from orchestrator.nova.decisions.hosts import NO_HOST_CODES
-
-KEY = "port_orchestrator"
-"""Our key. In system_metadata it says that the ledger has the server's ports. In
-filter_properties it holds the hand-off."""
+from flows.model.errors import NO_HOST_CODES, PortError
+from orchestrator.nova import internals, marks
 
 
-def is_in_ledger(obj: Any) -> bool:
+def is_ours(obj: Any) -> bool:
     """Whether the object is an instance with our key. This never loads from the database."""
     return (
         isinstance(obj, objects.Instance)
         and "system_metadata" in obj
-        and KEY in obj.system_metadata
+        and marks.KEY in obj.system_metadata
     )
 
 
@@ -46,8 +41,6 @@ def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int
         rights=Rights(
             any_network=True,  # nova-api has just looked them up with the user's token.
             external_network=context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False),
-            # Only a worker that is too old to know `roles` reads this.
-            any_address=not {"admin", "service"}.isdisjoint(context.roles),
             roles=tuple(context.roles),
         ),
     )
@@ -86,9 +79,9 @@ def constrained(spec: Any, constraints: Constraints, skip: Collection[str] = ())
     # That also turns off its prefilter for remote-managed ports.
     if model.VNIC_TYPE_REMOTE_MANAGED in constraints.vnic_types:
         spec.root_required.add(os_traits.COMPUTE_REMOTE_MANAGED_PORTS)
-    if "requested_destination" not in spec or spec.requested_destination is None:
-        spec.requested_destination = objects.Destination()
     for aggregates in constraints.member_of:
+        if "requested_destination" not in spec or spec.requested_destination is None:
+            spec.requested_destination = objects.Destination()
         spec.requested_destination.require_aggregates(list(aggregates))
     if ignored := {*constraints.excluded_hosts, *skip}:
         spec.ignore_hosts = sorted(
@@ -176,17 +169,20 @@ def add_provider_mapping(spec: Any, selection: Any) -> None:
     spec.requested_resources = groups
 
 
-def sighting(instance: Any, move_id: str | None = None) -> Sighting:
-    return Sighting(
-        # An offload saves the state before it clears the host.
-        host=None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host,
-        move_id=move_id,
-        project_id=instance.project_id,
-        ports={
-            vif["id"]: not vif.get(internals.PRESERVE_ON_DELETE)
-            for vif in instance.get_network_info()
-        },
-    )
+def sighting(instance: Any) -> Sighting:
+    # An offload saves the state before it clears the host.
+    host = None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host
+    ports = ports_in(instance.get_network_info(), instance.system_metadata)
+    return Sighting(host=host, project_id=instance.project_id, ports=ports)
+
+
+def ports_in(info_cache: Any, metadata: Mapping[str, str]) -> dict[str, bool]:
+    """For each port, whether it is deleted with the server."""
+    users = marks.users_ports(metadata)
+    return {
+        vif["id"]: not (vif.get(internals.PRESERVE_ON_DELETE) or vif["id"] in users)
+        for vif in info_cache
+    }
 
 
 def nova_error(error: PortError) -> Exception:

@@ -101,14 +101,6 @@ def save_info_cache(context: Any, instance: Any, info: Any) -> None:
     neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
 
 
-def mark_unbound(context: Any, instance: Any) -> None:
-    """The sweep takes a bound port in the info cache for a build that a compute may have."""
-    info = instance.get_network_info()
-    for vif in info:
-        vif["type"] = model.VIF_TYPE_UNBOUND
-    save_info_cache(context, instance, info)
-
-
 def create_virtual_interfaces(context: Any, instance: Any, hand_off: HandOff) -> None:
     """These rows store the order and the tags of the NICs."""
     for each in hand_off.ports:

@@ -1,40 +1,31 @@
-"""Put our managers and a port service into each test. Only this module knows our internals."""
+"""Put our managers into each test. Only this module knows our internals."""
 
-import functools
 import inspect
 import pkgutil
-import threading
-import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from types import SimpleNamespace
 from unittest import mock
 
 import fixtures
-from nova import context, service, test
+from nova import baserpc, context, service, test
 from nova.conductor import api
 from nova.tests.fixtures import CastAsCallFixture
-from oslo_config import cfg
 
-from flows.model.errors import Code, PortError
-from orchestrator import conf as service_options
 from orchestrator.clients import sessions
-from orchestrator.conductor.queries import Queries
-from orchestrator.conductor.worker import Worker
 from orchestrator.conf import nova as nova_options
-from orchestrator.nova import databases, internals, main, port_service, task_manager
-from orchestrator.nova.boot import Boot
-from orchestrator.nova.census import Census
-from orchestrator.nova.fallbacks import Fallbacks
-from orchestrator.nova.moves import Move
-from orchestrator.nova.port_binding import PortBinder
-from orchestrator.nova.request_threads import RequestThreads
-from orchestrator.nova.rpc_clients import CURRENT
+from orchestrator.monitoring.nova import Conductor
+from orchestrator.nova import census, internals, main, services
+from orchestrator.nova.conductor import manager, task_manager
+from orchestrator.nova.conductor.binding import PortBinder
+from orchestrator.nova.conductor.boot import Boot
+from orchestrator.nova.conductor.moves import Move
+from orchestrator.nova.conductor.request_threads import RequestThreads
+from orchestrator.nova.conductor.rpc_clients import CURRENT
+from orchestrator.nova.listener import Listener
+from orchestrator.nova.ports import Ports
+from orchestrator.nova.sweep import boots, cleaning, stopping
 from orchestrator.periodic import Periodic
-from orchestrator.rpc.endpoint import Endpoint
-from orchestrator.store import schema
-from orchestrator.store.database import Database
 from tests.nova_suite import verdict
 from tests.nova_suite.front import Front, Wrap
 
@@ -46,13 +37,17 @@ def install():
     """Change every later test. Returns the counts, which the caller clears between tests."""
     if reason := main.reason_to_run_stock(VERSION):
         raise SystemExit(reason)  # Checked once, because a test's mocks would fail this check.
-    service.SERVICE_MANAGERS["nova-conductor"] = "orchestrator.nova.conductor.ConductorManager"
-    service.SERVICE_MANAGERS["nova-compute"] = "orchestrator.nova.compute.ComputeManager"
+    service.SERVICE_MANAGERS["nova-conductor"] = (
+        "orchestrator.nova.conductor.manager.ConductorManager"
+    )
+    service.SERVICE_MANAGERS["nova-compute"] = "orchestrator.nova.compute.manager.ComputeManager"
     _remember_signatures()
     internals.Method.__call__ = _call_nova
     # Nova's fixture makes `target_cell` switch the cell of the whole process. Our sweep runs
     # beside the test, so it must keep the real function, which changes only its own context.
-    databases.nova_context = _NovaContext()
+    for module in (boots, census, cleaning, stopping):
+        module.nova_context = _NovaContext()
+    manager.CACHE_SECONDS = 0  # Tests edit their Neutron as they go.
     set_up = test.TestCase.setUp
 
     def set_up_with_drop_ins(case):
@@ -72,27 +67,25 @@ class _NovaContext:
 
 class DropIns(fixtures.Fixture):
     def __init__(self, case):
-        self._case, self._endpoint, self._lock = case, None, threading.Lock()
+        self._case = case
 
     def _setUp(self):
-        self._threads = ThreadPoolExecutor(100)
-        self.addCleanup(self._threads.shutdown)
-        self._front = self.useFixture(Front(self._case))
-        nova_options.register(port_service.CONF)  # Each test resets the defaults that this sets.
+        front = self.useFixture(Front(self._case))
+        nova_options.register(services.CONF)  # Each test resets the defaults that this sets.
         self._case.flags(auth_type="password", group="neutron")
-        # With two cells, Nova's fixture puts the conductor's row where the census cannot find it.
-        self.useFixture(fixtures.MockPatchObject(Census, "service", "conductor"))
+        self._case.flags(check_ovn_controllers=False, group=nova_options.GROUP)
+        self.useFixture(fixtures.MockPatchObject(baserpc, "BaseRPCAPI", baserpc.BaseRPCAPI))
         for each in (
-            (Census, "cells", lambda *_, **__: None),
-            (sessions, "from_conf", lambda *_: self._front.adapters()),
-            (port_service, "Sender", lambda *_: self._send),
+            (census.Census, "_list_conductors", _list_only_this_conductor),
+            (sessions, "from_conf", lambda *_: front.adapters()),
+            (Listener, "tell", lambda *_: None),
             (Periodic, "every", self._until_test_ends),
             (CastAsCallFixture, "setUp", _run_requests_inline),
             (api.ComputeTaskAPI, "schedule_and_build_instances", _count_boots),
             (Boot, "_prepare", _count_prepared),
             (PortBinder, "_bind_and_commit", _count_bound),
-            (Move, "_ask_service", _count_moves),
-            (Fallbacks, "count", _count_fallbacks),
+            (Ports, "prepare_move", _count_moves),
+            (Listener, "count_fallback", _count_fallbacks),
         ):
             self.useFixture(Wrap(*each))
 
@@ -100,45 +93,13 @@ class DropIns(fixtures.Fixture):
         self.addCleanup(periodic.stop)
         every(periodic, *args)
 
-    def _send(self, method, request_context, arguments, _seconds):
-        """This stands for the message bus. The port service starts with the first call."""
-        if self._front.ended:
-            raise PortError(Code.UNAVAILABLE, "The test has ended.")
-        with self._lock:
-            self._endpoint = self._endpoint or self._start_port_service()
-        # On the caller's thread, the endpoint would replace Nova's request context.
-        call = self._threads.submit(self._endpoint.handle, method, request_context, arguments)
-        return call.result()
 
-    def _start_port_service(self):
-        conf = cfg.ConfigOpts()
-        service_options.register(conf)
-        conf([], default_config_files=[], default_config_dirs=[])
-        conf.set_override("check_ovn_controllers", False, "conductor")
-        conf.set_override("cache_seconds", 0, "conductor")  # Tests edit the fixture as they go.
-        name = "query_placement_for_routed_network_aggregates"
-        conf.set_override(name, port_service.CONF.scheduler[name], "scheduler")
-        database, now = Database("sqlite://"), time.time()
-        _sqlite(_empty_ledger()).backup(_sqlite(database))
-        with database.transaction() as connection:  # A new ledger would hold clean-up back.
-            row = {"id": 1, "epoch": 1, "beats": 0, "seen_at": now, "serving_since": now - 86400}
-            connection.execute(schema.service.insert().values(row))
-        worker = Worker.from_conf(conf, database)
-        worker.start()
-        self.addCleanup(worker.stop)
-        queries = Queries(database, worker.runner.system, conf.conductor.hold_seconds)
-        return Endpoint(queries, lambda: worker)
-
-
-@functools.cache
-def _empty_ledger():
-    (database := Database("sqlite://")).ensure_current()
-    return database
-
-
-def _sqlite(database):
-    with database.engine.connect() as connection:
-        return connection.connection.driver_connection
+def _list_only_this_conductor(list_conductors, found):
+    """With two cells, Nova's fixture puts the conductor's row in a database that is no cell's."""
+    found.conductors = {}
+    list_conductors(found)
+    row = Conductor(id=found.service, host="conductor", cell="cell1", up=True, heartbeat_at=0)
+    found.conductors = {row.id: row}
 
 
 def _remember_signatures():
@@ -190,12 +151,12 @@ def _count_prepared(prepare, boot):
 
 def _count_bound(bind, binder):
     bind(binder)
-    COUNTS[verdict.BOUND] += not (binder._build.rescheduled or binder._direct)
+    COUNTS[verdict.BOUND] += not binder._build.rescheduled
 
 
-def _count_moves(ask, *args):
-    hand_off = ask(*args)
-    COUNTS[verdict.MOVES] += bool(hand_off and hand_off.ports)
+def _count_moves(prepare, *args):
+    hand_off = prepare(*args)
+    COUNTS[verdict.MOVES] += bool(hand_off.ports)
     return hand_off
 
 

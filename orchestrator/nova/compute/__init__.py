@@ -1,0 +1,1 @@
+"""port-nova-compute: it takes ports that are already created or bound."""

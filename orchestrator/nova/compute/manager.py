@@ -1,0 +1,144 @@
+"""nova-compute's manager. It takes ports that are already created or bound, and does the rest."""
+
+from typing import Any
+
+from nova import objects
+from nova.compute import manager, stats, task_states, vm_states
+from oslo_log import log
+
+from orchestrator.monitoring.nova import KEY, Question, release
+from orchestrator.nova import internals, marks, translate, vifs
+from orchestrator.nova.compute import decisions
+from orchestrator.nova.compute.ports import ComputePorts
+from orchestrator.nova.ports import Ports
+from orchestrator.nova.services import Services, ask_conductor
+
+LOG = log.getLogger(__name__)
+
+
+def _is_ours(instance: Any) -> bool:
+    return marks.KEY in instance.system_metadata
+
+
+def _has_sweep(context: Any) -> bool:
+    try:
+        return ask_conductor(context, Question()) is not None
+    except Exception:  # kombu's and the sockets' own errors come through as well.
+        return False
+
+
+class _Stats(stats.Stats):
+    """A node's statistics, which tell the upgrade gate that its compute is upgraded."""
+
+    def digest_stats(self, from_driver: Any) -> None:
+        super().digest_stats(from_driver)
+        self[KEY] = release()
+
+
+class ComputeManager(manager.ComputeManager):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rt.stats.default_factory = _Stats
+        self._services = Services(cache_seconds=0)  # What a compute reads goes to a guest.
+        handle_events = super().external_instance_event
+        self._ports = ComputePorts(self._services, self.network_api, handle_events)
+
+    def cleanup_host(self) -> None:
+        self._services.listener.stop()
+        super().cleanup_host()
+
+    @internals.build_and_run_instance.override
+    def _build_with_hand_off(self, *args: Any, **kwargs: Any) -> None:
+        call = internals.build_and_run_instance.arguments(*args, **kwargs)
+        with self._ports.receiving(call["instance"].uuid, call["filter_properties"]):
+            internals.build_and_run_instance(self, *args, **kwargs)
+
+    @internals.build_networks_for_instance.override
+    def _set_up_networks(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        if hand_off := self._ports.hand_off(instance.uuid):
+            return self._ports.finish_async(context, instance, hand_off)
+        allocated = instance.system_metadata.get(internals.NETWORK_ALLOCATED) == "True"
+        if not (allocated and _is_ours(instance)):
+            return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
+        # A stock conductor has rescheduled it. Nova binds the ports, and needs their providers.
+        call = internals.build_networks_for_instance.arguments(context, instance, *args, **kwargs)
+        self.network_api.setup_instance_network_on_host(
+            context, instance, self.host, provider_mappings=call["resource_provider_mapping"]
+        )
+        info = self.network_api.get_instance_nw_info(context, instance)
+        vifs.update_mac_addresses(context, instance, info)
+        return info
+
+    def external_instance_event(self, context: Any, instances: Any, events: Any) -> None:
+        self._ports.handle_events(context, instances, events)
+
+    @internals.deallocate_network.override
+    def _deallocate_or_leave_to_sweep(
+        self, context: Any, instance: Any, requested_networks: Any = None
+    ) -> None:
+        """If Neutron refuses to free a port, the delete goes on, and the sweep frees it later."""
+        if instance.task_state != task_states.DELETING or not _is_ours(instance):
+            internals.deallocate_network(self, context, instance, requested_networks)
+            return
+        requested_networks = requested_networks or self._ports_to_preserve(context, instance)
+        try:
+            internals.deallocate_network(self, context, instance, requested_networks)
+        except Exception as refusal:
+            if not _has_sweep(context):
+                raise
+            LOG.warning(
+                "Nova could not free the server's ports, so the sweep will free them. %s",
+                refusal,
+                instance=instance,
+            )
+
+    def _ports_to_preserve(self, context: Any, instance: Any) -> Any:
+        """Nova knows the user's ports from its info cache, and deletes them if that was emptied."""
+        if not (users := marks.users_ports(instance.system_metadata)):
+            return None
+        attached = objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid)
+        return objects.NetworkRequestList(
+            objects=[objects.NetworkRequest(port_id=v.uuid) for v in attached if v.uuid in users]
+        )
+
+    @internals.update_resource_tracker.override
+    def _free_pci_devices_when_offloaded(self, context: Any, instance: Any) -> None:
+        """A server that is shelved soon after a live migration would keep its virtual function."""
+        internals.update_resource_tracker(self, context, instance)
+        if instance.vm_state == vm_states.SHELVED_OFFLOADED and self.rt.pci_tracker:
+            self.rt.free_pci_device_allocations_for_instance(context, instance)
+
+    @internals.attach_interface.override
+    def _attach_and_note(
+        self, context: Any, instance: Any, network_id: str, port_id: str | None, *args: Any
+    ) -> Any:
+        vif = internals.attach_interface(self, context, instance, network_id, port_id, *args)
+        if _is_ours(instance):
+            if port_id:
+                instance.system_metadata[marks.USERS_PORT + port_id] = "True"
+                instance.save()
+            Ports(self._services, context, instance.uuid).note_ports(translate.sighting(instance))
+        return vif
+
+    @internals.detach_interface.override
+    def _detach_and_note(self, context: Any, instance: Any, port_id: str) -> None:
+        internals.detach_interface(self, context, instance, port_id)
+        if _is_ours(instance):
+            if instance.system_metadata.pop(marks.USERS_PORT + port_id, None):
+                instance.save()
+            Ports(self._services, context, instance.uuid).note_ports(translate.sighting(instance))
+
+    @internals.fill_provider_mapping_based_on_allocs.override
+    def _map_providers_for_revert(self, context: Any, allocations: Any, request_spec: Any) -> Any:
+        """The revert of a resize must find the providers of the source host."""
+        if request_spec and request_spec.maps_requested_resources:
+            present = {
+                trait
+                for provider in allocations
+                for trait in self.reportclient.get_provider_traits(context, provider).traits
+            }
+            for group in request_spec.requested_resources:
+                group.required_traits = decisions.traits_for_revert(group.required_traits, present)
+        return internals.fill_provider_mapping_based_on_allocs(
+            self, context, allocations, request_spec
+        )

@@ -1,0 +1,1 @@
+"""port-nova-conductor: boots, reschedules, moves, and the upgrade gate."""

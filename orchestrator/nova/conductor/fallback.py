@@ -1,0 +1,37 @@
+"""When a boot leaves its ports to stock Nova's path. This module imports none of Nova."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from flows.model import HandOff, Stage, callers
+from flows.model.errors import PortError
+from orchestrator.monitoring.nova import Fallback
+
+
+@dataclass(frozen=True)
+class UseStockPath:
+    """Give up what was prepared, and let Nova do everything."""
+
+    reason: str
+    cause: Fallback | PortError = field(compare=False)
+
+
+def stock_may_succeed(outcome: object) -> bool:
+    return isinstance(outcome, PortError) and callers.own_path_may_succeed(outcome)
+
+
+def after_prepare(
+    outcomes: Sequence[HandOff | PortError | None],
+) -> HandOff | UseStockPath | PortError:
+    """A hand-off is the one to schedule with. An error fails every server of the request."""
+    errors = [each for each in outcomes if isinstance(each, PortError)]
+    if error := next(filter(stock_may_succeed, errors), None):
+        return UseStockPath(f"{error.code}: {error.message}", error)
+    prepared = [each for each in outcomes if isinstance(each, HandOff)]
+    if not prepared:
+        return errors[0]
+    if held_back := [each for each in prepared if each.stage is Stage.COMPUTE]:
+        return UseStockPath(held_back[0].stage_reason, Fallback.STAGE)
+    if not all(each.ports for each in prepared):
+        return UseStockPath("there are no ports to create before scheduling", Fallback.NO_PORTS)
+    return prepared[0]

@@ -1,0 +1,105 @@
+"""A move that Nova runs. We add constraints and remove stale bindings; its computes do the rest."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from nova import exception
+from oslo_log import log
+
+from flows.model import HandOff, MoveKind, MoveRequest
+from flows.model.errors import Code, PortError
+from orchestrator.nova import translate, vifs
+from orchestrator.nova.conductor import move_limits, versions
+from orchestrator.nova.conductor.scheduling import Recheck, Select, blames_ports, schedule_within
+from orchestrator.nova.ports import Ports
+
+LOG = log.getLogger(__name__)
+
+
+class Move:
+    """Calls `prepare_move` when Nova first needs a host, where Nova handles NoValidHost."""
+
+    def __init__(self, tasks: Any, context: Any, instance: Any, kind: MoveKind) -> None:
+        self._tasks, self._context = tasks, context
+        self._ports = Ports(tasks.services, context, instance.uuid)
+        self._instance, self._kind = instance, kind
+        self._prepared: HandOff | None = None
+        self._prepare_was_called = False
+        self._too_old: set[str] = set()
+        self.refusal: str | None = None
+
+    def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
+        destination = spec.requested_destination if "requested_destination" in spec else None
+        named = destination.host if destination and "host" in destination else None
+        with self._recording_refusal():
+            prepared = self._prepare(named)
+            if prepared is None:
+                return select(spec)
+            recheck = Recheck(self._context, self._ports, moving=True)
+            host_lists = schedule_within(
+                select, spec, prepared.constraints, self._too_old, recheck=recheck
+            )
+        if self._kind is not MoveKind.COLD:
+            self.update_pci_requests(translate.candidate(host_lists[0][0]).mappings)
+        return host_lists
+
+    def check_forced_host(self, host: str) -> None:
+        if self._prepare_was_called:
+            return  # The scheduler chose this host.
+        with self._recording_refusal():
+            prepared = self._prepare(host)
+            if prepared and (port := move_limits.port_with_resource_request(prepared)):
+                raise exception.NoValidHost(
+                    message=f"Port {port} has a resource request, which only the scheduler can "
+                    "claim. Name the host without forcing it."
+                )
+
+    def update_pci_requests(self, mappings: dict[str, str]) -> None:
+        """Nova has claimed a host. `mappings` has the provider of each request group."""
+        if prepared := self._prepare(None):
+            vifs.update_pci_requests(
+                self._context, self._tasks.report_client, self._instance, prepared, mappings
+            )
+
+    @contextlib.contextmanager
+    def _recording_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except exception.NoValidHost as error:
+            if self._prepared is None or blames_ports(error) or self._too_old:
+                self.refusal = error.format_message()
+            raise
+
+    def _prepare(self, host: str | None) -> HandOff | None:
+        if self._prepare_was_called:
+            return self._prepared
+        self._prepare_was_called, instance = True, self._instance
+        if not self._tasks.choice.takes_move(instance):
+            return None
+        named = (host,) if host and host != instance.host else ()
+        wanted, sighting = MoveRequest(kind=self._kind, hosts=named), translate.sighting(instance)
+        try:
+            with self._tasks.threads.waiting():
+                prepared = self._ports.prepare_move(wanted, sighting)
+            if port := move_limits.port_with_resource_request(prepared):
+                self._too_old = move_limits.hosts_too_old(
+                    port,
+                    versions.of_computes(self._context),
+                    rpc_pin_allows=versions.can_send(
+                        self._context, self._tasks.compute_rpcapi, move_limits.MIN_RPC_VERSION
+                    ),
+                    # The source of an evacuation is down, and takes no part in it.
+                    source=None if self._kind is MoveKind.EVACUATE else instance.host,
+                    target=host,
+                )
+            self._prepared = prepared
+        except PortError as error:
+            if move_limits.is_refusal(error):
+                raise exception.NoValidHost(message=error.message) from error
+            if error.code is not Code.SERVER_NOT_FOUND:  # Such a server has no ports.
+                self._tasks.services.listener.count_fallback(error)
+                LOG.warning(
+                    "Taking stock Nova's path for this move: %s", error.message, instance=instance
+                )
+        return self._prepared

@@ -1,0 +1,73 @@
+"""Send a server to another cell if its hosts have dead agents, or no address left for it.
+
+The scheduler knows neither, and a server cannot leave its cell once Nova has stored it. So with
+several cells, both are checked between those two steps.
+"""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from nova import context as nova_context
+from nova.scheduler.client import query, report
+from oslo_log import log
+
+from flows.model import HandOff
+from flows.model.errors import PortError
+from flows.scheduling.batches import Room
+from orchestrator.nova import services, translate
+from orchestrator.nova.conductor import scheduling
+
+LOG = log.getLogger(__name__)
+
+
+def is_needed(spec: Any, prepared: HandOff, servers: int) -> bool:
+    """Several members of a server group stay, since the scheduler must see them all at once."""
+    nova_context.load_cells()
+    return (
+        bool(prepared.ports)
+        and not (servers > 1 and "instance_group" in spec and spec.instance_group)
+        and sum(not cell.is_cell0() for cell in nova_context.CELLS) > 1
+    )
+
+
+def spread(
+    context: Any,
+    spec: Any,
+    prepared: HandOff,
+    room: Room,
+    builds: Iterable[Any],
+    host_lists: list[list[Any]],
+) -> None:
+    """Replace the hosts of each server that does not fit, for as long as there are others.
+
+    If a server keeps its hosts, its bind will try them and say why they fail.
+    """
+    names = [[each.service_host for each in hosts] for hosts in host_lists]
+    fits = room.fits(names, _known_dead(room, set(itertools.chain(*names))))
+    placement = report.report_client_singleton()
+    for build, hosts, stays in zip(builds, host_lists, fits, strict=True):
+        if stays or scheduling.is_bare_metal(context, hosts[0]):  # Its host's agents do not bind.
+            continue
+        wanted = translate.constrained(spec, prepared.constraints, room.hosts_to_avoid())
+        wanted.num_instances = 1
+        if scheduling.any_host(context, wanted) is None:
+            return
+        build.claim_lost = True
+        if not scheduling.drop_claim(placement, context, build.server):
+            return
+        (hosts[:],) = query.SchedulerQueryClient().select_destinations(
+            context, wanted, [build.server], return_objects=True, return_alternates=True
+        )
+        build.claim_lost = False
+        room.take(hosts[0].service_host)
+
+
+def _known_dead(room: Room, hosts: set[str]) -> set[str]:
+    """Stock Nova makes no such call, so a boot waits only a moment for it."""
+    try:
+        with services.briefly():
+            return room.dead_hosts(hosts)
+    except PortError:
+        LOG.info("Neutron did not list the hosts' agents in time, so they are taken to be alive.")
+        return set()

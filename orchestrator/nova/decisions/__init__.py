@@ -1,1 +1,0 @@
-"""The drop-ins' decisions, as pure functions. No module here imports Nova."""

@@ -1,0 +1,128 @@
+"""Find the boots whose conductor has died, and the reserved ports that no boot uses."""
+
+import contextlib
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nova import context as nova_context
+from oslo_log import log
+
+from flows.model import markers
+from flows.model.errors import LeaseLost, PortError
+from orchestrator.monitoring.nova import Question
+from orchestrator.nova import census, internals, marks
+from orchestrator.nova.cells import Cells
+from orchestrator.nova.services import OPTIONS
+from orchestrator.nova.sweep import rows, stopping
+from orchestrator.nova.sweep.cleaning import PARALLEL, Cleaner
+from orchestrator.system import RealSystem
+
+LOG = log.getLogger(__name__)
+
+SILENT_SECONDS = 200.0  # A boot of this age keeps its ports only if its conductor's host answers.
+
+
+@dataclass(frozen=True)
+class _Boot:
+    server: str
+    owner: marks.Owner
+    seconds: float
+    cell: Any = None  # With its row, once it has been scheduled.
+    row: rows.Row | None = None
+
+
+class Boots:
+    def __init__(self, tasks: Any, cleaner: Cleaner) -> None:
+        self._tasks, self._census, self._cleaner = tasks, tasks.gate.census, cleaner
+        self._databases = Cells()
+
+    def run(self) -> None:
+        # A boot has an owner before it has a port, so the ports must be read first.
+        reserved = self._cleaner.reserved_ports()
+        boots = self._boots()
+        by_service = defaultdict(list)
+        for boot in boots.values():
+            by_service[boot.owner.service].append(boot)
+        lost = RealSystem(PARALLEL).map(self._check, list(by_service.values()))
+        in_use = boots.keys() - {server for some in lost for server in some}
+        unused = [port for port in reserved if port.device_id not in in_use]
+        servers = {port.device_id for port in unused}
+        found = self._census.in_each_cell(self._databases, lambda _, c: rows.read(c, servers))
+        # A user can give a port of their own our description. Nova then lists that port.
+        listed = {
+            key for some in found.values() for row in (some or {}).values() for key in row.ports
+        }
+        self._cleaner.delete_reserved([port for port in unused if port.id not in listed])
+
+    def _boots(self) -> dict[str, _Boot]:
+        # Nova deletes a build request only after it has written the row, so read it first.
+        boots = {key: _Boot(key, *each) for key, each in rows.being_scheduled().items()}
+        requested = list(boots)
+
+        def read(_cell: Any, context: Any) -> dict[str, rows.Row]:
+            return rows.read(context, requested) | rows.waiting_for_build(context)
+
+        for key, found in self._census.in_each_cell(self._databases, read).items():
+            for server, row in (found or {}).items():
+                boots.pop(server, None)
+                if (owner := marks.Owner.of(row.metadata)) and not (row.deleted or row.launched):
+                    age = rows.seconds_since(row.changed_at)
+                    boots[server] = _Boot(server, owner, age, self._census.cells[key], row)
+        return boots
+
+    def _check(self, boots: list[_Boot]) -> list[str]:
+        """Ask the host of one conductor about its boots. Returns those that need no port now."""
+        question = Question(processes=tuple({each.owner.process for each in boots}))
+        answer, lost = None, []
+        with contextlib.suppress(PortError):
+            answer = self._census.ask(boots[0].owner.service, question)
+        for boot in boots:
+            dead = answer is not None and boot.owner.process in answer.ended
+            if not dead and (answer or boot.seconds < SILENT_SECONDS):
+                continue
+            lost.append(boot.server)
+            try:
+                if not OPTIONS.pause_cleanup and (dead or boot.row) and self._has_no_guest(boot):
+                    (self._stop if dead else self._overrule)(boot)
+            except LeaseLost:
+                pass  # The boot has gone on.
+            except Exception as error:  # Nova's database and Placement raise errors of their own.
+                LOG.warning("The sweep will check server %s again. %s", boot.server, error)
+        return lost
+
+    def _has_no_guest(self, boot: _Boot) -> bool:
+        """A database that is behind shows a running server as one that waits for its build."""
+        for port in self._cleaner.ports_of([boot.server]):
+            if port.status == "ACTIVE" or not (boot.row or markers.is_reserved(port, boot.server)):
+                LOG.warning(
+                    "The conductor of server %s is gone, but a guest may use port %s. Check the "
+                    "server, and delete it if it does not run.",
+                    boot.server,
+                    port.id,
+                )
+                return False
+        return True
+
+    def _stop(self, boot: _Boot) -> None:
+        """A server that has a row is then in ERROR, and is freed as any failed build is."""
+        if boot.row and not self._take(boot):
+            return
+        if stopping.stop_build(self._tasks, boot.server, boot.cell) and not boot.row:
+            self._cleaner.drop_allocation(boot.server)
+
+    def _overrule(self, boot: _Boot) -> None:
+        """The conductor may only be stalled. If it wakes, it takes stock Nova's path.
+
+        A reschedule no longer has that path, so it keeps its ports.
+        """
+        if boot.row and internals.NETWORK_ALLOCATED not in boot.row.metadata and self._take(boot):
+            row = census.in_cell(boot.cell, lambda c: rows.read(c, [boot.server]))[boot.server]
+            if marks.Owner.of(row.metadata) and self._cleaner.ports_of([boot.server]):
+                self._cleaner.release(boot.cell, row)
+
+    def _take(self, boot: _Boot) -> bool:
+        """After this, the boot's conductor cannot send the build with these ports."""
+        with nova_context.target_cell(nova_context.get_admin_context(), boot.cell) as context:
+            overruled = replace(boot.owner, overruled=True)
+            return marks.replace_owner(context, boot.server, boot.owner, overruled)

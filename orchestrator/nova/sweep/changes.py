@@ -1,0 +1,133 @@
+"""Follow the servers that Nova has deleted, failed or moved without a conductor's help."""
+
+import datetime
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from oslo_log import log
+from oslo_utils import timeutils
+
+from flows.model.errors import LeaseLost, PortError
+from orchestrator.nova import marks
+from orchestrator.nova.cells import Cells
+from orchestrator.nova.services import OPTIONS
+from orchestrator.nova.sweep import rows
+from orchestrator.nova.sweep.cleaning import PARALLEL, Cleaner
+from orchestrator.nova.sweep.rows import Row
+from orchestrator.system import RealSystem
+
+LOG = log.getLogger(__name__)
+
+OVERLAP = datetime.timedelta(seconds=30)  # Nova's hosts have clocks of their own.
+LOOK_BACK = datetime.timedelta(minutes=10)  # At the start of this process's turn.
+LOOK_BACK_FOR_PORTS = datetime.timedelta(days=30)
+LONGEST_RETRY_SECONDS = 30.0
+BATCH = 500
+
+
+@dataclass
+class _Task:
+    since: float
+    due: float
+    failure: str = ""
+
+    def postpone(self) -> None:
+        now = time.monotonic()
+        self.due = now + min(LONGEST_RETRY_SECONDS, (now - self.since) / 4)
+
+
+@dataclass
+class _Cell:
+    read_at: datetime.datetime | None = None
+    seen: set[tuple[Hashable, ...]] = field(default_factory=set)
+    tasks: dict[str, _Task] = field(default_factory=dict)
+
+
+class Changes:
+    """One turn of one process. What it has not finished, the next turn finds in the rows again."""
+
+    def __init__(self, tasks: Any, cleaner: Cleaner) -> None:
+        self._census, self._choice, self._cleaner = tasks.gate.census, tasks.choice, cleaner
+        self._databases, self._cells = Cells(), dict[str, _Cell]()
+        self._unscheduled: set[str] = set()
+
+    def run(self) -> None:
+        found = self._census.in_each_cell(self._databases, self._read)
+        due = [(key, row) for key, some in found.items() for row in some or ()]
+        mapped = rows.cells_of([row.server for _, row in due])
+        ended = {row.server for _, row in due if _has_ended(row)}
+        unscheduled = rows.deleted_before_scheduling(timeutils.utcnow() - OVERLAP)
+        new, self._unscheduled = unscheduled - self._unscheduled, unscheduled
+        try:
+            ports = self._cleaner.ports_of(ended | new)
+        except PortError:
+            for key, row in due:
+                self._cells[key].tasks[row.server].postpone()
+            raise
+        with_ports = {port.device_id for port in ports}
+
+        def attend(item: tuple[str, Row]) -> None:
+            key, row = item
+            # A move between cells leaves a deleted row in the old cell, which proves nothing.
+            elsewhere = mapped.get(row.server, key) != key
+            if elsewhere or self._try(key, row, has_ports=row.server in with_ports):
+                del self._cells[key].tasks[row.server]
+
+        RealSystem(PARALLEL).map(attend, due)
+        self._cleaner.delete_reserved([port for port in ports if port.device_id in new])
+
+    def _read(self, cell: Any, context: Any) -> list[Row]:
+        state, now = self._cells.setdefault(cell.uuid, _Cell()), timeutils.utcnow()
+        if state.read_at:
+            changes = rows.changes(context, state.read_at - OVERLAP)
+        else:
+            changes = rows.changes(context, now - LOOK_BACK)
+            changes |= rows.with_ports_left(context, now - LOOK_BACK_FOR_PORTS)
+        clock = time.monotonic()
+        state.tasks.update({str(each[0]): _Task(clock, clock) for each in changes - state.seen})
+        state.read_at, state.seen = now, changes
+        due = sorted((task.due, key) for key, task in state.tasks.items() if task.due <= clock)
+        wanted = [server for _, server in due[:BATCH]]
+        found = rows.read(context, wanted)
+        for archived in set(wanted) - found.keys():
+            del state.tasks[archived]
+        return list(found.values())
+
+    def _try(self, key: str, row: Row, *, has_ports: bool) -> bool:
+        """Returns whether the server needs nothing more."""
+        task = self._cells[key].tasks[row.server]
+        try:
+            if self._attend(self._census.cells[key], row, has_ports=has_ports):
+                return True
+        except LeaseLost:
+            return False  # The row has changed, so decide again.
+        except Exception as error:  # Nova's database and Placement raise errors of their own.
+            if task.failure != (failure := getattr(error, "message", None) or repr(error)):
+                LOG.warning("The sweep will check server %s again. %s", row.server, failure)
+            task.failure = failure
+        task.postpone()
+        return False
+
+    def _attend(self, cell: Any, row: Row, *, has_ports: bool) -> bool:
+        cleaner, ended = self._cleaner, _has_ended(row)
+        if OPTIONS.pause_cleanup and not row.deleted:
+            return False
+        if ended:
+            if not row.launched:  # The scheduler's claim can land after a delete.
+                cleaner.drop_allocation(row.server)
+            if has_ports:
+                cleaner.release(cell, row)
+            if row.ports and not row.deleted:
+                cleaner.forget_ports(cell, row.server)
+        elif row.launched and row.ports and not (row.deleted or row.migrating):
+            if not row.at_rest:
+                return False
+            if self._choice.follows_move(cleaner.instance(cell, row.server)):
+                cleaner.end_move(cell, row)
+        return True
+
+
+def _has_ended(row: Row) -> bool:
+    return marks.KEY in row.metadata and (row.deleted or row.never_ran)

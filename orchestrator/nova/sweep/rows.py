@@ -1,0 +1,174 @@
+"""The sweep's queries of Nova's databases. Each uses an index, or reads only boots in progress."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nova import context as nova_context
+from nova.compute import task_states, vm_states
+from nova.db.api import api as api_db
+from nova.db.api import models as api_models
+from nova.db.main import models
+from oslo_serialization import jsonutils
+from oslo_utils import timeutils
+
+from flows.model import Sighting
+from orchestrator.nova import internals, marks, translate
+
+# A delete does not change `updated_at`, and `deleted_at` has no index. Nova updates a server
+# shortly before it deletes it, unless the server waits for its build.
+UPDATED_BEFORE_DELETE = datetime.timedelta(minutes=10)
+
+Instance, Migration = models.Instance, models.Migration
+Cache, Metadata = models.InstanceInfoCache, models.InstanceSystemMetadata
+_WAITS = Instance.task_state == task_states.SCHEDULING
+_FAILED = (Instance.vm_state == vm_states.ERROR) & Instance.host.is_(None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """A server as one cell has it."""
+
+    server: str
+    project_id: str
+    deleted: bool
+    vm_state: str
+    task_state: str | None
+    host: str | None
+    launched: bool
+    hidden: bool  # It is being moved between cells.
+    migrating: bool
+    changed_at: datetime.datetime
+    metadata: Mapping[str, str]
+    ports: dict[str, bool]
+
+    @property
+    def never_ran(self) -> bool:
+        failed = (self.vm_state, self.task_state) == (vm_states.ERROR, None)
+        return failed and not (self.host or self.launched)
+
+    @property
+    def at_rest(self) -> bool:
+        busy = self.vm_state in (vm_states.BUILDING, vm_states.RESIZED, vm_states.DELETED)
+        return not (busy or self.task_state or self.hidden or self.deleted)
+
+    @property
+    def sighting(self) -> Sighting:
+        # An offload saves the state before it clears the host.
+        host = None if self.vm_state == vm_states.SHELVED_OFFLOADED else self.host
+        return Sighting(host=host, project_id=self.project_id, ports=self.ports)
+
+
+def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
+    """Deleted servers are read too."""
+    if not (ids := list(servers)):
+        return {}
+    query, metadata = context.session.query, defaultdict[str, dict[str, str]](dict)
+    for each in query(Metadata.instance_uuid, Metadata.key, Metadata.value).filter(
+        Metadata.instance_uuid.in_(ids),
+        Metadata.key.startswith(marks.KEY) | (Metadata.key == internals.NETWORK_ALLOCATED),
+    ):
+        metadata[each.instance_uuid][each.key] = each.value
+    running = query(Migration.instance_uuid).filter(
+        Migration.instance_uuid.in_(ids),
+        Migration.deleted == 0,
+        Migration.status.notin_(internals.ENDED_MIGRATION_STATUSES),
+    )
+    migrating = {each.instance_uuid for each in running}
+    names = "uuid project_id deleted vm_state task_state host launched_at hidden"
+    columns = [getattr(Instance, name) for name in (*names.split(), "created_at", "updated_at")]
+    found = query(*columns, Cache.network_info).filter(Instance.uuid.in_(ids))
+    return {
+        row.uuid: Row(
+            server=row.uuid,
+            project_id=row.project_id,
+            deleted=bool(row.deleted),
+            vm_state=row.vm_state,
+            task_state=row.task_state,
+            host=row.host,
+            launched=bool(row.launched_at),
+            hidden=bool(row.hidden),
+            migrating=row.uuid in migrating,
+            changed_at=row.updated_at or row.created_at,
+            metadata=metadata[row.uuid],
+            ports=translate.ports_in(jsonutils.loads(row.network_info or "[]"), metadata[row.uuid]),
+        )
+        for row in found.outerjoin(Cache, Cache.instance_uuid == Instance.uuid)
+    }
+
+
+def changes(context: Any, since: datetime.datetime) -> set[tuple[Hashable, ...]]:
+    """The servers that were deleted, failed, shelved or moved since then.
+
+    Each entry begins with the server's id, and differs from that of an earlier change.
+    """
+    facts = Instance.deleted, Instance.vm_state, Instance.task_state, Instance.host
+    servers = context.session.query(Instance.uuid, Instance.updated_at, *facts)
+    deleted = Instance.deleted_at >= since
+    moves = context.session.query(Migration.instance_uuid, Migration.id, Migration.status)
+    ended = Migration.status.in_(internals.ENDED_MIGRATION_STATUSES)
+    stopped = _FAILED | (Instance.vm_state == vm_states.SHELVED_OFFLOADED)
+    queries = (
+        servers.filter(Instance.updated_at >= since, stopped),
+        servers.filter(Instance.updated_at >= since - UPDATED_BEFORE_DELETE, deleted),
+        servers.filter(_WAITS, deleted),
+        moves.filter(Migration.updated_at >= since, ended),
+    )
+    return {tuple(row) for query in queries for row in query}
+
+
+def with_ports_left(context: Any, since: datetime.datetime) -> set[tuple[Hashable, ...]]:
+    """Our servers that were deleted or never ran, and whose ports were not seen to be freed."""
+    ours = context.session.query(Instance.uuid).join(Cache, Cache.instance_uuid == Instance.uuid)
+    ours = ours.join(Metadata, Metadata.instance_uuid == Instance.uuid).filter(
+        (Instance.deleted != 0) | _FAILED,
+        (Metadata.key == marks.KEY) & (Cache.network_info != "[]")
+        | (Metadata.key == marks.OWNER) & (Metadata.value != ""),
+    )
+    return {
+        tuple(row) for each in (Instance.updated_at >= since, _WAITS) for row in ours.filter(each)
+    }
+
+
+def waiting_for_build(context: Any) -> dict[str, Row]:
+    """The servers that a conductor has not sent to a compute yet."""
+    query = context.session.query(Instance.uuid).filter(_WAITS, Instance.deleted == 0)
+    query = query.join(Metadata, Metadata.instance_uuid == Instance.uuid)
+    query = query.filter(Metadata.key == marks.OWNER, Metadata.value != "")
+    return read(context, [row.uuid for row in query])
+
+
+def _from_api_database(*columns: Any, where: Any) -> list[Any]:
+    context = nova_context.get_admin_context()
+    with api_db.context_manager.reader.using(context):
+        return list(context.session.query(*columns).filter(where))
+
+
+def being_scheduled() -> dict[str, tuple[marks.Owner, float]]:
+    """The owner of each of our build requests, and the request's age in seconds."""
+    table, found = api_models.BuildRequest, {}
+    columns = table.instance_uuid, table.instance, table.created_at
+    for row in _from_api_database(*columns, where=table.instance.contains(marks.OWNER)):
+        metadata = jsonutils.loads(row.instance)["nova_object.data"].get("system_metadata")
+        if owner := marks.Owner.of(metadata or {}):
+            found[row.instance_uuid] = owner, seconds_since(row.created_at)
+    return found
+
+
+def deleted_before_scheduling(since: datetime.datetime) -> set[str]:
+    table = api_models.InstanceMapping
+    deleted = table.cell_id.is_(None) & table.queued_for_delete & (table.updated_at >= since)
+    return {row.instance_uuid for row in _from_api_database(table.instance_uuid, where=deleted)}
+
+
+def cells_of(servers: Collection[str]) -> dict[str, str]:
+    table, cell = api_models.InstanceMapping, api_models.CellMapping
+    mapped = table.instance_uuid.in_(list(servers)) & (table.cell_id == cell.id)
+    rows = _from_api_database(table.instance_uuid, cell.uuid, where=mapped) if servers else ()
+    return {row.instance_uuid: row.uuid for row in rows}
+
+
+def seconds_since(moment: datetime.datetime) -> float:
+    return float((timeutils.utcnow() - moment).total_seconds())

@@ -7,18 +7,27 @@ import signal
 import subprocess
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 from unittest import mock
 
+import psutil
+import pytest
 from harness import BIND, CREATE, cloud, eventually, seed
 
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
+NOVA_CONF = Path(cloud.conf("nova"))
+ALONE = str(cloud.HERE / "profile-alone.json")
+RESERVED = "Reserved by port-orchestrator"
+STOCKS_PATH = "Taking stock Nova's path"
+CHOICES = re.compile(r"\A# Set by `choose`:\n.*?\n\n", re.DOTALL)
 
 
-def portctl(*words, status=0):
+def portctl(*words, status=0, config=CONFIG):
+    """A `status` of None accepts any."""
     done = subprocess.run(
-        [cloud.BIN / "portctl", "--config-file", CONFIG, *words], capture_output=True, text=True
+        [cloud.BIN / "portctl", "--config-file", config, *words], capture_output=True, text=True
     )
-    assert done.returncode == status, done.stdout + done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
     return done.stdout
 
 
@@ -29,7 +38,23 @@ def sql(database, statement, *values):
 
 
 def on_product():
+    return "conductor" in cloud.profile().get("services", {})
+
+
+def has_service():
     return "ports" in cloud.profile().get("services", {})
+
+
+def need_service():
+    if not has_service():
+        pytest.skip("needs port-conductor")
+
+
+def keep_profile(lab):
+    """When the scenario ends, start the present profile again. Returns its file."""
+    path = cloud.PROFILE if has_service() else ALONE
+    lab.undo.callback(cloud.use, path)
+    return path
 
 
 def state(server):
@@ -45,20 +70,31 @@ def fault(server):
     return rows[0][0] if rows else ""
 
 
-def record(server):
-    """The server's row in the ledger, if it has one."""
-    rows = sql("extra", "select record from servers where id = %s", server["id"])
-    return json.loads(rows[0][0]) if rows else None
+def mark(server, key):
+    query = "select value from instance_system_metadata where instance_uuid = %s and `key` = %s"
+    rows = sql("nova_cell1", query, server["id"], key)
+    return rows[0][0] if rows else None
+
+
+def stage_of(server):
+    """The stage of the server's boot, or None if it took stock Nova's path."""
+    return mark(server, "port_orchestrator")
+
+
+def is_sent(server):
+    """Whether the conductor has finished with the ports, and sends the build to the compute."""
+    return mark(server, "port_orchestrator_owner") == ""
 
 
 def operations(server):
+    """The server's history. The service hears of an operation a moment after its end."""
     query = "select kind from operations where server_id = %s order by started_at"
     return [kind for (kind,) in sql("extra", query, server["id"])]
 
 
 def made_by_nova(lab):
-    """Whether the last port was made on stock's path, which alone leaves the MAC to Neutron."""
-    return "mac_address" not in lab.calls(CREATE)[-1]["body"]
+    """Whether the last port was made on stock's path, which gives it no description."""
+    return RESERVED not in lab.calls(CREATE)[-1]["body"]
 
 
 def info_cache(server):
@@ -131,7 +167,7 @@ def lock_ledger(lab):
 
 def hide_ledger(lab):
     """Statements fail at once, as when the database is down. Returns the function that ends it."""
-    tables = ("servers", "operations", "reports")
+    tables = ("servers", "operations", "counts")
     sql("extra", "rename table " + ", ".join(f"{each} to away_{each}" for each in tables))
 
     def back():
@@ -182,22 +218,41 @@ def holdings(lab, server):
     return {"nova": rows and rows[0][0], "ports": len(lab.ports(server)), "allocated": bool(held)}
 
 
+def processes(name):
+    """The ids of the processes that do a service's work: its workers, if it has forked any."""
+    leader = psutil.Process(cloud.running(name))
+    return {each.pid for each in leader.children() or [leader]}
+
+
+def choose(**options):
+    """Replace [port_orchestrator] in nova.conf and send SIGHUP, as an operator does.
+
+    Returns when every conductor process has the new values.
+    """
+    lines = "".join(f"{name} = {value}\n" for name, value in options.items())
+    wanted = f"# Set by `choose`:\n[port_orchestrator]\n{lines}\n" if options else ""
+    for name in ("conductor", *cloud.CELLS):
+        path = Path(cloud.nova_conf(name))
+        old = path.read_text()
+        if (new := wanted + CHOICES.sub("", old)) != old:
+            path.write_text(new)
+            if on_product() and cloud.running(name):
+                _reload(name)
+
+
+def _reload(name):
+    log, workers = Log(name), processes(name)
+    signal_service(name, signal.SIGHUP)
+
+    def reloaded():
+        pids = re.findall(r" (\d+) INFO .* Option port_orchestrator\.\w+ changed", log.text())
+        assert workers <= set(map(int, pids)), f"{name} has not reloaded nova.conf"
+
+    eventually(reloaded, every=0.05)
+
+
 def cap_stage(stage):
-    """As an operator does: edit the file and send SIGHUP."""
-    log = Log("ports")
-    CONFIG.write_text(
-        CONFIG.read_text().partition("[upgrade]")[0] + f"[upgrade]\nstage = {stage}\n"
-    )
-    signal_service("ports", signal.SIGHUP)
-    eventually(lambda: "reloaded" in log.text(), every=0.05)
-
-
-def stop_port_service(lab):
-    """Kill it, and wait until nova-conductor has noticed."""
-    log = Log("conductor")
-    kill_ports(lab)
-    eventually(lambda: "periodic call to the port service failed" in log.text())
-    time.sleep(0.1)
+    choose(**({} if stage == "auto" else {"stage": stage}))
 
 
 class Log:

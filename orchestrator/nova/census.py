@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 SECONDS = 15.0
 MAX_PARALLEL_PINGS = 64
+_COLUMNS = ("uuid", "host", "topic", "forced_down", "last_seen_up", "created_at")
 
 
 def _name(cell: Any) -> str:
@@ -163,7 +164,7 @@ class Census:
 
 def _services(context: Any, binary: str) -> Any:
     row = models.Service
-    columns = row.uuid, row.host, row.topic, row.forced_down, row.last_seen_up, row.created_at
+    columns = [getattr(row, name) for name in _COLUMNS]
     return context.session.query(*columns).filter(row.binary == binary, row.deleted == 0)
 
 
@@ -171,7 +172,7 @@ def _facts(cell: Any, row: Any, group: Any) -> dict[str, Any]:
     return {
         "host": row.host,
         "cell": _name(cell),
-        "up": bool(group.service_is_up(row._asdict())),
+        "up": bool(group.service_is_up({name: getattr(row, name) for name in _COLUMNS})),
         "heartbeat_at": timestamp(row.last_seen_up or row.created_at),
     }
 

@@ -12,9 +12,10 @@ from nova.compute import manager
 from nova.network import model
 from oslo_utils import timeutils
 
-from flows.model import Stage
 from flows.model.resources import Net
-from orchestrator.nova import compute, compute_ports, translate, vifs
+from orchestrator.nova import marks, vifs
+from orchestrator.nova.compute import manager as compute
+from orchestrator.nova.compute import ports as compute_ports
 from orchestrator.rpc import wire
 from tests.nova import samples
 
@@ -29,10 +30,9 @@ def running(**novas):
     with (
         mock.patch.multiple(manager.ComputeManager, __init__=lambda self: None, **novas),
         mock.patch.multiple(
-            manager.ComputeManager, create=True, network_api=mock.Mock(), host="a1"
+            manager.ComputeManager, create=True, network_api=mock.Mock(), host="a1", rt=mock.Mock()
         ),
-        mock.patch.object(compute, "PortService"),
-        mock.patch.object(compute_ports, "Cloud"),
+        mock.patch.object(compute, "Services"),
         mock.patch("nova.network.neutron.get_client"),
         mock.patch.object(vifs, "save_info_cache"),
     ):
@@ -46,7 +46,7 @@ def server(ours=True, waited=0, **fields):
         host="a1",
         project_id="p",
         vm_state="active",
-        system_metadata={translate.KEY: "bind"} if ours else {},
+        system_metadata={marks.KEY: "bind"} if ours else {},
         info_cache=objects.InstanceInfoCache(network_info=model.NetworkInfo(), updated_at=filled),
         **fields,
     )
@@ -66,13 +66,8 @@ def build(instance, given, finish):
         ) as ours,
         mock.patch.object(compute_ports.compute, "finish", finish),
     ):
-        ours._build_and_run_instance(mock.Mock(), instance, {translate.KEY: wire.encode(given)})
+        ours._build_and_run_instance(mock.Mock(), instance, {marks.KEY: wire.encode(given)})
     return found
-
-
-def build_at_stage_compute():
-    given, finish = samples.hand_off(SERVER, Stage.COMPUTE, ports=()), mock.Mock()
-    return build(server(ours=False), given, finish), finish.call_count
 
 
 def networks_trusted_after(seconds):
@@ -112,33 +107,30 @@ def rows_made_after_a_bind(vnic_type, mac_after):
     return made
 
 
-def calls_to_a_hung_service(action, ours):
-    """Return how the user's action ended, and the calls that it made. None of them is answered."""
-    calls, end = [], threading.Event()
-
-    class Hung:
-        def __getattr__(self, name):
-            return lambda *_: (calls.append(name), end.wait(60), calls.append("waited for ever"))
-
-    def refuse(*_):
-        raise RuntimeError("Neutron refused")
-
-    with running(
-        _attach_interface=lambda *_: "done",
-        _detach_interface=lambda *_: None,
-        _deallocate_network=refuse if action == "refused delete" else lambda *_: None,
-    ) as host:
-        host._service.client.return_value = Hung()
-        method = {"attach": host._attach_interface, "detach": host._detach_interface}.get(
-            action, host._deallocate_network
-        )
+def refused_delete(ours, conductor):
+    """How a delete ends if Neutron refuses it. `conductor` is ours, stock or silent."""
+    answer = {"ours": mock.Mock(), "stock": None, "silent": TimeoutError()}[conductor]
+    with (
+        running(_deallocate_network=mock.Mock(side_effect=RuntimeError("refused"))) as host,
+        mock.patch.object(compute, "ask_conductor", side_effect=[answer]),
+    ):
         try:
-            method(mock.Mock(), server(ours, task_state="deleting"))
-            return "done", list(calls)
+            host._deallocate_network(mock.Mock(), server(ours, task_state="deleting"))
         except RuntimeError as error:
-            return str(error), list(calls)
-        finally:
-            end.set()
+            return str(error)
+        return "deleted", vifs.save_info_cache.call_count
+
+
+def ports_that_a_delete_preserves(marked, attached):
+    instance, stock = server(task_state="deleting"), mock.Mock()
+    instance.system_metadata.update({marks.USERS_PORT + PORTS[each]: "True" for each in marked})
+    rows = [objects.VirtualInterface(uuid=PORTS[each]) for each in attached]
+    with (
+        running(_deallocate_network=stock) as host,
+        mock.patch.object(objects.VirtualInterfaceList, "get_by_instance_uuid", return_value=rows),
+    ):
+        host._deallocate_network(mock.Mock(), instance)
+    return [PORTS.index(each.port_id) for each in stock.call_args.args[-1] or ()]
 
 
 def events_that_reach_nova():
@@ -166,10 +158,10 @@ def events_that_reach_nova():
         running(external_instance_event=stock_handler) as host,
         mock.patch.object(compute_ports.compute, "finish", finish),
         mock.patch.object(objects.Instance, "get_by_uuid"),
-        host._ports.receiving(SERVER, {translate.KEY: wire.encode(given)}),
+        host._ports.receiving(SERVER, {marks.KEY: wire.encode(given)}),
     ):
         vifs.save_info_cache.side_effect = lambda *_: ended.append(True)
-        host._ports._cloud.network().ports.return_value = {}
+        host._services.cloud.network().ports.return_value = {}
         send(
             (PORTS[0], "network-changed", "other"),
             (SERVER, "network-changed", "port-1"),

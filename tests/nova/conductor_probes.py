@@ -2,8 +2,10 @@
 
 from tests.nova import probes  # noqa: F401, I001 - it imports Nova's command first
 
+import contextlib
 import datetime
-import threading
+import os
+import subprocess
 import uuid
 from unittest import mock
 
@@ -15,82 +17,198 @@ from nova.db.api import api as api_db
 from nova.db.api import models as api_models
 from nova.db.main import api as main_db
 from nova.db.main import models
+from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 
-from orchestrator.nova import census, conductor
-from orchestrator.rpc import wire
+from flows.model import NOVA
+from orchestrator.monitoring.nova import KEY, Answer, Settings
+from orchestrator.nova import census, marks, services
+from orchestrator.nova.conductor import gate
+from orchestrator.nova.conductor import manager as conductor
+from orchestrator.nova.sweep import rows
 
 CONF = nova.conf.CONF
+CELLS = {}
+OURS = Answer(settings=Settings(release="1", has_api_database=True, has_credentials=True))
 
 
-def count_cells(directory):
-    """cell0 is the conductor's own. cell2's database hangs, and cell3's cannot be opened."""
+def ago(**time):
+    return timeutils.utcnow() - datetime.timedelta(**time)
+
+
+def set_up(directory):
+    """Make Nova's databases. That of cell3 cannot be opened."""
     CONF([], default_config_files=[], default_config_dirs=[])
     CONF.set_override("connection", f"sqlite:///{directory}/api", "api_database")
     CONF.set_override("connection", f"sqlite:///{directory}/cell0", "database")
+    CONF.set_override("auth_type", "none", "neutron")
     oslo_messaging.TransportURL.parse(CONF)  # This registers transport_url.
     main_db.configure(CONF), api_db.configure(CONF)
-    for table in api_models.CellMapping, api_models.HostMapping:
-        table.__table__.create(api_db.get_engine())
-    admin, cells = context.get_admin_context(), {}
-    for name in "cell0", "cell1", "cell2", "cell3":
-        cells[name] = cell = objects.CellMapping(
-            admin,
+    api_models.BASE.metadata.create_all(api_db.get_engine())
+    for name in "cell0", "cell1", "cell3":
+        CELLS[name] = objects.CellMapping(
+            context.get_admin_context(),
             uuid=str(uuid.uuid4()),
             name=name,
             transport_url="none:///",
             database_connection=f"sqlite:///{directory}/{name}",
         )
-        cell.create()
-    objects.HostMapping(admin, host="a1", cell_mapping=cells["cell1"]).create()
-    rows = {
-        "cell0": [("ctl1", census.BINARY, 0), ("ctl1", "nova-scheduler", 0)],
-        "cell1": [
-            ("ctl1", census.BINARY, 0),
-            ("gone", census.BINARY, 9),
-            ("new", census.BINARY, None),
-        ],
-    }
-    for name, services in rows.items():
-        with context.target_cell(admin, cells[name]) as inside:
-            models.Service.__table__.create(inside.db_connection.writer.get_engine())
-            for host, binary, days in services:
-                at = None if days is None else timeutils.utcnow() - datetime.timedelta(days)
-                times = {"last_seen_up": at, "updated_at": at}
-                main_db.service_create(
-                    inside, {"uuid": str(uuid.uuid4()), "host": host, "binary": binary, **times}
-                )
+        CELLS[name].create()
+        with context.target_cell(context.get_admin_context(), CELLS[name]) as inside:
+            if name != "cell3":
+                models.BASE.metadata.create_all(inside.db_connection.writer.get_engine())
 
-    hung, freed, read = [], threading.Event(), census._conductors
 
-    def read_or_hang(cell):
-        if cell.name == "cell2":
-            hung.append(cell)
-            freed.wait()
-        return read(cell)
-
-    ours = census.Census("ctl1", has_api_database=True)
-    ours._databases._failed.add(cells["cell2"].uuid)  # Only that cell gets the short wait.
+@contextlib.contextmanager
+def writing(cell="cell1"):
     with (
-        mock.patch.object(census, "_conductors", read_or_hang),
-        mock.patch("orchestrator.nova.cells.WAIT_SECONDS", 600),
+        context.target_cell(context.get_admin_context(), CELLS[cell]) as inside,
+        inside.db_connection.writer.using(inside) as session,
     ):
-        first, second = ours.cells(with_computes=True), ours.cells(with_computes=False)
-    freed.set()
-    ours._databases._overdue[cells["cell2"].uuid].result()
-    return {
-        "service": ours.service,
-        "first": wire.encode(first),
-        "second": wire.encode(second),
-        "hung": len(hung),
-    }
+        yield session
+
+
+def add_service(host, binary="nova-conductor", cell="cell1", silent_days=0):
+    with writing(cell) as session:
+        seen = ago(days=silent_days)
+        session.add(models.Service(uuid=host, host=host, binary=binary, last_seen_up=seen))
+
+
+def clear():
+    for cell in "cell0", "cell1":
+        with writing(cell) as session:
+            for table in reversed(models.BASE.metadata.sorted_tables):
+                session.execute(table.delete())
+
+
+def new_gate():
+    with mock.patch.object(gate, "_file_with_limits", return_value=None):
+        made = gate.Gate(lambda: True)
+    made.census.service = "own"
+    return made
+
+
+def stages(*rounds):
+    """Each round says what the other conductors answer. Returns each stage, reason and pings."""
+    clear()
+    add_service("own", cell="cell0"), add_service("gone", silent_days=9)
+    for host in rounds[0]:
+        add_service(host)
+    ours, found = new_gate(), []
+    for answers in rounds:
+
+        def ping(_context, _question, host, answers=answers):
+            if answers[host] == "silent":
+                raise oslo_messaging.MessagingTimeout("")
+            return OURS if answers[host] == "ours" else None
+
+        with mock.patch.object(services, "ask_conductor", side_effect=ping) as pings:
+            ours.census.refresh()
+        found.append([*ours.stage(NOVA, resource_request=False), pings.call_count])
+    return found, ours.census.sweeper, ours.census.silent_cells
+
+
+def stages_with_computes():
+    clear()
+    add_service("own", cell="cell0")
+    sizes = "vcpus", "memory_mb", "local_gb"
+    node = dict.fromkeys([*sizes, *(f"{each}_used" for each in sizes), "hypervisor_version"], 1)
+    for host, stats, days in ("new", {KEY: "1"}, 0), ("stock", {}, 0), ("down", {}, 9):
+        add_service(host, "nova-compute", silent_days=days)
+        with writing() as session:
+            facts = {"hypervisor_type": "fake", "cpu_info": "", "stats": jsonutils.dumps(stats)}
+            session.add(models.ComputeNode(host=host, **node, **facts))
+    (ours := new_gate()).census.refresh()
+    return [ours.stage(NOVA, resource_request=each) for each in (False, True)]
+
+
+def stage_beside_a_service_file(home, text, stage):
+    os.makedirs(f"{home}/.port-orchestrator")
+    with open(f"{home}/.port-orchestrator/port-orchestrator.conf", "w") as file:
+        file.write(text)
+    clear()
+    add_service("own", cell="cell0")
+    with mock.patch.dict(os.environ, HOME=home):
+        ours = gate.Gate(lambda: True)
+    ours.census.service = "own"
+    ours.census.refresh()
+    if stage:
+        CONF.set_override("stage", stage, "port_orchestrator")
+    try:
+        return ours.stage(NOVA, resource_request=False)[0]
+    finally:
+        CONF.clear_override("stage", "port_orchestrator")
+
+
+def add_server(name, *, minutes=0, deleted_minutes=None, ports=(), metadata=None, **fields):
+    """`minutes` is the time since Nova last updated it."""
+    gone = {} if deleted_minutes is None else {"deleted": 1}
+    deleted_at = ago(minutes=deleted_minutes) if gone else None
+    with writing() as session:
+        times = {"updated_at": ago(minutes=minutes), "deleted_at": deleted_at}
+        session.add(models.Instance(uuid=name, project_id="p", **times, **gone, **fields))
+        session.flush()
+        cache = jsonutils.dumps([{"id": each} for each in ports])
+        session.add(models.InstanceInfoCache(instance_uuid=name, network_info=cache, **gone))
+        for key, value in ({marks.KEY: "bind"} | (metadata or {})).items():
+            row = models.InstanceSystemMetadata(instance_uuid=name, key=key, value=value, **gone)
+            session.add(row)
+
+
+def what_the_sweep_reads():
+    clear()
+    waits, owned = {"vm_state": "building", "task_state": "scheduling"}, {marks.OWNER: "own 1:1"}
+    add_server("running", vm_state="active", host="a1", ports=["p"])
+    add_server("running-in-error", vm_state="error", host="a1", ports=["p"])
+    add_server("deleted", vm_state="deleted", deleted_minutes=0)
+    add_server("deleted-long-ago", vm_state="deleted", minutes=900, deleted_minutes=900)
+    add_server("left-a-port", vm_state="deleted", minutes=900, deleted_minutes=900, ports=["p"])
+    add_server("deleted-in-a-queue", **waits, minutes=900, deleted_minutes=0)
+    add_server("deleted-in-its-bind", **waits, minutes=900, deleted_minutes=900, metadata=owned)
+    add_server("aborted", vm_state="error", ports=["p"])
+    add_server("in-its-bind", **waits, metadata=owned)
+    add_server("in-a-queue", **waits, metadata={marks.OWNER: ""})
+    for name, status in ("moved", "error"), ("moving", "running"):
+        add_server(name, vm_state="active", host="a1")
+        with writing() as session:
+            session.add(models.Migration(instance_uuid=name, status=status, updated_at=ago()))
+
+    def read(inside):
+        return {
+            "changed": sorted({each[0] for each in rows.changes(inside, ago(minutes=1))}),
+            "ports left": sorted(each[0] for each in rows.with_ports_left(inside, ago(days=1))),
+            "waiting": sorted(rows.waiting_for_build(inside)),
+            "migrating": [
+                k for k, r in rows.read(inside, ["moved", "moving"]).items() if r.migrating
+            ],
+        }
+
+    return census.in_cell(CELLS["cell1"], read)
+
+
+def race_for_a_boot():
+    """The sweep overrules the owner, who then wakes. Returns whether each swap succeeded."""
+    clear()
+    owner = marks.Owner("own", "1:1")
+    add_server("s", metadata={marks.OWNER: str(owner)})
+    overruled = marks.Owner("own", "1:1", overruled=True)
+    with context.target_cell(context.get_admin_context(), CELLS["cell1"]) as inside:
+        swaps = [marks.replace_owner(inside, "s", owner, new) for new in (overruled, None)]
+    row = census.in_cell(CELLS["cell1"], lambda inside: rows.read(inside, ["s"]))["s"]
+    return swaps, marks.Owner.of(row.metadata) == overruled
+
+
+def ended_processes():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        name = marks.process_name(child.pid)
+        running = marks.has_ended(name)
+    return running, marks.has_ended(name), marks.has_ended(f"{os.getpid()}:1")
 
 
 def shut_down(release):
     """What our manager does when this release of Nova stops it."""
     ours, calls = object.__new__(conductor.ConductorManager), mock.Mock()
-    ours.compute_task_mgr, ours._holds = calls.tasks, calls.holds
-    ours._service, ours._reports = calls.service, calls.reports
+    ours.compute_task_mgr, ours._periodic = calls.tasks, calls.periodic
     with mock.patch.object(conductor, "CONF", graceful_shutdown_timeout=60):
         if release < 33:
             ours.cleanup_host()
@@ -103,4 +221,4 @@ def shut_down(release):
                 mock.patch.object(manager.thread_pool_factory, "shutdown_all_executors"),
             ):
                 ours.graceful_shutdown(30)
-    return [name for name, *_ in calls.mock_calls if name != "service.client"]
+    return [name for name, *_ in calls.mock_calls]

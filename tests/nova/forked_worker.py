@@ -23,13 +23,10 @@ SERVERS = [f"server-{number}" for number in range(4)]
 
 
 def work(manager, neutron):
-    from flows.model import NOVA, Candidate, Request, Stage
-    from flows.model.errors import PortError
+    from flows.model import Candidate, Nic, Request
     from flows.runtime import patience
-    from orchestrator.direct import Direct
-    from orchestrator.nova import brief_calls
-    from orchestrator.nova.rpc_clients import CURRENT
-    from orchestrator.system import RealSystem
+    from orchestrator.nova.conductor.rpc_clients import CURRENT
+    from orchestrator.nova.ports import Ports
     from tests.doubles import World
 
     world, found, threads = World(), {}, manager.compute_task_mgr.threads
@@ -45,23 +42,25 @@ def work(manager, neutron):
     threading.Thread(target=neutron.serve_forever, daemon=True).start()
 
     def boot(server):
-        owned = {world.add_port(project, net).id: True for _ in range(2)}
-        direct = Direct(world.network(), world.placement(), RealSystem(), NOVA, PATIENCE)
+        services = mock.Mock()
+        services.cloud.network, services.cloud.placement = (
+            lambda *_: world.network(),
+            lambda *_: world.placement(),
+        )
+        ports = Ports(services, context.get_admin_context(), server)
         with CURRENT.running(server), threads.waiting():
             with patience.applied(mine := patience.Patience(lambda: PATIENCE, lambda: True)):
-                manager._service.direct(context.get_admin_context()).network.ports_of(server)
+                manager.compute_task_mgr.services.cloud.network().ports_of(server)
                 kept = patience.current() is mine
-            given = direct.recall(Request(server=server, project_id=project), Stage.BIND, owned)
-            direct.bind(given, [Candidate(host="a1")])
-            found[server] = [CURRENT.operation, kept, [world.port(each).host for each in owned]]
+            nics = (Nic(network_id=net.id),) * 2
+            ports.prepare(Request(server=server, project_id=project, nics=nics))
+            bound = ports.bind([Candidate(host="a1")]).ports
+            hosts = [world.port(each.port.id).host for each in bound]
+            found[server] = [CURRENT.operation, kept, hosts]
 
     for server in SERVERS:
         threads.start(lambda server=server: boot(server))
     threads.drain(PATIENCE)
-    try:
-        brief_calls.within(0.01, threading.Event().wait)
-    except PortError as error:
-        found["hung call"] = error.code
     return found
 
 

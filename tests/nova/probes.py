@@ -17,9 +17,12 @@ from nova.notifications.objects.exception import ExceptionPayload
 from nova.scheduler.client import report
 
 from flows.model.errors import PortError, Code
-from orchestrator.nova import build_failure, compute, conductor, databases, internals, main
-from orchestrator.nova import rpc_clients, scheduling, spilling, task_manager, translate, vifs
-from orchestrator.nova.decisions.fallback import Build
+from orchestrator.nova import build_failure, internals, main, marks, translate, vifs
+from orchestrator.nova.compute import manager as compute
+from orchestrator.nova.conductor import manager as conductor
+from orchestrator.nova.conductor import rpc_clients, scheduling, spilling, task_manager
+from orchestrator.nova.conductor.boot import Build
+from orchestrator.nova.sweep import stopping
 from tests.nova import samples
 
 objects.register_all()
@@ -72,20 +75,13 @@ def states_that_a_save_accepts(system_metadata, args, kwargs):
     return internals.instance_save.arguments(*args, **kwargs)["expected_task_state"]
 
 
-def phase(vm_state, task_state, host):
-    instance = objects.Instance(
-        vm_state=vm_state, task_state=task_state, host=host, launched_at=None
-    )
-    return databases._phase(instance).name
-
-
 def block_device_fields_to_store():
     stored = objects.BlockDeviceMapping(device_name=None, boot_index=0, source_type="image")
     stored.obj_reset_changes()
     request = objects.BuildRequest(
         block_device_mappings=objects.BlockDeviceMappingList(objects=[stored])
     )
-    return [each.obj_get_changes() for each in databases._new_block_devices(None, request)]
+    return [each.obj_get_changes() for each in stopping._new_block_devices(None, request)]
 
 
 def report_of_an_error_that_was_never_raised():
@@ -117,11 +113,11 @@ def required_traits(constraints):
     return [sorted(each.root_required) for each in (translate.constrained(spec, constraints), spec)]
 
 
-def schedule(first, checked, free, aggregates, move_id, bare_metal):
+def schedule(first, checked, free, aggregates, moving, bare_metal):
     """The host or the fault, from a scheduler that has room on the hosts in `free`."""
 
     def fitting(spec):
-        wanted = spec.requested_destination.aggregates or ()
+        wanted = spec.requested_destination.aggregates if "requested_destination" in spec else ()
         return [
             host
             for host in free
@@ -134,8 +130,8 @@ def schedule(first, checked, free, aggregates, move_id, bare_metal):
         return fitting(spec)[0]
 
     spec = objects.RequestSpec(ignore_hosts=[], request_level_params=objects.RequestLevelParams())
-    client = mock.Mock()
-    client.check_constraints.side_effect = [checked or PortError(Code.UNAVAILABLE, "No answer.")]
+    ports = mock.Mock()
+    ports.check_constraints.side_effect = [checked or PortError(Code.UNAVAILABLE, "No answer.")]
     computes = [(host, 0) for host in free]
     with (
         mock.patch.object(scheduling, "any_host", lambda _, spec: fitting(spec) or None),
@@ -143,7 +139,7 @@ def schedule(first, checked, free, aggregates, move_id, bare_metal):
         mock.patch.object(scheduling.versions, "of_computes", return_value=computes),
     ):
         try:
-            recheck = scheduling.Recheck(None, client, "s", move_id)
+            recheck = scheduling.Recheck(None, ports, moving)
             return scheduling.schedule_within(select, spec, first, recheck=recheck)
         except exception.NoValidHost as error:
             return error.format_message().strip()
@@ -151,7 +147,7 @@ def schedule(first, checked, free, aggregates, move_id, bare_metal):
 
 def spill(hand_off, bare_metal, other_host, placement_answers):
     """For a server that does not fit on a1: its host, `claim_lost`, and the scheduler's claims."""
-    build, hosts = Build(hand_off.server), [mock.Mock(service_host="a1")]
+    build, hosts = Build(mock.Mock(server=hand_off.server)), [mock.Mock(service_host="a1")]
     room = mock.Mock(**{"fits.return_value": [False], "hosts_to_avoid.return_value": ["a1"]})
     spec = objects.RequestSpec(ignore_hosts=[], request_level_params=objects.RequestLevelParams())
     with (
@@ -178,8 +174,8 @@ def dropping_a_claim(status):
 def physical_networks_of_a_second_scheduling(hand_off):
     with mock.patch("nova.network.neutron.get_client", return_value=None):
         cache = objects.InstanceInfoCache(network_info=vifs.network_info(None, hand_off))
-    tasks, client = mock.MagicMock(), mock.Mock()
-    client.prepare.return_value = hand_off
+    tasks, ports = mock.MagicMock(), mock.Mock()
+    ports.read.return_value = hand_off
     stored, mapping = objects.RequestSpec(), mock.Mock(cell_mapping=None)
     with (
         mock.patch.object(scheduling, "CONF"),
@@ -190,14 +186,15 @@ def physical_networks_of_a_second_scheduling(hand_off):
     ):
         instance = objects.Instance(uuid=str(uuid.uuid4()), info_cache=cache)
         scheduling.schedule_again(
-            tasks, client, None, instance, objects.RequestSpec(), [], use_stored_spec=True
+            tasks, ports, None, instance, objects.RequestSpec(), [], use_stored_spec=True
         )
     spec = tasks.stock_query_client.select_destinations.call_args.args[1]
     return sorted(spec.network_metadata.physnets)
 
 
-def ownership_after_the_info_cache(hand_off):
+def ownership_after_the_info_cache(hand_off, marked=()):
     with mock.patch("nova.network.neutron.get_client", return_value=None):
         cache = objects.InstanceInfoCache(network_info=vifs.network_info(None, hand_off))
     instance = objects.Instance(vm_state="active", host="a1", project_id="p", info_cache=cache)
+    instance.system_metadata = {marks.USERS_PORT + each: "True" for each in marked}
     return translate.sighting(instance).ports

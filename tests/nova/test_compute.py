@@ -3,7 +3,7 @@
 import pytest
 
 from flows.model.errors import Code
-from orchestrator.nova.decisions import compute
+from orchestrator.nova.compute import decisions as compute
 from tests.nova.samples import error
 
 
@@ -17,13 +17,6 @@ def test_a_failure_that_another_host_may_not_have_reschedules(code):
 @pytest.mark.parametrize("code", [Code.PORT_NOT_FOUND, Code.PORT_IN_USE, Code.OVER_QUOTA])
 def test_a_failure_that_every_host_would_have_aborts(code):
     assert not compute.reschedules(error(code))
-
-
-def test_the_start_of_a_build_is_known_however_its_states_are_written():
-    for expected in (["scheduling", None], ("scheduling", None), [None, "scheduling", "new"]):
-        assert compute.begins_build(expected, "scheduling")
-    for expected in (None, [None], "scheduling", ["scheduling"], ["spawning", None]):
-        assert not compute.begins_build(expected, "scheduling")
 
 
 def test_a_revert_drops_only_the_physical_networks_that_the_source_lacks():

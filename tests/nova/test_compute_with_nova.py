@@ -10,10 +10,6 @@ def probe(probe_in_module):  # noqa: F811
     return lambda name, *args: probe_in_module(f"compute_probes.{name}", *args)
 
 
-def test_a_hand_off_at_stage_compute_is_left_to_novas_own_code(probe):
-    assert probe("build_at_stage_compute") == [["made by Nova"], 0]
-
-
 def test_a_build_that_has_waited_reads_its_networks_again(probe):
     assert probe("networks_trusted_after", -3600) == 1
     assert probe("networks_trusted_after", 60) == 0
@@ -28,18 +24,15 @@ def test_a_physical_functions_row_gets_the_new_mac_and_keeps_its_tag_and_place(p
     assert probe("rows_made_after_a_bind", "direct-physical", "fa:16:3e:00:00:09") == []
 
 
-@pytest.mark.parametrize(
-    ("action", "end", "calls"),
-    [
-        ("attach", "done", ["follow"]),
-        ("detach", "done", ["follow"]),
-        ("delete", "done", ["show"]),
-        ("refused delete", "Neutron refused", ["show", "ping"]),
-    ],
-)
-def test_a_users_action_ends_as_on_stock_while_the_service_hangs(probe, action, end, calls):
-    assert probe("calls_to_a_hung_service", action, True) == [end, calls]
-    assert probe("calls_to_a_hung_service", action, False) == [end, []]
+def test_a_refused_delete_goes_on_only_if_a_sweep_will_free_the_ports(probe):
+    assert probe("refused_delete", True, "ours") == ["deleted", 0]
+    for ours, conductor in (True, "stock"), (True, "silent"), (False, "ours"):
+        assert probe("refused_delete", ours, conductor) == "refused"
+
+
+def test_a_delete_preserves_the_users_ports_that_are_still_attached(probe):
+    assert probe("ports_that_a_delete_preserves", [1], [0, 1]) == [1]
+    assert probe("ports_that_a_delete_preserves", [1], [0]) == []
 
 
 def test_news_during_the_builds_read_reaches_nova_after_the_build_has_written_the_cache(probe):

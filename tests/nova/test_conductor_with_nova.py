@@ -1,41 +1,74 @@
-"""The conductor's list of cells, and its shutdown, against the installed Nova's code."""
+"""The gate, the sweep's queries and the shutdown, on the installed Nova's own databases."""
 
 import pytest
 
-from tests.nova.test_with_nova import probe  # noqa: F401
+from tests.nova.test_with_nova import probe as probe_in_module  # noqa: F401
 
 
-def test_each_cell_is_listed_on_its_own(probe, tmp_path):  # noqa: F811
-    found = probe("conductor_probes.count_cells", str(tmp_path))
-    first = {cell["name"]: cell for cell in found["first"]}
-    assert {
-        name: cell["conductors"] and sorted((row["host"], row["up"]) for row in cell["conductors"])
-        for name, cell in first.items()
-    } == {
-        "cell0": [("ctl1", True)],
-        "cell1": [("ctl1", True), ("gone", False)],
-        "cell2": None,
-        "cell3": None,
+@pytest.fixture(scope="module")
+def probe(probe_in_module, tmp_path_factory):  # noqa: F811
+    probe_in_module("conductor_probes.set_up", str(tmp_path_factory.mktemp("nova")))
+    return lambda name, *args: probe_in_module(f"conductor_probes.{name}", *args)
+
+
+def test_a_cloud_that_does_not_change_costs_one_ping_each_time(probe):
+    upgraded = dict.fromkeys("abc", "ours")
+    stages, sweeper, silent_cells = probe("stages", upgraded, upgraded, upgraded)
+    assert stages == [["bind", "", 3], ["bind", "", 1], ["bind", "", 1]]
+    assert (sweeper, silent_cells) == ("a", ["cell3"])
+
+
+def test_the_stage_follows_an_upgrade_and_a_rollback(probe):
+    stock, ours = {"a": "stock"}, {"a": "ours"}
+    held = ["compute", "there is a stock nova-conductor on a (cell cell1)", 1]
+    stages, sweeper, _ = probe("stages", stock, ours, stock)
+    assert (stages, sweeper) == ([held, ["bind", "", 1], held], "own")
+
+
+def test_a_silent_conductor_holds_the_stage_only_if_it_has_never_answered(probe):
+    silent = {"a": "silent"}
+    stages, *_ = probe("stages", silent, {"a": "ours"}, silent)
+    assert [stage for stage, *_ in stages] == ["compute", "bind", "bind"]
+
+
+def test_a_stock_compute_that_is_up_holds_back_only_ports_with_a_resource_request(probe):
+    plain, guaranteed = probe("stages_with_computes")
+    assert (plain, guaranteed) == (["bind", ""], ["compute", "stock runs a stock nova-compute"])
+
+
+@pytest.mark.parametrize(
+    ("text", "in_nova_conf", "stage"),
+    [
+        ("[rollout]\nobserve = true\n", None, "compute"),
+        ("[upgrade]\nstage = compute\n", None, "compute"),
+        ("[rollout]\nobserve = true\n", "auto", "bind"),
+        ("[conductor]\nmax_operations = 8\n", None, "bind"),
+    ],
+)
+def test_an_operator_who_only_observed_does_not_begin_to_serve(
+    probe, tmp_path, text, in_nova_conf, stage
+):
+    assert probe("stage_beside_a_service_file", str(tmp_path), text, in_nova_conf) == stage
+
+
+def test_the_sweep_finds_each_kind_of_server_and_no_other(probe):
+    assert probe("what_the_sweep_reads") == {
+        "changed": ["aborted", "deleted", "deleted-in-a-queue", "moved"],
+        "ports left": ["aborted", "deleted-in-its-bind", "left-a-port"],
+        "waiting": ["in-its-bind"],
+        "migrating": ["moving"],
     }
-    own = [
-        n
-        for n, c in first.items()
-        for row in c["conductors"] or ()
-        if row["id"] == found["service"]
-    ]
-    assert own == ["cell0"]
-    assert max(row["silent_seconds"] for row in first["cell1"]["conductors"]) // 86400 == 9
-    assert [cell["computes"] for cell in first.values()] == [[], ["a1"], [], []]
-    assert [cell["computes"] for cell in found["second"]] == [None] * 4
-    assert found["hung"] == 1
+
+
+def test_an_overruled_conductor_cannot_send_its_build(probe):
+    assert probe("race_for_a_boot") == [[True, False], True]
+
+
+def test_a_process_has_ended_also_if_another_one_has_its_id(probe):
+    assert probe("ended_processes") == [False, True, True]
 
 
 @pytest.mark.parametrize("release", [32, 33, 34])
-def test_at_shutdown_boots_finish_before_the_service_is_told(probe, release):  # noqa: F811
-    assert probe("conductor_probes.shut_down", release) == [
-        "tasks.threads.drain",
-        "holds.tell_service",
-        "tasks.choice.stop",
-        "service.stop_periodic_calls",
-        "reports.leave",
-    ]
+def test_at_shutdown_boots_finish_first(probe, release):
+    calls = ["tasks.threads.drain", "tasks.services.listener.stop", "periodic.stop"]
+    assert probe("shut_down", release) == calls

@@ -26,6 +26,5 @@ def test_boots_wait_together_and_each_keeps_its_own_state(eventlet):
     assert json.loads(done.stdout or "null") == {
         "eventlet": eventlet,
         "threads before the fork": 1,
-        "hung call": "UNAVAILABLE",
         **{f"server-{each}": [f"server-{each}", True, ["a1", "a1"]] for each in range(4)},
     }, done.stderr

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from flows.model.errors import Code, PortError
-from orchestrator.nova.decisions import hosts
+from orchestrator.nova.conductor import hosts
 from tests.nova.samples import error, hand_off
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from flows.model.errors import Code, PortError
 from flows.model.resources import RequestGroup, ResourceRequest
-from orchestrator.nova.decisions import moves
+from orchestrator.nova.conductor import move_limits as moves
 from tests.nova.samples import error, hand_off, port
 
 

@@ -5,7 +5,7 @@ import threading
 from oslo_config import cfg
 
 from orchestrator.conf import nova as options
-from orchestrator.nova.request_threads import RequestThreads
+from orchestrator.nova.conductor.request_threads import RequestThreads
 
 PATIENCE = 60
 

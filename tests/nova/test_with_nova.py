@@ -35,7 +35,7 @@ def probe():
 
 def test_the_tested_nova_passes_the_check_and_gets_our_manager(probe):
     assert probe("differences") == []
-    assert probe("start_conductor") == ["orchestrator.nova.conductor", []]
+    assert probe("start_conductor") == ["orchestrator.nova.conductor.manager", []]
 
 
 @pytest.mark.parametrize(
@@ -64,22 +64,6 @@ def test_a_compute_cannot_begin_a_build_that_the_sweep_has_stopped(probe):
     assert probe(accepts, ours, [None, either], {}) == ["scheduling"]
     assert probe(accepts, ours, [], {"expected_task_state": [None]}) == [None]
     assert probe(accepts, {}, [], {"expected_task_state": either}) == either
-
-
-@pytest.mark.parametrize(
-    ("vm_state", "task_state", "host", "phase"),
-    [
-        ("building", "scheduling", None, "WAITING"),
-        ("building", None, None, "BUSY"),
-        ("resized", None, "a1", "BUSY"),
-        ("error", None, None, "NEVER_RAN"),
-        ("error", None, "a1", "AT_REST"),
-        ("soft-delete", None, "a1", "AT_REST"),
-        ("shelved_offloaded", None, None, "AT_REST"),
-    ],
-)
-def test_the_phase_of_a_row(probe, vm_state, task_state, host, phase):
-    assert probe("phase", vm_state, task_state, host) == phase
 
 
 def test_a_buried_server_keeps_every_field_of_its_block_devices(probe):
@@ -112,6 +96,9 @@ def test_the_info_cache_preserves_the_users_ports_and_no_others(probe):
         networks=(Net(id="n", name="net", project_id="p"),),
     )
     assert probe("ownership_after_the_info_cache", given) == {"ours": True, "users": False}
+    forgotten = hand_off(ports=(port("ours"), port("users")), networks=given.networks)
+    owned = probe("ownership_after_the_info_cache", forgotten, ["users"])
+    assert owned == {"ours": True, "users": False}
 
 
 def test_a_remote_managed_port_needs_a_host_that_supports_it(probe):
@@ -131,22 +118,22 @@ NOVAS_FAULT, OUR_FAULT = "No valid host was found.", "No valid host was found: i
 
 
 @pytest.mark.parametrize(
-    ("checked", "free", "move_id", "bare_metal", "outcome"),
+    ("checked", "free", "moving", "bare_metal", "outcome"),
     [
-        pytest.param(BY_NAME, ["b1", "a2"], None, False, "a2", id="partial-aggregate"),
-        pytest.param(BY_NAME, ["b1", "a2"], "m", False, "a2", id="partial-aggregate-in-a-move"),
-        pytest.param(BY_NAME, ["b1"], None, True, "b1", id="bare-metal"),
-        pytest.param(BY_NAME, [], None, False, NOVAS_FAULT, id="flavor-fits-nowhere"),
-        pytest.param(BY_NAME, ["b1"], None, False, OUR_FAULT, id="only-the-wrong-rack"),
-        pytest.param(BY_NAME, ["c1"], None, False, "c1", id="boot-tries-a-host-with-no-agent"),
-        pytest.param(BY_NAME, ["c1"], "m", False, OUR_FAULT, id="move-does-not"),
-        pytest.param(None, ["a2"], None, False, "a2", id="boot-without-the-service"),
-        pytest.param(None, ["b1"], "m", False, OUR_FAULT, id="move-without-the-service"),
+        pytest.param(BY_NAME, ["b1", "a2"], False, False, "a2", id="partial-aggregate"),
+        pytest.param(BY_NAME, ["b1", "a2"], True, False, "a2", id="partial-aggregate-in-a-move"),
+        pytest.param(BY_NAME, ["b1"], False, True, "b1", id="bare-metal"),
+        pytest.param(BY_NAME, [], False, False, NOVAS_FAULT, id="flavor-fits-nowhere"),
+        pytest.param(BY_NAME, ["b1"], False, False, OUR_FAULT, id="only-the-wrong-rack"),
+        pytest.param(BY_NAME, ["c1"], False, False, "c1", id="boot-tries-a-host-with-no-agent"),
+        pytest.param(BY_NAME, ["c1"], True, False, OUR_FAULT, id="move-does-not"),
+        pytest.param(None, ["a2"], False, False, "a2", id="boot-while-neutron-is-away"),
+        pytest.param(None, ["b1"], True, False, OUR_FAULT, id="move-while-neutron-is-away"),
     ],
 )
-def test_when_the_aggregate_leaves_no_host(probe, checked, free, move_id, bare_metal, outcome):
+def test_when_the_aggregate_leaves_no_host(probe, checked, free, moving, bare_metal, outcome):
     aggregates = {"rack-a": ["a1"]}
-    assert probe("schedule", IN_RACK_A, checked, free, aggregates, move_id, bare_metal) == outcome
+    assert probe("schedule", IN_RACK_A, checked, free, aggregates, moving, bare_metal) == outcome
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def check_beside_nova(venv: Venv, wheel: Path) -> None:
     expect(not changed, f"installing beside Nova replaced {changed}")
     for program, module in (("port-nova-conductor", "conductor"), ("port-nova-compute", "compute")):
         run(venv.bin / program, "--version")
-        run(venv.python, "-c", f"import nova.cmd.{module}, orchestrator.nova.{module}")
+        run(venv.python, "-c", f"import nova.cmd.{module}, orchestrator.nova.{module}.manager")
     passed(f"{venv.version}: beside {NOVA}, with none of its packages replaced")
 
 

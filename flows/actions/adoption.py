@@ -6,10 +6,10 @@ Nothing here writes to Neutron or Placement.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.checks import records
+from flows.checks import freshness, records
 from flows.model import Candidate, Request, Sighting, markers
 from flows.model.errors import Code, PortError
-from flows.model.record import Debt, PortRecord, Record
+from flows.model.record import Debt, PortRecord, Record, best_fit
 from flows.model.resources import Port
 from flows.model.states import Event, after
 from flows.runtime.context import Run
@@ -36,19 +36,20 @@ def ports_of_server(
         or (sighting.project_id if sighting else None)
         or (record.request.project_id if record else _find_project(run, ports, sighting))
     )
-    ports = [
-        port
-        for port in ports
-        if port.project_id == project and (reserved or markers.is_given(port, run.server))
-    ]
-    if not record or run.in_nova:
-        return ports
-    entries = [*record.ports, *(debt.port for debt in record.debts if debt.port)]
-    return [
-        port
-        for port in ports
-        if markers.belongs_to(port, run.caller) or any(each.describes(port) for each in entries)
-    ]
+    said = sighting.ports if sighting else {}
+    entries = [*record.ports, *record.owed_ports] if record else []
+
+    def is_servers(port: Port) -> bool:
+        entry = freshness.entry_of(entries, port)
+        is_users = not (entry.owned if entry else said.get(port.id, True))
+        if not (reserved or is_users or markers.is_given(port, run.server)):
+            return False
+        if entry or markers.belongs_to(port, run.caller):
+            return True
+        # `start_record` refuses another service's ports, unless Nova says that they are its own.
+        return port.id in said if run.in_nova else record is None
+
+    return [port for port in ports if port.project_id == project and is_servers(port)]
 
 
 def _find_project(run: Run, ports: Sequence[Port], sighting: Sighting | None) -> str | None:
@@ -116,9 +117,9 @@ def start_record(
 
 def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     """Record the server as committed, with these ports. Each port keeps its owner."""
-    record = run.record
+    record = _with_created(run, ports)
     # Keep only the debts that delete ports. Any other debt would undo later changes.
-    deletions = [debt for debt in record.debts if _only_deletes(record, debt)]
+    deletions = [each for debt in record.debts if (each := _only_deleting(record, debt))]
     run.unit.store_later(replace(record, debts=tuple(deletions)))
     if not record.live:
         adopt_unknown(run, sighting)
@@ -132,22 +133,33 @@ def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
         request = replace(record.request, resources=replace(unsized, ports=()).guests_resources)
         by_caller = record.caller_schedules or (placed.claimed and bool(placed.allocations))
         run.unit.store_later(replace(run.record, request=request, caller_schedules=by_caller))
-    run.unit.store_later(
-        after(
-            Event.ADOPT,
-            run.record,
-            placed=placed,
-            move=None,
-            failure=None,
-        ).owing(run.system.now(), _never_given(run, record, ports))
-    )
+    adopted = after(Event.ADOPT, run.record, placed=placed, move=None, failure=None)
+    run.unit.store_later(adopted.owing(run.system.now(), _never_given(run, record, ports)))
     take_in(run, ports, sighting)
     run.unit.confirm()
     run.unit.note("adopt", host=placed.host if placed else None)
 
 
-def _only_deletes(record: Record, debt: Debt) -> bool:
-    return bool(debt.port and debt.port.owned and not record.entry(debt.key))
+def _only_deleting(record: Record, debt: Debt) -> Debt | None:
+    if not (debt.port and debt.port.owned):
+        return None
+    if not record.entry(debt.key):
+        return debt
+    # The port stays, but the watch must still find a late twin of it.
+    twin = PortRecord(network_id=debt.port.network_id, owned=True, slot=f"twin/{debt.key}")
+    return replace(debt, port=twin) if debt.watch_until else None
+
+
+def _with_created(run: Run, ports: Sequence[Port]) -> Record:
+    """The record, with the ports that its entries have become if it has lost their ids."""
+    record = run.record
+    for port in ports:
+        known = freshness.entry_of([*record.ports, *record.owed_ports], port)
+        unseen = (entry for entry in record.ports if entry.slot and not entry.seen)
+        if markers.made_for(port, run.server) and not known and (entry := best_fit(unseen, port)):
+            pinned = bool(port.fixed_ips)
+            record = record.with_ports(replace(entry, seen=port, guessed=True, pinned=pinned))
+    return record
 
 
 def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortRecord, ...]:
@@ -160,7 +172,7 @@ def _never_given(run: Run, record: Record, ports: Sequence[Port]) -> tuple[PortR
         each
         for each in spare
         if not each.seen
-        or (each.port.id in found and markers.is_reserved(found[each.port.id], run.server))
+        or (each.port.id in found and each.is_reserved(found[each.port.id], run.server))
     )
 
 
@@ -191,16 +203,16 @@ def _ports_awaiting_cleanup(record: Record) -> set[str]:
 
 
 def _check_caller(run: Run, ports: Sequence[Port]) -> None:
-    if not all(markers.belongs_to(port, run.caller) for port in ports):
+    if not (run.in_nova or all(markers.belongs_to(port, run.caller) for port in ports)):
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to another service.")
-    records.refuse_novas(run)
+    records.refuse_novas(run, run.server)
 
 
 def take_in(
     run: Run, ports: Sequence[Port], sighting: Sighting | None, *, forget_others: bool = True
 ) -> None:
     """List these ports in the record. A new one is the user's unless the caller says otherwise."""
-    record, said = run.record, sighting.ports if sighting else {}
+    record, said = _with_created(run, ports), sighting.ports if sighting else {}
     leaving = _ports_awaiting_cleanup(record)
 
     def updated(entry: PortRecord, port: Port) -> PortRecord:

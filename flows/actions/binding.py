@@ -203,7 +203,7 @@ def _assign_port(
         # The port has got a floating IP since the host was chosen.
         raise PortError(Code.SEGMENT_PINNED, "")
     if not (read and port_writes.applied(port, change)):
-        if port.host != change.host:
+        if port.host != change.host and not entry.is_reserved(port, run.server):
             # A PUT to a host that has an inactive binding stalls Neutron for minutes.
             port_writes.drop_inactive_bindings(run, port)
         try:

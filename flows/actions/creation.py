@@ -9,13 +9,16 @@ from dataclasses import replace
 from functools import partial
 
 from flows.actions import port_writes
-from flows.checks import nics, quota
+from flows.checks import nics, quota, rights
 from flows.checks import ports as port_checks
 from flows.model import markers
 from flows.model.errors import Code, PortError, raise_worst
-from flows.model.record import PortKeys, PortRecord
+from flows.model.record import PortKeys, PortRecord, best_fit
 from flows.model.resources import NewPort, Port
 from flows.runtime.context import Run
+
+# A create that was sent twice gets these if the first copy has taken the quota or the address.
+_MAY_BE_OUR_OWN = {Code.OVER_QUOTA, Code.ADDRESS_IN_USE, Code.NO_FREE_ADDRESS}
 
 
 def create_missing(run: Run, ports: PortKeys) -> None:
@@ -55,14 +58,14 @@ def _create(run: Run, entries: Sequence[PortRecord]) -> None:
         run.unit.note("create", port=port.id, network=port.network_id, addresses=addresses)
 
     def take_unanswered() -> None:
-        for port in port_writes.spare_ports(run) if run.writes.may_arrive_late and missing else ():
-            fitting = (entry for entry in missing if _may_be(entry, port))
-            if entry := max(fitting, key=_demands, default=None):
+        for port in port_writes.spare_ports(run, missing):
+            if entry := best_fit((each for each in missing if _may_be(run, each, port)), port):
                 take(entry, port)
 
     def attempt() -> None:
         nonlocal at_once
-        take_unanswered()
+        if run.writes.may_arrive_late:
+            take_unanswered()
         while batch := missing[:at_once]:
             errors = {}
             for entry, outcome in zip(
@@ -74,26 +77,42 @@ def _create(run: Run, entries: Sequence[PortRecord]) -> None:
                     at_once = 1  # Neutron counts a create in flight twice, so they can all fail.
                 else:
                     errors[entry.key] = outcome
-            if not all(error.retryable for error in errors.values()):
-                take_unanswered()  # The first create may have taken the address or the quota.
+            if any(error.code in _MAY_BE_OUR_OWN for error in errors.values()):
+                take_unanswered()
             raise_worst(errors.get(entry.key) for entry in missing)
 
-    if missing:
+    if not missing:
+        return
+    try:
         run.retry.until_deadline(attempt)
+    except PortError:
+        if not run.writes.may_arrive_late:  # Or else the revert looks for twins.
+            delete_twins(run)
+        raise
+    # A proxy can repeat a create with no sign to us. Nova's sweep finds such a port by itself.
+    if run.writes.may_arrive_late or not run.in_nova:
+        delete_twins(run)
 
 
-def _may_be(entry: PortRecord, port: Port) -> bool:
-    return port.network_id == entry.network_id and all(
-        any(
-            asked.subnet_id == has.subnet_id and asked.ip_address in ("", has.ip_address)
-            for has in port.fixed_ips
-        )
-        for asked in entry.asked
-    )
+def delete_twins(run: Run) -> None:
+    """Delete each second port that a repeated create has made. This never fails the operation."""
+    try:
+        run.retry.a_few_times(port_writes.delete_unseen, run)
+    except PortError:
+        run.writes.may_arrive_late = True  # The watch looks for them later.
 
 
-def _demands(entry: PortRecord) -> tuple[int, int]:
-    return sum(bool(each.ip_address) for each in entry.asked), len(entry.asked)
+def _may_be(run: Run, entry: PortRecord, port: Port) -> bool:
+    """Whether the entry's create can have made this port. An earlier request may have made it."""
+    routed = run.reads.networks[entry.network_id].routed
+    if not entry.asks_for(port) or (
+        routed and not entry.asked and port.ip_allocation != "deferred"
+    ):
+        return False
+    groups = run.network.security_groups_of(port.id)
+    if entry.security_groups:
+        return groups == set(entry.security_groups)
+    return set(run.network.security_groups(ids=groups).values()) <= {"default"}
 
 
 def _with_port(entry: PortRecord, port: Port) -> PortRecord:
@@ -119,6 +138,7 @@ def _with_port(entry: PortRecord, port: Port) -> PortRecord:
 def _send(run: Run, entry: PortRecord) -> Port:
     network = run.reads.networks[entry.network_id]
     if entry.as_user and not run.network.acts_as_user:
+        rights.wait_for_caller(run)
         raise PortError(
             Code.CREDENTIALS_REFUSED,
             f"A port on network {network.label} needs the user's token, which is never stored. "

@@ -49,7 +49,7 @@ def put(
         found = run.network.ports([port.id]).get(port.id)
         if found is None:
             raise
-    if found.device_id == run.server and not found.host:
+    if found.device_id == run.server and not (found.host or entry.is_reserved(found, run.server)):
         drop_inactive_bindings(run, found)
         profile = profile_for(entry.port, None)  # The user's keys were lost with the binding.
         try:
@@ -220,7 +220,7 @@ def drop_inactive_bindings(run: Run, port: Port, *, but: str | None = None) -> N
 def restore(run: Run, entry: PortRecord) -> PortRecord:
     """Bind a port of the server where the record says, or nowhere, and on no other host."""
     record, port = run.record, read(run, entry)
-    if port is None or not markers.is_given(port, run.server):
+    if port is None or port.device_id != run.server or entry.is_reserved(port, run.server):
         return entry
     target, standby = record.active, record.standby
     # Neutron cannot activate a binding of a port that has lost its active one: see `put`.
@@ -278,42 +278,50 @@ def delete(run: Run, entry: PortRecord, *, may_have_twin: bool) -> None:
     """Delete a port that we created, unless somebody has taken it since."""
     port = read(run, entry) if entry.seen else None
     given = bool(entry.seen and markers.is_given(entry.seen, run.server))
-    ours = {run.server} if entry.touched or (entry.seen and entry.seen.device_id) else set()
-    if port and (port.device_id in ours or not (port.device_id or given)):
+    if port and (_is_still_servers(run, entry, port) or not (port.device_id or given)):
         _delete(run, port)
     # A reserved port that is gone may have been made again.
     if may_have_twin or not (port or given):
         delete_unseen(run, entry)
 
 
-def spare_ports(run: Run) -> list[Port]:
-    """The server's reserved ports that the record does not list. Unanswered creates made them."""
+def _is_still_servers(run: Run, entry: PortRecord, port: Port) -> bool:
+    """Another service can have a device with the server's id, but it has its own device_owner."""
+    owner = port.device_owner
+    return port.device_id == run.server and (
+        owner in ("", entry.port.device_owner)
+        or owner.startswith("compute:" if run.in_nova else markers.OWNER_PREFIX)
+    )
+
+
+def spare_ports(run: Run, entries: Iterable[PortRecord] = ()) -> list[Port]:
+    """The server's reserved ports that the record does not list. Unanswered creates made them.
+
+    An entry of ledger format 0003 or earlier has a MAC, by which its port is found too.
+    """
     record = run.record
-    known = {entry.seen.id for entry in record.ports if entry.seen}
-    return [
+    found = [
         port
         for port in run.network.ports_of(run.server)
-        if markers.is_reserved(port, run.server)
-        and markers.belongs_to(port, run.caller)
-        and port.project_id == record.request.project_id
-        and port.id not in known
+        if markers.is_reserved(port, run.server) and markers.belongs_to(port, run.caller)
     ]
-
-
-def delete_unseen(run: Run, entry: PortRecord) -> None:
-    """Delete each port that an unanswered create has made for this entry."""
-    found = spare_ports(run)
-    if entry.mac_address and entry.added_by:  # Up to ledger format 0003, it had no device_id.
-        marked = run.network.ports_marked(markers.description(run.server))
+    if macs := {(each.network_id, each.mac_address) for each in entries if each.chose_mac}:
         found += [
             port
-            for port in marked
-            if port.mac_address == entry.mac_address
-            and not port.device_id
-            and not any(each.seen and each.seen.id == port.id for each in run.record.ports)
+            for port in run.network.ports_marked(markers.description(run.server))
+            if (port.network_id, port.mac_address) in macs
+            and port.device_id in ("", run.server)
+            and not port.host
         ]
-    for port in found:
-        if port.network_id == entry.network_id:
+    known = {entry.seen.id for entry in (*record.ports, *record.owed_ports) if entry.seen}
+    project = record.request.project_id
+    return [port for port in found if port.project_id == project and port.id not in known]
+
+
+def delete_unseen(run: Run, entry: PortRecord | None = None) -> None:
+    """Delete each port that an unanswered create has made for this entry, or for any entry."""
+    for port in spare_ports(run, [entry] if entry else ()):
+        if entry is None or port.network_id == entry.network_id:
             _delete(run, port)
 
 
@@ -334,7 +342,7 @@ def _delete(run: Run, port: Port) -> None:
 def hand_back(run: Run, entry: PortRecord) -> None:
     """Return the user's port as it came, unless it is no longer this server's."""
     port = read(run, entry) if entry.touched else None
-    if port is None or port.device_id != run.server:
+    if port is None or not _is_still_servers(run, entry, port):
         return
     network = run.network.networks([port.network_id], fresh=bool(port.dns_name)).get(
         port.network_id

@@ -35,7 +35,7 @@ def _has_a_port_never_given(run: Run) -> bool:
     ]
     found = run.retry.a_few_times(run.network.ports, [entry.port.id for entry in entries])
     return any(
-        markers.is_reserved(port, run.server)
+        entry.is_reserved(port, run.server)
         or (not port.device_id and port.revision == entry.port.revision)
         for entry in entries
         if (port := found.get(entry.port.id))
@@ -49,7 +49,7 @@ def is_newer(record: Record, ports: Sequence[Port]) -> bool:
         hosts |= {"", *(record.move or record).failed_hosts}
 
     def is_explained(port: Port) -> bool:
-        if entry_of(_owed(record), port) or is_unchanged(record, port):
+        if entry_of(record.owed_ports, port) or is_unchanged(record, port):
             return True
         left_to_compute = not port.host and (record.stage is not Stage.BIND or port.needs_pci)
         return bool(entry_of(record.ports, port)) and (
@@ -63,12 +63,8 @@ def entry_of(entries: Iterable[PortRecord], port: Port) -> PortRecord | None:
     return next((entry for entry in entries if entry.describes(port)), None)
 
 
-def _owed(record: Record) -> list[PortRecord]:
-    return [debt.port for debt in record.debts if debt.port]
-
-
 def is_unchanged(record: Record, port: Port) -> bool:
-    entry = entry_of([*record.ports, *_owed(record)], port)
+    entry = entry_of([*record.ports, *record.owed_ports], port)
     return bool(
         entry
         and entry.seen
@@ -160,7 +156,7 @@ def _risky_after_release(run: Run, ports: Sequence[Port]) -> list[Debt]:
         # A new server would have claimed resources, as the old one did.
         return held or not record.request.resources or port.host != entry.port.host
 
-    reused = is_newer(record, ports) or any(map(came_back, _owed(record)))
+    reused = is_newer(record, ports) or any(map(came_back, record.owed_ports))
     return [
         debt
         for debt in record.debts

@@ -1,5 +1,6 @@
 """Whether a server can make the move that is asked for."""
 
+from flows.checks import records
 from flows.model import MoveKind, MoveRequest
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
@@ -37,6 +38,7 @@ def _check_move_id(run: Run, record: Record, move_id: str | None) -> None:
             f"The move id {move_id} is the server's own id in Placement. Use another move id.",
         )
     if move_id and not run.in_nova:
+        records.refuse_novas(run, move_id)
         held = run.retry.until_deadline(run.placement.allocation, move_id).providers
         # A caller that makes its own claims may have moved the source's claim there already.
         if held and not (record.placed and record.placed.claimed):

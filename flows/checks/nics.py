@@ -27,6 +27,7 @@ def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
             f"among them {found[0]} and {found[1]}. Name the one that you want.",
         )
     if auto and not found:
+        rights.wait_for_caller(run)
         rights.check_project(run, request, ())
         run.retry.until_deadline(run.network.check_auto_allocation, project)
         found = [] if dry_run else [run.retry.until_deadline(run.network.auto_allocate, project)]
@@ -35,6 +36,8 @@ def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
 
 def resolve(run: Run, request: Request, nics: Sequence[Nic]) -> list[PortRecord]:
     ids = [nic.port_id for nic in nics if nic.port_id]
+    if len(ids) < len(nics):
+        rights.wait_for_caller(run)
     found = run.retry.until_deadline(run.network.ports, ids)
     ports = {port_id: rights.check_port(request, port_id, found.get(port_id)) for port_id in ids}
     try:

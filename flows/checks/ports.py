@@ -31,15 +31,7 @@ def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
 
 def can_be_made_again(run: Run, entry: PortRecord) -> bool:
     """Whether we created the port and have not yet given it to the server, so no guest has it."""
-    return (
-        entry.owned
-        and markers.is_reserved(entry.port, run.server)
-        and (
-            run.kind == "attach"
-            or run.kind in ("allocate", "bind")
-            and not run.record.was_committed
-        )
-    )
+    return entry.is_reserved(entry.port, run.server)
 
 
 def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:

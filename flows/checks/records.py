@@ -1,7 +1,6 @@
 """Whether a call may go on with the record that it has found."""
 
-from flows.checks import validation
-from flows.model import Request, Stage
+from flows.model import Request, Stage, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import Move, Record
 from flows.runtime.context import Run
@@ -29,14 +28,11 @@ def is_repeat(run: Run, request: Request) -> bool:
     return not (only_announced and request.max_stage is not Stage.COMPUTE and record.held)
 
 
-def refuse_novas(run: Run) -> None:
+def refuse_novas(run: Run, name: str) -> None:
     """With the id of a server of Nova's, a caller could reach that server's allocation."""
-    if (
-        not run.in_nova
-        and validation.is_uuid(run.server)
-        and run.retry.until_deadline(run.site.nova_has, run.server)
-    ):
-        raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to Nova.")
+    consumer = markers.as_uuid(name)
+    if consumer and not run.in_nova and run.retry.until_deadline(run.site.nova_has, consumer):
+        raise PortError(Code.WRONG_CALLER, f"Server {name} belongs to Nova. Use another id.")
 
 
 def live_record(run: Run) -> Record:

@@ -4,10 +4,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from flows.model import Nic, Request, Rights
-from flows.model.errors import Code, PortError
+from flows.model.errors import Code, LeaseLost, PortError
 from flows.model.resources import Net, Port
 from flows.runtime.context import Run
 from flows.runtime.reads import no_such_network
+
+
+def wait_for_caller(run: Run) -> None:
+    """Leave an operation that recovery has taken over for its caller's repeat, or its deadline.
+
+    The caller may have sent a token, which is never stored. The service must not act in its place.
+    """
+    if run.writes.unattended:
+        raise LeaseLost(run.id)
 
 
 def check_project(run: Run, request: Request, owners: Collection[str]) -> None:
@@ -44,16 +53,21 @@ def check_networks(run: Run, request: Request, wanted: Sequence[tuple[Nic, Net]]
     """With no token, the user has a member's rights, and those that the caller vouches for."""
     rights, project = request.rights, request.project_id
     roles = None if rights.roles is None else {role.lower() for role in rights.roles}
-    vouched = roles is None or not roles.isdisjoint({"admin", "service"})
-    any_address = rights.any_address if roles is None else vouched
+    as_user = run.network.acts_as_user
+    vouched = as_user or roles is None or not roles.isdisjoint({"admin", "service"})
+    any_address = vouched and (as_user or roles is not None or rights.any_address)
+    visible: set[str] = set()
+    if as_user and not rights.any_network:  # Later errors would tell of a hidden network.
+        others = {network.id for _, network in wanted if network.project_id != project}
+        visible = run.retry.until_deadline(run.network.visible_networks, sorted(others))
 
     def refusal(nic: Nic, network: Net) -> PortError | None:
         """The error if the network is not shared with the project."""
         if network.external and not rights.external_network:
             return _forbidden(f"create an interface on external network {network.label}")
-        if nic.port_id or run.network.acts_as_user or network.project_id == project:
+        if nic.port_id or network.project_id == project:
             return None
-        if not (rights.any_network or network.external):
+        if not (rights.any_network or network.external or network.id in visible):
             return no_such_network(network.id)
         return None if vouched else _forbidden(f"create a port on network {network.label}")
 
@@ -62,9 +76,7 @@ def check_networks(run: Run, request: Request, wanted: Sequence[tuple[Nic, Net]]
     for nic, network in wanted:
         if network.id in refusals.keys() - shared:
             raise refusals[network.id]
-        if nic.fixed_ips and not (
-            any_address or run.network.acts_as_user or network.project_id == project
-        ):
+        if nic.fixed_ips and not (any_address or network.project_id == project):
             raise PortError(
                 Code.NETWORK_FORBIDDEN,
                 f"Only the owner of network {network.label} "

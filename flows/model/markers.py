@@ -52,9 +52,13 @@ def belongs_to(port: Port, caller: str) -> bool:
     return not owner or (owner.startswith("compute:") and not owner.startswith(OWNER_PREFIX))
 
 
-def consumer(server: str) -> str:
-    """The server's Placement consumer, which must be a UUID though a server's id need not be."""
+def as_uuid(server: str) -> str | None:
     try:
         return str(uuid.UUID(server))
     except ValueError:
-        return str(uuid.uuid5(_NAMESPACE, server))
+        return None
+
+
+def consumer(server: str) -> str:
+    """The server's Placement consumer, which must be a UUID though a server's id need not be."""
+    return as_uuid(server) or str(uuid.uuid5(_NAMESPACE, server))

@@ -4,6 +4,7 @@ A record says how things should be, and is written before they are made so. Wher
 Placement may differ from it, it carries a debt, which is paid by making them agree.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,11 +70,44 @@ class PortRecord:
             return self.seen.id == port.id
         return (self.network_id, self.mac_address) == (port.network_id, port.mac_address)
 
+    def asks_for(self, port: Port) -> bool:
+        """Whether the port is on this entry's network, and has the addresses that it asks for."""
+        return port.network_id == self.network_id and all(
+            any(
+                asked.subnet_id == has.subnet_id and asked.ip_address in ("", has.ip_address)
+                for has in port.fixed_ips
+            )
+            for asked in self.asked
+        )
+
+    def is_reserved(self, port: Port, server: str) -> bool:
+        """Whether this entry's port, as it is now, is ours and has never been given to a guest."""
+        if self.chose_mac and not (port.device_id or (self.seen and self.seen.device_id)):
+            return port.description == markers.description(server)
+        return self.owned and markers.is_reserved(port, server)
+
+    @property
+    def chose_mac(self) -> bool:
+        """Whether it was stored in ledger format 0003 or earlier.
+
+        Its port was then created with our MAC, no device_id, and the marker that names the server.
+        """
+        return self.owned and bool(self.added_by) and not self.slot
+
     @property
     def port(self) -> Port:
         if self.seen is None:
             raise LookupError(f"{self.label} has not been created")
         return self.seen
+
+
+def best_fit(entries: Iterable[PortRecord], port: Port) -> PortRecord | None:
+    """The entry for which this port was created. Ports of one network differ only in addresses."""
+    return max(
+        (entry for entry in entries if entry.asks_for(port)),
+        key=lambda entry: (sum(bool(each.ip_address) for each in entry.asked), len(entry.asked)),
+        default=None,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +201,10 @@ class Record:
     @property
     def port_keys(self) -> PortKeys:
         return tuple(entry.key for entry in self.ports)
+
+    @property
+    def owed_ports(self) -> list[PortRecord]:
+        return [debt.port for debt in self.debts if debt.port]
 
     def added_by(self, operation_id: str) -> list[PortRecord]:
         return [entry for entry in self.ports if entry.added_by == operation_id]

@@ -77,6 +77,9 @@ class Network(Protocol):
         If `ids` is given, only those are checked.
         """
 
+    def visible_networks(self, ids: Collection[str]) -> set[str]:
+        """Return those of the networks that the user's token may read."""
+
     def ports_left(self, project_id: str) -> int | None:
         """Return how many more ports the quota allows, or None if there is no limit.
 
@@ -99,6 +102,8 @@ class Network(Protocol):
         self, *, project_id: str | None = None, ids: Collection[str] | None = None
     ) -> dict[str, str]:
         """Return the names, by id, of the project's groups or of the groups in `ids`."""
+
+    def security_groups_of(self, port_id: str) -> set[str]: ...
 
     def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
         """By subnet, the unused addresses in its allocation pools, as of now."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flows.actions import binding, cleanup
+from flows.actions import binding, cleanup, creation
 from flows.checks import ports as port_checks
 from flows.checks import topology
 from flows.model import Constraints, Stage
@@ -51,6 +51,8 @@ class BindPorts(PortTask):
         entries, move = run.unit.entries(ports), run.record.move
         run.reads.networks_of(entries)
         binds = run.record.stage is Stage.BIND or move is not None
+        if run.in_nova and run.record.debts:  # No recovery keeps the watch for a late create.
+            creation.delete_twins(run)
         binding.bind_all(run, entries, run.record.aim, choice.segments, binds=binds)
         topology.confirm(run, run.unit.entries(ports))  # The bind may have given new addresses.
         run.unit.store_later(

@@ -25,7 +25,7 @@ class OpenRecord(PortTask):
         unit = run.unit
         if unit.continuing or records.is_repeat(run, request):
             return
-        records.refuse_novas(run)
+        records.refuse_novas(run, run.server)
         if unit.found:
             cleanup.pay(run, everything=True)  # They may hold a port or an address that we need.
         debts = run.record.debts if unit.found else ()

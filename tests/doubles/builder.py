@@ -38,6 +38,8 @@ class Site:
 
     def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
         stage = self._world.stage
+        if resource_request and self._world.has_stock_computes:
+            return Stage.COMPUTE, "a compute is stock"
         return stage, "" if stage is Stage.BIND else "the test has capped it"
 
     def project_exists(self, project_id: str) -> bool:
@@ -56,6 +58,7 @@ class Builder(Tap, ABC):
 
     has_credentials = True
     stage = Stage.BIND
+    has_stock_computes = False
 
     # The gateways, as `Cloud` has them.
 

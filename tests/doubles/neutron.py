@@ -87,6 +87,19 @@ class Neutron:
             own | public if ids is None else {each for each in ids if each in own or each in public}
         )
 
+    @atomic
+    def visible_networks(self, ids: Collection[str]) -> set[str]:
+        found = self.networks(ids)
+        if not (ids and self._is_member()):
+            return set(found)
+        project = self.state.tokens[self._token]
+        public = {key for key, net in found.items() if net.external or net.project_id == project}
+        return public | self.shared_with("network", project, found)
+
+    @atomic
+    def security_groups_of(self, port_id: str) -> set[str]:
+        return set(self.state.ports[port_id].groups) if port_id in self.state.ports else set()
+
     def check_auto_allocation(self, project_id: str) -> None:
         if self._is_member():
             self._enforce(project_id, {"get_auto_allocated_topology": True})

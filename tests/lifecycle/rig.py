@@ -12,10 +12,13 @@ from dataclasses import replace
 import pytest
 from oslo_config import cfg
 
-from flows.model import Constraints, Nic, Request, markers
+from flows import allocate, move, release
+from flows.actions.operation import perform
+from flows.model import NOVA, Candidate, Constraints, Nic, Request, markers
 from flows.model.errors import Code, PortError
-from flows.runtime.context import Settings
+from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways
+from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator import conf as options
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.queries import Queries
@@ -91,6 +94,63 @@ def serve_until(database, now):
         connection.execute(schema.service.update().values(seen_at=now))
 
 
+class Nova:
+    """Runs the graphs as Nova's conductor does: with no service, on its own records."""
+
+    def __init__(self, rig, token=None, timeout=60):
+        self.rig, self.token, self.timeout = rig, token, timeout
+        self.site = rig.world.site()
+        self.records = {}
+
+    def start(self, kind, server):
+        world, clock = self.rig.world, self.rig.clock
+        return Run.start(
+            Gateways(world.network(None, self.token), world.placement(), self.site),
+            ScratchLedger(self.records.get(server)),
+            clock,
+            Settings(),
+            operation_id=str(uuid.uuid4()),
+            server=server,
+            caller=NOVA,
+            deadline=clock.now() + self.timeout,
+            kind=kind,
+        )
+
+    def _perform(self, graph, server, **inputs):
+        run = self.start(graph.__name__, server)
+        try:
+            return perform(run, graph, **inputs)
+        except PortError as error:
+            self.rig.faults.append(vars(error.fault))
+            raise
+        finally:
+            self.records[server] = run.unit.current
+
+    def prepare(self, request):
+        return self._perform(allocate.prepare, request.server, request=request)
+
+    def bind(self, server, candidates):
+        return self._perform(allocate.bind, server, candidates=candidates)
+
+    def commit(self, server):
+        return self._perform(allocate.commit, server)
+
+    def boot(self, *nics, host="a1", **fields):
+        server = self.prepare(self.rig.request(*nics, **fields)).server
+        self.bind(server, [Candidate(host=host, zone="nova", claimed=True)])
+        return self.commit(server)
+
+    def release(self, server, sighting=None):
+        return self._perform(release.release, server, sighting=sighting)
+
+    def prepare_move(self, server, request, sighting):
+        self.records.pop(server, None)  # Nova's database is all that a move starts from.
+        return self._perform(move.prepare_move, server, move=request, sighting=sighting)
+
+    def follow(self, server, sighting):
+        return self._perform(move.follow, server, sighting=sighting)
+
+
 class Rig:
     def __init__(self, world, database=None, *, project=None, seed=None, **settings):
         self.world, self.clock = world, Clock(seed)
@@ -126,11 +186,7 @@ class Rig:
     def new_worker(self, in_process=False, **settings):
         world = self.world
         gate = Gate(
-            self.conf,
-            Reports(self.database),
-            self.clock,
-            has_credentials=world.has_credentials,
-            nova_hosts=lambda: world.nova().compute_hosts(),
+            self.conf, Reports(self.database), self.clock, has_credentials=world.has_credentials
         )
 
         def gateways(context):
@@ -170,6 +226,12 @@ class Rig:
 
     def caller(self, name):
         return self.client_of(self.worker, name)
+
+    def as_user(self, **token):
+        return self.client.for_request(user_token=self.world.add_token(self.project, **token))
+
+    def nova(self, **fields):
+        return Nova(self, **fields)
 
     def wait(self, seconds):
         """Let time pass, then give recovery one ordinary pass."""

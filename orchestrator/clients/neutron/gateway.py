@@ -45,6 +45,10 @@ class Neutron(Topology):
         found = self.find_ports({"description": description})
         return [port for port in found if port.description == description]
 
+    def security_groups_of(self, port_id: str) -> set[str]:
+        found = self.transport.list("/ports", ("id", "security_groups"), {"id": port_id})
+        return {group for each in found for group in each.get("security_groups") or ()}
+
     def create_port(self, port: NewPort) -> Port:
         chosen = " with the address that you chose" if port.fixed_ips else ""
         what = f"create a port{chosen} on network {port.network_id}"

@@ -1,4 +1,4 @@
-"""Convert between Neutron's JSON and `flows.facts`. Each `*_FIELDS` lists what a parser reads."""
+"""Convert between Neutron's JSON and `flows.model`. Each `*_FIELDS` lists what a parser reads."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -262,10 +262,7 @@ def free_addresses(body: Json) -> int:
 
 
 def new_port_body(new: NewPort) -> Json:
-    body: Json = {
-        "network_id": new.network_id,
-        "project_id": new.project_id,
-    }
+    body: Json = {"network_id": new.network_id, "project_id": new.project_id}
     optional = {
         "description": new.description,
         "device_id": new.device_id,

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable
 from functools import partial
+from itertools import compress
 from typing import Any, Literal
 
-from flows.model.errors import Code
+from flows.model.errors import Code, PortError
 from flows.model.resources import Net, ResourceRequest, Subnet
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, Reply, fit_for_header, path
@@ -32,21 +33,22 @@ class Topology:
         self, transport: NeutronTransport, caches: Caches, user_token: str | None = None
     ) -> None:
         self.transport, self._caches = transport, caches
+        self.acts_as_user = bool(user_token)
         self._user_token = user_token if fit_for_header(user_token) else None
-
-    @property
-    def acts_as_user(self) -> bool:
-        return self._user_token is not None
 
     def _call_for_user(self, method: str, path: str, what: str, **request: Any) -> Reply:
         """Send the user's token, if there is one, so that Neutron's policy decides."""
+        expired = "Neutron refused the user's token. Send the request again with a new token."
+        if self.acts_as_user and self._user_token is None:
+            raise PortError(Code.CREDENTIALS_REFUSED, expired, "It is not a valid header value.")
         refused = (401, 403) if self.acts_as_user else ()
         reply = self.transport.call(
             method, path, token=self._user_token, expect=(400, 404, 409, *refused), **request
         )
         if reply.status == 401:
-            raise reply.error(Code.CREDENTIALS_REFUSED, "Neutron refused the user's token.")
-        if reply.status == 403:
+            raise reply.error(Code.CREDENTIALS_REFUSED, expired)
+        # Neutron answers 400 if a member names a project that is not the token's.
+        if reply.status == 403 or (refused and "other than" in reply.words):
             raise reply.error(
                 Code.NETWORK_FORBIDDEN,
                 f"Neutron's policy does not allow you to {what}. "
@@ -124,6 +126,14 @@ class Topology:
         ids: Collection[str] | None = None,
     ) -> set[str]:
         return {grant["object_id"] for grant in self._grants(kind, [project_id, "*"], ids)}
+
+    def visible_networks(self, ids: Collection[str]) -> set[str]:
+        def is_visible(network_id: str) -> bool:
+            what, query = f"use network {network_id}", {"fields": "id"}
+            return self._call_for_user("GET", path("networks", network_id), what, query=query).ok
+
+        wanted = list(ids)
+        return set(compress(wanted, RealSystem().map(is_visible, wanted)))
 
     def _grants(self, kind: str, targets: list[str], ids: Collection[str] | None) -> list[Json]:
         filters = {"object_type": [kind], "action": ["access_as_shared"], "target_tenant": targets}

@@ -54,7 +54,7 @@ class Pause(Status):
     def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
         self.warn(
             "This does not pause Nova's conductors. For that, set [port_orchestrator] "
-            "cleanup_paused in nova.conf, and send them SIGHUP."
+            "pause_cleanup in nova.conf, and send them SIGHUP."
         )
         return client.pause_cleanup(args.reason)
 

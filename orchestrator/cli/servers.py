@@ -27,6 +27,8 @@ class Show(base.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         self.check_ledger()
+        if not names.could_be_in_ledger(parsed_args.server):  # Nova allows more names than we do.
+            self.warn("For a server of Nova's, use `portctl explain` or `portctl history`.")
         return self.one(views.server(self.client().show(parsed_args.server)))
 
 

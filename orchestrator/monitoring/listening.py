@@ -14,6 +14,7 @@ from orchestrator.store.rows import Operation, ports_used
 KINDS = ("prepare", "bind", "release", "prepare_move", "follow")
 MAX_COUNTS = 100
 LARGEST = 2**31 - 1
+LONGEST_TEXT = 2**16
 LATEST_TIME = 2**35
 
 
@@ -34,10 +35,15 @@ def history(operation: Operation) -> Operation:
     times = [operation.started_at, ended_at, *(each.at for each in steps)]
     _require(all(0 <= each <= LATEST_TIME for each in times), "a time is out of range")
     _require(all(abs(each.seconds) <= LARGEST for each in steps), "a duration is out of range")
-    for name in {each.name for each in steps} | (
-        {outcome.error.code} if outcome and outcome.error else set()
-    ):
-        validation.text("step or error code", name, 64)
+    error = outcome.error if outcome else None
+    for name in {each.name for each in steps} | {each.result for each in steps}:
+        validation.text("name or result of a step", name, 64)
+    texts = [each.detail for each in steps]
+    if error:
+        validation.text("error code", error.code, 64)
+        texts += [error.message, error.detail]
+    _require(all(len(each) <= LONGEST_TEXT for each in texts), "a message or detail is too long")
+    _require(operation.arguments.endswith("}"), "its arguments must be one JSON object")
     for port in ports_used(operation):
         _require(validation.resource_id("port", port) == port, "a port's id is not in lower case")
     try:

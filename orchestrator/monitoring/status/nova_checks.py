@@ -188,7 +188,7 @@ def _sweep_problems(nova: NovaStatus) -> Iterator[Check]:
             "sweep",
             Result.WARN,
             f"Clean-up is paused on {some(paused)}.",
-            f"Remove {SECTION} cleanup_paused from nova.conf, and send the conductors SIGHUP.",
+            f"Remove {SECTION} pause_cleanup from nova.conf, and send the conductors SIGHUP.",
         )
 
 
@@ -214,6 +214,6 @@ def _remedy(holdback: Holdback) -> str:
         )
     if name.startswith("["):
         return "When you are ready, correct that option, and restart the service that has it."
-    if holdback.only_resource_requests or "compute" in holdback.reason:
+    if holdback.only_resource_requests:
         return "Run this release's port-nova-compute on those hosts."
-    return "Run port-nova-conductor in place of every nova-conductor, and check that each answers."
+    return "Run port-nova-conductor on every conductor host, with [neutron] credentials."

@@ -11,9 +11,9 @@ import tracemalloc
 from collections import Counter
 from dataclasses import dataclass
 
+from orchestrator.clients.inventory import Inventory
 from orchestrator.tools.audit import search
 from orchestrator.tools.audit.reading import Reader
-from orchestrator.clients.inventory import Inventory
 from tests.doubles import Call
 from tests.operator.estate import Estate
 

@@ -8,7 +8,7 @@ from benchmarks.engine.rig import Rig
 from orchestrator.store.schema import operations, ports, reports, servers
 
 BATCH = 5000
-FAR = 10**6  # Seconds: no copy falls due while it is measured.
+FAR = 10**6  # Seconds: no report expires while it is measured.
 SERVERS_PER_HOST = 10
 
 
@@ -20,9 +20,7 @@ def fill(rig: Rig, count: int) -> None:
             connection.execute(sa.select(column.table).where(column == model)).mappings().one()
             for column in (servers.c.id, ports.c.server_id, operations.c.server_id)
         )
-        later = server["review_at"] + FAR
-        # One server is due for review, however long the filling takes.
-        connection.execute(servers.update().where(servers.c.id == model).values(review_at=0))
+        later = server["changed_at"] + FAR
         for start in range(0, count, BATCH):
             ids = [str(uuid.uuid4()) for _ in range(min(BATCH, count - start))]
             copies = {
@@ -30,7 +28,6 @@ def fill(rig: Rig, count: int) -> None:
                     {
                         **server,
                         "id": each,
-                        "review_at": later,
                         "record": server["record"].replace(model, each),
                     }
                     for each in ids

@@ -35,7 +35,6 @@ def _tour(rig: Rig) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "operations of a server", lambda: client.list_operations(server)
     yield "running operations", lambda: client.list_operations(running=True)
     yield "port_uses", lambda: client.port_uses([users])
-    yield "review", client.review
     yield "report", lambda: client.report("host-0")
     yield "gate", client.gate
     yield "recover", client.recover

@@ -36,17 +36,17 @@ def test_the_conductor_dials_no_default_broker(portctl):
     assert result.err.splitlines()[-1].startswith("port-conductor: [DEFAULT] transport_url is not")
 
 
-def test_sighup_reloads_the_stage_and_survives_a_broken_file(portctl, tmp_path):
+def test_sighup_reloads_the_pin_and_survives_a_broken_file(portctl, tmp_path):
     log = tmp_path / "log"
     log.touch()
 
-    def configure(stage):
-        portctl.configure(f"[DEFAULT]\ntransport_url = fake:/\n[upgrade]\nstage = {stage}\npin=1")
+    def configure(pin):
+        portctl.configure(f"[DEFAULT]\ntransport_url = fake:/\n[upgrade]\nrpc_pin = {pin}\npin=1")
 
     def logged(words):
         wait_for(process, lambda: words in log.read_text())
 
-    configure("bind")
+    configure(2)
     process = start("--config-file", portctl.config, "--log-file", log, program="port-conductor")
     try:
         logged("Did you mean rpc_pin?")
@@ -54,10 +54,17 @@ def test_sighup_reloads_the_stage_and_survives_a_broken_file(portctl, tmp_path):
         configure("last")
         process.send_signal(signal.SIGHUP)
         logged("not reloaded")
-        configure("create")
+        configure(1)
         process.send_signal(signal.SIGHUP)
-        logged("upgrade.stage changed")
+        logged("upgrade.rpc_pin changed")
     finally:
         process.terminate()
         result = finish(process)
     assert result.code == 0
+
+
+def test_the_conductor_refuses_novas_file(portctl):
+    portctl.configure("[DEFAULT]\ntransport_url = fake:/\n[api_database]\nconnection = sqlite://\n")
+    result = finish(start("--config-file", portctl.config, program="port-conductor"))
+    assert (result.code, portctl.ledger.exists()) == (1, False)
+    assert "is Nova's configuration" in result.err

@@ -1,7 +1,5 @@
 """Configuration files and clouds.yaml, as people save them."""
 
-import os
-
 import pytest
 from openstack.config.defaults import get_defaults
 from oslo_config import cfg
@@ -174,24 +172,24 @@ def test_portctl_shows_a_warning_about_clouds_yaml(portctl, clouds, line, said):
 
 
 def test_files_and_directories_are_read_in_order_and_again_on_reload(path, tmp_path):
-    path.write_text("[upgrade]\nstage = compute\n")
-    (tmp_path / "a.conf").write_text("[upgrade]\nstage = create\n")
+    path.write_text("[upgrade]\nrpc_pin = 0\n")
+    (tmp_path / "a.conf").write_text("[upgrade]\nrpc_pin = 1\n")
     file, directory = ["--config-file", str(path)], ["--config-dir", str(tmp_path)]
-    assert Configuration("test", directory + file).upgrade.stage == "compute"
+    assert Configuration("test", directory + file).upgrade.rpc_pin == "0"
     conf = Configuration("test", file + directory)
-    assert conf.upgrade.stage == "create"
-    (tmp_path / "b.conf").write_text("[upgrade]\nstage = bind\n")
+    assert conf.upgrade.rpc_pin == "1"
+    (tmp_path / "b.conf").write_text("[upgrade]\nrpc_pin = 2\n")
     conf.reload()
-    assert conf.upgrade.stage == "bind"
+    assert conf.upgrade.rpc_pin == "2"
 
 
 def test_the_default_files_are_found(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "test.conf").write_text("[conductor]\nmax_attempts = 7\n", encoding="utf-8-sig")
     (tmp_path / "test.conf.d").mkdir()
-    (tmp_path / "test.conf.d/a.conf").write_text("[upgrade]\nstage = create\n")
+    (tmp_path / "test.conf.d/a.conf").write_text("[upgrade]\nrpc_pin = 1\n")
     conf = Configuration("test", [])
-    assert (conf.conductor.max_attempts, conf.upgrade.stage) == (7, "create")
+    assert (conf.conductor.max_attempts, conf.upgrade.rpc_pin) == (7, "1")
 
 
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
@@ -288,7 +286,7 @@ def test_a_broken_clouds_yaml_is_named_but_no_secret(portctl, clouds, text, said
         ("[DEFAULT]\ntransport_uri = a", "Did you mean transport_url?"),
         ("[conductor]\ntransport_url = a", "Did you mean [DEFAULT] transport_url?"),
         (f"[neutron]\npassword {SECRET}=", "is ignored. Write name = value."),
-        ("[conductor]\nstage = bind", "Did you mean [upgrade] stage?"),
+        ("[conductor]\nrpc_pin = 2", "Did you mean [upgrade] rpc_pin?"),
     ],
 )
 def test_a_mistyped_name_is_one_warning(portctl, text, said):
@@ -310,15 +308,15 @@ def test_the_libraries_options_are_not_mistakes(load):
     assert conf.warnings == []
 
 
-def test_a_reload_takes_the_stage_unless_the_file_is_broken(load, path):
-    conf = load("[upgrade]\nstage = compute\n")
-    path.write_text("[upgrade]\r\nstage = create\r\n", encoding="utf-8-sig")
+def test_a_reload_takes_the_pin_unless_the_file_is_broken(load, path):
+    conf = load("[upgrade]\nrpc_pin = 0\n")
+    path.write_text("[upgrade]\r\nrpc_pin = 1\r\n", encoding="utf-8-sig")
     conf.reload()
-    assert conf.upgrade.stage == "create"
-    path.write_text("[upgrade]\nstage = last\n")
+    assert conf.upgrade.rpc_pin == "1"
+    path.write_text("[upgrade]\nrpc_pin = last\n")
     with pytest.raises(PortError, match="'last'"):
         conf.reload()
-    assert conf.upgrade.stage == "create"
+    assert conf.upgrade.rpc_pin == "1"
 
 
 def test_the_last_file_decides_whether_there_is_a_bus(portctl, path):
@@ -373,15 +371,50 @@ def test_a_mistyped_name_in_our_section_of_nova_conf_is_a_warning(path):
 
 
 @pytest.mark.parametrize(
-    ("written", "prefix"),
+    ("text", "said"),
     [
-        ("FA:16:3E:00:00:00", "fa:16:3e:"),
-        ("fa:16:3e:4f:00:00", "fa:16:3e:4f:"),
-        ("02:00:00", "02:00:00:"),
+        ("[rollout]\nobserve = true", "nova.conf. Put it there on every conductor BEFORE"),
+        (
+            "[rollout]\nprojects = a\npercent = 5",
+            "[rollout] projects, [rollout] percent have moved",
+        ),
+        ("[rollout]\nnetworks =", "[port_orchestrator] of nova.conf"),
+        ("[upgrade]\nstage = compute", "BEFORE you restart port-nova-conductor"),
+        ("[conductor]\nbase_mac = fa:16:3e", "Neutron chooses each MAC"),
+        ("[conductor]\nneutron_policy_file = /x", "applies its own policy"),
     ],
 )
-def test_base_mac_may_be_copied_from_neutron(portctl, overlay, allocate, written, prefix):
-    portctl.configure(f"[conductor]\nbase_mac = {written}")
-    macs = [allocate(f"web{n}", overlay).json["ports"][0]["mac_address"] for n in range(5)]
-    assert os.path.commonprefix(macs).startswith(prefix)
-    assert len({mac[len(prefix) :][:2] for mac in macs}) > 1
+def test_an_option_that_has_moved_or_gone_is_an_error_before_any_write(portctl, text, said):
+    portctl.configure(text)
+    portctl("db", "sync").refused(1, "line 4", said)
+    assert not portctl.ledger.exists()
+
+
+def test_a_moved_option_in_the_environment_is_an_error(portctl, monkeypatch):
+    monkeypatch.setenv("OS_ROLLOUT__OBSERVE", "true")
+    portctl("db", "sync").refused(1, "OS_ROLLOUT__OBSERVE", "BEFORE")
+
+
+def test_a_file_named_nova_conf_is_novas(portctl):
+    theirs = portctl.config.rename(portctl.config.with_name("nova.conf"))
+    portctl.bare("--config-file", theirs, "db", "sync").refused(1, "is Nova's configuration")
+    assert not portctl.ledger.exists()
+
+
+@pytest.mark.parametrize(("name", "good"), [("debug", "true"), ("rpc_response_timeout", "5")])
+def test_a_bad_value_is_an_error_only_if_no_later_file_replaces_it(tmp_path, name, good):
+    files = []
+    for value in "maybe", good:
+        (path := tmp_path / f"{value}.conf").write_text(f"[DEFAULT]\n{name} = {value}\n")
+        files.append(f"--config-file={path}")
+    assert Configuration("test", files, log.register_options).warnings == []
+    with pytest.raises(PortError, match=f"maybe.conf, line 2: .DEFAULT. {name} cannot be"):
+        Configuration("test", files[::-1], log.register_options)
+
+
+@pytest.mark.parametrize("flag", ["--config-file", "--config-dir"])
+def test_a_dollar_in_a_path_is_explained(portctl, tmp_path, flag):
+    (directory := tmp_path / "$site").mkdir()
+    (path := directory / "a.conf").touch()
+    given = path if flag == "--config-file" else directory
+    portctl(flag, given, "db", "sync").refused(1, str(given), "reads $site in it as an option")

@@ -89,4 +89,4 @@ def test_a_configured_ledger_that_is_new_says_so(portctl):
     first, second = portctl("list"), portctl("list")
     assert (first.code, first.out, second.code, second.out) == (0, "", 0, "")
     assert f"no ledger at {portctl.ledger}" in first.err
-    assert second.err == "portctl: The ledger has no servers.\n"
+    assert second.err.startswith("portctl: The ledger has no servers.") and "new" not in second.err

@@ -1,159 +1,152 @@
-"""Nova's conductors, whose real reporting code calls real workers on a virtual clock."""
+"""Stand-ins for Nova's conductors: what they tell the service, and what they answer on the bus."""
 
-from dataclasses import dataclass, field, replace
+import contextlib
+import time
+import uuid
+from dataclasses import replace
+from types import SimpleNamespace
 
-from flows.model import NOVA
-from flows.model.errors import Code, PortError
-from orchestrator.conductor.fleet.messages import CellCensus, ConductorReport, ServiceRow
-from orchestrator.nova import reporting
-from orchestrator.nova.fallbacks import Fallbacks
-from orchestrator.rpc.fleet_client import FleetClient
-from tests.lifecycle.rig import Rig
+import oslo_messaging
 
-INTERVAL, HEARTBEAT, DOWN_AFTER = 20, 10, 60  # Our default, and Nova's two.
-SETTING = "[neutron] auth_type"
+from flows.actions.operation import perform
+from flows.model import NOVA, Stage, State, Step
+from flows.model.errors import Fault, PortError
+from flows.runtime.context import Run, Settings
+from flows.runtime.gateways import Gateways
+from flows.runtime.scratch_ledger import ScratchLedger
+from orchestrator.conductor import operations
+from orchestrator.conductor.calls import Arguments, status_of
+from orchestrator.monitoring import nova
+from orchestrator.rpc import wire
+from orchestrator.store import documents
+from orchestrator.store.rows import Operation, Outcome
+from orchestrator.system import RealSystem
 
-
-def census(*hosts, computes=None):
-    rows = tuple(ServiceRow(id=f"row-{h}", host=h, up=True, silent_seconds=1) for h in hosts)
-    return (CellCensus(id="id-1", name="cell1", conductors=rows, computes=computes),)
-
-
-REPORT = ConductorReport(
-    process="p1",
-    service="row-ctl1",
-    host="ctl1",
-    release="1.2.3",
-    seconds=60,
-    cells=census("ctl1", computes=("a1", "b1")),
-    fallbacks={"unavailable": 2},
-    batch=1,
-)
+SERVER, PORT = (f"00000000-0000-4000-8000-00000000000{each}" for each in "ab")
+OURS = nova.Settings(release="1.2.3", has_api_database=True, has_credentials=True)
 
 
-@dataclass
-class Conductor:
-    """One process. `kind` is ours, earlier (the first release's drop-in) or stock."""
+def tell(client, method, **arguments):
+    """Send one of Nova's three messages."""
+    reply = wire.decode(client.send(method, {}, wire.encode(arguments), 60), wire.Reply, "reply")
+    if reply.error:
+        raise PortError.from_fault(reply.error)
 
-    cloud: "Cells"
-    host: str
-    cell: str
-    kind: str
-    held: bool = False
-    clock_ahead: float = 0
-    jobs: list = field(default_factory=list)
-    fallbacks: Fallbacks = field(default_factory=Fallbacks)
 
-    def start(self):
-        self.every(HEARTBEAT, self._beat, first=5)
-        if self.kind == "earlier":
-            name = f"{SETTING} of nova-conductor on {self.host}"
-            self.every(INTERVAL, lambda: self.client().report(name, 2, 3 * INTERVAL))
-        elif self.kind == "ours":
-            self.reports = reporting.ConductorReports(
-                self.client,
-                self.host,
-                INTERVAL,
-                HEARTBEAT,
-                lambda: {SETTING: self.held},
-                self,
-                self.fallbacks,
-                lambda: self.cloud.clock.now() + self.clock_ahead,
-            )
-            self.reports.start(self.every)
+def ended(**fields):
+    """A `prepare` that has created a port, and has then failed."""
+    key = str(uuid.uuid4())
+    usual = Operation(
+        id=key,
+        key=key,
+        server=SERVER,
+        kind="prepare",
+        caller=NOVA,
+        request_id=f"req-{key}",
+        graph_version=1,
+        arguments=documents.dump(Arguments()),
+        worker="ctl1:7",
+        deadline=1600.0,
+        started_at=1000.0,
+        ended_at=1001.0,
+        steps=(Step(at=1000.5, name="create", port=PORT),),
+        outcome=Outcome(error=Fault("NO_FREE_ADDRESS", "It is full.")),
+    )
+    return replace(usual, **fields)
 
-    def every(self, seconds, action, first=0):
-        self.jobs.append([self.cloud.clock.now() + first, seconds, action])
 
-    def _beat(self):
-        self.cloud.heartbeats[self.cell, self.host] = self.cloud.clock.now()
+class Graphs:
+    """Runs the real graphs with no ledger, as Nova's conductor does, and then sends the history."""
 
-    def client(self):
-        return self.cloud.client(self.cell)
+    def __init__(self, world, client=None):
+        self._world, self.client, self._records = world, client, {}
 
-    def kill(self):
-        self.jobs.clear()
+    def prepare(self, request):
+        return self._run("prepare", request.server, request=request)
 
-    def stop(self):
-        self.kill()
-        self.reports.leave(self.client())
+    def bind(self, server, candidates):
+        return self._run("bind", server, candidates=tuple(candidates))
 
-    @property
-    def service(self):
-        return f"{self.cell}/{self.host}"
+    def follow(self, server, sighting):
+        self._records[server] = replace(self._records[server], state=State.COMMITTED)
+        return self._run("follow", server, sighting=sighting)
 
-    def cells(self, *, with_computes):
-        if self.cell != "cell0":
-            return None
-        cloud = self.cloud
+    def release(self, server):
+        return self._run("release", server)
 
-        def rows(name):
-            return tuple(
-                ServiceRow(id=f"{cell}/{host}", host=host, up=age <= DOWN_AFTER, silent_seconds=age)
-                for (cell, host), at in cloud.heartbeats.items()
-                if cell == name
-                for age in [cloud.clock.now() - at]
-            )
-
-        cloud.lists_of_computes += with_computes
-        return tuple(
-            CellCensus(
-                id=f"id-{name}",
-                name=name,
-                conductors=None if name in cloud.silent_databases else rows(name),
-                computes=(f"{name}-compute",) if with_computes else None,
-            )
-            for name in cloud.workers
+    def _run(self, kind, server, **given):
+        site = SimpleNamespace(
+            stage=lambda *_, **__: (Stage.BIND, ""),
+            project_exists=lambda _: True,
+            nova_has=lambda _: False,
         )
+        arguments, ledger = Arguments(**given), ScratchLedger(self._records.get(server))
+        gateways = Gateways(self._world.network(), self._world.placement(), site)
+        operation = ended(server=server, kind=kind, started_at=time.time())
+        named = {"server": server, "caller": NOVA, "kind": kind, "operation_id": operation.id}
+        run = Run.start(
+            gateways, ledger, RealSystem(), Settings(), deadline=time.time() + 60, **named
+        )
+        try:
+            result = perform(
+                run, lambda: operations.NEUTRON[kind](run, arguments), **vars(arguments)
+            )
+            outcome = Outcome(hand_off=result)
+        except PortError as error:
+            outcome = Outcome(error=error.fault)
+        self._records[server] = ledger.record
+        done = {"steps": tuple(ledger.steps), "outcome": outcome, "ended_at": time.time()}
+        if self.client:
+            operation = replace(operation, arguments=documents.dump(arguments), **done)
+            tell(self.client, "history", operation=operation)
+        if outcome.error:
+            raise PortError.from_fault(outcome.error)
+        return outcome.hand_off
 
 
-class Cells(Rig):
-    """Each cell has its own bus and worker. The conductors of cell0 are those of the API level."""
+def conductor(host, settings=OURS, cell="cell1", **fields):
+    usual = {"id": host, "up": True, "heartbeat_at": 1000.0, "answered": True}
+    return nova.Conductor(host=host, cell=cell, settings=settings, **usual | fields)
 
-    def __init__(self, world, database=None):
-        super().__init__(world, database)
-        self.clock.on_sleep = lambda: None
-        self.workers = {name: self.new_worker() for name in ("cell0", "cell1", "cell2")}
-        for name, worker in self.workers.items():
-            worker.fleet.presence.bus, worker.fleet.presence.bus_answers = f"bus-{name}", True
-        self.conductors, self.heartbeats, self.lists_of_computes = [], {}, 0
-        self.dead_workers, self.silent_databases, self.lose_replies = set(), set(), False
-        del self.client
 
-    def client(self, cell="cell0"):
-        real = self.client_of(self.workers[cell], NOVA)
+def compute(host, release="1.2.3"):
+    return nova.Compute(host=host, cell="cell1", up=True, heartbeat_at=1000.0, release=release)
 
-        def send(*call):
-            reply = None if cell in self.dead_workers else real.send(*call)
-            if reply is None or self.lose_replies:
-                raise PortError(Code.UNAVAILABLE, "The port service does not answer.")
-            return reply
 
-        return FleetClient.of(replace(real, send=send, timeout=0))
+def answer(*others, settings=OURS, holdbacks=(), **fields):
+    """What the conductor on ctl1 answers."""
+    usual = {"conductors": (conductor("ctl1", settings), *others), "computes": (compute("a1"),)}
+    status = nova.NovaStatus(gate=status_of(holdbacks), **usual | fields)
+    return nova.Answer(settings=settings, status=status)
 
-    def start(self, host, cell, kind="ours", **more):
-        self.conductors.append(conductor := Conductor(self, host, cell, kind, **more))
-        conductor.start()
-        return conductor
 
-    def run(self, seconds):
-        """Return the stages that a boot would have got, in order and without repeats."""
-        stages = []
-        for _ in range(max(1, seconds // 5)):
-            for cell, worker in self.workers.items():
-                if cell not in self.dead_workers:
-                    worker.fleet.announce()
-            for job in (job for each in self.conductors for job in each.jobs):
-                if job[0] <= self.clock.now():
-                    job[0] += job[1]
-                    try:
-                        job[2]()
-                    except PortError as error:
-                        assert error.code is Code.UNAVAILABLE, error
-            stage, _ = self.worker.gate.stage(NOVA, resource_request=False)
-            stages += [stage.value] * (stages[-1:] != [stage.value])
-            self.clock.sleep(5)
-        return stages
+class Pinged:
+    """Nova's base RPC API. With no answer it is a stock conductor's."""
 
-    def holdbacks(self):
-        return [each.name for each in self.client().gate().holdbacks]
+    target = oslo_messaging.Target(namespace="baseapi", version="1.1")
+
+    def __init__(self, answer):
+        self.answer, self.contexts = answer, []
+
+    def ping(self, context, arg):
+        self.contexts.append(context)
+        reply = {"service": "conductor", "arg": arg}
+        if self.answer and isinstance(arg, dict) and nova.KEY in arg:
+            question = wire.decode(arg[nova.KEY], nova.Question, "question")
+            said = self.answer if question.status else replace(self.answer, status=None)
+            reply[nova.KEY] = wire.encode(said)
+        return reply
+
+
+@contextlib.contextmanager
+def answering(transport, answer, host="ctl1", exchange="nova", *, only_by_name=False):
+    """`only_by_name` leaves every call that names no host to the other conductors."""
+    topic = f"conductor.{host}" if only_by_name else "conductor"
+    target = oslo_messaging.Target(exchange=exchange, topic=topic, server=host)
+    server = oslo_messaging.get_rpc_server(transport, target, [pinged := Pinged(answer)])
+    server.start()
+    try:
+        yield pinged
+    finally:
+        server.stop()
+        server.wait()

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from orchestrator.conductor.fleet.cloud_checks import EXTENSIONS
+from orchestrator.monitoring.status.cloud_checks import EXTENSIONS
 from tests.clients.mock import PASSWORD, Mock
 
 
@@ -14,13 +14,11 @@ class Services(Mock):
         super().__init__()
         self.password, self.roles = PASSWORD, ["admin", "service"]
         self.extensions = list(EXTENSIONS)
-        self.ports = {"network:dhcp": ["fa:16:3e:00:00:01"]}
         self.hosts = {"nova-conductor": ["ctl1"], "nova-compute": ["a1"]}
         self.routes = {
             "/extensions": lambda _: (200, {"extensions": [{"alias": a} for a in self.extensions]}),
             "/resource_classes/VCPU": (200, {"name": "VCPU"}),
             "/subnets": (200, {"subnets": []}),
-            "/ports": self._ports,
             "/os-services": self._services,
         }
 
@@ -46,11 +44,6 @@ class Services(Mock):
         status, body = super().answer(seen)
         body["token"]["roles"] = [{"id": each, "name": each} for each in self.roles]
         return status, body
-
-    def _ports(self, seen):
-        owners = seen.query.get("device_owner", self.ports)
-        macs = [mac for owner in owners for mac in self.ports.get(owner, ())]
-        return 200, {"ports": [{"id": mac, "mac_address": mac} for mac in macs]}
 
     def _services(self, seen):
         return 200, {

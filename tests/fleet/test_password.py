@@ -17,7 +17,6 @@ from tests.lifecycle.rig import MISSING, refused
 def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
     (log := tmp_path / "log").touch()
     site.bus = "[DEFAULT]\ntransport_url = fake:/\n[monitoring]\nport = 0\n"
-    site.services.ports = {"network:dhcp": ["02:00:00:00:00:01"]}
     site.configure(password="wrong-secret")
 
     def logged(words, times=1):
@@ -43,13 +42,12 @@ def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
 
         reload(PASSWORD)
         logged("is serving")
-        logged("Neutron has given 02:00:00:00:00:01. Set [conductor] base_mac")
         assert get("/healthz")[0] == 200
         assert 'source_up{source="neutron"} 1' in get("/metrics")[1]
 
-        reload("mistyped-secret", "[upgrade]\nstage = compute\n")
+        reload("mistyped-secret", "[upgrade]\nrpc_pin = 0\n")
         logged("were not: Keystone refused the account of [neutron]. The earlier credentials")
-        logged("upgrade.stage changed")
+        logged("upgrade.rpc_pin changed")
         reload(PASSWORD, "auth_type =\n")
         logged("were not: [neutron] no longer has credentials")
         assert get("/healthz")[0] == 200
@@ -71,9 +69,9 @@ def test_operations_use_the_new_credentials(site):
     site.serve()
     request = Request(server="web", project_id="p", nics=(Nic(network_id=MISSING),))
     with refused(Code.CREDENTIALS_REFUSED):
-        site.nova.prepare(request)
+        site.client.prepare(request)
     site.configure()
     conf = Configuration("port-conductor", [f"--config-file={site.portctl.config}"])
     reloading.use_credentials(site.worker, conf)
     with refused(Code.NETWORK_NOT_FOUND):
-        site.nova.prepare(request)
+        site.client.prepare(request)

@@ -140,7 +140,7 @@ def test_multi_host_passes_over_a_host_whose_service_is_down(rig, monkeypatch):
 
 
 def test_a_compute_that_fails_deallocates(rig):
-    rig.conf.set_override("stage", "compute", "upgrade")
+    rig.conf.set_override("rpc_pin", "0", "upgrade")
     (roomy, _), (full, _) = rig.network(), rig.network(30)
     rig.finish(rig.client.allocate(rig.request(full)))
     given = rig.client.allocate(rig.request(roomy, full))

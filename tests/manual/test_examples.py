@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.api import Code, PortError
+from orchestrator.conf import checks, nova
 from orchestrator.conf.loading import Configuration
 from orchestrator.sandbox import seed
 from orchestrator.service import serving
@@ -69,9 +70,9 @@ def test_a_service_with_its_own_scheduler_builds_or_leaves_nothing(sandbox, tmp_
 
 def test_the_example_starts_no_guest_that_would_have_no_nic():
     rig = Rig(World())
-    rig.conf.set_override("stage", "compute", "upgrade")
+    rig.conf.set_override("rpc_pin", "0", "upgrade")
     build = runpy.run_path(str(EXAMPLES / "own_scheduler.py"))["build"]
-    with pytest.raises(RuntimeError, match="stage is compute"):
+    with pytest.raises(RuntimeError, match="rpc_pin is 0"):
         build(rig.client, "one", rig.project, rig.plain().id, lambda _: ["a1"], pytest.fail)
     assert list(rig.client.list_servers()) == []
 
@@ -84,3 +85,5 @@ def test_each_configuration_in_the_manual_loads_without_a_warning(tmp_path):
         (tmp_path / "example.conf").write_text(textwrap.dedent(block))
         conf = Configuration("port-conductor", [f"--config-file={tmp_path}/example.conf"])
         assert conf.warnings == []
+        if conf.novas_file:
+            assert checks.unknown_in_sections(conf, nova.list_opts()) == []

@@ -250,10 +250,11 @@ class NovaApi(Answering, NovaTransport):
             return 404, {}
         return 200, {
             "services": [
-                {"host": host, "status": "UNKNOWN"}
+                {"host": host, "binary": "nova-compute", "status": "UNKNOWN"}
                 if host in estate.lost_cell
                 else {
                     "host": host,
+                    "binary": "nova-compute",
                     "zone": estate.zones.get(host, "nova"),
                     "state": "down" if host in estate.down else "up",
                     "status": "disabled" if host in estate.disabled else "enabled",

@@ -8,6 +8,7 @@ from orchestrator.cli.main import Portctl
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conf.loading import Configuration
 from orchestrator.rpc.local import local_client
+from tests.fleet.rig import Graphs
 from tests.operator.estate import Estate
 
 
@@ -67,6 +68,12 @@ def portctl(config):
 
 @pytest.fixture
 def conductor(estate, config):
-    """A client that calls as Nova does, with the ledger where portctl looks for one."""
-    with local_client(Configuration("portctl", [f"--config-file={config}"]), "nova") as client:
+    """A caller of the service, with the ledger where portctl looks for one."""
+    with local_client(Configuration("portctl", [f"--config-file={config}"]), "tests") as client:
         yield client
+
+
+@pytest.fixture
+def in_nova(estate, conductor):
+    """Nova's conductor, whose history reaches that ledger."""
+    return Graphs(estate, conductor)

@@ -74,21 +74,6 @@ def test_a_bind_that_fails_on_a_live_host_fails_the_check(estate, check):
     assert check(estate.routed(), "rack-a", "--probe") == {"a1": "FAIL"}
 
 
-@pytest.mark.parametrize(
-    ("written", "prefix"),
-    [
-        ("02:AB:00:00:00:00", "02:ab:00:"),
-        ("fa:16:3f:4f:00:00", "fa:16:3f:4f:"),
-        ("02:00:00", "02:"),
-    ],
-)
-def test_the_probes_macs_start_with_base_mac(estate, check, config, written, prefix):
-    config.write_text(f"[conductor]\nbase_mac = {written}\n")
-    assert check(estate.routed(), "rack-a", "--probe") == {}
-    macs = [call.args[0].mac_address for call in estate.calls if call.method == "create_port"]
-    assert [(mac[: len(prefix)], len(mac)) for mac in macs] == [(prefix, 17)] * 2
-
-
 @pytest.mark.parametrize("subnet", [slaac("fd02::/64"), "fd02::/64"], ids=["slaac", "pool"])
 def test_an_ipv6_segment_needs_nothing_in_placement(estate, check, subnet):
     found = check(estate.routed(b=[subnet]), "rack-b", "--probe")
@@ -105,4 +90,4 @@ def test_a_probe_that_cannot_be_deleted_is_named(estate, portctl):
     estate.refuse("delete_port", times=10)
     ran = portctl("check-segment", estate.routed().id, "rack-a", "--probe")
     [left] = estate.ports(estate.project)
-    assert ran.status == 3 and left.mac_address in ran.err
+    assert ran.status == 3 and left.description in ran.err

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.model import Sighting
+from flows.model import Nic, Request
 
 
 def test_a_pause_shows_its_reason_until_it_is_resumed(conductor, portctl):
@@ -13,6 +13,10 @@ def test_a_pause_shows_its_reason_until_it_is_resumed(conductor, portctl):
     assert portctl("cleanup", "status").rows == paused
     resumed = portctl("cleanup", "resume").rows
     assert resumed == {"paused": False, "reason": None, "since": None, "undecided": 0}
+
+
+def test_a_pause_says_that_it_does_not_reach_nova(conductor, portctl):
+    assert "pause_cleanup in nova.conf" in portctl("cleanup", "pause").err
 
 
 def test_a_reason_that_cannot_be_stored_pauses_nothing(conductor, portctl):
@@ -42,10 +46,10 @@ def test_a_ledger_that_does_not_exist_is_refused(estate, portctl, tmp_path, comm
 
 
 def test_an_undecided_server_shows_why_it_is_kept(estate, conductor, portctl):
-    server, _ = estate.boot("a1", estate.plain())
-    conductor.adopt(server, Sighting(host="a1", ports={}))
+    nics = (Nic(network_id=estate.plain().id),)
+    server = conductor.allocate(Request(server="web", project_id=estate.project, nics=nics)).server
     portctl("list").only(undecided=None)
-    conductor.question(server, "Nova has no row")
-    assert "Nova has no row" in portctl("list", format="table").out
-    assert portctl("show", server).rows["undecided"] == "Nova has no row"
+    conductor.question(server, "its row is missing")
+    assert "its row is missing" in portctl("list", format="table").out
+    assert portctl("show", server).rows["undecided"] == "its row is missing"
     assert portctl("cleanup", "status").rows["undecided"] == 1

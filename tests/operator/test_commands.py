@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from flows.model import Candidate, Nic, Request
+from flows.model import Nic, Request, markers
 from flows.model.errors import Code, PortError
 from orchestrator.clients.inventory import CHUNK, PARALLEL_READS, read_each
 
@@ -71,7 +71,7 @@ def test_a_sentence_takes_the_place_of_an_empty_table(estate, portctl, conductor
     assert "| server" in portctl(*command.split(), "--print-empty", format="table").out
 
 
-@pytest.mark.parametrize("command", ["audit --host a1", "reconcile", "drain-plan a1"])
+@pytest.mark.parametrize("command", ["audit --host a1", "drain-plan a1"])
 def test_a_server_that_nova_hides_is_not_taken_for_gone(estate, portctl, conductor, command):
     estate.hidden.add(estate.boot("a1", estate.plain())[0])
     ran = portctl(*command.split())
@@ -79,13 +79,12 @@ def test_a_server_that_nova_hides_is_not_taken_for_gone(estate, portctl, conduct
 
 
 def test_a_damaged_record_stops_no_check(estate, portctl, conductor, tmp_path):
-    server, nics = estate.state.new_id(), (Nic(network_id=estate.plain().id),)
-    conductor.prepare(Request(server=server, project_id=estate.project, nics=nics))
-    conductor.bind(server, [Candidate(host="a1", zone="nova")])
-    conductor.commit(server)
-    estate.launch(server)
+    nics = (Nic(network_id=estate.plain().id),)
+    conductor.allocate(Request(server="pod", project_id=estate.project, nics=nics))
+    owner = markers.OWNER_PREFIX + "k8s"
+    estate.add_port(estate.project, estate.plain(), device_id="unrecorded", device_owner=owner)
+    server, _ = estate.boot("a1", estate.plain())
     estate.delete(server)
-    estate.boot("a1", estate.plain())
     with closing(sqlite3.connect(tmp_path / "state/port-orchestrator/ledger.sqlite")) as ledger:
         ledger.executescript("update servers set record = '{'")
     assert portctl("reconcile").column("result") == ["manual", "planned"]

@@ -42,9 +42,9 @@ def nova(estate):
     return add
 
 
-def prepare(estate, conductor, server, network):
+def prepare(estate, in_nova, server, network):
     nics = (Nic(network_id=network.id),)
-    return conductor.prepare(Request(server=server, project_id=estate.project, nics=nics))
+    return in_nova.prepare(Request(server=server, project_id=estate.project, nics=nics))
 
 
 def story(ran):
@@ -59,10 +59,10 @@ def story(ran):
         ("No valid host was found. There are not enough hosts available.", "scheduler's filters"),
     ],
 )
-def test_a_boot_that_found_no_host(estate, portctl, conductor, nova, fault, said):
+def test_a_boot_that_found_no_host(estate, portctl, in_nova, nova, fault, said):
     server = nova(event("conductor_schedule_and_build_instances", details=fault), fault=fault)
-    prepare(estate, conductor, server, estate.plain())
-    conductor.release(server)
+    prepare(estate, in_nova, server, estate.plain())
+    in_nova.release(server)
     ran = portctl("explain", "web")
     assert story(ran) == [
         ("prepare", "end", None, "ok"),
@@ -75,10 +75,10 @@ def test_a_boot_that_found_no_host(estate, portctl, conductor, nova, fault, said
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, conductor, nova, deleted):
+def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, in_nova, nova, deleted):
     fault = RETRIES + "Exceeded max scheduling attempts 3 for instance x. Last exception: no disk"
     server = nova(*(event(host=each) for each in ("a1", "a2", "b1")), fault=fault)
-    prepare(estate, conductor, server, estate.plain())
+    prepare(estate, in_nova, server, estate.plain())
     if deleted:
         estate.delete(server)
     ran = portctl("explain", "web")
@@ -92,7 +92,7 @@ def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, conductor, 
     assert ran.column("detail")[-2:] == ["no disk", fault]
 
 
-def test_a_fault_gets_its_cause_from_its_traceback(portctl, conductor, nova):
+def test_a_fault_gets_its_cause_from_its_traceback(portctl, in_nova, nova):
     details = (
         'Traceback (most recent call last):\n  File "driver.py", line 1, in spawn\n'
         "libvirt.libvirtError: cannot open the disk\n\n"
@@ -114,7 +114,7 @@ def test_a_fault_gets_its_cause_from_its_traceback(portctl, conductor, nova):
         ([event(host="a1")], {"launched_at": "2026", "fault": "A move failed"}, ["ok", "ok"]),
     ],
 )
-def test_only_a_failed_boot_ends_in_an_error(portctl, conductor, nova, events, fields, results):
+def test_only_a_failed_boot_ends_in_an_error(portctl, in_nova, nova, events, fields, results):
     assert portctl("explain", nova(*events, **fields)).column("result") == results
 
 
@@ -125,35 +125,35 @@ def test_without_a_ledger_novas_part_is_shown_and_none_is_made(portctl, nova, tm
     assert not list(tmp_path.rglob("*.sqlite*"))
 
 
-def test_a_reader_gets_the_fault_of_another_projects_server(estate, portctl, conductor, nova):
+def test_a_reader_gets_the_fault_of_another_projects_server(estate, portctl, in_nova, nova):
     estate.hidden.add(nova(event(host="a1"), fault="No disk"))
     portctl("explain", "web").only(result="ERROR", detail="No disk")
 
 
 @pytest.mark.parametrize(("bind", "result"), [(True, "NO_VALID_HOST"), (False, "CANCELLED")])
-def test_without_nova_the_ledger_says_why(estate, portctl, conductor, nova, bind, result):
+def test_without_nova_the_ledger_says_why(estate, portctl, in_nova, nova, bind, result):
     server = nova(fault="No valid host")
-    prepare(estate, conductor, server, estate.plain())
+    prepare(estate, in_nova, server, estate.plain())
     if bind:
         estate.kill_agent("a1")
         with pytest.raises(PortError):
-            conductor.bind(server, [Candidate(host="a1")])
-    conductor.release(server)
+            in_nova.bind(server, [Candidate(host="a1")])
+    in_nova.release(server)
     estate.refuse("GET", Code.UNAVAILABLE, times=math.inf)
     ran = portctl("explain", server)
     assert story(ran)[-2:] == [("release", "end", None, "ok"), ("boot", "end", None, result)]
     assert "Nova's part of the boot is not shown. UNAVAILABLE" in ran.err
 
 
-def test_a_port_that_waits_for_a_host(estate, portctl, conductor, nova):
+def test_a_port_that_waits_for_a_host(estate, portctl, in_nova, nova):
     network = estate.routed(a=[Sub("10.1.0.0/24", size=1)])
     estate.boot("a1", network)
     server = nova(state="building", task="scheduling")
-    port = prepare(estate, conductor, server, network).ports[0].port.id
+    port = prepare(estate, in_nova, server, network).ports[0].port.id
     ran = portctl("explain", port)
     assert story(ran)[-2:] == [("boot", "end", None, "running"), ("port", "end", None, "DEFERRED")]
     assert ran.rows[-1]["detail"].endswith("These segments are full: rack-a.")
-    conductor.release(server)
+    in_nova.release(server)
     assert story(portctl("explain", "--port", port))[-1][-1] == "PORT_NOT_FOUND"
 
 
@@ -166,7 +166,7 @@ def test_a_port_that_waits_for_a_host(estate, portctl, conductor, nova):
         ("b1", "NO_ADDRESS", "openstack port set --fixed-ip subnet="),
     ],
 )
-def test_a_port_with_a_host_and_no_address(estate, portctl, conductor, host, result, said):
+def test_a_port_with_a_host_and_no_address(estate, portctl, in_nova, host, result, said):
     network = estate.routed(a=[Sub("10.1.0.0/24", size=1)])
     estate.boot("a1", network)
     estate.add_host("c1", "rack-c")
@@ -175,7 +175,7 @@ def test_a_port_with_a_host_and_no_address(estate, portctl, conductor, host, res
     assert said in portctl("explain", "eth0").only(result=result, port=row.port.id)["detail"]
 
 
-def test_other_reasons_for_no_address(estate, portctl, conductor):
+def test_other_reasons_for_no_address(estate, portctl, in_nova):
     def detail(network, **fields):
         row = estate.state.ports[estate.add_port(estate.project, network).id]
         row.port = replace(row.port, **fields)
@@ -193,6 +193,6 @@ def test_other_reasons_for_no_address(estate, portctl, conductor):
     [("nobody", 1), ("--port nobody", 1), ("--port 99999999-9999-4999-8999-999999999999", 1)]
     + [("", 2), ("web --port eth0", 2)],
 )
-def test_nothing_to_explain(estate, portctl, conductor, words, status):
+def test_nothing_to_explain(estate, portctl, in_nova, words, status):
     ran = portctl("explain", *words.split())
     assert (ran.status, ran.out, "NOT_FOUND" in ran.err) == (status, "", status == 1)

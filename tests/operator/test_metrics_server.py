@@ -5,7 +5,7 @@ import socket
 import prometheus_client as prometheus
 import pytest
 
-from orchestrator.conductor import metrics_server
+from orchestrator.monitoring import metrics_server
 
 
 def ask(address, request):

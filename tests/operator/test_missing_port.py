@@ -10,14 +10,14 @@ from tests.doubles import slaac
 
 
 @pytest.fixture
-def run(estate, conductor):
+def run(estate, in_nova):
     """Boot a server through the conductor. Gives its id, and then each port."""
 
     def boot(*nics, **fields):
         server = estate.state.new_id()
-        conductor.prepare(Request(server=server, project_id=estate.project, nics=nics, **fields))
-        conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
-        ports = [each.port for each in conductor.commit(server).ports]
+        in_nova.prepare(Request(server=server, project_id=estate.project, nics=nics, **fields))
+        bound = in_nova.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
+        ports = [each.port for each in bound.ports]
         estate.launch(server)
         return server, *ports
 
@@ -25,25 +25,24 @@ def run(estate, conductor):
 
 
 @pytest.fixture
-def follow(estate, conductor):
+def follow(estate, in_nova):
     """Nova's cache catches up with Neutron, and the ledger with Nova."""
 
     def tell(server):
         estate.heal_cache(server)
         ports = {port.id: True for port in estate.ports(estate.project) if port.device_id == server}
-        conductor.follow(server, Sighting(host="a1", ports=ports))
+        in_nova.follow(server, Sighting(host="a1", ports=ports))
 
     return tell
 
 
 @pytest.fixture
-def strip(estate, conductor):
-    """The ledger's side takes a running server's ports, and forgets its record."""
+def strip(estate, in_nova):
+    """Nova's conductor takes a running server's ports."""
 
     def take(server):
-        conductor.release(server)
+        in_nova.release(server)
         estate.launch(server)
-        assert list(conductor.list_servers()) == []
 
     return take
 
@@ -172,13 +171,6 @@ def test_a_detached_nic_is_not_missed(estate, portctl, run, follow, told):
         assert portctl("audit").rows == []
 
 
-def test_a_nic_that_its_caller_detached_through_us_is_not_missed(estate, portctl, conductor, run):
-    server, port = run(on(estate.plain()))
-    conductor.detach(server, port.id)
-    estate.heal_cache(server)
-    assert portctl("audit").rows == []
-
-
 @pytest.mark.parametrize("told", [False, True])
 def test_a_detach_excuses_only_its_own_nic(estate, portctl, run, follow, strip, told):
     server, kept, given_up = run(on(estate.plain()), on(estate.plain()))
@@ -199,10 +191,10 @@ def test_a_failed_detach_excuses_nothing(estate, portctl, run, strip):
     portctl("audit").only(port=port.id)
 
 
-def test_ports_that_nova_made_in_place_of_ours_leave_nothing_missing(estate, portctl, conductor):
+def test_ports_that_nova_made_in_place_of_ours_leave_nothing_missing(estate, portctl, in_nova):
     network, server = estate.plain(), estate.state.new_id()
-    conductor.prepare(Request(server=server, project_id=estate.project, nics=(on(network),)))
-    conductor.abandon(server)
+    in_nova.prepare(Request(server=server, project_id=estate.project, nics=(on(network),)))
+    in_nova.release(server)
     estate.launch(server)
     novas = attach(estate, server, network)
     assert portctl("audit").rows == []

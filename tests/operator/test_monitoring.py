@@ -8,6 +8,7 @@ import queue
 import re
 import socket
 import threading
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,14 +19,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from flows.model import Nic, Request
 from flows.model.errors import Code, PortError
 from orchestrator import service
-from orchestrator.monitoring.notifications import Notifications
 from orchestrator.conductor.queries import Queries
 from orchestrator.conf.loading import Configuration
+from orchestrator.monitoring.notifications import Notifications
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
-from orchestrator.rpc.fleet_client import FleetClient
 from orchestrator.store.database import Database
-from tests.fleet.rig import REPORT
+from tests.fleet.rig import answer, answering, ended, tell
+from tests.lifecycle.rig import eventually
 
 SAMPLES = Path(__file__).parents[2] / "doc/samples"
 DATA = "port_orchestrator_object.data"
@@ -38,12 +39,12 @@ class Served:
         self.database = Database.from_conf(conf)
         endpoint = Endpoint(Queries(self.database, worker.runner.system), lambda: worker)
         self.client = Client(lambda *call: endpoint.handle(*call[:3]), "k8s")
-        self.network = estate.routed()
+        self.network, self.token = estate.routed(), estate.add_token(estate.project)
 
     def allocate(self, server="web", **fields):
         nics = (Nic(network_id=self.network.id),)
         request = Request(server=server, project_id=self.estate.project, nics=nics)
-        return self.client.for_request(user_token="secret").allocate(replace(request, **fields))
+        return self.client.for_request(user_token=self.token).allocate(replace(request, **fields))
 
     def get(self, path):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
@@ -67,12 +68,17 @@ def serve(estate, config, caplog):
     caplog.set_level(logging.INFO, service.__name__)
     with contextlib.ExitStack() as stack:
 
-        def start(options=""):
-            config.write_text(f"[DEFAULT]\ntransport_url = fake:///\n{options}")
+        def start(options="", nova=None):
+            config.write_text(
+                f"[DEFAULT]\ntransport_url = kombu+memory:///{uuid.uuid4()}\n{options}"
+            )
             conf = Configuration("port-conductor", [f"--config-file={config}"])
-            worker = stack.enter_context(service.serving(conf, conf.rpc_transport()))
+            stack.callback((transport := conf.rpc_transport()).cleanup)
+            pinged = nova and stack.enter_context(answering(transport, nova))
+            worker = stack.enter_context(service.serving(conf, transport))
             port = re.search(r"on 127\.0\.0\.1 port (\d+)", caplog.text)
             served = Served(estate, conf, worker, port and int(port[1]))
+            served.pinged = pinged
             stack.callback(served.database.close)
             return served
 
@@ -126,7 +132,7 @@ def test_notifications_reach_the_bus_as_the_samples_show(serve):
         )
     ended = by_name["web", "port_orchestrator.allocate.end"]["payload"][DATA]
     assert (ended["host"], ended["ports"][0]["id"]) == (done.host, done.ports[0].port.id)
-    assert "secret" not in json.dumps(events)
+    assert served.token not in json.dumps(events)
 
 
 def test_a_stuck_or_broken_bus_neither_blocks_nor_fails_an_operation(serve):
@@ -159,7 +165,7 @@ def test_portctl_alone_sends_no_notifications(estate, config, portctl, monkeypat
 
 
 def test_metrics(serve, estate):
-    served = serve("[monitoring]\nport = 0\n")
+    served = serve("[monitoring]\nport = 0\n", answer())
     estate.kill_agent("a1")
     served.allocate(hosts=("a1", "a2", "b1"))
     served.client.reschedule("web")
@@ -167,13 +173,17 @@ def test_metrics(serve, estate):
         served.allocate("db", resources={"VCPU": 1000})
     estate.refuse("delete_port", Code.REJECTED, times=1000)
     served.client.release("web")
-    FleetClient.of(served.client).report_conductor(REPORT)
+    tell(served.client, "history", operation=ended())
+    tell(served.client, "fallback", reason="policy", servers=3)
+    eventually(lambda: ("stage", "plain", "bind") in served.metrics())
     network = served.network
     expected = {
         ("operations_total", "allocate", "ok"): 1,
         ("operations_total", "allocate", "NO_VALID_HOST"): 1,
         ("reschedules_total", "caller"): 1,
         ("step_seconds_count", "commit"): 2,
+        ("operations_total", "prepare", "NO_FREE_ADDRESS"): 1,
+        ("fallbacks_total", "policy"): 3,
         ("debts",): 1,
         ("stage", "plain", "bind"): 1,
         ("stage", "plain", "create"): 0,
@@ -192,6 +202,7 @@ def test_counters_start_at_zero_so_that_the_first_error_is_a_rise(serve):
     assert found["operations_total", "settle", "ok"] == 0
     assert found["reschedules_total", "BINDING_FAILED"] == 0
     assert found["fallbacks_total", "unavailable"] == 0
+    assert not [key for key in found if key[0] in ("stage", "stock_conductor")]
 
 
 def test_without_neutron_the_worker_is_healthy_and_its_metrics_say_so(serve, estate):
@@ -218,3 +229,18 @@ def test_a_taken_port_is_named(serve):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(PortError) as refused:
         serve(f"[monitoring]\nport = {taken.getsockname()[1]}\n")
     assert "[monitoring] cannot listen" in refused.value.message
+
+
+def test_ovn_is_prompted_only_while_the_service_has_a_server(serve):
+    served, sent = serve(), []
+    served.worker.ovn_prompt.send = sent.append
+    tell(served.client, "history", operation=ended())
+    served.worker.prompt_ovn()
+    assert sent == []
+    served.allocate()
+    served.worker.prompt_ovn()
+    assert sent
+    served.client.release("web")
+    sent.clear()
+    served.worker.prompt_ovn()
+    assert sent == []

@@ -7,16 +7,15 @@ import pytest
 from flows.model import Candidate, Nic, Request
 from flows.model.errors import Code
 
-ABOUT_A_SERVER = ["show", "explain", "history --server", "operation list --server"]
+ABOUT_A_SERVER = ["explain", "history --server", "operation list --server"]
 
 
 @pytest.fixture
-def boot(estate, conductor):
+def boot(estate, in_nova):
     def run(name):
         server, nics = estate.state.new_id(), (Nic(network_id=estate.plain().id),)
-        conductor.prepare(Request(server=server, project_id=estate.project, nics=nics))
-        conductor.bind(server, [Candidate(host="a1", zone="nova")])
-        conductor.commit(server)
+        in_nova.prepare(Request(server=server, project_id=estate.project, nics=nics))
+        in_nova.bind(server, [Candidate(host="a1", zone="nova")])
         estate.launch(server)
         estate.become(server, name=name, updated="2026-01-01T00:00:00Z")
         return server
@@ -42,6 +41,12 @@ def test_a_nova_server_is_found_by_its_name(estate, portctl, boot, command, name
     by_name = portctl(*command.split(), name)
     assert by_name.status == 0 and by_name.rows
     assert by_name == portctl(*command.split(), server)
+
+
+@pytest.mark.parametrize("name", ["web", "zoë's (web) 1"])
+def test_show_and_list_say_where_to_look_for_a_nova_server(portctl, boot, name):
+    for ran in portctl("show", boot(name)), portctl("show", name), portctl("list", format="table"):
+        assert ran.out == "" and "`portctl explain` or `portctl history`" in ran.err
 
 
 def test_a_deleted_server_is_found_by_its_name(estate, portctl, boot):

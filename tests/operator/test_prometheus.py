@@ -2,18 +2,16 @@
 
 import json
 import re
-from dataclasses import replace
 
 import pytest
 
 from flows.model.errors import Code, Fault, PortError
 from orchestrator.cli import audit
 from orchestrator.cli.main import Portctl
-from orchestrator.conductor.fleet.workers import Account
-from orchestrator.rpc.fleet_client import FleetClient
+from orchestrator.monitoring.status.workers import Account
 from tests.doubles import Sub
 from tests.fleet import prometheus
-from tests.fleet.rig import REPORT, census
+from tests.fleet.rig import answer, conductor, tell
 from tests.operator.test_monitoring import serve  # noqa: F401
 
 DASHBOARD = json.loads((prometheus.ROOT / "etc/grafana/dashboard.json").read_text())
@@ -58,9 +56,9 @@ def make_trouble(served, estate, tight):
     estate.refuse("delete_port", Code.REJECTED, times=1000)
     served.client.release("web")
     served.client.pause_cleanup()
-    report = replace(REPORT, seconds=3000, cells=census("ctl1", "ctl2"))
-    FleetClient.of(served.client).report_conductor(report)
-    FleetClient.of(served.client).report_audit({"ORPHAN_PORT": 1})
+    served.pinged.answer = answer(conductor("ctl2", None))
+    tell(served.client, "fallback", reason="unavailable", servers=2)
+    served.client.report_audit({"ORPHAN_PORT": 1})
     served.worker.fleet.note_account(Account(error=Fault(code="CREDENTIALS_REFUSED", message="")))
 
 
@@ -72,7 +70,8 @@ def test_the_alerts_fire_and_every_query_of_the_dashboard_has_data(
     monkeypatch,
 ):
     monkeypatch.setattr("orchestrator.monitoring.metrics.ADDRESS_SECONDS", 0)
-    served = serve("[monitoring]\nport = 0\n")
+    monkeypatch.setattr("orchestrator.service.NOVA_SECONDS", 0.5)
+    served = serve("[monitoring]\nport = 0\n", answer())
     tight = estate.routed(a=[Sub("10.8.0.0/24", size=1)], b=["10.9.0.0/24"], name='pub"lic')
     with prometheus.scraping(served.port, tmp_path) as server:
         server.until(lambda: server.query("port_orchestrator_debts"))

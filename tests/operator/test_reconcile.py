@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import Candidate, Nic, Request, State, markers
+from flows.model import Candidate, MoveRequest, Nic, Request, State, markers
 from flows.model.errors import Code
 from tests.operator.estate import SMALL
 
@@ -55,9 +55,8 @@ def request(estate, server=None, *more, **fields):
 
 
 def finish(estate, conductor, server):
-    conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
+    conductor.bind(server, [Candidate(host="a1")])
     conductor.commit(server)
-    estate.launch(server)
 
 
 def running(estate, conductor):
@@ -66,15 +65,14 @@ def running(estate, conductor):
     return server
 
 
-def test_an_empty_ledger_gets_novas_servers_but_no_strangers_port(estate, reconcile):
-    network = estate.plain()
-    server, port = estate.boot("b1", network)
-    estate.boot("a1")
-    owner = markers.OWNER_PREFIX + "k8s"
-    estate.add_port(estate.add_project(), network, device_id=server, device_owner=owner)
-    row, [record] = reconcile("UNRECORDED")
-    assert (row["server"], record.caller, record.host) == (server, "nova", "b1")
-    assert [(each.port.id, each.owned) for each in record.ports] == [(port, False)]
+def test_novas_servers_are_left_out(estate, in_nova, conductor, portctl):
+    estate.boot("b1", estate.plain())
+    for host in None, "a1":
+        server = in_nova.prepare(request(estate)).server
+        if host:
+            in_nova.bind(server, [Candidate(host=host, claimed=True, zone="nova")])
+    ran = portctl("reconcile", "--apply")
+    assert (ran.status, ran.rows, list(conductor.list_servers())) == (0, [], [])
 
 
 def test_a_boot_that_ended_after_the_dump_keeps_its_ownership(estate, conductor, backup, reconcile):
@@ -83,28 +81,31 @@ def test_a_boot_that_ended_after_the_dump_keeps_its_ownership(estate, conductor,
     restore = backup()
     finish(estate, conductor, server)
     restore()
+    conductor.question(server, "its hold has lapsed")
     _, [record] = reconcile("OUTDATED")
     assert (record.state, record.host) == (State.COMMITTED, "a1")
     assert [each.owned for each in record.ports] == [True, False]
 
 
-@pytest.mark.parametrize("host", ["b1", None])
-def test_a_server_that_has_moved_or_was_offloaded(estate, conductor, reconcile, host):
-    state = "active" if host else "shelved_offloaded"
-    estate.become(running(estate, conductor), host=host or "a1", state=state)
+def test_a_server_that_has_moved(estate, conductor, backup, reconcile):
+    server = conductor.allocate(request(estate, "pod", resources=SMALL)).server
+    restore = backup()
+    conductor.move(server, MoveRequest(hosts=("b1",)))
+    restore()
     _, [record] = reconcile("OUTDATED")
-    assert record.host == host
+    assert record.host == "b1"
 
 
 def test_a_port_that_was_detached_since_leaves_the_record(estate, conductor, reconcile):
-    server = running(estate, conductor)
-    estate.remove_port(conductor.show(server).ports[0].port.id)
+    two = request(estate, None, Nic(network_id=estate.plain().id))
+    kept, lost = (each.port.id for each in conductor.allocate(two).ports)
+    estate.remove_port(lost)
     _, [record] = reconcile("OUTDATED")
-    assert record.ports == ()
+    assert [each.port.id for each in record.ports] == [kept]
 
 
 def test_an_undecided_server_that_runs_is_decided(estate, conductor, reconcile):
-    conductor.question(running(estate, conductor), "Nova has no row")
+    conductor.question(running(estate, conductor), "its row is missing")
     _, [record] = reconcile("OUTDATED")
     assert record.undecided == ""
 
@@ -127,18 +128,8 @@ def test_another_callers_released_server_is_forgotten(estate, conductor, backup,
     assert reconcile("OUTDATED", "forgotten")[1] == []
 
 
-@pytest.mark.parametrize("work", ["building", "migrating", "migration", "attach", "k8s"])
-def test_work_in_progress_is_left_alone(estate, conductor, portctl, work):
-    if work == "k8s":
-        replace(conductor, caller="k8s").prepare(request(estate, "pod"))
-    else:
-        server, _ = estate.boot("a1", estate.plain())
-        {
-            "building": lambda: estate.become(server, state="building"),
-            "migrating": lambda: estate.become(server, task="migrating"),
-            "migration": lambda: estate.add_migration(server, "live-migration", "running"),
-            "attach": lambda: estate.begin_action(server, "attach_interface"),
-        }[work]()
+def test_work_in_progress_is_left_alone(estate, conductor, portctl):
+    conductor.prepare(request(estate, "pod"))
     before, ran = list(conductor.list_servers()), portctl("reconcile", "--apply")
     assert (ran.status, ran.rows, list(conductor.list_servers())) == (0, [], before)
     assert "Skipped 1 server that is being built" in ran.err
@@ -153,17 +144,6 @@ def test_a_server_with_an_operation_running_is_left_alone(estate, conductor, por
     assert (ran.rows, "Skipped 1 server that is being built" in ran.err) == ([], True)
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_a_record_is_never_released(estate, conductor, portctl, deleted):
-    server = running(estate, conductor)
-    (estate.delete if deleted else estate.servers.pop)(server)
-    estate.calls.clear()
-    before, ran = list(conductor.list_servers()), portctl("reconcile", "--apply")
-    kind, result, status = ("ENDED", "left", 0) if deleted else ("UNKNOWN_SERVER", "manual", 1)
-    ran.only(kind=kind, result=result)
-    assert (ran.status, estate.writes, list(conductor.list_servers())) == (status, [], before)
-
-
 def test_a_marked_port_that_no_record_lists_is_reported(estate, conductor, portctl, backup):
     restore = backup()
     [made] = conductor.prepare(request(estate)).ports
@@ -174,13 +154,15 @@ def test_a_marked_port_that_no_record_lists_is_reported(estate, conductor, portc
     assert (ran.status, detail.split()[:4]) == (1, ["openstack", "port", "delete", made.port.id])
 
 
-@pytest.mark.parametrize("lost", ["cell", "nova", "/ports", "/servers/detail", "/os-migrations"])
-def test_nothing_is_adopted_while_something_cannot_be_asked(estate, conductor, portctl, lost):
-    for host in ("a1", "b1"):
-        estate.boot(host, estate.plain())
-    if lost == "cell":
-        estate.lost_cell.add("b1")
-    estate.has_nova = lost != "nova"
-    estate.refuse("GET", Code.UNAVAILABLE, math.inf, lambda call: call.args[0] == lost)
+def test_a_port_that_an_earlier_release_has_left_is_reported(estate, conductor, portctl):
+    left = estate.add_port(estate.project, estate.plain(), description=markers.description("pod"))
+    assert left.id in portctl("reconcile").only(kind="UNLISTED_PORT", server="pod")["detail"]
+
+
+def test_nothing_is_adopted_while_neutron_cannot_be_asked(estate, conductor, portctl, backup):
+    restore = backup()
+    running(estate, conductor)
+    restore()
+    estate.refuse("GET", Code.UNAVAILABLE, math.inf, lambda call: call.args[0] == "/ports")
     ran = portctl("reconcile", "--apply")
     assert (ran.status, ran.out, list(conductor.list_servers())) == (3, "", [])

@@ -4,12 +4,14 @@ import math
 
 import pytest
 
-from flows.model import Candidate, Nic, Request
+from flows.model import Candidate, Nic, Request, Step, markers
 from flows.model.errors import Code
+from orchestrator.clients.inventory import Inventory
+from orchestrator.clients.servers import Server
 from orchestrator.tools.audit import repairs, search
 from orchestrator.tools.audit.reading import Reader
 from orchestrator.tools.audit.repairs import Result
-from orchestrator.clients.inventory import Inventory
+from tests.fleet.rig import Graphs, ended, tell
 from tests.operator.estate import BANDWIDTH, SMALL
 
 
@@ -33,39 +35,41 @@ def stale(estate):
     return server, port
 
 
-def prepare(estate, conductor, *nics):
+def prepare(estate, in_nova, *nics):
     request = Request(server=estate.state.new_id(), project_id=estate.project, nics=nics)
-    return request.server, conductor.prepare(request).ports[0].port.id
+    return request.server, in_nova.prepare(request).ports[0].port.id
 
 
-def build(estate, conductor, nic):
-    server, port = prepare(estate, conductor, nic)
-    conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
-    conductor.commit(server)
+def build(estate, in_nova, nic):
+    server, port = prepare(estate, in_nova, nic)
+    in_nova.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
     return server, port
 
 
-def release_in_vain(estate, conductor, server):
+def release_in_vain(estate, in_nova, server):
     estate.refuse("write", Code.REJECTED, math.inf)
-    assert conductor.release(server).debts
+    assert in_nova.release(server).debts
     estate.heal()
     estate.calls.clear()
 
 
-def test_f24_only_the_orphan_is_deleted(estate, conductor, portctl):
+def test_f24_only_the_orphan_is_deleted(estate, in_nova, portctl):
     network = estate.plain()
     vip = estate.add_port(estate.project, network, name="vip").id
-    _, in_flight = prepare(estate, conductor, Nic(network_id=network.id))
-    server, orphan = build(estate, conductor, Nic(network_id=network.id))
-    release_in_vain(estate, conductor, server)
+    building, in_flight = prepare(estate, in_nova, Nic(network_id=network.id))
+    estate.servers[building] = Server(id=building, state="building")
+    server, orphan = build(estate, in_nova, Nic(network_id=network.id))
+    release_in_vain(estate, in_nova, server)
     done = portctl("repair", "--all", "--apply")
     done.only(kind="ORPHAN_PORT", port=orphan, result="repaired")
     assert {port.id for port in estate.ports(estate.project)} == {vip, in_flight}
     assert done.status == 0
 
 
-def test_an_orphan_is_deleted_though_no_sweep_has_told_the_ledger(estate, conductor, portctl):
-    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+@pytest.mark.parametrize("given", [False, True])
+def test_the_marker_is_proof_with_no_ledger(estate, portctl, given):
+    made = build if given else prepare
+    server, port = made(estate, Graphs(estate), Nic(network_id=estate.plain().id))
     estate.launch(server)
     estate.hold(server, {})
     estate.delete(server)
@@ -73,32 +77,70 @@ def test_an_orphan_is_deleted_though_no_sweep_has_told_the_ledger(estate, conduc
     assert estate.port(port) is None
 
 
-def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, conductor, portctl):
-    server, port = prepare(estate, conductor, Nic(network_id=estate.plain().id))
-    release_in_vain(estate, conductor, server)
+def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, in_nova, portctl):
+    server, port = prepare(estate, in_nova, Nic(network_id=estate.plain().id))
+    release_in_vain(estate, in_nova, server)
     portctl("repair", "--all", "--apply").only(port=port, result="repaired")
     assert estate.port(port) is None
 
 
-@pytest.mark.parametrize(
-    "why", ["still has the server", "does not show that the service created it"]
-)
-def test_a_port_is_kept_without_proof(estate, conductor, portctl, why):
+@pytest.mark.parametrize("why", ["Nova has no row", "shows that we created it"])
+def test_a_port_is_kept_without_proof(estate, in_nova, portctl, why):
     network = estate.plain()
-    if "still" in why:
-        server, port = prepare(estate, conductor, Nic(network_id=network.id))
-        conductor.bind(server, [Candidate(host="a1", claimed=True, zone="nova")])
+    if "row" in why:
+        server, port = build(estate, in_nova, Nic(network_id=network.id))
     else:
         brought = Nic(port_id=estate.add_port(estate.project, network).id)
-        server, port = build(estate, conductor, brought)
-        release_in_vain(estate, conductor, server)
+        server, port = build(estate, in_nova, brought)
+        release_in_vain(estate, in_nova, server)
     assert why in portctl("repair", "--all", "--apply").only(result="manual")["detail"]
     assert estate.port(port)
 
 
-def test_a_port_of_ours_that_another_server_had_since_is_kept(estate, conductor, portctl):
-    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
-    release_in_vain(estate, conductor, server)
+def test_a_reserved_port_is_no_finding_while_its_server_builds(estate, in_nova, portctl):
+    server, _ = prepare(estate, in_nova, Nic(network_id=estate.plain().id))
+    estate.servers[server] = Server(id=server, state="building")
+    ran = portctl("audit")
+    assert (ran.status, ran.rows, ran.err) == (0, [], "")
+
+
+def test_a_late_twin_is_deleted_though_nova_has_come_to_list_it(estate, portctl):
+    server, port = estate.boot("a1", network := estate.plain())
+    twin = estate.add_port(estate.project, network, device_id=server, description=markers.RESERVED)
+    estate.heal_cache(server)
+    done = portctl("repair", "--all", "--apply")
+    done.only(kind="DUPLICATE_PORT", port=twin.id, result="repaired")
+    assert [each.id for each in estate.ports(estate.project)] == [port]
+
+
+def test_a_port_that_an_earlier_release_left_is_deleted_if_history_shows_it_is_ours(
+    estate, conductor, portctl
+):
+    server, network = estate.boot("a1")[0], estate.plain()
+    ours, _ = (
+        estate.add_port(estate.project, network, description=markers.description(server))
+        for _ in range(2)
+    )
+    created = Step(at=1000, name="create", port=ours.id)
+    tell(conductor, "history", operation=ended(server=server, steps=(created,)))
+    estate.hold(server, {})
+    estate.delete(server)
+    portctl("repair", "--all", "--apply").only(port=ours.id, result="repaired")
+
+
+def test_a_port_that_its_user_has_taken_from_the_server_is_kept(estate, in_nova, portctl):
+    server, port = build(estate, in_nova, Nic(network_id=estate.plain().id))
+    estate.launch(server)
+    estate.edit_port(port, device_id="", device_owner="", host="")
+    estate.hold(server, {})
+    estate.delete(server)
+    assert portctl("repair", "--all", "--apply").rows == []
+    assert estate.port(port)
+
+
+def test_a_port_of_ours_that_another_server_had_since_is_kept(estate, in_nova, portctl):
+    server, port = build(estate, in_nova, Nic(network_id=estate.plain().id))
+    release_in_vain(estate, in_nova, server)
     estate.edit_port(port, device_id=estate.state.new_id())
     portctl("repair", "--all", "--apply").only(port=port, result="manual")
     assert estate.writes == []
@@ -180,8 +222,8 @@ def test_an_unknown_column_is_refused_before_any_repair(estate, portctl, stale):
     assert (ran.status, estate.writes) == (2, [])
 
 
-def test_a_server_that_nova_has_no_row_for_keeps_everything(estate, conductor, portctl):
-    server, port = build(estate, conductor, Nic(network_id=estate.plain().id))
+def test_a_server_that_nova_has_no_row_for_keeps_everything(estate, in_nova, portctl):
+    server, port = build(estate, in_nova, Nic(network_id=estate.plain().id))
     estate.hold(server, {estate.provider("a1"): SMALL})
     estate.calls.clear()
     for chosen in (["--all"], portctl("audit").column("id")):
@@ -218,14 +260,14 @@ def test_the_guarantee_of_a_nic_that_nova_still_lists_is_kept(estate, portctl):
     assert (done.column("result"), estate.writes) == (["manual", "manual"], [])
 
 
-def test_a_pause_stops_each_repair_that_takes_something_away(estate, conductor, portctl, stale):
+def test_a_pause_stops_each_repair_that_takes_something_away(estate, in_nova, portctl, stale):
     network = estate.plain()
-    deleted, _ = build(estate, conductor, Nic(network_id=network.id))
+    deleted, _ = build(estate, in_nova, Nic(network_id=network.id))
     estate.launch(deleted)
     estate.delete(deleted)
     estate.edit_port(estate.boot("a1", network)[1], host="b1")
     estate.hold(estate.boot("a1")[0], {})
-    conductor.pause_cleanup("the ledger is being restored")
+    in_nova.client.pause_cleanup("the ledger is being restored")
     estate.calls.clear()
     done = portctl("repair", "--all", "--apply")
     assert dict(zip(done.column("kind"), done.column("result"), strict=True)) == {
@@ -237,5 +279,5 @@ def test_a_pause_stops_each_repair_that_takes_something_away(estate, conductor, 
     }
     assert sum("the ledger is being restored" in each for each in done.column("detail")) == 4
     assert (done.status, [call.method for call in estate.writes]) == (1, ["replace"])
-    conductor.resume_cleanup()
+    in_nova.client.resume_cleanup()
     assert portctl("repair", "--all", "--apply").column("result") == ["repaired"] * 4

@@ -8,9 +8,9 @@ import pytest
 from flows.model import Nic, Request, Rights
 from orchestrator.clients.servers import Server
 from orchestrator.monitoring.observing.messages import Moment, Seen
-from orchestrator.rpc.fleet_client import FleetClient
 from orchestrator.store import observations
 from tests.doubles.builder import Sub
+from tests.fleet.rig import tell
 from tests.lifecycle.rig import MISSING
 
 NOTHING = {
@@ -26,11 +26,11 @@ class Stock:
     """Tells the service what a conductor would see of stock Nova's boots."""
 
     def __init__(self, estate, client):
-        self.estate, self.client = estate, FleetClient.of(client)
+        self.estate, self.client = estate, client
 
     def tell(self, moment, *servers, **fields):
         calls = len(self.estate.calls)
-        self.client.observe(Seen(moment=moment, servers=servers, **fields))
+        tell(self.client, "observe", seen=Seen(moment=moment, servers=servers, **fields))
         assert not [each for each in self.estate.calls[calls:] if each.write]
 
     def request(self, *nics, server=None, **fields):

@@ -15,6 +15,7 @@ from oslo_config import cfg
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.api import Client
+from tests.fleet.rig import answer, answering
 from tests.lifecycle.rig import eventually, outcome
 
 CONFIG = """
@@ -30,15 +31,20 @@ driver = log
 """
 
 
-def scrape(log):
+def scrape(log, transport):
     try:
         eventually(lambda: "is serving" in log.read_text())
-        client = Client.over(oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), "fake:///"), "t")
+        client = Client.over(transport, "t")
         client.abandon("nobody")
         outcome(client.reschedule, "nobody")
         port = re.search(r"127\.0\.0\.1 port (\d+)", log.read_text())[1]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+
+        def with_novas_answer():
+            text = direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+            return "port_orchestrator_stage" in text and text
+
+        return eventually(with_novas_answer)
     finally:
         os.kill(os.getpid(), signal.SIGTERM)
 
@@ -47,8 +53,9 @@ def main(directory):
     (config := directory / "conf").write_text(CONFIG.format(directory=directory))
     (log := directory / "log").touch()
     serve = entry_points(group="console_scripts")["port-conductor"].load()
-    with ThreadPoolExecutor() as pool:
-        text = pool.submit(scrape, log)
+    transport = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), "fake:///")
+    with answering(transport, answer()), ThreadPoolExecutor() as pool:
+        text = pool.submit(scrape, log, transport)
         serve([f"--config-file={config}"])
     metrics = {
         each.name: {"type": each.type, "labels": sorted(each.samples[0].labels)}

@@ -177,7 +177,7 @@ def tables(rig):
 
 def test_tables_keep_their_columns_and_need_no_value_that_the_release_does_not_give(rig):
     old, new = frozen("tables"), tables(rig)
-    assert lost(old, new) == []
+    assert lost(old, new) == ["/servers/columns/review_at"]  # Format 0004 has dropped it.
     for table in old:
         for name in new[table]["columns"].keys() - old[table]["columns"].keys():
             column = new[table]["columns"][name]

@@ -9,11 +9,13 @@ import pytest
 from oslo_config import cfg
 
 from orchestrator.conf.loading import Configuration
+from orchestrator.monitoring.status.nova_bus import NovaBus
 from orchestrator.rpc import exchange, wire
 from orchestrator.rpc.sender import Sender
 from orchestrator.rpc.server import get_server
 from orchestrator.service import serving
 from tests.cli.harness import finish, start
+from tests.fleet.rig import answer, answering
 from tests.rpc import broker
 
 QUORUM, DURABLE, PLAIN = "rabbit_quorum_queue = true", "amqp_durable_queues = true", ""
@@ -96,3 +98,22 @@ def test_another_exchange_is_still_refused(channel):
     channel.exchange_declare("nova", "topic", durable=True)
     with pytest.raises(amqp.PreconditionFailed):
         channel.exchange_declare("nova", "topic", durable=False)
+
+
+def test_status_neither_creates_nor_changes_novas_exchange(address, channel):
+    def transport(*, durable):
+        conf = cfg.ConfigOpts()
+        conf([], default_config_files=[], default_config_dirs=[])
+        made = oslo_messaging.get_rpc_transport(conf, f"rabbit://guest:guest@{address}/")
+        conf.set_override("amqp_auto_delete", durable, "oslo_messaging_rabbit")
+        conf.set_override("amqp_durable_queues", durable, "oslo_messaging_rabbit")
+        stack.callback(made.cleanup)
+        return made
+
+    with contextlib.ExitStack() as stack:
+        bus = NovaBus(transport(durable=False), "novas")
+        assert bus.ask(list).ours is None
+        with pytest.raises(amqp.NotFound):
+            channel.connection.channel().exchange_declare("novas", "topic", passive=True)
+        stack.enter_context(answering(transport(durable=True), answer(), exchange="novas"))
+        assert bus.ask(list).ours == answer()

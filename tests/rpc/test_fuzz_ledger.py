@@ -50,7 +50,6 @@ def use(rig, server, first):
     for call in (
         *calls[first:],
         *calls[:first],
-        client.review,
         lambda: list(client.list_servers()),
     ):
         outcome(call)
@@ -104,5 +103,5 @@ def test_a_damaged_record_is_named_and_the_others_carry_on():
     assert rig.wait(1).settled == 0
     with refused(Code.MISCONFIGURED, "held", "damaged"):
         rig.client.release("held")
-    assert "running" in [each.hand_off.server for each in rig.client.review()]
+    assert "running" in [each.server for each in rig.client.list_servers()]
     assert rig.client.release("running").debts == ()

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from flows.model import MoveRequest, Nic, Sighting, Sign
 from flows.model.errors import Code
 from orchestrator.monitoring.observing.messages import Moment, Seen
-from orchestrator.rpc.endpoint import METHODS
-from orchestrator.rpc.fleet_client import FleetClient
+from orchestrator.rpc import wire
+from orchestrator.rpc.client import Client
+from orchestrator.rpc.endpoint import FROM_NOVA, METHODS
 from tests.doubles import World
-from tests.fleet.rig import REPORT
+from tests.fleet.rig import ended
 from tests.lifecycle.rig import MISSING, VCPU, Rig
 from tests.rpc.mutations import VALUES, broken, seeded
 
@@ -58,7 +59,7 @@ class Scene:
             **dict.fromkeys(["finish_move", "abort_move"], ("moving",)),
             **dict.fromkeys(["get_operation", "cancel_operation"], (operation_id,)),
             **dict.fromkeys(["release", "follow", "adopt"], ("running", seen)),
-            **dict.fromkeys(["renew", "review"], (["prepared"],)),
+            "renew": (["prepared"],),
             **dict.fromkeys(["list_servers", "gate", "capacity"], ()),
             "pause_cleanup": ("a reason",),
             "permit_cleanup": ("running", Sign.STOPPED),
@@ -71,20 +72,24 @@ class Scene:
             "detach": ("running", port_id),
             "port_uses": ([port_id],),
             "extend_reports": (["a1"], 60),
-            "report_conductor": (REPORT,),
-            "observe": (
-                Seen(moment=Moment.REQUESTED, servers=("new",), request=request, host="a1"),
-            ),
+            "history": {"operation": ended()},
+            "fallback": {"reason": "error", "servers": 2},
+            "observe": {
+                "seen": Seen(moment=Moment.REQUESTED, servers=("new",), request=request, host="a1")
+            },
             "observations": (0.0,),
             "report_audit": ({"ORPHAN_PORT": 1},),
         }
 
     def message(self, method):
+        if method in FROM_NOVA:
+            return json.loads(json.dumps(wire.encode(self.calls[method])))
+
         def send(_method, _context, arguments, _seconds):
             raise Captured(arguments)
 
         with pytest.raises(Captured) as captured:
-            list(getattr(FleetClient(send, self.rig.client.caller), method)(*self.calls[method]))
+            list(getattr(Client(send, self.rig.client.caller), method)(*self.calls[method]))
         arguments = json.loads(json.dumps(captured.value.args[0]))
         if "deadline" in arguments:
             arguments |= {"deadline": self.rig.clock.now() + 60, "key": "key"}

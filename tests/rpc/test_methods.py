@@ -4,14 +4,13 @@ import logging
 import uuid
 from dataclasses import replace
 
-from flows.model import Candidate, MoveRequest, Sighting, Sign, Stage, State
+from flows.model import NOVA, Candidate, MoveRequest, Sighting, Sign, Stage, State
 from flows.model.errors import Code
 from orchestrator.conductor.calls import Recovered
 from orchestrator.monitoring.observing.messages import Moment, Seen
 from orchestrator.rpc import wire
 from orchestrator.rpc.endpoint import METHODS
-from orchestrator.rpc.fleet_client import FleetClient
-from tests.fleet.rig import REPORT
+from tests.fleet.rig import SERVER, ended, tell
 from tests.lifecycle.rig import MISSING, refused
 
 
@@ -50,7 +49,6 @@ def test_every_method_works_over_the_bus(bus):
     assert client.get_operation(first.id).outcome.hand_off.host == "a1"
     assert client.cancel_operation(first.id).state == "done"
     assert [use.server for use in client.port_uses([added])] == ["web"]
-    assert "web" in [each.hand_off.server for each in client.review(["web"])]
     assert client.report("a1", 1, paced=True) == 0.1
     client.extend_reports(["a1"], 90)
     assert client.gate().stage is Stage.CREATE
@@ -65,14 +63,46 @@ def test_every_method_works_over_the_bus(bus):
     assert not client.resume_cleanup().paused
     assert client.recover() == Recovered()
     assert [client.release(server).debts for server in ("db", "web")] == [(), ()]
-    ours = FleetClient.of(client)
-    assert ours.report_conductor(REPORT).wants_computes
-    ours.report_audit({"ORPHAN_PORT": 1})
-    ours.observe(Seen(moment=Moment.SERVED, servers=("seen",)))
-    assert [each.server for each in ours.observations(0)] == ["seen"]
+    tell(client, "history", operation=ended())
+    assert [each.state for each in client.list_operations(SERVER)] == ["failed"]
+    tell(client, "fallback", reason="error", servers=2)
+    client.report_audit({"ORPHAN_PORT": 1})
+    tell(client, "observe", seen=Seen(moment=Moment.SERVED, servers=("seen",)))
+    assert [each.server for each in client.observations(0)] == ["seen"]
     bus.world.has_credentials = False  # The doubles have no Keystone.
-    assert ours.status().fallbacks == REPORT.fallbacks
+    assert client.status().fallbacks == {"error": 2}
     assert (sent, bus.ports()) == (set(METHODS), [])
+
+
+def test_nobody_can_act_as_nova(bus):
+    bus.client.allocate(bus.request())
+    before, bus.world.calls[:] = bus.client.list_operations(), []
+    for name in NOVA, f" {NOVA} ":
+        nova = replace(bus.client, caller=name)
+        for method in wire.OPERATIONS:
+            arguments = {"request": bus.request(), "candidates": (), "move": MoveRequest()}
+            arguments |= {"sighting": Sighting(host="a1", ports={}), "nic": bus.nic}
+            with refused(Code.WRONG_CALLER, "port-nova-conductor"):
+                nova._operate(method, "web", None, port_id=MISSING, reason="why", **arguments)
+        for call, *arguments in (
+            (nova.renew, ["web"]),
+            (nova.report, "a1"),
+            (nova.extend_reports, ["a1"], 60),
+            (nova.gate,),
+        ):
+            with refused(Code.WRONG_CALLER, "port-nova-conductor"):
+                call(*arguments)
+    assert (bus.client.list_operations(), bus.world.calls) == (before, [])
+
+
+def test_a_dry_run_gets_no_token_to_write_with(bus, monkeypatch):
+    tokens, network = [], bus.world.network
+    monkeypatch.setattr(
+        bus.world, "network", lambda key=None, token=None: tokens.append(token) or network(key)
+    )
+    request = bus.request()
+    assert bus.client.for_request(user_token="secret").dry_run(request).hand_off
+    assert set(tokens) == {None}
 
 
 def test_an_error_arrives_with_its_code_message_and_detail(bus):

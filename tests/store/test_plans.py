@@ -6,8 +6,9 @@ import uuid
 
 import sqlalchemy as sa
 
-from flows.model import NOVA, MoveRequest
+from flows.model import MoveRequest
 from orchestrator.store import schema
+from tests.fleet.rig import ended, tell
 from tests.lifecycle.rig import VCPU, die
 from tests.store.helpers import rows
 
@@ -57,7 +58,7 @@ def work(rig):
     client.dry_run(rig.request(rig.port(net)))
     client.renew([client.prepare(rig.request(net)).server])
     client.report("a2")
-    client.gate(NOVA)
+    client.gate()
     client.port_uses([server.ports[0].port.id])
     client.cancel_operation(client.list_operations(server.server)[0].id)
     client.list_operations(running=True)
@@ -68,7 +69,7 @@ def work(rig):
     rig.world.after("create_port", die)
     crashed = rig.request(net)
     rig.crash(client.allocate, crashed)
-    rig.client.review([crashed.server])
+    tell(rig.client, "history", operation=ended())
     rig.client.allocate(crashed)
     rig.wait(31)
 

@@ -18,13 +18,14 @@ from orchestrator.cli.lifecycle import DRY_RUN_FIELDS
 from orchestrator.cli.main import Portctl
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.nova_network import Cells
-from orchestrator.conductor import monitoring
 from orchestrator.conf import nova
+from orchestrator.monitoring import metrics
 from orchestrator.rpc import endpoint
 from orchestrator.store import migrations
 
 DOC = Path(__file__).resolve().parents[1]
 KEYSTONEAUTH_GROUPS = ("neutron", "placement", "nova", "identity")
+FOR_PORTCTL = ("status", "report_audit", "observations")  # These methods of Client are internal.
 
 
 def commands():
@@ -55,7 +56,8 @@ def lines():
         kind = getattr(api, name)
         if kind is api.Client:
             for method in vars(kind):
-                if not method.startswith("_") and inspect.isroutine(getattr(kind, method)):
+                public = not (method.startswith("_") or method in FOR_PORTCTL)
+                if public and inspect.isroutine(getattr(kind, method)):
                     yield f"Client.{method}:", _parameters(getattr(kind, method))
         elif issubclass(kind, enum.Enum):
             yield f"{name}:", [each.value for each in kind]
@@ -97,7 +99,7 @@ def _output():
     payload = sent["port_orchestrator_object.data"]
     yield "notification:", payload
     yield "a notification's port:", payload["ports"][0]
-    yield "metrics:", sorted(re.findall(r'PREFIX \+ "(\w+)"', inspect.getsource(monitoring)))
+    yield "metrics:", sorted(re.findall(r'PREFIX \+ "(\w+)"', inspect.getsource(metrics)))
 
 
 def text():

@@ -49,13 +49,13 @@ groups:
         expr: |
           max without (instance) (increase(
             port_orchestrator_fallbacks_total{
-              reason=~"unavailable|overloaded|credentials|error|port_lost"
+              reason=~"unavailable|credentials|error|port_lost"
             }[15m]
           )) > 0
         labels:
           severity: warning
         annotations:
-          summary: Nova has gone on without the port service ({{ $labels.reason }}).
+          summary: Boots or moves have taken stock Nova's path ({{ $labels.reason }}).
           runbook_url: runbooks.html#portorchestratorfallbacksrising
 
       - alert: PortOrchestratorDefect

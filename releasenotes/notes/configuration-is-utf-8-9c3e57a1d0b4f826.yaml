@@ -4,9 +4,8 @@ upgrade:
     The configuration, ``clouds.yaml`` and ``secure.yaml`` must be UTF-8, with or without a byte order
     mark. A file in UTF-16 now gets an error. Convert it with ``iconv -f UTF-16 -t UTF-8``.
   - |
-    A value in ``[DEFAULT]`` that is not valid is now an error even if a later file replaces it.
-    Correct or remove that line. As in other OpenStack services, oslo.config now expands ``$name`` in
-    the path of a configuration file, so move a file whose path has a ``$``.
+    As in other OpenStack services, oslo.config now expands ``$name`` in the path of a configuration
+    file. Such a path gets an error that says so. Move a file whose path has a ``$``.
 fixes:
   - |
     Workers and ``portctl`` work with an ``[oslo_messaging_rabbit]`` section that has

@@ -1,4 +1,7 @@
-"""Where the conductor's time went in the benchmark's single boots. Run it after bench.py."""
+"""Where the conductor's time went in the benchmark's single boots. Run it after bench.py.
+
+It reads the ledger's history, so the benchmark must have used the profile that has the service.
+"""
 
 import json
 from collections import defaultdict
@@ -6,11 +9,11 @@ from statistics import median
 
 import cloud
 
-STEPS = ("prepare", "bind", "commit")
+STEPS = ("prepare", "bind")
 
 
 def boots():
-    """Each boot's three operations, as (start, end), unless another boot ran beside it."""
+    """Each boot's two operations, as (start, end), unless another boot ran beside it."""
     found = defaultdict(dict)
     with cloud.connect("extra") as connection:
         cursor = connection.cursor()
@@ -36,8 +39,8 @@ def writing(calls, method):
 def main():
     logged = [json.loads(line) for line in (cloud.ROOT / "log/calls.jsonl").open()]
     samples = defaultdict(lambda: defaultdict(list))
-    for prepare, bind, commit in boots():
-        calls = [each for each in logged if prepare[0] < each["at"] < commit[1]]
+    for prepare, bind in boots():
+        calls = [each for each in logged if prepare[0] < each["at"] < bind[1]]
         if any("ip-availabilities" in each["path"] for each in calls):
             continue  # A routed network.
         if not {"POST", "PUT"} <= {each["method"] for each in calls}:
@@ -47,7 +50,7 @@ def main():
             "Neutron creates": create,
             "Nova schedules and stores": bind[0] - prepare[1],
             "Neutron binds": put,
-            "ours": prepare[1] - prepare[0] + commit[1] - bind[0] - create - put,
+            "ours": prepare[1] - prepare[0] + bind[1] - bind[0] - create - put,
         }
         for name, seconds in parts.items():
             samples[sum(each["method"] == "POST" for each in calls)][name].append(seconds)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections import Counter
@@ -23,11 +22,20 @@ CASES = {"overlay": (False, False), "overlay, cold cache": (False, True)}
 CASES |= {"routed": (True, False), "routed, cold cache": (True, True)}
 
 
-def boot(lab, network):
+def warm_the_cache(lab, network):
+    """The server is deleted as soon as it has its port, so that the cache is still fresh."""
+    server = lab.request(network)
+    eventually(lambda: any(port["binding:host_id"] for port in lab.ports(server)))
+    lab.delete_servers()
+
+
+def boot(lab, network, cold):
     """Boot on a1, and ping from a2. Return the seconds until the first reply, and the calls."""
     subnets = lab.find("subnets", network_id=network["id"])
     subnet = next(each for each in subnets if not each["name"].endswith("rack-b"))
     with probe.neighbour(lab.admin, subnet["id"], "a2", project_id=lab.project) as ping:
+        if not cold:
+            warm_the_cache(lab, network)
         earlier, began = bench.calls_once_quiet(lab), time.monotonic()
         server = lab.request(network)
         [address] = eventually(lambda: sum(map(addresses, lab.ports(server)), []) or False, every=1)
@@ -40,16 +48,16 @@ def boot(lab, network):
 
 
 def measure(routed, cold, boots):
-    """A worker that has just started has no topology in its cache."""
+    """The conductor keeps the topology for 20 s, and one that has just started has none."""
     with closing(Lab()) as lab:
         lab.prefer("a1")
         network = lab.shared("routed" if routed else "overlay0")
         samples = []
-        for _ in range(boots + (not cold)):
-            if cold and cloud.running("ports"):
-                cloud.restart("ports")
-            samples.append(boot(lab, network))
-        return samples[-boots:]
+        for _ in range(boots):
+            if cold:
+                cloud.restart("conductor")
+            samples.append(boot(lab, network, cold))
+        return samples
 
 
 def main():
@@ -58,7 +66,6 @@ def main():
     boots, report = parser.parse_args().boots, {case: {} for case in CASES}
     if not cloud.LIBVIRT:
         sys.exit("Start the cloud with CLOUD_DATAPLANE=libvirt.")
-    os.environ["OS_CONDUCTOR__CACHE_SECONDS"] = "3600"  # A warm cache must outlast a slow boot.
     sides, current = [("stock", "stock"), ("ours", cloud.PROFILE)], None
     for case, conditions in CASES.items():
         for side, profile in sides:
@@ -74,7 +81,6 @@ def main():
                 "mean calls": {name: round(count / boots, 1) for name, count in kinds.items()},
             }
         sides.reverse()  # The machine's speed drifts, so each side goes first in turn.
-    del os.environ["OS_CONDUCTOR__CACHE_SECONDS"]
     cloud.use(cloud.PROFILE)
     for row in report.values():
         ours, stock = row["ours"], row["stock"]

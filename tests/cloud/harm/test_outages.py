@@ -8,15 +8,19 @@ from harness import eventually
 from timing import Clock, note, summary, timed
 from tools import (
     OUTAGES,
+    STOCKS_PATH,
     Log,
     fault,
+    has_service,
     hide_ledger,
     holdings,
     kill_ports,
-    on_product,
+    need_service,
     pause,
     reconfigure,
+    reserved_ports,
     sql,
+    stage_of,
     state,
     switch,
 )
@@ -71,39 +75,34 @@ def wave(lab, clock, network, mover, taker):
     }
 
 
+def assert_served(found):
+    assert found["fixed_ip"][1] == found["boot"][1] == "active"
+    assert all(isinstance(seconds, float) for seconds in (found["live"], *found["attach_delete"]))
+
+
 @pytest.mark.parametrize("outage", ["none", *OUTAGES])
 def test_work_that_arrives_in_an_outage(lab, outage):
-    """15 s into it, when the conductor has had time to notice."""
-    if outage != "none" and not on_product():
-        pytest.skip("needs port-conductor")
+    if outage != "none":
+        need_service()
     network, clock, log = lab.network(), Clock(lab), Log("conductor")
     old = running_servers(lab, network)
     if outage != "none":
         OUTAGES[outage](lab)
-        time.sleep(15)
     found = wave(lab, clock, network, *old)
-    note(
-        **found,
-        fell_back=[
-            line.partition("Taking stock")[2][-60:]
-            for line in log.text().splitlines()
-            if "Taking stock" in line
-        ],
-    )
-    assert found["fixed_ip"][1] == found["boot"][1] == "active"
+    note(**found)
+    assert_served(found)
+    assert STOCKS_PATH not in log.text()
 
 
 @pytest.mark.parametrize("what", ["service", "database"])
 def test_an_outage_of_35_seconds_during_scheduling(lab, what):
     """All is well again by the time that the scheduler answers."""
+    need_service()
     clock, network = Clock(lab), lab.shared("overlay0")
     resume = pause(lab, "scheduler")
     servers = [clock.request(network), clock.request(network)]
-    back = lambda: None  # noqa: E731
-    if on_product():
-        eventually(lambda: len(lab.made_ports()) == 2, 10)
-        time.sleep(1)
-        back = pause(lab, "ports") if what == "service" else hide_ledger(lab)
+    reserved = {port["id"] for port in reserved_ports(lab, 2)}
+    back = pause(lab, "ports") if what == "service" else hide_ledger(lab)
     time.sleep(35)
     back()
     time.sleep(4)
@@ -125,38 +124,27 @@ def test_an_outage_of_35_seconds_during_scheduling(lab, what):
         held=[holdings(lab, each) for each in servers],
     )
     assert summary(results).get("active") == 2
+    assert {port["id"] for port in lab.made_ports()} == reserved
 
 
 def test_the_service_hangs_between_prepare_and_bind(lab):
-    """A multi-create of 2. The conductor has noticed the silence before it has a host.
-
-    Meanwhile other work arrives, which takes stock's path.
-    """
+    """A multi-create of 2 waits for the scheduler. Meanwhile other work arrives."""
+    need_service()
     clock, network = Clock(lab), lab.network()
     old = running_servers(lab, network)
     resume = pause(lab, "scheduler")
     servers = clock.request(
         lab.shared("overlay0"), min_count=2, max_count=2, return_reservation_id=True
     )
-    if on_product():
-        eventually(
-            lambda: all(
-                sql(
-                    "extra",
-                    "select 1 from operations where server_id = %s and ended_at is not null",
-                    each["id"],
-                )
-                for each in servers
-            )
-        )
-        time.sleep(1)
-        pause(lab, "ports")
-    time.sleep(13)
+    reserved_ports(lab, 2)
+    pause(lab, "ports")
     resume()
     others = wave(lab, clock, network, *old)
     results = clock.wait(servers, 130)
     note(results=results, faults=[fault(each) for each in servers], others=others)
     assert summary(results).get("active") == 2
+    assert [stage_of(each) for each in servers] == ["bind"] * 2
+    assert_served(others)
 
 
 def test_a_reschedule_across_segments_with_the_service_down(lab):
@@ -166,8 +154,8 @@ def test_a_reschedule_across_segments_with_the_service_down(lab):
     slow = switch(lab, "a1.slow")
     server = clock.request(lab.shared("routed"))
     eventually(lambda: state(server)[1] == "spawning")
-    kill_ports(lab)
-    time.sleep(13)
+    if has_service():
+        kill_ports(lab)
     slow.unlink()
     result = clock.wait([server], 90)
     note(
@@ -182,9 +170,8 @@ def test_a_reschedule_across_segments_with_the_service_down(lab):
 
 
 def test_a_long_build_queue(lab):
-    """A timeout of 20 s stands for the default 300 s, and for a far longer image download."""
+    """A build waits behind another for several rounds of the sweep."""
     reconfigure(lab, "a1", DEFAULT__MAX_CONCURRENT_BUILDS=1, DEFAULT__MAX_CONCURRENT_SNAPSHOTS=1)
-    reconfigure(lab, "conductor", PORT_ORCHESTRATOR__BUILD_START_TIMEOUT=20)
     clock = Clock(lab)
     slow = switch(lab, "a1.slow")
     began = time.monotonic()

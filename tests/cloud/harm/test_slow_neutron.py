@@ -120,7 +120,7 @@ def test_a_slow_network_does_not_stall_the_whole_conductor(lab):
             servers = list(pool.map(lambda _: clock.request(slow), range(count)))
             posted = round(time.monotonic() - began, 1)
             flip()
-            results = clock.wait(servers, 130)  # Not after `heal`, which kills the conductor.
+            results = clock.wait(servers, 130)
         finally:
             over.append(True)
     note(

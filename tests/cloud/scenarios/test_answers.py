@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 
+import pytest
 from harness import RACKS, cloud, eventually, fault_of, host_of
-from tools import portctl
+from tools import has_service, portctl
+
+pytestmark = pytest.mark.skipif(not has_service(), reason="needs port-conductor")
 
 
 def rows(*words, status=0):

@@ -10,10 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from flows.model import Candidate, Nic, Request
+import tools
 from harness import RACKS, Api, addresses, cloud, eventually, host_of
-from orchestrator.conf.loading import Configuration
-from orchestrator.rpc.local import local_client
 
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"
 GONE = "99999999-9999-4999-8999-999999999999"
@@ -179,38 +177,24 @@ def test_allocation_drift_is_found_and_repaired(lab, portctl):
     assert about(portctl("audit", "--settle", "0", status=None), *servers) == []
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_f24_only_the_orphan_is_deleted(lab, portctl, released):
+def test_f24_only_the_orphan_is_deleted(lab, portctl):
     overlay = lab.shared("overlay0")
-    vip, building = lab.port(overlay), {"id": GONE.replace("9", "7")}
-    gone = lab.boot() if not released else {"id": GONE}
-    if not released:  # Nova keeps the row of a deleted server.
-        lab.delete_servers()
-    conf = Configuration("portctl", [])
-    conf.set_override("hold_seconds", 600, "conductor")
-    with local_client(conf, "nova", os_cloud="service") as client:
-        in_flight, orphan = (
-            client.prepare(
-                Request(server=key, project_id=lab.project, nics=(Nic(network_id=overlay["id"]),))
-            )
-            .ports[0]
-            .port
-            for key in (building["id"], gone["id"])
-        )
-        client.bind(gone["id"], [Candidate(host="a1", claimed=True, zone="nova")])
-        client.commit(gone["id"])
-        if released:
-            delete = f"^DELETE /v2.0/ports/{orphan.id}"
-            lab.inject({"match": delete, "action": "refuse", "times": -1})
-            assert client.release(GONE).debts
-            lab.heal()
+    vip, gone = lab.port(overlay), lab.boot()
+    lab.delete_servers()  # Nova keeps the row of a deleted server.
+    marked = {"device_id": gone["id"], "description": f"port-orchestrator:{gone['id']}"}
+    orphan = lab.make("port", network_id=overlay["id"], project_id=lab.project, **marked)
+    edit(orphan, device_owner="compute:nova", binding__host_id="a1")
+    resume = tools.pause(lab, "scheduler")
+    building = lab.request(overlay)
+    (in_flight,) = tools.reserved_ports(lab, 1)
 
-        found = about(portctl("audit", "--settle", "0", status=1), building, gone)
-        assert [(row["port"], row["repair"]) for row in found] == [(orphan.id, "delete-port")]
-        portctl("repair", *ids(found), "--apply", "--settle", "0", status=0)
-        left = lab.find("ports", id=[vip["id"], in_flight.id, orphan.id])
-        assert set(ids(left)) == {vip["id"], in_flight.id}
-        client.release(building["id"])
+    found = about(portctl("audit", "--settle", "0", status=1), building, gone)
+    assert [(row["port"], row["repair"]) for row in found] == [(orphan["id"], "delete-port")]
+    portctl("repair", *ids(found), "--apply", "--settle", "0", status=0)
+    left = lab.find("ports", id=ids([vip, in_flight, orphan]))
+    assert set(ids(left)) == {vip["id"], in_flight["id"]}
+    resume()
+    assert ids(lab.ports(lab.active(building))) == [in_flight["id"]]
 
 
 def test_audit_is_silent_during_a_burst(lab, portctl):

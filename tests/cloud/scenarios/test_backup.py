@@ -5,15 +5,16 @@ import os
 import shlex
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
-from harness import BIND, Api, addresses, cloud, eventually, host_of
-from orchestrator.conf.loading import Configuration
-from orchestrator.rpc.local import local_client
-from tools import CONFIG, portctl, record, sql
+from harness import BIND, Api, addresses, cloud, eventually
+from tools import CONFIG, has_service, operations, portctl, sql
 
 RUNBOOK = Path(__file__).resolve().parents[3] / "doc/examples/ledger.sh"
+
+pytestmark = pytest.mark.skipif(not has_service(), reason="needs port-conductor")
 
 
 def shell(*words, **variables):
@@ -52,6 +53,15 @@ def owned(server):
     return {each["id"]: each["owned"] for each in rows("show", server["id"])["ports"]}
 
 
+def allocate(lab, *nics):
+    """A server of another caller's, which only the ledger records. `heal` releases it."""
+    server = {"id": str(uuid.uuid4())}
+    words = [f"--nic={'port' if 'network_id' in nic else 'net'}-id={nic['id']}" for nic in nics]
+    portctl("allocate", server["id"], "--project", lab.project, *words)
+    lab.faults.callback(portctl, "release", server["id"])
+    return server
+
+
 def test_the_manuals_restore_keeps_every_running_server(lab, tmp_path):
     lab.faults.callback(portctl, "cleanup", "resume")
     overlay, mine = lab.shared("overlay0"), lab.port(lab.shared("overlay1"))
@@ -61,8 +71,9 @@ def test_the_manuals_restore_keeps_every_running_server(lab, tmp_path):
     lab.await_fault()
     assert runbook("backup", tmp_path / "dump") == 0
     servers = [lab.active(building), lab.move(moved, "live"), lab.boot(lab.shared("routed"))]
+    servers.append(other := allocate(lab, overlay))
     lab.remove("nova", f"/servers/{deleted['id']}")
-    eventually(lambda: record(deleted) is None)
+    eventually(lambda: not lab.ports(deleted))
     before = [nics(lab, each) for each in servers]
 
     (tmp_path / "cut").write_bytes((tmp_path / "dump").read_bytes()[:2000])
@@ -70,23 +81,17 @@ def test_the_manuals_restore_keeps_every_running_server(lab, tmp_path):
     assert runbook("restore", tmp_path / "dump") == 0
 
     assert rows("cleanup", "status")["paused"] is False
-    eventually(lambda: record(deleted) is None)
-
-    def in_line():
-        listed = {each["server"]: each for each in rows("list")}
-        for server in servers:
-            found = listed[server["id"]]
-            assert (found["state"], found["host"]) == ("committed", host_of(server))
-            assert found["undecided"] is None
-
-    eventually(in_line)
-    assert owned(building) == {port["id"]: port["id"] != mine["id"] for port in lab.ports(building)}
+    (found,) = (each for each in rows("list") if each["server"] == other["id"])
+    assert (found["state"], found["undecided"]) == ("committed", None)
+    assert found["host"] == lab.ports(other)[0]["binding:host_id"]
+    assert operations(moved) == ["prepare", "bind"]
     assert [nics(lab, each) for each in servers] == before
 
 
 def test_reconcile_refills_an_emptied_ledger(lab):
     mine = lab.port(lab.shared("overlay1"))
-    server = lab.boot(lab.shared("routed"), mine)
+    server = allocate(lab, lab.shared("routed"), mine)
+    lab.boot(lab.shared("overlay0"))  # Nova's database is the record of this one.
     before = owned(server)
     for table in ("servers", "operations", "ports", "reservations"):
         sql("extra", f"delete from {table}")
@@ -96,10 +101,11 @@ def test_reconcile_refills_an_emptied_ledger(lab):
         return [(row["kind"], row["result"]) for row in found if row["server"] == server["id"]]
 
     assert mine_of(rows("reconcile", status=1)) == [("UNRECORDED", "planned")]
-    assert record(server) is None
+    assert not sql("extra", "select id from servers")
     assert mine_of(rows("reconcile", "--apply")) == [("UNRECORDED", "adopted")]
     assert rows("reconcile") == []
-    eventually(lambda: owned(server) == before)  # The sweep says which ports are the user's.
+    assert owned(server) == before
+    assert sql("extra", "select id from servers") == ((server["id"],),)
     assert len(lab.calls("^(POST|PUT|DELETE) ")) == writes
 
 
@@ -117,9 +123,11 @@ def test_audits_commands_bring_lost_ports_back(lab, cache):
     assert rows(*audit) == []
     before, lost = nics(lab, server), {port["id"] for port in lab.ports(server)}
 
-    # As a conductor of the first release did on an empty API database.
-    with local_client(Configuration("portctl", [f"--config-file={CONFIG}"]), "nova") as client:
-        client.release(server["id"])
+    # As a wrong clean-up would do.
+    free = {"device_id": "", "device_owner": "", "binding:host_id": None}
+    Api("service")("PUT", "neutron", f"/ports/{mine['id']}", {"port": free})
+    lab.remove("neutron", f"/ports/{lab.made_ports()[0]['id']}")
+    lab.remove("placement", f"/allocations/{server['id']}")
     eventually(lambda: "routed" not in lab.show(server)["addresses"])
     if cache == "refreshed":
         event = {"name": "network-changed", "server_uuid": server["id"]}
@@ -140,6 +148,4 @@ def test_audits_commands_bring_lost_ports_back(lab, cache):
     lab.check()
     assert rows(*audit) == []
     lab.delete_servers()
-    if cache == "refreshed":  # As the advice warns, Nova has forgotten who brought the port.
-        eventually(lambda: not lab.find("ports", id=mine["id"]))
-        lab.user_ports.remove(mine["id"])
+    assert lab.find("ports", id=mine["id"])

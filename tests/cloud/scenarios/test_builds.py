@@ -1,8 +1,8 @@
-"""Boots through the drop-ins. Needs the profile in use, with every compute upgraded."""
+"""Boots through the drop-ins. Every compute must be upgraded."""
 
 import json
 import re
-import signal
+import time
 
 import pytest
 import tools
@@ -75,12 +75,14 @@ def test_f22_the_port_of_a_server_deleted_before_scheduling_can_be_booted_at_onc
     port = lab.port(lab.shared("overlay1"))
     tools.pause(lab, "scheduler")
     first = lab.request(lab.shared("overlay0"), port)
-    eventually(lambda: tools.operations(first) == ["prepare"] and bool(lab.made_ports()))
+    tools.reserved_ports(lab, 1)
     lab.user("DELETE", "nova", f"/servers/{first['id']}")
+    reads = len(lab.calls(f"^GET .*{port['id']}"))
     second = lab.request(port)
-    eventually(lambda: bool((tools.record(second) or {}).get("ports")))
+    eventually(lambda: len(lab.calls(f"^GET .*{port['id']}")) >= reads + 2)  # The API's, and ours.
     lab.heal()
     assert [each["id"] for each in lab.ports(lab.active(second))] == [port["id"]]
+    assert tools.stage_of(second) == "bind"
     lab.assert_nothing_made()
 
 
@@ -90,28 +92,8 @@ def test_a_conductor_that_dies_while_binding_leaves_an_error_and_nothing_else(la
     lab.await_fault()
     lab.crash("conductor")
     lab.heal()
-    assert "stopped answering" in fault_of(lab.reach(server, "ERROR"))
+    assert "has stopped" in fault_of(lab.reach(server, "ERROR"))
     lab.assert_nothing_made()
-
-
-def test_a_build_that_no_compute_begins_ends_in_error_and_stays_so(lab):
-    lab.prefer("a1")
-    tools.signal_service("a1", signal.SIGSTOP)
-    lab.faults.callback(tools.signal_service, "a1", signal.SIGCONT)
-    server = lab.request(lab.shared("overlay0"))
-    eventually(lambda: (tools.record(server) or {}).get("state") == "committed")
-    tools.sql(
-        "extra", "update servers set changed_at = changed_at - 999 where id = %s", server["id"]
-    )
-    tools.sql(
-        "nova_cell1", "update instances set updated_at = '2020-01-01' where uuid = %s", server["id"]
-    )
-    assert "No compute host began" in fault_of(lab.reach(server, "ERROR"))
-    lab.assert_nothing_made()
-    lab.heal()
-    eventually(lambda: any(e["host"] == "a1" and e["result"] for e in lab.events(server, "create")))
-    assert lab.show(server)["status"] == "ERROR"
-    assert "No compute host began" in fault_of(lab.show(server)) and not host_of(lab.show(server))
 
 
 def test_bare_metal_is_left_to_its_compute(lab):
@@ -123,26 +105,24 @@ def test_bare_metal_is_left_to_its_compute(lab):
     lab.await_fault()
     tools.sql("nova_cell1", statement, "ironic")
     lab.active(server)
-    assert tools.made_by_nova(lab) and tools.operations(server) == ["prepare", "abandon"]
+    assert tools.made_by_nova(lab) and tools.stage_of(server) is None
+    assert len(lab.calls(CREATE)) == 2
 
 
-def test_with_the_service_down_reschedules_and_boots_take_stocks_path(lab):
-    log, network = tools.Log("conductor"), lab.shared("overlay0")
+def test_with_no_service_a_reschedule_keeps_its_port_and_its_guarantee(lab):
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
-    tools.switch(lab, "a1.slow")
+    slow = tools.switch(lab, "a1.slow")
     early = lab.request(lab.network("fabric", qos_policy_id=lab.min_bandwidth()))
     eventually(lambda: lab.show(early)["OS-EXT-STS:task_state"] == "spawning")
     (port,) = lab.ports(early)
-    tools.stop_port_service(lab)
-    (cloud.ROOT / "faults/a1.slow").unlink()
+    if tools.has_service():
+        tools.kill_ports(lab)
+    slow.unlink()
     assert host_of(lab.active(early)) == "a2"
     assert [each["id"] for each in lab.ports(early)] == [port["id"]]
     lab.assert_bandwidth_held(lab.show(early))
-    lab.boot(network)
-    assert tools.made_by_nova(lab)
-    assert "Binding the ports without the port service" in log.text()
-    assert "the port service does not answer" in log.text()
+    assert tools.stage_of(lab.boot(lab.shared("overlay0"))) == "bind"
 
 
 @pytest.mark.parametrize("stage", ["create", "compute"])
@@ -156,8 +136,9 @@ def test_below_stage_bind_the_compute_does_the_rest(lab, stage):
     assert lab.attempts(server) == ["a1", "a2", "b1"]
     creates = lab.calls(CREATE + ".*" + lab.shared("routed")["id"])
     assert len(creates) == (1 if stage == "create" else 3)
-    assert ("bind" in tools.operations(server)) == (stage == "create")
-    assert f'"{stage}"' in tools.portctl("upgrade", "check", "-f", "json", status=1)
+    assert tools.stage_of(server) == {"create": "create", "compute": None}[stage]
+    said = tools.portctl("upgrade", "check", "-f", "json", status=1, config=tools.NOVA_CONF)
+    assert json.loads(said)["stage"] == stage
 
 
 def test_each_server_of_a_multi_create_gets_its_own_bandwidth(lab):
@@ -217,41 +198,38 @@ def test_a_trunk_parent_boots_and_outlives_its_server(lab):
     eventually(lambda: lab.find("ports", id=parent["id"])[0]["device_id"] == "")
 
 
-def test_f20_our_record_follows_attach_detach_and_an_emptied_cache(lab):
-    brought = lab.port(lab.shared("overlay1"))
+def test_f20_the_users_ports_outlive_a_server_whose_cache_was_emptied(lab):
+    brought, attached = (lab.port(lab.shared(f"overlay{index}")) for index in (1, 2))
     server = lab.boot(lab.shared("overlay0"), brought)
+    (first,) = lab.made_ports()
     path = f"/servers/{server['id']}/os-interface"
-
-    def listed():
-        shown = json.loads(tools.portctl("show", server["id"], "-f", "json"))
-        return [(port["id"], port["owned"]) for port in shown["ports"]]
-
-    first, _ = listed()
-    added = lab.user.create(
-        "nova", path, "interfaceAttachment", net_id=lab.shared("overlay2")["id"]
-    )
-    assert listed() == [first, (brought["id"], False), (added["port_id"], True)]
-    lab.user("DELETE", "nova", f"{path}/{first[0]}")
-    eventually(lambda: len(tools.record(server)["ports"]) == 2)
+    lab.user.create("nova", path, "interfaceAttachment", net_id=lab.shared("overlay3")["id"])
+    lab.user.create("nova", path, "interfaceAttachment", port_id=attached["id"])
+    lab.user("DELETE", "nova", f"{path}/{first['id']}")
+    eventually(lambda: len(lab.ports(server)) == len(tools.info_cache(server)) == 3)
+    if tools.has_service():
+        eventually(lambda: tools.operations(server).count("follow") == 3)
+    time.sleep(3)  # Neutron's events for those changes would fill the cache again.
     tools.sql(
         "nova_cell1",
         "update instance_info_caches set network_info = '[]' where instance_uuid = %s",
         server["id"],
     )
-    follows = tools.operations(server).count("follow")
-    eventually(lambda: tools.operations(server).count("follow") > follows)
-    assert listed() == [(brought["id"], False), (added["port_id"], True)]
     lab.delete_servers()
+    lab.assert_nothing_made()
+    assert len(lab.find("ports", id=[brought["id"], attached["id"]])) == 2
 
 
 def test_a_conductor_that_dies_in_a_burst_strands_none_of_those_that_wait(lab):
     tools.reconfigure(lab, "conductor", PORT_ORCHESTRATOR__MAX_CONCURRENT_BOOTS=2)
-    lab.inject({"match": CREATE, "delay_before": 6, "times": -1})
+    lab.inject({"match": CREATE, "delay_after": 60, "times": -1})
     network = lab.shared("overlay0")
     servers = [lab.request(network) for _ in range(5)]
-    eventually(lambda: all(map(tools.record, servers)), every=0.05)
-    assert not tools.record(servers[-1])["ports"]
+    taken = "select 1 from build_requests where instance_uuid = %s and instance like %s"
+    last = servers[-1]["id"]
+    eventually(lambda: bool(tools.sql("nova_api", taken, last, "%port_orchestrator_owner%")))
+    assert lab.fired()[0] < len(servers)
     lab.crash("conductor")
     lab.heal()
-    assert all("stopped answering" in fault_of(lab.reach(each, "ERROR")) for each in servers)
+    assert all("has stopped" in fault_of(lab.reach(each, "ERROR")) for each in servers)
     lab.assert_nothing_made()

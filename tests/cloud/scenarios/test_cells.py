@@ -4,7 +4,7 @@ import time
 
 import pytest
 import tools
-from harness import BIND, RACKS, addresses, cloud, eventually, fault_of, host_of
+from harness import BIND, DELETE, RACKS, addresses, cloud, eventually, fault_of, host_of
 
 pytestmark = pytest.mark.skipif(
     cloud.CELLS.get("cell2") != ["b1", "b2"], reason="needs CLOUD_CELLS=2, with a rack in each cell"
@@ -25,9 +25,10 @@ def test_multi_create_across_cells(lab):
 
 
 def test_cell_conductor_killed_in_a_reschedule(lab):
-    """The super-conductor ends the server while the cell's is still dead."""
+    """The super-conductor ends the server when the cell's host says that the process has ended."""
     server = tools.reschedule_held_in_bind(lab)
     lab.crash("cell1")
+    lab.heal()
     assert lab.settle(server, seconds=90)["status"] == "ERROR"
     lab.assert_nothing_made()
 
@@ -109,7 +110,7 @@ def test_one_cells_outage_does_not_touch_the_other(lab, part):
     server = lab.boot(lab.shared("overlay0"))
     resume = tools.pause(lab, part)
     time.sleep(15)
+    lab.inject({"match": DELETE, "action": "refuse"})  # So the sweep must free the port.
     lab.user("DELETE", "nova", f"/servers/{server['id']}")
-    query = "select state from servers where id = %s"
-    eventually(lambda: tools.sql("extra", query, server["id"]) in ((), (("released",),)), 30)
+    eventually(lambda: all(lab.fired()) and not lab.made_ports(), 30)
     resume()

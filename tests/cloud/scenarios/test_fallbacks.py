@@ -1,13 +1,11 @@
 """Conductors that must leave boots to stock Nova, and say why."""
 
-import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import tools
-from harness import cloud, eventually
+from harness import cloud
 
 
 @pytest.fixture
@@ -16,11 +14,11 @@ def conductor(lab, tmp_path):
 
     def restart(settings="", *environment):
         (tmp_path / "more.conf").write_text(settings)
-        profile = json.loads(Path(cloud.PROFILE).read_text())
+        profile = cloud.profile()
         command = profile["services"]["conductor"]
         command[:] = ["env", *environment, *command, f"--config-file={tmp_path}/more.conf"]
         log = tools.Log("conductor")
-        lab.undo.callback(replace, json.loads(Path(cloud.PROFILE).read_text()))
+        lab.undo.callback(replace, cloud.profile())
         replace(profile)
         return log
 
@@ -33,24 +31,20 @@ def conductor(lab, tmp_path):
 
 def boots_as_stock(lab):
     server = lab.boot(lab.shared("routed"))
-    return tools.made_by_nova(lab) and tools.record(server) is None
+    return tools.made_by_nova(lab) and tools.stage_of(server) is None
 
 
 def holdbacks():
-    return tools.portctl("upgrade", "check", "-f", "json", status=1)
-
-
-def forget_reports(lab):
-    lab.undo.callback(tools.sql, "extra", "delete from reports where version < 2")
+    return tools.portctl("upgrade", "check", "-f", "json", status=1, config=tools.NOVA_CONF)
 
 
 def test_without_credentials_it_warns_once_and_falls_back(lab, conductor):
-    forget_reports(lab)
     log = conductor("[neutron]\nauth_type =\n[port_orchestrator]\nbind_timeuot = 5\n")
     assert boots_as_stock(lab) and boots_as_stock(lab)
     assert "Did you mean bind_timeout?" in log.text()
-    assert log.text().count("nova.conf has no [neutron] credentials") == 1
-    eventually(lambda: "[neutron] auth_type of nova-conductor" in holdbacks())
+    lines = [line for line in log.text().splitlines() if "no [neutron] credentials" in line]
+    assert sum(" WARNING " in line for line in lines) == 1
+    assert "[neutron] auth_type" in holdbacks()
 
 
 def test_without_credentials_a_strict_conductor_does_not_start(lab, tmp_path):
@@ -69,11 +63,21 @@ def test_without_credentials_a_strict_conductor_does_not_start(lab, tmp_path):
 
 
 def test_a_pin_for_older_computes_holds_the_stage_back(lab, conductor):
-    forget_reports(lab)
     log = conductor("[upgrade_levels]\ncompute = 6.0\n")
     assert boots_as_stock(lab)
-    assert "because of [upgrade_levels] compute" in log.text()
-    eventually(lambda: "[upgrade_levels] compute of nova-conductor" in holdbacks())
+    assert "because [upgrade_levels] compute" in log.text()
+    assert "[upgrade_levels] compute" in holdbacks()
+
+
+def test_one_who_only_observed_does_not_serve_until_nova_conf_says_so(lab, conductor, tmp_path):
+    """The service's file on the conductor's host has the rollout, as earlier releases had it."""
+    (old := tmp_path / "port-orchestrator.conf").write_text("[rollout]\nobserve = true\n")
+    log = conductor("", f"HOME={tmp_path}")
+    assert boots_as_stock(lab)
+    assert str(old) in log.text() and str(old) in holdbacks()
+    lab.faults.callback(tools.choose)
+    tools.choose(stage="auto")
+    assert tools.stage_of(lab.boot(lab.shared("routed"))) == "bind"
 
 
 def test_an_untested_release_of_nova_runs_as_stock(lab, conductor, tmp_path):

@@ -1,6 +1,4 @@
-"""Moves with resource requests. Needs the profile in use, with every compute upgraded."""
-
-import signal
+"""Moves with resource requests. Every compute must be upgraded."""
 
 import pytest
 import tools
@@ -153,12 +151,11 @@ def test_a_target_that_is_too_old_is_skipped_and_such_a_source_refused(lab):
     lab.prefer("a1", "a2", "b1")
     free, _ = boot(lab)
     # nova-api refuses while any compute is this old, so a2 must turn out to be so afterwards.
-    tools.signal_service("ports", signal.SIGSTOP)
-    lab.faults.callback(tools.signal_service, "ports", signal.SIGCONT)
+    resume = tools.pause(lab, "conductor")
     lab.act(free, "migrate")
     lab.act(stuck, "os-migrateLive", LIVE)
     tools.sql("nova_cell1", statement, 58)
-    tools.signal_service("ports", signal.SIGCONT)
+    resume()
     assert host_of(lab.reach(free, "VERIFY_RESIZE")) == "b1"
     eventually(lambda: [each["status"] for each in lab.migrations(stuck)] == ["error"])
     tools.sql("nova_cell1", statement, current)

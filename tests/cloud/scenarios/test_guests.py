@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import tools
 from harness import RACKS, addresses, cloud, eventually, host_of
 
 from dataplane import guests, probe
@@ -106,8 +107,8 @@ def test_the_guest_is_told_the_same_as_on_stock_nova(lab):
         lab.delete_servers()
         return text
 
-    stock_hosts = cloud.profile()["stock_hosts"]
+    profile, stock_hosts = tools.profile_file(), cloud.profile()["stock_hosts"]
     ours = told()
-    lab.faults.callback(cloud.use, cloud.PROFILE, *stock_hosts)
+    lab.faults.callback(cloud.use, profile, *stock_hosts)
     cloud.use("stock")
     assert told() == ours

@@ -17,7 +17,7 @@ def test_f36_a_port_with_an_address_and_a_guarantee_is_made_again_and_reschedule
     lab.inject({"match": CREATE, "delay_after": 4})
     server = lab.request({"uuid": network["id"], "fixed_ip": address})
     [first] = eventually(lambda: lab.find("ports", network_id=network["id"]) or False, every=0.05)
-    if not first["device_id"]:
+    if first["description"] == tools.RESERVED:
         lab.user("DELETE", "neutron", f"/ports/{first['id']}")
     server = lab.active(server)
     [port] = lab.find("ports", network_id=network["id"])

@@ -1,7 +1,6 @@
 """Observe mode and a partial rollout, changed with no restart."""
 
 import json
-import signal
 import time
 from contextlib import nullcontext, suppress
 from datetime import datetime, timezone
@@ -13,20 +12,10 @@ import test_placement
 import test_qos
 import test_reschedule
 import tools
-from harness import BIND, DELETE, RACKS, eventually
+from harness import BIND, DELETE, RACKS, Api, eventually, host_of
+from tools import choose
 
 ALWAYS = {"since", "boots", "served"}
-
-
-def choose(*lines):
-    """Return when the conductor has heard of it."""
-    log, wanted = tools.Log("conductor"), "".join(f"{line}\n" for line in lines)
-    before, _, present = tools.CONFIG.read_text().partition("[rollout]\n")
-    if present == wanted:
-        return
-    tools.CONFIG.write_text(f"{before}[rollout]\n{wanted}")
-    tools.signal_service("ports", signal.SIGHUP)
-    eventually(lambda: "The service " in log.text(), 60)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -39,30 +28,56 @@ def report(since):
     return json.loads(tools.portctl("report", "--since", since, "-f", "json"))
 
 
-def test_only_the_chosen_servers_reach_the_service(lab):
-    chosen, other = lab.shared("overlay1"), lab.shared("overlay0")
-    choose(f"networks = {chosen['id']}")
-    outside = lab.boot(other)
-    assert tools.made_by_nova(lab)
-    lab.move(outside, "live")
-    inside = lab.boot(other, lab.port(chosen))
-    lab.move(inside, "live")
-    assert not tools.operations(outside) and len(tools.operations(inside)) >= 4
+def moves_with_our_help(lab, server, how):
+    """Only our move removes a binding that an earlier move has left on another host."""
+    (port, *_), here = lab.ports(server), host_of(lab.show(server))
+    lab.prefer(*(others := [host for host in RACKS if host != here]))
+    path = f"/ports/{port['id']}/bindings"
+    Api("service").create("neutron", path, "binding", host=others[-1])
+    lab.move(server, how)
+    if left := (others[-1], "INACTIVE") in lab.bindings(port):
+        Api("service")("DELETE", "neutron", f"{path}/{others[-1]}")
+    return not left
 
-    choose(f"projects = {lab.project}", "percent = 0")
-    assert tools.record(lab.boot(other))
-    choose("percent = 0")
-    before = tools.sql("extra", "select count(*) from operations where kind = 'prepare_move'")
-    lab.move(inside, "cold")
-    assert not tools.record(lab.boot(chosen))
-    assert before == tools.sql(
-        "extra", "select count(*) from operations where kind = 'prepare_move'"
-    )
-    assert "serves no server" in tools.portctl("status")
+
+def test_only_the_chosen_servers_are_served(lab):
+    chosen, other = lab.shared("overlay1"), lab.shared("overlay0")
+    processes = tools.processes("conductor")
+    choose(networks=chosen["id"])
+    outside = lab.boot(other)
+    assert tools.made_by_nova(lab) and not moves_with_our_help(lab, outside, "live")
+    inside = lab.boot(other, lab.port(chosen))
+    assert tools.stage_of(inside) == "bind" and moves_with_our_help(lab, inside, "live")
+    if tools.has_service():
+        eventually(lambda: tools.operations(inside)[:3] == ["prepare", "bind", "prepare_move"])
+        assert not tools.operations(outside)
+
+    choose(projects=lab.project, percent=0)
+    assert tools.stage_of(lab.boot(other)) == "bind"
+    choose(percent=0)
+    assert not moves_with_our_help(lab, inside, "cold")
+    assert tools.stage_of(lab.boot(chosen)) is None
+    assert "serves no server" in tools.portctl("status", status=1, config=tools.NOVA_CONF)
+    assert tools.processes("conductor") == processes
+
+
+def test_sighup_changes_the_stage_of_the_same_process(lab):
+    network, processes = lab.shared("overlay0"), tools.processes("conductor")
+    for options, stage in (
+        ({"stage": "create"}, "create"),
+        ({"stage": "compute"}, None),
+        ({"observe": True}, None),
+        ({}, "bind"),
+    ):
+        choose(**options)
+        assert tools.stage_of(lab.boot(network)) == stage
+        assert tools.made_by_nova(lab) == (stage is None)
+    assert tools.processes("conductor") == processes
 
 
 def test_an_observed_boot_does_not_wait_for_the_service(lab):
-    choose("observe = true")
+    tools.need_service()
+    choose(observe=True)
     tools.pause(lab, "ports")
     began = time.time()
     server = lab.boot(lab.shared("routed"))
@@ -93,19 +108,25 @@ STOCK_DOES = [
     ("scenario", "expected"), STOCK_DOES, ids=[each.__name__[5:] for each, _ in STOCK_DOES]
 )
 def test_the_report_shows_what_stock_nova_does_in_an_acceptance_scenario(lab, scenario, expected):
-    choose("observe = true")
+    tools.need_service()
+    choose(observe=True)
     since = datetime.now(timezone.utc).isoformat()
     with suppress(AssertionError) if expected else nullcontext():  # Stock Nova fails these.
         scenario(lab)
     lab.heal()
-    found = report(since)
-    assert found["boots"]
-    assert {key: found[key] for key in found.keys() - ALWAYS if found[key]} == expected
+
+    def reported():
+        found = report(since)
+        assert found["boots"]
+        assert {key: found[key] for key in found.keys() - ALWAYS if found[key]} == expected
+
+    eventually(reported, 10)
     assert not any(tools.operations(each) for each in lab.servers())
 
 
 def test_the_report_names_a_port_that_stock_nova_leaks(lab):
-    choose("observe = true")
+    tools.need_service()
+    choose(observe=True)
     since = datetime.now(timezone.utc).isoformat()
     lab.inject({"match": DELETE, "action": "refuse", "times": -1})
     lab.fail("spawn", *RACKS)

@@ -1,14 +1,13 @@
-"""What the sweep does in Nova's databases. Needs the profile in use."""
+"""What the sweep does in Nova's databases."""
 
-import signal
+import json
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 import tools
-from harness import CREATE, cloud, eventually, fault_of
-from orchestrator.nova import verdicts
+from harness import BIND, CREATE, cloud, eventually, fault_of
 
 BUILD_EVENT = "conductor_schedule_and_build_instances"
 
@@ -36,10 +35,6 @@ def disks(database, server):
     return tools.sql(database, query, server["id"])
 
 
-def state(server):
-    return (tools.record(server) or {}).get("state")
-
-
 def test_a_conductor_dies_while_servers_have_no_cell(lab, log):
     """One ends in ERROR in cell0. The other, which its user deleted meanwhile, is freed."""
     port = lab.port(lab.shared("overlay1"))
@@ -50,9 +45,8 @@ def test_a_conductor_dies_while_servers_have_no_cell(lab, log):
     lab.crash("conductor")
     lab.user("DELETE", "nova", f"/servers/{deleted['id']}")
     lab.heal()
-    assert_failed_like_any_build(lab, log, stranded, "stopped answering")
+    assert_failed_like_any_build(lab, log, stranded, "has stopped")
     assert disks("nova_cell0", stranded) == (("image", 0),)
-    eventually(lambda: "release" in tools.operations(deleted) and not tools.record(deleted))
     lab.boot(port)
 
 
@@ -65,43 +59,97 @@ def test_a_conductor_dies_just_after_it_wrote_the_servers_row(lab, log):
         eventually(lambda: bool(tools.sql("nova_cell1", query, server["id"])))
         lab.crash("conductor")
     lab.heal()
-    assert_failed_like_any_build(lab, log, server, "stopped answering")
+    assert_failed_like_any_build(lab, log, server, "has stopped")
     assert disks("nova_cell1", server) == (("image", 0),)
 
 
-def overdue_build(lab):
-    """A server whose build has long been in the queue of a compute that is stopped."""
+def queued_build(lab):
+    """A server whose build has long been in the queue of a compute that is stalled."""
     lab.prefer("a1")
-    tools.signal_service("a1", signal.SIGSTOP)
-    lab.faults.callback(tools.signal_service, "a1", signal.SIGCONT)
-    server = lab.request(lab.shared("overlay0"), tags=["web"])
-    eventually(lambda: state(server) == "committed")
+    resume = tools.pause(lab, "a1")
+    server = lab.request(lab.shared("overlay0"))
+    eventually(lambda: tools.is_sent(server))
     (port,) = lab.ports(server)
-    tools.sql(
-        "extra", "update servers set changed_at = changed_at - 999 where id = %s", server["id"]
-    )
     tools.sql(
         "nova_cell1", "update instances set updated_at = '2020-01-01' where uuid = %s", server["id"]
     )
-    return server, port
+    time.sleep(tools.ROUND + 3)
+    assert lab.show(server)["status"] == "BUILD"
+    return server, port, resume
 
 
-def test_a_build_that_no_compute_begins_is_failed(lab, log):
-    tools.switch(lab, "vif_plugged", "plug")
-    server, port = overdue_build(lab)
-    assert port["status"] == "DOWN"
-    assert_failed_like_any_build(lab, log, server, "No compute host began")
+def test_a_build_that_no_compute_begins_keeps_its_port_until_it_is_deleted(lab):
+    server, port, _ = queued_build(lab)
+    assert [each["id"] for each in lab.ports(server)] == [port["id"]]
+    lab.user("DELETE", "nova", f"/servers/{server['id']}")
+    eventually(lambda: not lab.made_ports() and server["id"] not in lab.allocations(), 10)
 
 
 def test_a_waiting_build_with_an_active_port_is_kept_and_can_still_begin(lab):
     """Some Neutron backends report a port as ACTIVE as soon as it is bound."""
     tools.switch(lab, "vif_plugged", "bind")
-    server, port = overdue_build(lab)
-    eventually(lambda: "may have run" in tools.record(server).get("undecided", ""))
-    assert lab.show(server)["status"] == "BUILD"
-    tools.signal_service("a1", signal.SIGCONT)
+    server, port, resume = queued_build(lab)
+    resume()
     assert [each["id"] for each in lab.ports(lab.active(server))] == [port["id"]]
-    eventually(lambda: not tools.record(server).get("undecided"))
+
+
+def test_a_running_server_whose_row_is_behind_keeps_its_port(lab, log):
+    """A restored row says that the server waits for a conductor, and that conductor has ended."""
+    tools.switch(lab, "vif_plugged", "plug")
+    server = lab.boot(lab.shared("overlay0"))
+    eventually(lambda: lab.ports(server)[0]["status"] == "ACTIVE")
+    where = f"uuid = '{server['id']}'"
+    (row,) = tools.sql("nova_cell1", f"select host, launched_at from instances where {where}")
+    query = "select uuid from services where `binary` = 'nova-conductor' and deleted = 0"
+    ((conductor,),) = tools.sql("nova_cell0" if cloud.CELLS else "nova_cell1", query)
+    write = (
+        f"update instances set vm_state=%s, task_state=%s, host=%s, launched_at=%s where {where}"
+    )
+    lab.faults.callback(tools.sql, "nova_cell1", write, "active", None, *row)
+    tools.sql("nova_cell1", write, "building", "scheduling", None, None)
+    tools.sql(
+        "nova_cell1",
+        "update instance_system_metadata set value = %s, deleted = 0 "
+        f"where `key` = 'port_orchestrator_owner' and instance_{where}",
+        f"{conductor} 1:-1",
+    )
+    eventually(lambda: f"server {server['id']} is gone, but a guest may use port" in log.text())
+    time.sleep(3)
+    assert tools.holdings(lab, server) == {"nova": "building", "ports": 1, "allocated": True}
+
+
+def test_a_late_twin_of_a_port_is_deleted(lab):
+    """Neutron carries out a create long after it was sent again, when the server runs."""
+    server = lab.boot(lab.shared("overlay0"))
+    (port,), (create,) = lab.ports(server), lab.calls(CREATE)
+    twin = lab.user("POST", "neutron", "/ports", json.loads(create["body"]))["port"]
+    assert (twin["device_id"], twin["description"]) == (server["id"], tools.RESERVED)
+    eventually(lambda: [each["id"] for each in lab.made_ports()] == [port["id"]], 2 * tools.ROUND)
+
+
+def test_a_users_port_with_our_description_is_never_deleted(lab):
+    port = lab.port(lab.shared("overlay0"), description=tools.RESERVED)
+    server = lab.boot(port)
+    lab.act(server, "shelve")
+    lab.reach(server, "SHELVED_OFFLOADED")
+    time.sleep(tools.ROUND + 3)
+    assert [each["id"] for each in lab.ports(server)] == [port["id"]]
+
+
+def test_paused_clean_up_spares_a_dead_conductors_server_until_it_is_resumed(lab):
+    lab.undo.callback(tools.choose)
+    tools.choose(pause_cleanup=True)
+    lab.inject({"match": BIND, "delay_after": 10})
+    server = lab.request(lab.shared("overlay0"))
+    eventually(lambda: bool(lab.calls(BIND)), every=0.05)
+    lab.crash("conductor")
+    lab.heal()
+    time.sleep(tools.ROUND)
+    assert tools.holdings(lab, server) == {"nova": "building", "ports": 1, "allocated": True}
+    assert "paused" in tools.portctl("status", status=1, config=tools.NOVA_CONF)
+    tools.choose()
+    lab.reach(server, "ERROR")
+    lab.assert_nothing_made()
 
 
 def test_a_soft_deleted_server_keeps_its_ports(lab):
@@ -117,24 +165,19 @@ def test_a_soft_deleted_server_keeps_its_ports(lab):
     eventually(lambda: lab.show(server)["status"] == "SOFT_DELETED")
     lab.faults.callback(lab.active, server)
     lab.faults.callback(lab.act, server, "restore")
-    for _ in range(2):  # When the second review begins, the first has ended.
-        tools.sql("extra", "update servers set review_at = 1 where id = %s", server["id"])
-        query = "select id from servers where id = %s and review_at = 1"
-        eventually(lambda query=query: not tools.sql("extra", query, server["id"]))
-    assert state(server) == "committed" and server["id"] in lab.allocations()
+    time.sleep(tools.ROUND + 3)
+    assert server["id"] in lab.allocations()
     assert [each["id"] for each in lab.ports(server)] == [port["id"]]
 
 
-def test_a_queued_build_fails_only_when_its_compute_has_lost_it(lab, log):
+def test_a_queued_build_fails_only_when_its_compute_has_lost_it(lab):
     """The compute is stopped in the middle of another build, so it works as far as Nova knows."""
     tools.switch(lab, "vif_plugged", "plug")
     tools.switch(lab, "a1.slow")
     lab.prefer("a1")
     first = lab.request(lab.shared("overlay1"))
     eventually(lambda: lab.show(first)["OS-EXT-STS:task_state"] == "spawning")
-    server, _ = overdue_build(lab)
-    time.sleep(4 + 2 * verdicts.IDLE_SECONDS)
-    assert lab.show(server)["status"] == "BUILD"
+    server, *_ = queued_build(lab)
     lab.crash("a1")
     lab.heal()
     lab.reach(first, "ERROR")
@@ -148,29 +191,15 @@ def test_f35_a_server_that_is_deleted_while_it_is_scheduled_frees_its_port_at_on
     group = lab.make("security_group", lab.user, name=lab.name)
     resume = tools.pause(lab, "scheduler")
     server = lab.request(network, security_groups=[{"name": group["id"]}])
-    eventually(lambda: "prepare" in tools.operations(server) and bool(lab.made_ports()))
+    tools.reserved_ports(lab, 1)
     time.sleep(3)
     lab.user("DELETE", "nova", f"/servers/{server['id']}")
     eventually(lambda: not lab.made_ports(), 2, every=0.05)
     lab.admin("DELETE", "neutron", f"/subnets/{subnet['id']}")
     lab.admin("DELETE", "neutron", f"/security-groups/{group['id']}")
+    claims = tools.Log("placement")
     resume()
-    eventually(lambda: "abandon" in tools.operations(server))
-
-
-def test_only_an_upgraded_computes_heartbeats_extend_its_report(lab):
-    """A report of a compute itself would restore the version, and an extension leaves it."""
-    lab.faults.callback(cloud.use, cloud.PROFILE)
-    cloud.use(cloud.PROFILE, "a2")
-    mark = "update reports set version = 99, expires_at = 1 where name in ('a1', 'a2')"
-    current = "select name, version from reports where expires_at > 1 and name in ('a1', 'a2')"
-
-    def extended():
-        tools.sql("extra", mark)
-        eventually(lambda: bool(tools.sql("extra", current)))
-        return tools.sql("extra", current) == (("a1", 99),)
-
-    eventually(extended, 90)
+    eventually(lambda: f"PUT /allocations/{server['id']}" in claims.text())  # It must go too.
 
 
 def test_a_reschedule_whose_conductor_is_killed_in_the_bind_ends_soon(lab):

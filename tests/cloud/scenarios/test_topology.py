@@ -1,4 +1,4 @@
-"""Aggregates and caches that are wrong. Needs the profile in use."""
+"""Aggregates and caches that are wrong."""
 
 import pytest
 import tools

@@ -10,6 +10,7 @@ from harness import RACKS, Api, cloud, eventually, host_of
 
 # Every way in which a user can tell our boot from stock's. doc/source/nova.rst gives the reasons.
 KNOWN_DIFFERENCES = {
+    *(f"ports/{index}/description" for index in (0, 2)),
     "notifications/instance.create.start/ip_addresses",
     *(
         f"notifications/scheduler.select_destinations.{phase}/requested_destination"
@@ -43,15 +44,8 @@ def booting(lab, made):
     assert not errors
 
 
-def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab, tmp_path):
-    profile = json.loads(open(cloud.PROFILE).read())  # noqa: SIM115
-
-    def roll(cap, *stock_hosts, computes=()):
-        lines = [*profile["files"][tools.CONFIG.name], "[upgrade]", f"stage = {cap}"]
-        path = tmp_path / "profile.json"
-        path.write_text(json.dumps({**profile, "files": {tools.CONFIG.name: lines}}))
-        cloud.roll(str(path), *stock_hosts, computes=computes)
-
+def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab):
+    profile = tools.profile_file()
     made, kept, stages, rescheduled = [], [], set(), []
 
     def step():
@@ -60,7 +54,7 @@ def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab, tmp_pat
         eventually(lambda: len(made) >= count + 2)
         servers = [lab.active(server) for server in made[sum(map(len, batches)) : count + 2]]
         batches.append(servers)
-        stages.update((tools.record(server) or {}).get("stage") for server in servers)
+        stages.update(map(tools.stage_of, servers))
         rescheduled.append(any(len(lab.attempts(server)) > 1 for server in servers))
         doomed = [older.pop() for older in kept if older]
         kept.append(servers[-4:])
@@ -69,18 +63,19 @@ def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab, tmp_pat
 
     batches = []
     cloud.use("stock")
-    lab.undo.callback(cloud.use, cloud.PROFILE)
+    lab.undo.callback(cloud.use, profile)
+    lab.undo.callback(tools.choose)
     lab.prefer("a1", "a2", "b1")
     lab.fail("spawn", "a1")
-    cloud.run(cloud.BIN / "portctl", "--config-file", tools.CONFIG, "db", "sync")
     with booting(lab, made):
         step()
-        roll("compute", *RACKS)  # No stock conductor may meet the reschedule of a hand-off.
+        tools.cap_stage("compute")  # No stock conductor may meet the reschedule of a hand-off.
+        cloud.roll(profile, *RACKS, computes=())
         step()
         tools.cap_stage("auto")
         step()
-        roll("auto", "b1", "b2", computes=["a2"])
-        assert "b1" in tools.portctl("upgrade", "check", status=1)
+        cloud.roll(profile, "a1", "b1", "b2", computes=["a2"])
+        assert "b1" in tools.portctl("upgrade", "check", status=1, config=tools.NOVA_CONF)
         step()
         cloud.install(cloud.profile(), [])
         cloud.restart("a1", "b1", "b2")
@@ -180,12 +175,10 @@ def test_users_see_no_difference_but_those_listed(lab):
     networks = [named, lab.routed(a=9, b=9), lab.routed(a=1, versions=(4, 6))]
     lab.prefer("a1")
     tools.switch(lab, "record_guests")
-    lab.undo.callback(cloud.use, cloud.PROFILE)
-    seen = []
-    for profile in cloud.PROFILE, "stock":
-        if profile == "stock" or not cloud.profile().get("services"):
-            cloud.use(profile)
-        seen.append(observe(lab, networks))
+    lab.undo.callback(cloud.use, tools.profile_file())
+    seen = [observe(lab, networks)]
+    cloud.use("stock")
+    seen.append(observe(lab, networks))
     found = differences(*seen)
     assert "instance.create.end" in seen[0]["kinds"]
     assert set(found) - RACY == KNOWN_DIFFERENCES, json.dumps(found, indent=1)

@@ -1,7 +1,7 @@
 """The upgraded compute: what reaches the guest and the info cache, and what it waits for."""
 
 import json
-import re
+import time
 
 import pytest
 import tools
@@ -54,14 +54,18 @@ def test_a_change_just_after_the_boot_brings_the_subnet_as_it_is_now(lab):
 
 
 def test_attach_detach_and_delete_go_on_while_the_service_hangs(lab):
+    """A message to the service times out after 10 s, and nothing may wait for that."""
+    tools.need_service()
     server = lab.boot(lab.shared("overlay0"))
-    log, path = tools.Log(server["OS-EXT-SRV-ATTR:host"]), f"/servers/{server['id']}/os-interface"
+    path = f"/servers/{server['id']}/os-interface"
     tools.pause(lab, "ports")
+    began = time.monotonic()
     added = lab.user.create(
         "nova", path, "interfaceAttachment", net_id=lab.shared("overlay1")["id"]
     )
+    assert time.monotonic() - began < 10
     lab.user("DELETE", "nova", f"{path}/{added['port_id']}")
-    eventually(lambda: len(re.findall("did not answer in time", log.text())) == 2)
+    eventually(lambda: len(lab.ports(server)) == 1)
     lab.delete_servers()
     assert lab.made_ports() == []
 
@@ -80,7 +84,7 @@ def test_a_physical_function_keeps_its_tag_and_its_place(lab):
     lab.prefer("a1")
     server = lab.boot(port | {"tag": "fast"}, lab.shared("overlay0"))
     (mac,) = (each["mac_address"] for each in lab.find("ports", id=port["id"]))
-    assert mac != port["mac_address"] and "bind" in tools.operations(server)
+    assert mac != port["mac_address"] and tools.stage_of(server) == "bind"
     assert tools.guest(server)["devices"] == [{"type": "nic", "mac": mac, "tags": ["fast"]}]
     query = (
         "select uuid from virtual_interfaces where instance_uuid = %s and not deleted order by id"

@@ -12,12 +12,13 @@ from unittest import mock
 
 import psutil
 import pytest
-from harness import BIND, CREATE, cloud, eventually, seed
+from harness import BIND, CREATE, cloud, eventually
 
 CONFIG = cloud.ROOT / "etc/port-orchestrator.conf"
 NOVA_CONF = Path(cloud.conf("nova"))
 ALONE = str(cloud.HERE / "profile-alone.json")
 RESERVED = "Reserved by port-orchestrator"
+ROUND = 15  # Seconds between a conductor's looks at the other conductors and at reserved ports.
 STOCKS_PATH = "Taking stock Nova's path"
 CHOICES = re.compile(r"\A# Set by `choose`:\n.*?\n\n", re.DOTALL)
 
@@ -50,11 +51,9 @@ def need_service():
         pytest.skip("needs port-conductor")
 
 
-def keep_profile(lab):
-    """When the scenario ends, start the present profile again. Returns its file."""
-    path = cloud.PROFILE if has_service() else ALONE
-    lab.undo.callback(cloud.use, path)
-    return path
+def profile_file():
+    """That of the product's two profiles which is in use."""
+    return cloud.PROFILE if has_service() else ALONE
 
 
 def state(server):
@@ -131,18 +130,38 @@ def pause(lab, name):
 
 
 def spawn(lab, name, *command):
-    """Start one more process in this cloud. `heal` ends it."""
+    """Start one more conductor in this cloud. `heal` ends it."""
     with open(cloud.ROOT / f"log/{name}.log", "a") as log:
         process = subprocess.Popen(
             command,
             cwd=cloud.ROOT,
-            env=cloud.environment(),
+            env=cloud.environment() | cloud.lossless_shutdown("conductor"),
             stdout=log,
             stderr=log,
             start_new_session=True,
         )
     (cloud.ROOT / f"pid/{name}").write_text(str(process.pid))
-    lab.faults.callback(cloud.kill, name)
+    lab.faults.callback(
+        cloud.stop, name
+    )  # If it were killed, it could take a compute's call along.
+
+
+def status():
+    """The conductor that answers also looks at the others anew."""
+    return json.loads(portctl("status", "-f", "json", status=None, config=NOVA_CONF))
+
+
+def second_conductor(lab, program="port-nova-conductor"):
+    """Start a conductor on the host `second`. Nova forgets that host when the scenario ends."""
+    config, log = cloud.ROOT / "etc/nova/second.conf", Log("second")
+    config.write_text("[DEFAULT]\nhost = second\n[conductor]\nworkers = 1\n")
+    lab.undo.callback(status)
+    for database in ("nova_cell0", "nova_cell1"):
+        lab.undo.callback(sql, database, "delete from services where host = 'second'")
+    files = [f"--config-file={path}" for path in (NOVA_CONF, config)]
+    spawn(lab, "second", cloud.BIN / program, *files)
+    eventually(lambda: "Starting conductor" in log.text(), 90)
+    cloud.on_the_bus("second")
 
 
 def start_ports():
@@ -190,15 +209,31 @@ def reconfigure(lab, name, **options):
     """Restart a service of Nova's with options named as SECTION__OPTION. `heal` withdraws them."""
 
     def restart(variables):
-        cloud.kill(name)
         log = Log(name)
         with mock.patch.dict(os.environ, variables):
-            cloud.start(name)
+            cloud.restart(name)
         eventually(lambda: bool(re.search("Starting (conductor|compute) node", log.text())), 90)
-        seed.wait_for_heartbeats(time.time() + 2)
 
     lab.faults.callback(restart, {})
     restart({f"OS_{key}": str(value) for key, value in options.items()})
+
+
+def reconfigure_neutron(lab, **options):
+    """Restart Neutron's API with options named as SECTION__OPTION, until the scenario ends."""
+    lab.undo.callback(cloud.restart, "neutron")
+    with mock.patch.dict(os.environ, {f"OS_{key}": str(value) for key, value in options.items()}):
+        cloud.restart("neutron")
+
+
+def reserved_ports(lab, count):
+    """Wait until the conductor has made this many ports that no server has been given yet."""
+
+    def reserved():
+        ports = [port for port in lab.made_ports() if port["description"] == RESERVED]
+        assert len(ports) == count
+        return ports
+
+    return eventually(reserved, every=0.1)
 
 
 def reschedule_held_in_bind(lab):

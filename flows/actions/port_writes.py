@@ -78,7 +78,8 @@ def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
             if group.id in target.mappings
         }:
             # An older Neutron has one group, which has the port's id, and takes only its provider.
-            profile[ALLOCATION_KEY] = providers.get(port.id, providers)
+            unnamed = port.id in providers and not port.resource_request.same_subtree
+            profile[ALLOCATION_KEY] = providers[port.id] if unnamed else providers
     return profile
 
 

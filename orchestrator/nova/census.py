@@ -67,21 +67,27 @@ class Census:
     def refresh(self) -> None:
         """Ask the conductors in turn, and stop at the first one that has no news.
 
-        So a cloud that does not change costs one ping, however many conductors it has.
+        So a cloud that does not change costs one ping, however many conductors it has. Upgraded
+        conductors and the others take their turns separately.
         """
         try:
             self._list_conductors()
-            for old in sorted((c for c in self.conductors.values() if c.up), key=self._turn):
-                self._asked_at[old.id], new = time.monotonic(), self._asked(old)
-                self.conductors = {**self.conductors, old.id: new}
-                if new == old and old.id != self.service:
-                    break
+            sweepers = self._sweepers()
+            for key in sweepers[:1] if sweepers[1:2] == [self.service] else ():
+                self._has_news(self.conductors[key])  # We are next, so we must know if it has gone.
+            up = [each for each in self.conductors.values() if each.up]
+            up.sort(key=lambda each: (each.id != self.service, self._asked_at.get(each.id, 0.0)))
+            for upgraded in (False, True):
+                for each in (each for each in up if bool(each.settings) is upgraded):
+                    if not self._has_news(each) and each.id != self.service:
+                        break
         finally:
             self.taken.set()
 
-    def _turn(self, conductor: Conductor) -> tuple[bool, bool, float]:
-        asked_at = self._asked_at.get(conductor.id, 0.0)
-        return conductor.id != self.service, conductor.settings is not None, asked_at
+    def _has_news(self, old: Conductor) -> bool:
+        self._asked_at[old.id], new = time.monotonic(), self._asked(old)
+        self.conductors = {**self.conductors, old.id: new}
+        return new != old
 
     def ask_everyone(self) -> list[Conductor]:
         self._list_conductors()
@@ -151,15 +157,17 @@ class Census:
     @property
     def sweeper(self) -> str | None:
         """The conductor whose turn it is to sweep. Every conductor finds the same one."""
-        able = [
+        return next(iter(self._sweepers()), None)
+
+    def _sweepers(self) -> list[str]:
+        """If conductors use cell0, the others may be on a cell's bus, and cannot ping everyone."""
+        up = [each for each in self.conductors.values() if each.up]
+        above_cells = [each for each in up if self._cell_of[each.id].is_cell0()]
+        return sorted(
             each.id
-            for each in self.conductors.values()
-            if each.up
-            and each.settings
-            and each.settings.has_api_database
-            and each.settings.has_credentials
-        ]
-        return min(able, default=None)
+            for each in above_cells or up
+            if each.settings and each.settings.has_api_database and each.settings.has_credentials
+        )
 
 
 def _services(context: Any, binary: str) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import nova.conf
 from nova import baserpc
 from nova.conductor import rpcapi
+from oslo_config import cfg
 from oslo_log import log
 
 from flows.runtime import patience
@@ -21,14 +22,42 @@ from orchestrator.rpc import wire
 LOG = log.getLogger(__name__)
 CONF = nova.conf.CONF
 options.register(CONF)
-OPTIONS = CONF[options.GROUP]
 
 BRIEF_SECONDS = 2.0
 PING_SECONDS = 10
 
 
+class _Options:
+    """oslo.config takes any text on SIGHUP, and raises only when the option is read.
+
+    A typing error must not strand every boot, so the option then keeps the value that it had.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[str, Any] = {}
+        self._invalid: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            self._last[name] = CONF[options.GROUP][name]
+            self._invalid.discard(name)
+        except (cfg.ConfigFileValueError, cfg.ConfigSourceValueError) as error:
+            problem = f"[{options.GROUP}] {name} has a value that is not valid. {error}"
+            if name not in self._last:
+                raise SystemExit(problem) from None
+            if name not in self._invalid:
+                LOG.error("%s. The option keeps the value that it had.", problem)
+                self._invalid.add(name)
+        return self._last[name]
+
+
+OPTIONS = _Options()
+
+
 class Services:
     def __init__(self, cache_seconds: float) -> None:
+        for option in options.OPTIONS:
+            getattr(OPTIONS, option.dest)
         for warning in checks.unknown_in_sections(CONF, options.list_opts()):
             LOG.warning("%s", warning)
         self.listener, self._cache_seconds = Listener(), cache_seconds

@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import os
 import subprocess
+import threading
 import uuid
 from unittest import mock
 
@@ -22,7 +23,7 @@ from oslo_utils import timeutils
 
 from flows.model import NOVA
 from orchestrator.monitoring.nova import KEY, Answer, Settings
-from orchestrator.nova import census, marks, services
+from orchestrator.nova import census, listener, marks, services
 from orchestrator.nova.conductor import gate
 from orchestrator.nova.conductor import manager as conductor
 from orchestrator.nova.sweep import rows
@@ -48,7 +49,7 @@ def set_up(directory):
     for name in "cell0", "cell1", "cell3":
         CELLS[name] = objects.CellMapping(
             context.get_admin_context(),
-            uuid=str(uuid.uuid4()),
+            uuid=objects.CellMapping.CELL0_UUID if name == "cell0" else str(uuid.uuid4()),
             name=name,
             transport_url="none:///",
             database_connection=f"sqlite:///{directory}/{name}",
@@ -88,10 +89,10 @@ def new_gate():
     return made
 
 
-def stages(*rounds):
+def stages(own_cell, *rounds):
     """Each round says what the other conductors answer. Returns each stage, reason and pings."""
     clear()
-    add_service("own", cell="cell0"), add_service("gone", silent_days=9)
+    add_service("own", cell=own_cell), add_service("gone", silent_days=9)
     for host in rounds[0]:
         add_service(host)
     ours, found = new_gate(), []
@@ -203,6 +204,33 @@ def ended_processes():
         name = marks.process_name(child.pid)
         running = marks.has_ended(name)
     return running, marks.has_ended(name), marks.has_ended(f"{os.getpid()}:1")
+
+
+def percent_after(*texts):
+    """The option's value after each of these texts, or the error at start."""
+    options, found = services._Options(), []
+    for text in texts:
+        with mock.patch.dict(os.environ, OS_PORT_ORCHESTRATOR__PERCENT=text):
+            CONF.clear_override("percent", "port_orchestrator")  # This empties oslo's cache.
+            try:
+                found.append(options.percent)
+            except SystemExit as error:
+                found.append(str(error).partition(" has ")[0])
+    CONF.clear_override("percent", "port_orchestrator")
+    return found
+
+
+def messages_sent_by_a_listener_that_hung(count):
+    """The bus hangs while they are told, and works again before any of them is too old."""
+    ours, works, sent = listener.Listener(), threading.Event(), []
+    ours._send = lambda *call: (works.wait(60), sent.append(call))
+    with mock.patch.object(listener, "SECONDS", 600):
+        for _ in range(count):
+            ours.tell("fallback", lambda: {"servers": 1})
+    during = len(sent)
+    works.set()
+    ours._pool.shutdown()
+    return during, len(sent)
 
 
 def shut_down(release):

@@ -13,7 +13,7 @@ def probe(probe_in_module, tmp_path_factory):  # noqa: F811
 
 def test_a_cloud_that_does_not_change_costs_one_ping_each_time(probe):
     upgraded = dict.fromkeys("abc", "ours")
-    stages, sweeper, silent_cells = probe("stages", upgraded, upgraded, upgraded)
+    stages, sweeper, silent_cells = probe("stages", "cell1", upgraded, upgraded, upgraded)
     assert stages == [["bind", "", 3], ["bind", "", 1], ["bind", "", 1]]
     assert (sweeper, silent_cells) == ("a", ["cell3"])
 
@@ -21,13 +21,32 @@ def test_a_cloud_that_does_not_change_costs_one_ping_each_time(probe):
 def test_the_stage_follows_an_upgrade_and_a_rollback(probe):
     stock, ours = {"a": "stock"}, {"a": "ours"}
     held = ["compute", "there is a stock nova-conductor on a (cell cell1)", 1]
-    stages, sweeper, _ = probe("stages", stock, ours, stock)
+    stages, sweeper, _ = probe("stages", "cell0", stock, ours, stock)
     assert (stages, sweeper) == ([held, ["bind", "", 1], held], "own")
+
+
+def test_a_stock_conductor_does_not_hide_the_rollback_of_the_one_that_sweeps(probe):
+    before, after = {"a": "ours", "b": "stock"}, {"a": "stock", "b": "stock"}
+    assert probe("stages", "cell1", before, before)[1] == "a"
+    assert probe("stages", "cell1", before, after)[1] == "own"
+
+
+def test_a_conductor_above_the_cells_sweeps_if_there_is_one(probe):
+    assert probe("stages", "cell0", {"a": "ours"})[1] == "own"
+
+
+def test_a_typing_error_stops_a_start_and_changes_nothing_in_a_reload(probe):
+    assert probe("percent_after", "10%") == ["[port_orchestrator] percent"]
+    assert probe("percent_after", "5", "10%", "20") == [5, 5, 20]
+
+
+def test_a_bus_that_hangs_delays_nobody_and_its_backlog_is_bounded(probe):
+    assert probe("messages_sent_by_a_listener_that_hung", 1500) == [0, 1000]
 
 
 def test_a_silent_conductor_holds_the_stage_only_if_it_has_never_answered(probe):
     silent = {"a": "silent"}
-    stages, *_ = probe("stages", silent, {"a": "ours"}, silent)
+    stages, *_ = probe("stages", "cell0", silent, {"a": "ours"}, silent)
     assert [stage for stage, *_ in stages] == ["compute", "bind", "bind"]
 
 

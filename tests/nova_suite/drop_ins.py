@@ -99,7 +99,7 @@ def _list_only_this_conductor(list_conductors, found):
     found.conductors = {}
     list_conductors(found)
     row = Conductor(id=found.service, host="conductor", cell="cell1", up=True, heartbeat_at=0)
-    found.conductors = {row.id: row}
+    found.conductors, found._cell_of[row.id] = {row.id: row}, next(iter(found.cells.values()))
 
 
 def _remember_signatures():

@@ -158,7 +158,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
             if kwargs["recreate"]
             else contextlib.nullcontext()
         ):
-            super().rebuild_instance(context, instance, **kwargs)
+            super().rebuild_instance(context, instance=instance, **kwargs)
 
     @internals.cleanup_when_reschedule_fails.override
     def _free_ports_of_failed_build(self, context: Any, instance: Any, *args: Any) -> None:

@@ -7,6 +7,7 @@ import re
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 ADDRESS = r"198\.19\.\d+\.\d+|2001:db8:[0-9a-f:]+"
 FIRST_POOL_ADDRESS = 10  # Those below it have a role, such as the gateway.
+MARKER = "port-orchestrator:SERVER"  # On a port that we made for this server. Stock sets none.
 VOLATILE = {"created_at", "updated_at", "revision_number"}
 UNORDERED = {"fixed_ips", "security_groups", "dns_assignment", "subnets", "ips", "services"}
 
@@ -34,6 +35,7 @@ def _rename(value, names, result):
     text = json.dumps(value)
     for old, new in (names | result["names"]).items():
         text = text.replace(old, new)
+    text = text.replace(f'"description": "{MARKER}"', '"description": ""')
     text = re.sub(ADDRESS, lambda found: _address(found[0], result), text)
     text = re.sub(UUID, "ID", text)
     text = re.sub(r"NAME-\d+", "NAME-N", text)  # The servers of a multi-create.

@@ -66,8 +66,8 @@ class Play:
             hold.unlink()
         briefly(self._at_rest, 120)
         self.result["booted"] = observe.observe(self.scene)
-        if self.stock and not self.away:
-            self.result["recorded"] = any(map(tools.record, self.scene.servers))
+        if self.stock:
+            self.result["recorded"] = any(map(_took_our_path, self.scene.servers))
         lab.heal()
 
     def _reach(self, point, arrived=lambda: True):
@@ -147,6 +147,11 @@ class Play:
             if self.outage.get("what", "").startswith("db-"):
                 watch.expect(LEDGER_ERRORS)
             self.result["tracebacks"] = list(watch.unexpected())
+
+
+def _took_our_path(server):
+    query = "select 1 from instance_system_metadata where instance_uuid = %s and `key` = %s"
+    return bool(tools.sql("nova_cell1", query, server["id"], "port_orchestrator"))
 
 
 def _answer(act, *arguments):

@@ -32,7 +32,7 @@ def _play(cases, stock):
         hosts, in_doubt = None, True
         for seed, case in cases.items():
             if stock and in_doubt:
-                wait_for(_boots_use_the_service)
+                wait_for(_boots_take_our_path)
             if hosts != case["hosts"]:
                 site.prefer(*(hosts := case["hosts"]))
             try:
@@ -44,8 +44,8 @@ def _play(cases, stock):
             yield seed, result
 
 
-def _boots_use_the_service():
-    """Until the conductor has noticed the service, it runs stock's code, which proves nothing."""
+def _boots_take_our_path():
+    """Until the gate is open, the conductor runs stock's code, which proves nothing."""
     with closing(QuickLab()) as lab:
         lab.boot(lab.shared("overlay0"))
         return not tools.made_by_nova(lab)

@@ -22,7 +22,7 @@ from oslo_serialization import jsonutils
 from flows.model.errors import Code, PortError
 from orchestrator.monitoring.nova import KEY, Answer, Compute, Conductor, Question
 from orchestrator.nova import services
-from orchestrator.nova.cells import Cells
+from orchestrator.nova.databases import Databases
 from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
@@ -62,7 +62,7 @@ class Census:
         self.silent_cells: tuple[str, ...] = ()
         self._cell_of: dict[str, Any] = {}
         self._asked_at: dict[str, float] = {}
-        self._databases = Cells()
+        self._databases = Databases()
 
     def refresh(self) -> None:
         """Ask the conductors in turn, and stop at the first one that has no news.
@@ -140,7 +140,9 @@ class Census:
         self.conductors = listed
         self.silent_cells = tuple(_name(cell) for cell in cells if found[cell.uuid] is None)
 
-    def in_each_cell(self, databases: Cells, query: Callable[[Any, Any], T]) -> dict[str, T | None]:
+    def in_each_cell(
+        self, databases: Databases, query: Callable[[Any, Any], T]
+    ) -> dict[str, T | None]:
         """The query gets the cell and a context. The result is None if a cell does not answer."""
         return databases.ask(
             {

@@ -22,7 +22,7 @@ from orchestrator.nova.services import OPTIONS, Services, briefly
 LOG = log.getLogger(__name__)
 
 
-class Choice:
+class Chooser:
     def __init__(self, services: Services, gate: Gate) -> None:
         self._services, self._gate = services, gate
 

@@ -73,7 +73,7 @@ class ConductorManager(manager.ConductorManager):
         if objmethod == "create" and isinstance(objinst, objects.InstanceFault):
             faults.add_reason(context, objinst)
         if objmethod == "save":
-            self.compute_task_mgr.choice.see_save(objinst)
+            self.compute_task_mgr.chooser.see_save(objinst)
         return super().object_action(context, objinst, objmethod, args, kwargs)
 
     @internals.wait_for_in_progress_tasks.override

@@ -75,7 +75,7 @@ class Move:
         if self._prepare_was_called:
             return self._prepared
         self._prepare_was_called, instance = True, self._instance
-        if not self._tasks.choice.takes_move(instance):
+        if not self._tasks.chooser.takes_move(instance):
             return None
         named = (host,) if host and host != instance.host else ()
         wanted, sighting = MoveRequest(kind=self._kind, hosts=named), translate.sighting(instance)

@@ -30,7 +30,6 @@ Select = Callable[[Any], list[list[Any]]]
 
 PING_SECONDS = 5
 _SCHEDULER_ANSWERS: Cache[None, bool] = Cache(SLOW_SECONDS)
-_BLAME = "No valid host was found: "
 
 
 @dataclass(frozen=True)
@@ -71,12 +70,19 @@ def schedule_within(
     except exception.NoValidHost as error:
         if not (checked.member_of or checked.excluded_hosts or checked.groups):
             raise
-        raise exception.NoValidHost(message=f"{_BLAME}{checked.reason}.") from error
+        raise _blame_ports(f"No valid host was found: {checked.reason}.") from error
+
+
+def _blame_ports(message: str) -> Any:
+    """Nova reports an error's class to the user, so this is no subclass."""
+    error = exception.NoValidHost(message=message)
+    error.kwargs["blames_ports"] = True
+    return error
 
 
 def blames_ports(error: Any) -> bool:
     """Whether this NoValidHost says that the server's ports were the cause."""
-    return bool(error.format_message().startswith(_BLAME))
+    return "blames_ports" in error.kwargs
 
 
 def any_host(context: Any, spec: Any) -> Any:
@@ -112,9 +118,7 @@ def _checked(recheck: Recheck, first: Constraints) -> Constraints:
         checked = recheck.ports.check_constraints()
     except PortError as error:
         if error.code in NO_HOST_CODES:
-            raise exception.NoValidHost(
-                message=_BLAME + error.message.removeprefix(_BLAME)
-            ) from error
+            raise _blame_ports(error.message) from error
         LOG.warning(
             "The constraints of server %s could not be checked. %s",
             recheck.ports.server,

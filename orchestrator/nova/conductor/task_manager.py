@@ -20,7 +20,7 @@ from orchestrator.nova import build_failure, internals, marks, translate
 from orchestrator.nova.conductor import rpc_clients, scheduling, versions
 from orchestrator.nova.conductor.boot import Boot, Build
 from orchestrator.nova.conductor.boot_queue import BootQueue
-from orchestrator.nova.conductor.choosing import Choice
+from orchestrator.nova.conductor.choosing import Chooser
 from orchestrator.nova.conductor.gate import Gate
 from orchestrator.nova.conductor.moves import Move
 from orchestrator.nova.conductor.request_threads import RequestThreads
@@ -48,7 +48,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def __init__(self, services: Services) -> None:
         super().__init__()
         self.services, self.gate = services, Gate(self._pin_allows_hand_off)
-        self.choice = Choice(services, self.gate)
+        self.chooser = Chooser(services, self.gate)
         self.boot_queue = BootQueue(OPTIONS.max_concurrent_boots)
         self.stock_query_client = self.query_client
         self.query_client = rpc_clients.SchedulerQueryClient()
@@ -87,7 +87,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
         with self.threads.waiting():
-            chosen = self.choice.takes_boot(context, requests, specs[0], networks)
+            chosen = self.chooser.takes_boot(context, requests, specs[0], networks)
         if not chosen:
             super().schedule_and_build_instances(context, **kwargs)
             return
@@ -110,7 +110,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         """A reschedule. The compute was told of no NICs, so they come from the record."""
         properties = kwargs["filter_properties"]
         if not kwargs.get("host_lists") or marks.KEY not in instances[0].system_metadata:
-            self.choice.see_reschedule(instances[0], properties)
+            self.chooser.see_reschedule(instances[0], properties)
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]

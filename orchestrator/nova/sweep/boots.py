@@ -12,7 +12,7 @@ from flows.model import markers
 from flows.model.errors import LeaseLost, PortError
 from orchestrator.monitoring.nova import Question
 from orchestrator.nova import census, internals, marks
-from orchestrator.nova.cells import Cells
+from orchestrator.nova.databases import Databases
 from orchestrator.nova.services import OPTIONS
 from orchestrator.nova.sweep import rows, stopping
 from orchestrator.nova.sweep.cleaning import PARALLEL, Cleaner
@@ -35,7 +35,7 @@ class _Boot:
 class Boots:
     def __init__(self, tasks: Any, cleaner: Cleaner) -> None:
         self._tasks, self._census, self._cleaner = tasks, tasks.gate.census, cleaner
-        self._databases = Cells()
+        self._databases = Databases()
 
     def run(self) -> None:
         # A boot has an owner before it has a port, so the ports must be read first.

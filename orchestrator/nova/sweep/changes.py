@@ -11,7 +11,7 @@ from oslo_utils import timeutils
 
 from flows.model.errors import LeaseLost, PortError
 from orchestrator.nova import marks
-from orchestrator.nova.cells import Cells
+from orchestrator.nova.databases import Databases
 from orchestrator.nova.services import OPTIONS
 from orchestrator.nova.sweep import rows
 from orchestrator.nova.sweep.cleaning import PARALLEL, Cleaner
@@ -49,8 +49,8 @@ class Changes:
     """One turn of one process. What it has not finished, the next turn finds in the rows again."""
 
     def __init__(self, tasks: Any, cleaner: Cleaner) -> None:
-        self._census, self._choice, self._cleaner = tasks.gate.census, tasks.choice, cleaner
-        self._databases, self._cells = Cells(), dict[str, _Cell]()
+        self._census, self._chooser, self._cleaner = tasks.gate.census, tasks.chooser, cleaner
+        self._databases, self._cells = Databases(), dict[str, _Cell]()
         self._unscheduled: set[str] = set()
 
     def run(self) -> None:
@@ -124,7 +124,7 @@ class Changes:
         elif row.launched and row.ports and not (row.deleted or row.migrating):
             if not row.at_rest:
                 return False
-            if self._choice.follows_move(cleaner.instance(cell, row.server)):
+            if self._chooser.follows_move(cleaner.instance(cell, row.server)):
                 cleaner.end_move(cell, row)
         return True
 

@@ -2,20 +2,20 @@
 
 import threading
 
-from orchestrator.nova import cells
+from orchestrator.nova import databases
 
 
 def test_a_cell_that_hangs_gets_no_further_query_until_it_answers(monkeypatch):
-    asker, asked, wake = cells.Cells(), [], threading.Event()
+    asker, asked, wake = databases.Databases(), [], threading.Event()
 
     def hang():
         asked.append(threading.current_thread())
         wake.wait()
         return "late"
 
-    monkeypatch.setattr(cells, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.05)
     assert asker.ask({"down": hang}) == {"down": None}
-    monkeypatch.setattr(cells, "WAIT_SECONDS", 600)
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 600)
     for _ in range(5):
         assert asker.ask({"down": hang, "up": lambda: []}) == {"down": None, "up": []}
     wake.set()
@@ -25,11 +25,11 @@ def test_a_cell_that_hangs_gets_no_further_query_until_it_answers(monkeypatch):
 
 
 def test_a_cell_that_has_failed_is_hardly_waited_for_and_is_logged_once(monkeypatch, caplog):
-    asker, wake = cells.Cells(), threading.Event()
-    monkeypatch.setattr(cells, "WAIT_SECONDS", 600)
+    asker, wake = databases.Databases(), threading.Event()
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 600)
     for _ in range(3):
         assert asker.ask({"down": lambda: 1 / 0, "up": lambda: 1}) == {"down": None, "up": 1}
     assert caplog.text.count("cannot be read") == 1
-    monkeypatch.setattr(cells, "SHORT_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(databases, "SHORT_WAIT_SECONDS", 0.01)
     assert asker.ask({"down": wake.wait}) == {"down": None}
     wake.set()

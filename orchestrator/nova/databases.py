@@ -19,7 +19,7 @@ WAIT_SECONDS = 8.0
 SHORT_WAIT_SECONDS = 1.0  # For a cell whose last query failed.
 
 
-class Cells:
+class Databases:
     def __init__(self) -> None:
         self._failed: set[str] = set()
         self._overdue: dict[str, futures.Future[Any]] = {}

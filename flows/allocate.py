@@ -6,9 +6,10 @@
     allocate   all three, on hosts that we find in Placement
     reschedule bind and commit again, without the host that failed
 
-Each write is in the ledger before it is sent. A host's failure reverts that attempt and keeps the
-ports. Any other failure reverts the graph, back to its first task. Until `commit`, the ports are
-under a hold that the caller must renew. `release.py` has the graphs that free them.
+Each write is in the record before it is sent. A host's failure reverts that attempt and keeps the
+ports. Any other failure reverts the graph, back to its first task. In the service, the ports are
+under a hold until `commit`, which the caller must renew. `release.py` has the graphs that free
+them.
 """
 
 from taskflow.patterns.linear_flow import Flow

@@ -39,7 +39,7 @@ def move(*, needs_target: bool = True, finish: bool = True) -> Flow:
 
 
 def follow() -> Flow:
-    """Record an attach, detach or cut-over that the caller did by itself, as Nova does."""
+    """Record an attach, detach or cut-over of the caller's own, and mend the bindings."""
     return Flow("follow").add(Follow())
 
 

@@ -86,7 +86,7 @@ def bind_all(
             for entry, outcome in zip(entries, outcomes, strict=True)
             if isinstance(outcome, PortError)
             and outcome.code is Code.PORT_NOT_FOUND
-            and port_checks.can_be_made_again(run, entry)
+            and entry.is_reserved(entry.port, run.server)
             and remade[entry.key] < FEW_ATTEMPTS
         }
         entries = [each.entry for each in outcomes if isinstance(each, _AddressChosen)]

@@ -7,7 +7,7 @@ would delete, unbind, re-address or unclaim. What cannot be decided is kept and 
     take-over, lapse, debts, the watch    `examine`, which comes before every graph.
                                           `Writes.send` refuses such work if it has no sign.
     `portctl repair`                      `check`, through the RPC method `permit_cleanup`.
-    Nova's sweep, after a move            `may_rebind`.
+    Nova, after a move                    `may_rebind`.
 
 A caller has only its hold to speak with, and that counts only while the ledger is trusted: see
 `Standing`.
@@ -80,7 +80,7 @@ def check(run: Run, sign: Sign) -> None:
 
 
 def may_rebind(run: Run, port: Port, host: str | None) -> bool:
-    """Whether a sweep's word is enough. Nova's row may be from just before the move.
+    """Whether the caller's word is enough. Nova's row may be from just before the move.
 
     A port that is active on another host is rebound only if Placement agrees with that row.
     """

@@ -29,11 +29,6 @@ def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
     return port
 
 
-def can_be_made_again(run: Run, entry: PortRecord) -> bool:
-    """Whether we created the port and have not yet given it to the server, so no guest has it."""
-    return entry.is_reserved(entry.port, run.server)
-
-
 def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
     """Update the entry from the port. An address that we did not set is the user's choice."""
     before = entry.port
@@ -67,6 +62,6 @@ def read_again(run: Run, ports: PortKeys) -> None:
     entries = [
         observed(run, entry, still_ours(run, entry, found.get(entry.port.id)))
         for entry in entries
-        if entry.port.id in found or not can_be_made_again(run, entry)
+        if entry.port.id in found or not entry.is_reserved(entry.port, run.server)
     ]
     run.unit.store_later(run.record.with_ports(*with_floating_ips(run, entries)))

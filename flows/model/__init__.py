@@ -1,4 +1,4 @@
-"""Requests, resources, the record, the table of states, errors and each caller's policy. No I/O."""
+"""Requests, resources, the record, the table of states, errors and the markers. No I/O."""
 
 from flows.model.callers import NOVA
 from flows.model.replies import (

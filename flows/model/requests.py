@@ -59,7 +59,7 @@ class Rights:
     any_network: bool = False  # The caller has checked that the user can see the networks.
     external_network: bool = False
     any_address: bool = True  # The user may pick an address on another project's network.
-    roles: tuple[str, ...] | None = None  # All of the user's roles, for Neutron's policy.
+    roles: tuple[str, ...] | None = None  # With no token, `admin` or `service` gives more rights.
 
 
 @dataclass(frozen=True, kw_only=True)

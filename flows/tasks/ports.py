@@ -12,7 +12,7 @@ from flows.tasks.base import PortTask
 
 
 class ResolveNics(PortTask):
-    """Check the request, choose the stage, and write the ports into the ledger.
+    """Check the request, choose the stage, and write the ports into the record.
 
     `OpenRecord` reverts this.
     """

@@ -19,8 +19,7 @@ def mock(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _no_clock(monkeypatch):
-    """A busy test machine must not look like a Neutron that is starting."""
-    monkeypatch.setattr("orchestrator.clients.neutron.restarts.SLOW_REPLY_SECONDS", 3600)
+    """Repeat without a pause what a Neutron that is starting may have refused."""
     monkeypatch.setattr("orchestrator.clients.neutron.restarts.PAUSE_SECONDS", 0)
     monkeypatch.setattr("orchestrator.clients.neutron.restarts.LOADING_SECONDS", 0)
 

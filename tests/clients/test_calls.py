@@ -17,7 +17,7 @@ from tests.clients.mock import PASSWORD
 from tests.contract.helpers import refusal
 
 PORT = Port(id="p", network_id="n", project_id="t", mac_address="m", revision=7)
-NEW = NewPort(network_id="n", project_id="t", mac_address="m")
+NEW = NewPort(network_id="n", project_id="t")
 
 
 def port_body(port_id):
@@ -99,7 +99,6 @@ def test_a_proxys_404_is_an_outage_and_never_means_gone(mock, cloud, body):
     network, placement = cloud.network(), cloud.placement()
     for call, *args in (
         (cloud.nova().has, "vm"),
-        (cloud.nova().compute_hosts,),
         (network.ports_of, "vm"),
         (network.create_port, NEW),
         (network.update_port, PORT, PortChange(host="h1")),
@@ -272,26 +271,21 @@ def test_a_project_is_remembered_once_found_or_forbidden_but_not_once_missed(moc
     assert len(mock.seen) == 4
 
 
-def test_nova_is_asked_for_servers_and_live_computes(mock, cloud):
+def test_nova_is_asked_for_servers(mock, cloud):
     mock.routes |= {
         "/servers/vm": (200, {"server": {}}),
         "/servers/sick": (500, {}),
-        "/os-services": (
-            200,
-            {"services": [{"host": "h1", "state": "up"}, {"host": "h2", "state": "down"}]},
-        ),
     }
     nova = cloud.nova()
     assert (nova.present(), nova.has("vm"), nova.has("other")) == (True, True, False)
     assert refusal(nova.has, "sick") is Code.UNAVAILABLE
-    assert nova.compute_hosts() == nova.compute_hosts() == {"h1"}
-    assert len(mock.seen) == 4
+    assert len(mock.seen) == 3
 
 
 def test_a_cloud_needs_no_nova_but_does_need_placement(mock, cloud):
     mock.services = ["network"]
     nova = cloud.nova()
-    assert (nova.present(), nova.has("vm"), nova.compute_hosts()) == (False, False, set())
+    assert (nova.present(), nova.has("vm")) == (False, False)
     assert refusal(cloud.placement().physnet_traits) is Code.MISCONFIGURED
     assert mock.seen == []
 
@@ -313,7 +307,7 @@ def test_one_consumer_is_a_put_and_several_are_one_post(mock, cloud):
     ]
 
 
-@pytest.mark.parametrize("sign", ["no answer", "a 503", "a slow reply"])
+@pytest.mark.parametrize("sign", ["no answer", "a 503"])
 def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, monkeypatch, sign):
     def script(*answers):
         left = list(answers)
@@ -323,12 +317,9 @@ def test_a_neutron_that_is_starting_is_not_believed_when_it_denies(mock, cloud, 
     network, hidden = cloud.network(), (404, {"NeutronError": {"type": "PortNotFound"}})
     script((200, {"security_groups": []}))
     assert network.security_groups() == {}
-    if sign == "a slow reply":
-        monkeypatch.setattr("orchestrator.clients.neutron.restarts.SLOW_REPLY_SECONDS", -1)
-    else:
-        monkeypatch.setattr("orchestrator.clients.neutron.restarts.STARTING_SECONDS", 3600)
-        mock.routes[""] = (503, {}) if sign == "a 503" else None
-        assert refusal(network.security_groups) is Code.UNAVAILABLE
+    monkeypatch.setattr("orchestrator.clients.neutron.restarts.STARTING_SECONDS", 3600)
+    mock.routes[""] = (503, {}) if sign == "a 503" else None
+    assert refusal(network.security_groups) is Code.UNAVAILABLE
     script((200, {"security_groups": []}), (200, {"security_groups": [{"id": "g", "name": "n"}]}))
     assert network.security_groups() == {"g": "n"}
     for denial in hidden, (403, {"NeutronError": {"type": "PolicyNotAuthorized"}}):
@@ -375,3 +366,28 @@ def test_a_placement_that_is_too_old_says_which_version_it_lacks(mock, cloud):
     mock.routes["/allocations/a"] = 406, {"errors": [{"detail": detail}]}
     with pytest.raises(PortError, match="Placement is too old: .* 1.39"):
         cloud.placement().allocation("a")
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(401, Code.CREDENTIALS_REFUSED), (403, Code.NETWORK_FORBIDDEN)]
+)
+def test_a_create_that_neutron_refuses_the_user_is_not_sent_as_the_service(
+    mock, cloud, status, code
+):
+    mock.routes["/ports"] = status, {"NeutronError": {"type": "PolicyNotAuthorized"}}
+    assert refusal(cloud.network(user_token="theirs").create_port, NEW) is code
+    assert [(seen.headers["X-Auth-Token"], seen.body) for seen in mock.seen] == [
+        ("theirs", {"port": {"network_id": "n", "project_id": "t"}})
+    ]
+
+
+@pytest.mark.parametrize(
+    ("policy", "tokens"), [(None, ["theirs"]), ("q", ["theirs", "service-token-1"])]
+)
+def test_a_members_new_port_is_read_again_only_if_its_network_has_a_policy(
+    mock, cloud, policy, tokens
+):
+    body = port_body("p") | {"qos_network_policy_id": policy}
+    mock.routes["/ports"] = 200, {"port": body, "ports": [body]}
+    cloud.network(user_token="theirs").create_port(NEW)
+    assert [seen.headers["X-Auth-Token"] for seen in mock.seen] == tokens

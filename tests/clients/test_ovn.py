@@ -5,6 +5,8 @@ import pytest
 from orchestrator import conf as options
 from orchestrator.clients.neutron.ovn import LivenessPrompt
 from orchestrator.conductor.worker import Worker
+from tests.doubles import World
+from tests.lifecycle.rig import Rig
 
 
 @pytest.mark.parametrize(("agents", "hosts"), [([{"id": "a"}], [None] + [["-"]] * 3), ([], [None])])
@@ -17,16 +19,21 @@ def test_agents_are_listed_again_and_again_only_with_ovn(mock, cloud, agents, ho
 
 
 @pytest.mark.parametrize(
-    ("setting", "lists"),
+    ("setting", "has_server", "lists"),
     [
-        ("", True),
-        ("[conductor]\ncheck_ovn_controllers = false", False),
-        ("[rollout]\nobserve = true", False),
+        ("", True, True),
+        ("[conductor]\ncheck_ovn_controllers = false", True, False),
+        ("", False, False),
     ],
 )
-def test_a_worker_can_leave_the_controllers_unchecked(mock, configured, account, setting, lists):
+def test_a_worker_can_leave_the_controllers_unchecked(
+    mock, configured, account, setting, has_server, lists
+):
     mock.routes["/agents"] = (200, {"agents": [{"id": "a"}]})
     conf = configured(f"[neutron]\n{account}{setting}\n")
     options.register(conf)
-    Worker.from_conf(conf, database=None).prompt_ovn()
+    rig = Rig(World())
+    if has_server:
+        rig.boot(rig.plain())
+    Worker.from_conf(conf, rig.database).prompt_ovn()
     assert any("/agents" in each.path for each in mock.seen) is lists

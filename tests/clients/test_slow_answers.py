@@ -69,7 +69,7 @@ def test_what_ends_the_wait_for_neutron(mock, cloud_with, option, seconds, wante
 
 
 @pytest.mark.parametrize("trouble", ["silence", "a closed connection", "a 503"])
-@pytest.mark.parametrize("call", [("create_port", NEW), ("port_with_mac", "n", "m")])
+@pytest.mark.parametrize("call", [("create_port", NEW), ("ports_of", "vm")])
 def test_the_trouble_of_one_network_delays_no_other(mock, cloud_with, doubtful, trouble, call):
     mock.routes["/ports"] = {
         "silence": lambda _: mock.closing.wait() and None,
@@ -105,12 +105,11 @@ def test_a_doubted_answer_is_neither_believed_nor_repeated_at_the_deadline(mock,
     assert len(mock.seen) == 1
 
 
-def test_a_reply_that_is_slower_than_a_start_is_not_asked_for_again(mock, cloud, monkeypatch):
-    monkeypatch.setattr(f"{RESTARTS}.SLOW_REPLY_SECONDS", -1)
-    monkeypatch.setattr(f"{RESTARTS}.STARTING_SECONDS", 0)
-    mock.routes[""] = 200, {"security_groups": []}
-    assert cloud.network().security_groups() == {}
-    assert len(mock.seen) == 1
+def test_a_neutron_that_answers_in_over_a_second_is_not_taken_for_a_restart(mock, cloud, doubtful):
+    mock.routes["/ports"] = lambda _: time.sleep(1.1) or (200, {"ports": []})
+    network = cloud.network()
+    assert [network.ports_of("vm") for _ in range(2)] == [[], []]
+    assert len(mock.seen) == 2
 
 
 def test_a_write_as_the_user_carries_our_token_as_the_service_token(mock, cloud):

@@ -1,4 +1,3 @@
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ from flows.model.resources import FixedIp, Net, NewPort, Port, PortChange
 from tests.doubles import Builder
 
 MISSING = "99999999-9999-4999-8999-999999999999"
-_macs = itertools.count(1)
 
 
 def refusal(call: Callable, *args: object, **kwargs: object) -> Code:
@@ -19,10 +17,7 @@ def refusal(call: Callable, *args: object, **kwargs: object) -> Code:
 
 
 def new_port(net: Net, **fields: object) -> NewPort:
-    mac = "fa:16:3e:" + next(_macs).to_bytes(3, "big").hex(":")
-    return NewPort(
-        **{"network_id": net.id, "project_id": net.project_id, "mac_address": mac} | fields
-    )
+    return NewPort(**{"network_id": net.id, "project_id": net.project_id} | fields)
 
 
 def put(world: Builder, port: Port, **change: object) -> Port:

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pytest
+
+from flows.model import markers
 from flows.model.errors import Code
 from flows.model.resources import FixedIp, PortChange
 from tests.contract.helpers import MISSING, any_in, new_port, put, refusal, same
@@ -11,8 +14,8 @@ from tests.doubles import Sub
 def test_a_created_port_is_as_it_will_be_read_revision_included(world, network, project, plain):
     new = new_port(plain, description="ours", device_id=project)
     port = network.create_port(new)
-    assert (port.mac_address, port.description, port.project_id, port.ip_allocation) == (
-        new.mac_address,
+    assert (port.mac_address[:9], port.description, port.project_id, port.ip_allocation) == (
+        "fa:16:3e:",
         "ours",
         project,
         "immediate",
@@ -20,8 +23,6 @@ def test_a_created_port_is_as_it_will_be_read_revision_included(world, network, 
     assert (len(port.fixed_ips), port.bound, port.dns_name) == (1, False, "")
     assert network.ports([port.id, MISSING]) == {port.id: port}
     assert network.ports_of(project) == [port]
-    assert network.port_with_mac(plain.id, new.mac_address) == port
-    assert network.port_with_mac(MISSING, new.mac_address) is None
     assert network.update_port(port, PortChange(device_id="")).device_id == ""
     assert network.ports_of(project) == []
 
@@ -39,20 +40,91 @@ def test_a_port_with_a_policy_has_its_true_revision_from_the_start(world, networ
     assert world.port(port.id) == port
 
 
-def test_a_mac_is_unique_on_its_network_but_the_quota_speaks_first(world, network, project, plain):
+def test_a_repeated_create_makes_a_twin_unless_the_address_or_the_quota_stops_it(
+    world, network, project, plain
+):
     new = new_port(plain)
-    network.create_port(new)
-    assert refusal(network.create_port, new) is Code.MAC_IN_USE
-    network.create_port(replace(new, network_id=world.add_network(project).id))
-    world.set_quota(project, 2)
+    assert network.create_port(new).mac_address != network.create_port(new).mac_address
+    chosen = replace(
+        new, fixed_ips=(FixedIp(subnet_id=plain.subnets[0].id, ip_address="10.0.0.1"),)
+    )
+    network.create_port(chosen)
+    assert refusal(network.create_port, chosen) is Code.ADDRESS_IN_USE
+    world.set_quota(project, 3)
     assert refusal(network.create_port, new) is Code.OVER_QUOTA
 
 
-def test_a_repeated_create_meets_its_own_mac_before_its_own_address(world, network, project):
-    net = world.add_network(project, Sub("10.0.0.0/24", size=1))
-    for asked in ((), (FixedIp(subnet_id=net.subnets[0].id, ip_address="10.0.0.9"),)):
-        network.create_port(new := new_port(net, fixed_ips=asked))
-        assert refusal(network.create_port, new) is Code.MAC_IN_USE
+@pytest.mark.parametrize("kind", ["plain", "guaranteed", "routed"])
+def test_a_members_reserved_port_on_a_shared_network_is_as_the_service_reads_it(
+    world, network, project, kind
+):
+    operator = world.add_project()
+    fields = {} if kind == "plain" else {"qos_policy_id": world.add_policy(1000)}
+    if kind == "routed":
+        net = world.add_routed_network(operator, {"rack-a": ["10.1.0.0/24"]}, **fields)
+    else:
+        net = world.add_network(operator, "10.0.0.0/24", physnet="fabric", **fields)
+    world.share("network", net.id, project)
+    server = "server-of-" + project
+    port = world.network(user_token=world.add_token(project)).create_port(
+        new_port(
+            net,
+            project_id=project,
+            description=markers.RESERVED,
+            device_id=server,
+            device_owner=markers.OWNER_PREFIX + "tests",
+        )
+    )
+    assert bool(port.resource_request.groups) is (kind != "plain")
+    assert (port.ip_allocation == "deferred") is (kind == "routed")
+    assert markers.is_reserved(port, server)
+    assert network.ports_of(server) == [port]
+    assert port in network.ports_marked(markers.RESERVED)
+
+
+def test_neutron_hides_the_resource_request_from_a_member_but_names_the_policy(real):
+    project, policy = real.add_project(), real.add_policy(1000)
+    net = real.add_network(project, "10.0.0.0/24", physnet="fabric", qos_policy_id=policy)
+    body = real.cloud.network().transport.call(
+        "POST", "/ports", body={"port": {"network_id": net.id}}, token=real.add_token(project)
+    )["port"]
+    assert ("resource_request" in body, body["qos_network_policy_id"]) == (False, policy)
+    assert real.port(body["id"]).resource_request.groups
+
+
+def test_neutron_judges_a_create_by_its_token(world, network, project, plain):
+    operator = world.add_project()
+    private, shared = (world.add_network(operator, "10.0.0.0/24") for _ in range(2))
+    external = world.add_network(operator, "10.0.0.0/24", external=True)
+    world.share("network", shared.id, project)
+    member = world.network(user_token=world.add_token(project))
+    assert (member.acts_as_user, network.acts_as_user) == (True, False)
+    address = (FixedIp(subnet_id=shared.subnets[0].id, ip_address="10.0.0.9"),)
+    group = world.add_security_group(operator, "theirs")
+    for new, code in (
+        (new_port(private, project_id=project), Code.NETWORK_NOT_FOUND),
+        (new_port(external, project_id=project), Code.NETWORK_FORBIDDEN),
+        (new_port(shared, project_id=project, fixed_ips=address), Code.NETWORK_FORBIDDEN),
+        (new_port(shared), Code.NETWORK_FORBIDDEN),
+        (new_port(plain, network_id=MISSING), Code.NETWORK_NOT_FOUND),
+        (new_port(plain, security_groups=(group,)), Code.SECURITY_GROUP_NOT_FOUND),
+    ):
+        assert refusal(member.create_port, new) is code, new
+    expired = world.network(user_token="expired-token")
+    assert refusal(expired.create_port, new_port(plain)) is Code.CREDENTIALS_REFUSED
+    assert world.ports(project) == world.ports(operator) == []
+    every = [net.id for net in (plain, private, shared, external)]
+    assert member.visible_networks([*every, MISSING]) == set(every) - {private.id}
+    admin = world.network(user_token=world.add_token(project, admin=True))
+    assert admin.visible_networks(every) == set(every)
+    assert admin.create_port(new_port(private, project_id=project)).project_id == project
+
+
+def test_a_ports_security_groups_can_be_read(world, network, project, plain):
+    web = world.add_security_group(project, "web")
+    port = network.create_port(new_port(plain, security_groups=(web,)))
+    assert network.security_groups_of(port.id) == {web}
+    assert network.security_groups_of(MISSING) == set()
 
 
 def test_each_refused_create_has_its_code_and_leaves_no_port(world, network, project):
@@ -218,12 +290,7 @@ def test_a_port_that_is_gone_can_be_deleted_but_not_changed(world, network, proj
     network.delete_port(port)
     network.delete_port(port)
     assert refusal(network.update_port, port, PortChange(device_id="vm")) is Code.PORT_NOT_FOUND
-    assert (
-        network.create_port(
-            new_port(plain, mac_address=port.mac_address, fixed_ips=port.fixed_ips)
-        ).id
-        != port.id
-    )
+    assert network.create_port(new_port(plain, fixed_ips=port.fixed_ips)).id != port.id
 
 
 def test_a_trunk_blocks_the_delete_of_its_parent(world, network, project, plain):

@@ -178,10 +178,6 @@ def test_the_site_knows_projects_and_has_no_server_of_novas(world, project):
     assert not world.site().nova_has(MISSING)
 
 
-def test_nova_lists_the_computes_that_are_up(real):
-    assert real.nova().compute_hosts() == {"a1", "a2", "b1", "b2"}
-
-
 def test_a_networks_revision_covers_all_but_dns_servers_and_routes(real):
     net, network = real.add_network(real.add_project(), "10.0.0.0/24"), real.network()
     subnet_id, put = net.subnets[0].id, real.sandbox.neutron.put
@@ -205,8 +201,7 @@ def test_a_networks_revision_covers_all_but_dns_servers_and_routes(real):
     user = real.add_project()
     for shared in (True, False):
         assert rises(change_network(shared=shared))
-        now = network.networks([net.id], fresh=True).values()
-        assert bool(network.shared_as_of(user, now)) is shared
+        assert bool(network.shared_with("network", user, [net.id])) is shared
 
 
 def test_ovns_metadata_port_is_no_dhcp_server(real):

@@ -227,9 +227,10 @@ class Neutron:
             raise PortError(Code.NETWORK_FORBIDDEN, "Neutron's policy does not allow you that.")
 
     def _check_member(self, new: NewPort) -> None:
-        if new.network_id not in self.state.networks:
-            raise _error(Code.NETWORK_NOT_FOUND, f"network {new.network_id}")
         project = new.project_id
+        self._enforce(project, {})
+        if not self.visible_networks([new.network_id]):
+            raise _error(Code.NETWORK_NOT_FOUND, f"network {new.network_id}")
         owns = self.state.networks[new.network_id].net.project_id == project
         shared = bool(self.shared_with("network", project, [new.network_id]))
         rules = {"create_port": owns or shared}

@@ -51,9 +51,6 @@ class Nova:
     def has(self, server: str) -> bool:
         return server in self._state.nova_servers
 
-    def compute_hosts(self) -> set[str]:
-        return set(self._state.nova_hosts or ())
-
 
 class World(Builder):
     """`hosts` gives each host's rack. `state` has what only the doubles can show or change."""

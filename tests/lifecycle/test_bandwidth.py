@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.model import Candidate
+from flows.model import Candidate, MoveRequest
 from flows.model.errors import Code
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, PACKET_RATE, VCPU, both, refused
@@ -101,3 +101,16 @@ def test_a_guarantee_of_zero_claims_nothing(rig, kpps, classes):
     server = rig.client.allocate(request)
     assert set(rig.held(server.server)[server.host]) == classes
     rig.assert_on(server, server.host)
+
+
+def test_without_request_groups_the_binding_names_its_provider_as_a_string(rig):
+    rig.world.state.extensions.remove("port-resource-request-groups")
+    server = rig.boot(rig.guaranteed(), hosts=("a1",), resources=VCPU).server
+    for host in ("a1", "b1"):
+        [port] = rig.ports()
+        provider = port.profile["allocation"]
+        assert rig.world.provider_name(provider) == f"{host}:Open vSwitch agent:br-fabric"
+        assert rig.world.allocation(server).providers[provider] == {BANDWIDTH: 1000}
+        rig.client.move(server, MoveRequest(hosts=("b1" if host == "a1" else "a1",)))
+    rig.client.detach(server, port.id)
+    assert rig.held(server) == {"a1": VCPU}

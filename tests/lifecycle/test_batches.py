@@ -1,15 +1,13 @@
 """The servers of one request are checked against their hosts' agents and addresses."""
 
-from flows.model import NOVA
-from orchestrator.direct import Direct
+from flows.scheduling.batches import Room
 from tests.doubles.builder import Sub
 from tests.lifecycle.rig import both
 
 
 def room_for(rig, *networks):
-    prepared = rig.caller(NOVA).prepare(rig.request(*networks, resources={}))
-    direct = Direct(rig.world.network(), rig.world.placement(), rig.clock, NOVA, 60)
-    return direct.room_for(prepared)
+    nova = rig.nova()
+    return Room(nova.start("prepare", nova.prepare(rig.request(*networks)).server))
 
 
 @both

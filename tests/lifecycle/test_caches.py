@@ -134,13 +134,10 @@ def test_f37_a_subnet_added_to_a_full_rack_serves_at_once(rig):
     assert subnets(bound.ports[0].port) == {net.subnets[1].id}
 
 
-def test_sharing_that_has_ended_stops_the_boot_at_its_bind(rig):
+def test_sharing_that_has_ended_stops_the_boot_whatever_the_cache_says(rig):
     net = rig.world.add_network(rig.world.add_project(), "10.0.0.0/24")
     cache(rig, replace(net, revision=0))
-    rig.world.on("shared_as_of", lambda _: {net.id})
-    nova = rig.caller("nova")
-    rights = Rights(any_network=True, roles=("member", "reader"))
-    server = nova.prepare(rig.request(net, rights=rights)).server
-    with refused(Code.NETWORK_FORBIDDEN, net.id):
-        nova.bind(server, [Candidate(host="a1", zone="nova")])
-    assert [port.device_id for port in rig.ports()] == [""]
+    nova = rig.nova(token=rig.world.add_token(rig.project))
+    with refused(Code.NETWORK_NOT_FOUND, net.id):
+        nova.prepare(rig.request(net, rights=Rights(any_network=True)))
+    assert rig.ports() == []

@@ -5,15 +5,15 @@ import uuid
 
 import pytest
 
-from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, State
+from flows.model import MoveKind, MoveRequest, Sighting, State, markers
 from flows.model.errors import Code
-from tests.lifecycle.rig import BANDWIDTH, VCPU, both, nic, refused
+from tests.lifecycle.rig import BANDWIDTH, CALLER, VCPU, both, nic, refused
 
 
-def unseen(rig, *networks):
-    """A server that somebody else gave its ports, on a1."""
-    server = str(uuid.uuid4())
-    fields = {"device_id": server, "device_owner": "compute:zone", "host": "a1"}
+def unseen(rig, *networks, owner=markers.OWNER_PREFIX + CALLER, server=None):
+    """A server on a1 that has ports, but that the ledger has never seen."""
+    server = server or str(uuid.uuid4())
+    fields = {"device_id": server, "device_owner": owner, "host": "a1"}
     return server, [rig.port(network, **fields) for network in networks]
 
 
@@ -43,19 +43,83 @@ def test_only_its_own_caller_can_change_a_server(rig):
     assert other.show(server.server).caller == server.caller
 
 
-@pytest.mark.parametrize("owner", ["nova", "another caller", "a router"])
-def test_anothers_server_is_spared_though_the_ledger_has_never_seen_it(rig, owner):
+@pytest.mark.parametrize(
+    "owner",
+    ["compute:nova", "", "compute:port-orchestrator:x", "network:router_interface", "Octavia"],
+)
+@pytest.mark.parametrize("name", [None, "lb-1"])
+def test_anothers_server_is_spared_though_the_ledger_has_never_seen_it(rig, owner, name):
     net = rig.plain()
-    server, [port] = unseen(rig, net)
-    if owner == "nova":
-        rig.world.state.nova_servers.add(server)
-    else:
-        other = "network:router_interface" if owner == "a router" else "compute:port-orchestrator:x"
-        rig.world.edit_port(port.id, device_owner=other)
-    for change in changes(rig.client, server, net, port.id):
+    server, [port] = unseen(rig, net, owner=owner, server=name)
+    for change in (
+        *changes(rig.client, server, net, port.id),
+        lambda: rig.client.adopt(server),
+        lambda: rig.client.release(server, Sighting(host="a1", ports={port.id: True})),
+        lambda: rig.client.allocate(rig.request(net, server=server)),
+    ):
         with refused(Code.WRONG_CALLER):
             change()
     assert (rig.world.writes, list(rig.client.list_servers())) == ([], [])
+
+
+def test_a_server_of_the_same_name_does_not_take_the_port_of_another_service(rig):
+    server = rig.boot(rig.plain(), server="lb-1", hosts=("a1",)).server
+    _, [port] = unseen(rig, rig.plain(), owner="Octavia", server=server)
+    assert len(rig.client.move(server, MoveRequest(hosts=("b1",))).ports) == 1
+    with rig.outage(300):
+        pass
+    rig.client.release(server, Sighting(host="b1", ports={port.id: True}))
+    assert rig.ports() == [port]
+
+
+def test_the_watch_of_a_released_server_spares_its_port_that_another_service_has_taken(rig):
+    mine = rig.port(rig.plain())
+    rig.world.lose_reply("update_port")
+    rig.client.release(rig.boot(mine, server="lb-1").server)
+    taken = rig.world.edit_port(mine.id, device_id="lb-1", device_owner="Octavia", host="b1")
+    for _ in range(3):
+        rig.wait(60)
+    assert rig.ports() == [taken]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        str,
+        str.upper,
+        "urn:uuid:{}".format,
+        lambda name: name.replace("-", "").replace("", "-", 3)[1:],
+    ],
+)
+def test_no_spelling_of_its_id_reaches_a_server_of_novas(rig, spelling):
+    net = rig.plain()
+    server = rig.nova().boot(net).server
+    rig.claim(server, rig.candidate("a1"))
+    rig.world.state.nova_servers.add(server)
+    rig.world.calls.clear()
+    for call in (rig.client.prepare, rig.client.allocate):
+        with refused(Code.WRONG_CALLER):
+            call(rig.request(net, server=spelling(server), resources=VCPU))
+    assert rig.world.writes == []
+
+
+def test_a_move_cannot_take_the_id_of_a_server_of_novas(rig):
+    novas = str(uuid.uuid4())
+    rig.claim(novas, rig.candidate("b2"))
+    rig.world.state.nova_servers.add(novas)
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rig.client.bind(server, [rig.claim(server, rig.candidate("a1"))])
+    rig.client.commit(server)
+    with refused(Code.WRONG_CALLER, novas):
+        rig.client.move(server, MoveRequest(hosts=("a2",), move_id=novas))
+    assert rig.held(novas) == {"b2": VCPU}
+
+
+def test_the_service_refuses_a_caller_that_names_itself_nova(rig):
+    server = rig.nova().boot(rig.plain())
+    with refused(Code.WRONG_CALLER):
+        rig.caller("nova").release(server.server)
+    rig.assert_on(server, "a1")
 
 
 def test_could_not_ask_nova_does_not_mean_that_nova_lacks_the_server(rig):
@@ -104,30 +168,30 @@ def test_f20_the_ledger_gives_back_an_emptied_caches_order_and_ownership(rig):
 
 @pytest.fixture
 def novas(rig):
-    nova = rig.caller(NOVA)
-    server = nova.prepare(rig.request(rig.plain(), rig.plain())).server
-    nova.bind(server, [Candidate(host="a1", zone="az1", claimed=True)])
-    return nova.commit(server)
+    return rig.nova().boot(rig.plain(), rig.plain())
 
 
-def test_records_follow_what_users_attach_and_detach_through_nova(rig, novas):
-    nova, (kept, detached) = rig.caller(NOVA), rig.ports_of(novas)
-    assert kept.device_owner == "compute:az1"
+def test_novas_release_follows_what_users_have_attached_and_detached(rig, novas):
+    kept, detached = rig.ports_of(novas)
+    assert kept.device_owner == "compute:nova"
     rig.world.edit_port(detached.id, device_id="", device_owner="", host="")
-    added = rig.port(rig.plain(), device_id=novas.server, device_owner="compute:az1", host="a1")
-    seen = nova.follow(novas.server, Sighting(host="a1", ports={kept.id: True, added.id: False}))
-    assert [(each.port.id, each.owned) for each in seen.ports] == [
-        (kept.id, True),
-        (added.id, False),
-    ]
-    nova.release(novas.server)
+    added = rig.port(rig.plain(), device_id=novas.server, device_owner="compute:nova", host="a1")
+    rig.nova().release(novas.server, Sighting(host="a1", ports={kept.id: True, added.id: False}))
     rig.assert_gone(novas.server, detached, added)
+
+
+@pytest.mark.parametrize("owner", ["Octavia", "compute:port-orchestrator:x"])
+def test_a_port_of_another_service_neither_stops_nor_joins_novas_release(rig, novas, owner):
+    foreign = rig.port(rig.plain(), device_id=novas.server, device_owner=owner)
+    rig.nova().release(novas.server, Sighting(host=None, ports={}, project_id=rig.project))
+    assert rig.ports() == [foreign]
 
 
 @pytest.mark.parametrize("host", ["a1", "b1"], ids=["rolled-back", "arrived"])
 def test_the_end_of_novas_move_leaves_one_binding_where_the_server_is(rig, novas, host):
-    nova, move_id = rig.caller(NOVA), str(uuid.uuid4())
-    nova.prepare_move(novas.server, MoveRequest(kind=MoveKind.LIVE, move_id=move_id))
+    nova, move_id = rig.nova(), str(uuid.uuid4())
+    seen = Sighting(host="a1", ports={each.port.id: True for each in novas.ports})
+    nova.prepare_move(novas.server, MoveRequest(kind=MoveKind.LIVE, move_id=move_id), seen)
     for port in rig.ports():
         rig.world.network().create_binding(port, "b1", {})
     nova.follow(novas.server, Sighting(host="a1", ports={}))

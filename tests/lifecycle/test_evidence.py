@@ -5,11 +5,9 @@ import math
 
 import pytest
 
-from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting, Sign, State
+from flows.model import MoveKind, MoveRequest, Sighting, Sign, State, markers
 from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, Killed, die, nic, refused
-
-CALLERS = pytest.mark.parametrize("caller", ["tests", NOVA])
 
 
 def backup(rig):
@@ -42,10 +40,9 @@ def rest(rig):
         rig.wait(31)
 
 
-@CALLERS
 @pytest.mark.parametrize("moment", ["create_port", "prepared", "update_port", "bound"])
-def test_a_server_that_was_building_during_the_backup_keeps_everything(rig, caller, moment, caplog):
-    client, mine = rig.caller(caller), rig.port(rig.plain())
+def test_a_server_that_was_building_during_the_backup_keeps_everything(rig, moment, caplog):
+    client, mine = rig.client, rig.port(rig.plain())
     restore = backup_at(rig, moment) if "_" in moment else None
     server = client.prepare(rig.request(rig.plain(), mine)).server
     restore = backup(rig) if moment == "prepared" else restore
@@ -61,13 +58,11 @@ def test_a_server_that_was_building_during_the_backup_keeps_everything(rig, call
     assert f"Keeping the ports and allocation of server {server}" in caplog.text
 
     writes = len(rig.world.writes)
-    adopted = rig.caller(caller).adopt(server)
+    adopted = rig.client.adopt(server)
     assert (adopted.state, adopted.host, adopted.undecided) == (State.COMMITTED, "a1", "")
     assert [each.owned for each in adopted.ports] == [True, False]
     assert (len(rig.world.writes), rig.client.cleanup_status().undecided) == (writes, 0)
-    rig.caller(caller).release(server)
-    if caller == NOVA:  # It drops its own claims.
-        rig.claim(server, Candidate(host="a1"))
+    rig.client.release(server)
     rig.assert_gone(server, mine)
 
 
@@ -123,14 +118,13 @@ def test_a_repeated_allocate_finds_the_server_that_the_ledger_has_lost(rig):
     assert (again.host, [each.port.id for each in again.ports]) == (first.host, [rig.ports()[0].id])
 
 
-@CALLERS
-def test_after_an_outage_each_caller_gets_a_whole_hold_in_which_to_renew(rig, caller):
-    client = rig.caller(caller)
-    alive, dead = (client.prepare(rig.request(rig.plain())).server for _ in range(2))
+def test_after_an_outage_each_caller_gets_a_whole_hold_in_which_to_renew(rig):
+    client = rig.client
+    alive, _dead = (client.prepare(rig.request(rig.plain())).server for _ in range(2))
     with rig.outage(300):
         pass
     rig.wait(29)
-    assert len(rig.ports()) == 2 and not any(each.lapsed for each in client.review([alive, dead]))
+    assert len(rig.ports()) == 2
     client.renew([alive])
     rig.wait(2)
     assert len(rig.ports()) == 1
@@ -152,36 +146,13 @@ def test_a_worker_notices_a_ledger_that_has_lost_only_its_last_seconds(rig, capl
     assert "The ledger has lost commits" in caplog.text
 
 
-def test_novas_hold_outlasts_its_renewals_however_short_the_option(rig):
-    rig.restart(hold_seconds=5)
-    rig.caller(NOVA).prepare(rig.request(rig.plain()))
-    rig.wait(19)
-    assert len(rig.ports()) == 1
-    rig.wait(2)
-    assert rig.ports() == []
-
-
-def test_novas_bound_ports_wait_for_its_word_even_if_the_ledger_is_sound(rig):
-    nova = rig.caller(NOVA)
-    server = nova.prepare(rig.request(rig.plain())).server
-    bound = nova.bind(server, [rig.candidate("a1")])
-    rest(rig)
-    rig.assert_on(bound, "a1")
-    [review] = nova.review()
-    assert "Nova has not yet said" in review.hand_off.undecided
-    nova.permit_cleanup(server, Sign.STOPPED)
-    rig.world.touch(bound.ports[0].port.id, status="ACTIVE")
-    with refused(Code.UNDECIDED, "is active"):
-        nova.permit_cleanup(server, Sign.STOPPED)
-
-
 def test_a_missing_row_keeps_a_server_that_has_ports_and_forgets_one_that_has_none(rig):
-    nova = rig.caller(NOVA)
-    running, gone = (nova.allocate(rig.request(rig.plain(), hosts=("a1",))) for _ in range(2))
+    client = rig.client
+    running, gone = (client.allocate(rig.request(rig.plain(), hosts=("a1",))) for _ in range(2))
     rig.world.remove_port(gone.ports[0].port.id)
     for each in (running, gone):
-        nova.question(each.server, "it has no row")
-    assert [(each.server, each.undecided) for each in nova.list_servers()] == [
+        client.question(each.server, "it has no row")
+    assert [(each.server, each.undecided) for each in client.list_servers()] == [
         (running.server, "it has no row")
     ]
     rig.assert_on(running, "a1")
@@ -200,7 +171,6 @@ def test_a_pause_stops_lapses_debts_and_take_overs_but_not_a_callers_own_release
     rest(rig)
     rig.client.recover()
     assert len(rig.ports()) == 4
-    assert rig.client.review([released.server]) == []
     rig.client.release(released.server)
     assert len(rig.ports()) == 3
     rig.client.resume_cleanup()
@@ -290,3 +260,51 @@ def test_a_new_server_with_an_old_id_keeps_its_own_size_after_a_restore(rig):
     restore()
     assert rig.client.reschedule("web").host == "a2"
     assert rig.held("web") == {"a2": {"VCPU": 2}}
+
+
+def test_a_clock_that_is_ahead_does_not_end_a_watch(rig):
+    rig.restart(is_a_service=True)
+    late = rig.world.hold_back("create_port")
+    server = rig.boot(rig.plain())
+    with rig.outage(30_000):
+        pass
+    rig.wait(1)
+    late[0].run()
+    rig.wait(301)
+    assert [port.id for port in rig.ports()] == [server.ports[0].port.id]
+
+
+def test_a_port_that_was_made_again_after_the_backup_is_adopted_as_ours(rig):
+    prepared = rig.client.prepare(rig.request(rig.plain()))
+    restore = backup(rig)
+    rig.world.remove_port(prepared.ports[0].port.id)
+    rig.client.bind(prepared.server, [rig.candidate("a1")])
+    running = rig.client.commit(prepared.server)
+    restore()
+    [adopted] = rig.client.adopt(prepared.server).ports
+    assert (adopted.port.id, adopted.owned) == (running.ports[0].port.id, True)
+    rig.client.release(prepared.server)
+    rig.assert_gone(prepared.server)
+
+
+def test_a_late_claim_is_not_taken_for_the_size_of_a_server(rig):
+    net, late = rig.plain(), rig.world.hold_back("replace")
+    rig.client.release(rig.boot(net, server="web", hosts=("a1",), resources=VCPU).server)
+    rig.boot(net, server="web", hosts=("a1",))
+    rig.world.before("ports_of", lambda _: late[0].run())
+    rig.client.move("web", MoveRequest(hosts=("a2",)))
+    rest(rig)
+    assert rig.held("web") == {}
+
+
+def test_after_a_restore_a_detach_frees_what_the_caller_had_claimed(rig):
+    rig.boot(rig.plain(), server="web", hosts=("a1",), resources=VCPU)
+    restore = backup(rig)
+    rig.client.release("web")
+    prepared = rig.client.prepare(rig.request(rig.guaranteed(), server="web"))
+    consumer = markers.consumer("web")
+    rig.client.bind("web", [rig.claim(consumer, rig.candidate("a1", prepared.constraints))])
+    rig.client.commit("web")
+    restore()
+    rig.client.detach("web", prepared.ports[0].port.id)
+    assert rig.held("web") == {"a1": VCPU}

@@ -1,11 +1,11 @@
-"""Nova attaches, detaches and moves by itself, and the ledger follows its word."""
+"""Nova moves a server's ports by itself, and what it leaves behind is put right."""
 
 import uuid
 from dataclasses import replace
 
 import pytest
 
-from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Sighting
+from flows.model import Candidate, MoveKind, MoveRequest, Sighting
 from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import nic, refused
@@ -15,7 +15,7 @@ ON_A1 = Candidate(host="a1", claimed=True)
 
 @pytest.fixture
 def nova(rig):
-    return rig.caller(NOVA)
+    return rig.nova()
 
 
 def build(nova, prepared, candidate=ON_A1):
@@ -38,17 +38,6 @@ def test_a_floating_ip_that_came_during_scheduling_reaches_the_compute(rig, nova
         rig.world.network(), rig.world.placement(), rig.clock, bound, bound.placed, 60
     )
     assert [each.port_id for each in done.ports[0].floating_ips] == [port.id]
-
-
-def test_a_port_seen_while_nova_attaches_it_still_goes_with_the_server(rig, nova):
-    net = rig.plain()
-    bound = build(nova, nova.prepare(rig.request(net)))
-    ports = {bound.ports[0].port.id: True}
-    added = rig.port(net, device_id=bound.server, device_owner="compute:nova", host="a1")
-    nova.follow(bound.server, Sighting(host="a1", ports=ports))
-    nova.follow(bound.server, Sighting(host="a1", ports=ports | {added.id: True}))
-    nova.release(bound.server)
-    assert rig.ports() == []
 
 
 def test_a_bare_metal_port_stays_on_its_node(rig, nova):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import NOVA, Stage, State
+from flows.model import Stage, State
 from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, both, eventually, refused
 
@@ -47,19 +47,6 @@ def test_a_committed_server_never_expires_and_cannot_be_abandoned(rig):
     prepared = rig.client.prepare(rig.request(rig.plain()))
     rig.client.abandon(prepared.server)
     assert len(rig.ports()) == 1
-
-
-def test_novas_lapsed_server_is_up_for_review_until_nova_releases_it(rig):
-    nova = rig.caller(NOVA)
-    server = nova.prepare(rig.request(rig.plain())).server
-    rig.wait(31)
-    rig.clock.sleep(10)
-    [review] = nova.review()
-    assert (review.hand_off.server, review.hand_off.failure.code) == (server, "HOLD_EXPIRED")
-    assert rig.client.review() == []
-    nova.release(server)
-    rig.clock.sleep(10_000)
-    assert nova.review() == []
 
 
 @pytest.mark.parametrize("method", ["create_port", "replace"])
@@ -120,7 +107,8 @@ def test_a_hold_can_begin_before_any_port_is_made(rig, lapses):
     if lapses:
         rig.wait(31)
         rig.wait(5)
-        assert [each.hand_off.failure.code for each in rig.client.review()] == [Code.HOLD_EXPIRED]
+        with refused(Code.HOLD_EXPIRED):
+            rig.client.commit(request.server)
     prepared = rig.client.prepare(request)
     assert (prepared.stage, len(prepared.ports)) == (Stage.BIND, 1)
     assert rig.client.prepare(early).ports == prepared.ports  # A late copy changes nothing.

@@ -1,10 +1,10 @@
-"""A job that deletes ports with no device takes one of ours before its bind."""
+"""A job that deletes unused ports takes one of ours before its bind."""
 
 import math
 
 import pytest
 
-from flows.model import NOVA, Candidate, Nic, Stage
+from flows.model import Candidate, Nic, Stage, markers
 from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import BANDWIDTH, VCPU, addresses, binds_on, both, die, refused
@@ -13,7 +13,8 @@ from tests.lifecycle.rig import BANDWIDTH, VCPU, addresses, binds_on, both, die,
 def janitor(rig, *spared):
     def sweep(_call=None):
         for port in rig.ports():
-            if not port.device_id and port.id not in {each.id for each in spared}:
+            unused = not port.device_id or markers.is_reserved(port, port.device_id)
+            if unused and port.id not in {each.id for each in spared}:
                 rig.world.remove_port(port.id)
 
     return sweep
@@ -22,19 +23,20 @@ def janitor(rig, *spared):
 @both
 @pytest.mark.parametrize("stage", [Stage.CREATE, Stage.BIND])
 def test_f36_each_port_of_ours_is_made_again_as_it_was_asked_for(rig, stage):
-    rig.conf.set_override("stage", stage.value, "upgrade")
     net = rig.routed()
     mine = rig.port(net)
     fixed = Nic(network_id=net.id, fixed_ips=("10.1.0.77",), tag="fixed")
-    request = rig.request(fixed, mine, net, rig.plain())
+    request = rig.request(fixed, mine, net, rig.plain(), max_stage=stage)
     before = rig.client.prepare(request).ports
     janitor(rig, mine)()
     rig.client.bind(request.server, [Candidate(host="b1"), Candidate(host="a1")])
     done = compute.finish(rig.world, rig.client.commit(request.server))
     rig.assert_on(done, "a1")
-    assert [(each.port.mac_address, each.tag, each.owned) for each in done.ports] == [
-        (each.port.mac_address, each.tag, each.owned) for each in before
+    assert [(each.port.network_id, each.tag, each.owned) for each in done.ports] == [
+        (each.port.network_id, each.tag, each.owned) for each in before
     ]
+    macs = {each.port.mac_address for each in before}
+    assert [each.port.mac_address in macs for each in done.ports] == [False, True, False, False]
     assert addresses(done.ports[0].port) == ["10.1.0.77"]
     assert len(rig.ports()) == 4
     rig.client.release(request.server)
@@ -57,12 +59,29 @@ def test_f36_candidates_that_name_the_old_request_groups_still_serve(rig):
 
 
 @pytest.mark.parametrize("method", ["candidates", "replace", "update_port", "ports", "*"])
-def test_f36_a_job_that_runs_all_the_time_does_not_fail_a_boot_or_its_next_host(rig, method):
+def test_f36_a_job_that_comes_back_does_not_fail_a_boot_or_its_next_host(rig, method):
     rig.world.refuse("update_port", Code.BINDING_FAILED, math.inf, binds_on("a1"))
-    rig.world.before(method, janitor(rig), math.inf)
+    rig.world.before(method, janitor(rig), 3, when=lambda _: rig.ports())
     server = rig.boot(rig.guaranteed(), hosts=("a1", "b1"), resources=VCPU)
     rig.assert_on(server, "b1")
     assert len(rig.ports()) == 1
+
+
+def test_f36_a_job_that_always_deletes_ports_with_no_device_finds_none_of_ours(rig):
+    def sweep(_call):
+        assert all(port.device_id for port in rig.ports())
+
+    rig.world.refuse("update_port", Code.BINDING_FAILED, math.inf, binds_on("a1"))
+    rig.world.after("*", sweep, math.inf)
+    rig.assert_on(rig.boot(rig.guaranteed(), hosts=("a1", "b1"), resources=VCPU), "b1")
+    assert rig.world.count("create_port") == 1
+
+
+def test_a_port_that_is_deleted_again_and_again_ends_the_boot(rig):
+    rig.world.before("update_port", janitor(rig), math.inf)
+    with refused(Code.PORT_NOT_FOUND):
+        rig.boot(rig.plain())
+    assert (rig.world.count("create_port"), rig.ports()) == (4, [])
 
 
 def test_f36_the_port_of_an_attach_is_made_again(rig):
@@ -106,12 +125,12 @@ def test_an_address_that_was_taken_meanwhile_is_named(rig):
 @pytest.mark.parametrize("goes_on", [True, False])
 def test_a_worker_that_dies_after_making_the_port_again_leaks_nothing(rig, goes_on):
     request = rig.request(rig.plain())
-    rig.caller(NOVA).prepare(request)
+    rig.client.prepare(request)
     janitor(rig)()
     rig.world.after("create_port", die)
-    rig.crash(rig.caller(NOVA).bind, request.server, [Candidate(host="a1")])
+    rig.crash(rig.client.bind, request.server, [Candidate(host="a1")])
     if goes_on:
         rig.wait(0)
         assert [(port.device_id, port.host) for port in rig.ports()] == [(request.server, "a1")]
-    rig.caller(NOVA).abandon(request.server)
+    rig.client.abandon(request.server)
     assert rig.ports() == []

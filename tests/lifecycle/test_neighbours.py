@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flows.model import NOVA, MoveRequest, Sighting, State
+from flows.model import MoveRequest, Sighting, State
 from flows.model.errors import Code
 from tests.lifecycle.rig import BANDWIDTH, VCPU, eventually, nic, refused
 
@@ -29,7 +29,7 @@ def test_another_projects_port_with_the_servers_id_is_not_the_servers(rig, known
 
 
 def test_novas_server_with_no_nic_does_not_take_another_projects_port(rig):
-    foreign, nova = planted(rig, "web"), rig.caller(NOVA)
+    foreign, nova = planted(rig, "web"), rig.nova()
     seen = Sighting(host="a1", ports={}, project_id=rig.project)
     with refused(Code.SERVER_NOT_FOUND):
         nova.prepare_move("web", MoveRequest(), seen)
@@ -41,7 +41,7 @@ def test_novas_server_with_no_nic_does_not_take_another_projects_port(rig):
 def test_a_port_that_ironic_has_bound_stays_on_its_node_after_an_attempted_move(rig, vnic_type):
     port = rig.port(rig.plain(), vnic_type=vnic_type, device_id="web", device_owner="compute:nova")
     rig.world.touch(port.id, host="node-1", vif_type="other")
-    nova, seen = rig.caller(NOVA), {"host": "a1", "ports": {port.id: False}}
+    nova, seen = rig.nova(), {"host": "a1", "ports": {port.id: False}}
     move_id = nova.prepare_move("web", MoveRequest(), Sighting(**seen)).move_id
     assert nova.follow("web", Sighting(**seen, move_id=move_id)).move_id is None
     assert rig.world.port(port.id).host == "node-1"
@@ -84,13 +84,9 @@ def test_a_repeated_allocate_frees_the_bandwidth_of_a_deleted_port(rig):
     assert rig.held(request.server) == {"a1": {BANDWIDTH: 1000}}
 
 
-def test_only_nova_can_take_the_notice_that_its_boot_has_lapsed(rig):
-    nova, request = rig.caller(NOVA), rig.request(rig.plain())
-    nova.prepare(request)
+def test_only_its_own_caller_can_take_the_notice_that_a_boot_has_lapsed(rig):
+    server = rig.client.prepare(rig.request(rig.plain())).server
     rig.wait(31)
-    rig.client.release(request.server)
-    with refused(Code.WRONG_CALLER):
-        rig.client.allocate(request)
-    rig.clock.sleep(31)
-    [review] = nova.review()
-    assert (review.lapsed, review.hand_off.failure.code) == (True, "HOLD_EXPIRED")
+    rig.caller("other").release(server)
+    with refused(Code.HOLD_EXPIRED):
+        rig.client.commit(server)

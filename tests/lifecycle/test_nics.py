@@ -55,15 +55,6 @@ def test_nics_are_created_bound_and_deleted_in_parallel(rig):
     assert [rule.hits for rule in rules] == [4, 4, 4]
 
 
-def test_prepared_ports_are_marked_but_have_no_device(rig):
-    mine = rig.port(rig.plain())
-    server = rig.client.prepare(rig.request(rig.plain(), mine))
-    made, brought = rig.ports_of(server)
-    assert (made.device_id, made.device_owner, made.host) == ("", "", "")
-    assert made.description == markers.description(server.server)
-    assert brought == mine
-
-
 def test_other_callers_ports_and_claims_can_be_told_from_novas(rig):
     server = rig.boot(rig.plain(), resources=VCPU)
     assert rig.ports()[0].device_owner == markers.OWNER_PREFIX + CALLER
@@ -190,25 +181,12 @@ def test_f2_a_full_network_is_named_and_the_other_port_is_deleted(rig):
 
 @both
 def test_f1_a_lost_reply_to_a_create_leaves_exactly_one_port(rig):
-    rig.world.set_quota(rig.project, 1)  # So that the repeat meets the quota before the MAC.
+    rig.world.set_quota(rig.project, 1)  # A second port would not fit.
     rig.world.lose_reply("create_port")
     server = rig.boot(rig.plain())
     assert [port.id for port in rig.ports()] == [server.ports[0].port.id]
     rig.client.release(server.server)
     rig.assert_gone(server.server)
-
-
-def test_a_strangers_port_with_the_chosen_mac_is_neither_adopted_nor_deleted(rig):
-    theirs = []
-
-    def same_mac(call):
-        theirs.append(rig.world.network().create_port(replace(call.args[0], description="")))
-
-    rig.world.before("create_port", same_mac)
-    server = rig.boot(rig.plain())
-    assert server.ports[0].port.mac_address != theirs[0].mac_address
-    rig.client.release(server.server)
-    rig.assert_gone(server.server, *theirs)
 
 
 def test_a_dry_run_names_the_host_or_the_refusal_and_writes_nothing(rig):

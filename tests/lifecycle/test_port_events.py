@@ -6,7 +6,7 @@ import pytest
 
 from flows.model.errors import Code, PortError
 from orchestrator import compute
-from orchestrator.nova.port_events import BIND_EVENT_SECONDS, PortEvents
+from orchestrator.nova.compute.port_events import BIND_EVENT_SECONDS, PortEvents
 
 
 @dataclass(eq=False)

@@ -1,11 +1,11 @@
-"""We write as the service, and must allow only what the user could have done."""
+"""Neutron judges the user's token. With no token, we allow only what a member could do."""
 
 import pytest
 
-from flows.model import NOVA, Nic, Rights
+from flows.model import Candidate, Nic, Rights, Stage
 from flows.model.errors import Code, PortError
-from orchestrator.policy import Policy
-from tests.lifecycle.rig import both, refused
+from orchestrator import compute
+from tests.lifecycle.rig import both, die, outcome, refused
 
 
 @both
@@ -118,136 +118,168 @@ def test_a_network_with_no_subnet_serves_only_without_port_security(rig):
 MEMBER = ("member", "reader")
 
 
-def as_nova_sends(*roles, external=False):
-    return Rights(any_network=True, external_network=external, any_address=False, roles=roles)
-
-
-def nova_prepares(rig, *nics, rights=None, **fields):
-    rights = rights or as_nova_sends(*MEMBER)
-    return rig.caller(NOVA).prepare(rig.request(*nics, rights=rights, **fields))
-
-
 def theirs(rig, **fields):
     return rig.world.add_network(rig.world.add_project(), "10.0.0.0/24", **fields)
 
 
-@pytest.fixture
-def policy(rig, tmp_path):
-    def use(text):
-        (tmp_path / "policy.yaml").write_text(text)
-        rig.world.policy = Policy(str(tmp_path / "policy.yaml"))
-
-    return use
+def nova_prepares(rig, *nics, admin=False, **fields):
+    """Nova's API has seen the networks with the user's token."""
+    nova = rig.nova(token=rig.world.add_token(rig.project, admin=admin))
+    rights = Rights(any_network=True, external_network=True)
+    return nova.prepare(rig.request(*nics, rights=rights, **fields))
 
 
+@both
 @pytest.mark.parametrize("external", [False, True])
-def test_a_network_that_is_visible_but_neither_owned_nor_shared_is_left_to_nova(rig, external):
+def test_only_an_admin_gets_a_port_on_a_network_that_is_neither_owned_nor_shared(rig, external):
     net = theirs(rig, external=external)
-    with refused(Code.NETWORK_FORBIDDEN, "create_port", net.id):
-        nova_prepares(rig, net, rights=as_nova_sends(*MEMBER, external=True))
-    assert rig.world.writes == []
-    assert nova_prepares(rig, net, rights=as_nova_sends("Admin", external=True)).ports
-
-
-def test_a_drop_in_that_sends_no_roles_is_judged_by_the_policy_too(rig, policy):
-    member, admin = (Rights(any_network=True, any_address=each) for each in (False, True))
-    own, private = rig.plain(), theirs(rig)
-    assert nova_prepares(rig, own, theirs(rig, shared=True), rights=member).ports
-    with refused(Code.NETWORK_FORBIDDEN, private.id):
-        nova_prepares(rig, private, rights=member)
-    assert nova_prepares(rig, private, rights=admin).ports
-    policy('"create_port": "role:admin"')  # The user may have only the role `service`.
-    with refused(Code.NETWORK_FORBIDDEN):
-        nova_prepares(rig, own, rights=admin)
-    policy('"create_port": "not role:suspended"')
-    with refused(Code.NETWORK_FORBIDDEN):
-        nova_prepares(rig, own, rights=member)
-    assert nova_prepares(rig, own).ports
+    with refused(Code.NETWORK_FORBIDDEN if external else Code.NETWORK_NOT_FOUND):
+        nova_prepares(rig, net)
+    assert rig.ports() == []
+    assert nova_prepares(rig, net, admin=True).ports
 
 
 @pytest.mark.parametrize(
-    "rule",
-    [
-        "create_port",
-        "create_port:device_id",
-        "create_port:fixed_ips",
-        "create_port:fixed_ips:ip_address",
-        "create_port:fixed_ips:subnet_id",
-    ],
+    "rule", ["create_port", "create_port:fixed_ips", "create_port:fixed_ips:ip_address"]
 )
-def test_a_rule_that_the_operator_has_tightened_holds_on_the_projects_own_network(
-    rig, policy, rule
-):
-    net = rig.world.add_network(rig.project, "10.0.0.0/24")
-    nic = Nic(network_id=net.id, subnet_id=net.subnets[0].id, fixed_ips=("10.0.0.9",))
-    policy(f'"{rule}": "role:netops"')
-    with refused(Code.NETWORK_FORBIDDEN, f"rule {rule} does"):
-        nova_prepares(rig, nic)
-    assert rig.world.writes == []
-    assert nova_prepares(rig, nic, rights=as_nova_sends(*MEMBER, "netops")).ports
+def test_a_rule_that_the_operator_has_tightened_holds_on_the_projects_own_network(rig, rule):
+    nic = Nic(
+        network_id=rig.world.add_network(rig.project, "10.0.0.0/24").id, fixed_ips=("10.0.0.9",)
+    )
+    server, member = rig.boot(mode="none").server, rig.as_user()
+    vouched = Rights(any_network=True, roles=("admin",))
+    on_compute = member.allocate(rig.request(nic, max_stage=Stage.COMPUTE))
+    rig.world.state.admin_only.add(rule)
+    for call in (
+        lambda: nova_prepares(rig, nic),
+        lambda: member.allocate(rig.request(nic)),
+        lambda: member.prepare(rig.request(nic, rights=vouched)),
+        lambda: member.attach(server, nic),
+        lambda: compute.finish(rig.world, on_compute, user_token=rig.world.add_token(rig.project)),
+    ):
+        with refused(Code.NETWORK_FORBIDDEN):
+            call()
+    assert rig.world.state.created_with == {}
+    assert rig.as_user(admin=True).allocate(rig.request(nic)).ports
 
 
-def test_a_rule_that_the_operator_has_relaxed_lets_a_member_choose_an_address(rig, policy):
-    nic = Nic(network_id=theirs(rig, shared=True).id, fixed_ips=("10.0.0.9",))
-    with refused(Code.NETWORK_FORBIDDEN, "10.0.0.9"):
-        nova_prepares(rig, nic)
-    policy('"create_port:fixed_ips:ip_address": "rule:shared"')
-    assert nova_prepares(rig, nic).ports[0].port.fixed_ips[0].ip_address == "10.0.0.9"
+def test_a_port_is_created_with_the_token_and_only_without_one_as_the_service(rig):
+    net, token = rig.plain(), rig.world.add_token(rig.project)
+    rig.client.for_request(user_token=token).allocate(rig.request(net))
+    rig.boot(net)
+    assert list(rig.world.state.created_with.values()) == [token, None]
 
 
-def test_a_users_port_and_a_published_name_need_the_right_to_update_a_port(rig, policy):
-    net = rig.plain()
-    policy('"update_port": "rule:admin_only"')
-    for nic in (rig.port(net), rig.plain(dns_domain="example.org.")):
-        with refused(Code.NETWORK_FORBIDDEN, "update_port"):
-            nova_prepares(rig, nic, hostname="web")
-    assert nova_prepares(rig, net, hostname="web").ports
+@both
+@pytest.mark.parametrize("token", ["expired", "not a\nheader"])
+def test_a_bad_token_is_refused_and_the_service_does_not_step_in(rig, token):
+    with refused(Code.CREDENTIALS_REFUSED, "token"):
+        rig.nova(token=token).prepare(rig.request(rig.plain()))
+    assert rig.ports() == []
 
 
-def test_a_security_group_that_the_user_cannot_see_is_left_to_nova(rig, policy):
+@both
+def test_a_token_of_another_project_makes_no_port(rig):
+    client = rig.client.for_request(user_token=rig.world.add_token(rig.world.add_project()))
+    net = rig.plain(shared=True)
+    for nic in (net, Nic(network_id=net.id, subnet_id=net.subnets[0].id)):
+        with refused(Code.NETWORK_FORBIDDEN):
+            client.allocate(rig.request(nic))
+    assert rig.ports() == []
+
+
+@both
+def test_with_a_token_a_hidden_network_tells_nothing_of_itself(rig):
+    net = theirs(rig, name="secret")
+    request = rig.request(Nic(network_id=net.id, fixed_ips=("10.9.9.9",)))
+    with refused(Code.NETWORK_NOT_FOUND) as caught:
+        rig.as_user().allocate(request)
+    assert "secret" not in caught.value.message
+    assert rig.as_user(admin=True).allocate(rig.request(net)).ports
+
+
+def test_a_security_group_that_the_project_cannot_see_is_left_to_nova(rig):
     net, group = rig.plain(), rig.world.add_security_group(rig.world.add_project(), "theirs")
     rig.world.add_security_group(rig.project, "web")
     with refused(Code.NETWORK_FORBIDDEN, group):
         nova_prepares(rig, net, security_groups=(group,))
     rig.world.share("security_group", group, rig.project)
     assert nova_prepares(rig, net, security_groups=(group, "web")).ports
-    policy('"get_security_group": "rule:admin_only"')
-    for name in (group, "web"):
-        with refused(Code.NETWORK_FORBIDDEN, name):
-            nova_prepares(rig, net, security_groups=(name,))
 
 
-def test_no_network_is_auto_allocated_against_the_policy(rig, policy):
+def test_no_network_is_auto_allocated_against_the_policy(rig):
     rig.world.enable_auto_allocation()
-    policy('"get_auto_allocated_topology": "rule:admin_only"')
-    with refused(Code.NETWORK_FORBIDDEN, "get_auto_allocated_topology"):
+    rig.world.state.admin_only.add("get_auto_allocated_topology")
+    with refused(Code.NETWORK_FORBIDDEN):
         nova_prepares(rig, mode="auto")
     assert rig.world.writes == []
 
 
-def test_a_caller_that_names_no_roles_gets_a_members_rights_and_what_it_vouches_for(rig, policy):
-    net = rig.plain()
-    policy('"create_port": "rule:admin_only"')
-    with refused(Code.NETWORK_FORBIDDEN, "create_port"):
-        rig.boot(net)
-    assert rig.boot(net, rights=Rights(any_network=True)).ports
+@pytest.mark.parametrize(("roles", "allowed"), [(MEMBER, False), (("Admin",), True), (None, True)])
+def test_with_no_token_only_an_admin_or_a_callers_word_goes_beyond_a_member(rig, roles, allowed):
+    rights = Rights(any_network=True, roles=roles)
+    chosen = Nic(network_id=theirs(rig, shared=True).id, fixed_ips=("10.0.0.9",))
+    for nic in (theirs(rig), chosen):
+        result = outcome(rig.boot, nic, rights=rights)
+        assert getattr(result, "code", None) is (None if allowed else Code.NETWORK_FORBIDDEN)
 
 
-def test_sharing_is_read_once_and_only_where_the_answer_depends_on_it(rig, policy):
-    def networks_read(*nics):
+def test_sharing_is_read_once_and_only_where_the_answer_depends_on_it(rig):
+    def networks_read(call, *nics):
         rig.world.calls.clear()
-        nova_prepares(rig, *nics)
-        assert rig.world.count("shared_with") == 0
-        asked = [call.args[1] for call in rig.world.calls if call.method == "shared_as_of"]
-        return [{net.id for net in nets} for nets in asked if nets]  # With none, nothing is sent.
+        call(*nics)
+        asked = [each.args[2] for each in rig.world.calls if each.method == "shared_with"]
+        return [set(ids) for ids in asked if ids]  # With none, nothing is sent.
 
     own, first, second = rig.plain(), theirs(rig, shared=True), theirs(rig, shared=True)
-    assert networks_read(own) == []
-    assert networks_read(own, first, second) == [{first.id, second.id}]
-    policy('"create_port": "not rule:shared"')
-    assert networks_read(own) == [{own.id}]
-    with refused(Code.NETWORK_FORBIDDEN):
-        nova_prepares(rig, rig.plain(shared=True))
+    assert networks_read(rig.boot, own) == []
+    assert networks_read(rig.boot, own, first, second) == [{first.id, second.id}]
+    assert networks_read(lambda *nics: nova_prepares(rig, *nics), own, first) == []
+    assert rig.world.count("visible_networks") == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "mode"), [("networks", None), ("create_port", None), ("auto_allocate", "auto")]
+)
+@pytest.mark.parametrize("repeats", [True, False])
+def test_a_take_over_that_has_lost_the_token_makes_nothing_as_the_service(
+    rig, method, mode, repeats
+):
+    rig.world.enable_auto_allocation()
+    request = rig.request(mode=mode) if mode else rig.request(rig.plain())
+    token = rig.world.add_token(rig.project)
+    rig.world.before(method, die)
+    rig.crash(rig.client.for_request(user_token=token).allocate, request, key="k")
+    writes = len(rig.world.writes)
+    rig.wait(1)
+    assert len(rig.world.writes) == writes
+    if repeats:
+        server = rig.client.for_request(user_token=token).allocate(request, key="k")
+        rig.assert_on(server, server.host)
+        assert list(rig.world.state.created_with.values()) == [token]
+    else:
+        rig.wait(61)
+        [operation] = rig.client.list_operations()
+        assert operation.outcome.error.code == Code.DEADLINE_EXCEEDED
+        assert (len(rig.world.writes), list(rig.client.list_servers())) == (writes, [])
+
+
+def test_a_take_over_needs_no_token_for_a_port_that_was_created(rig):
+    request = rig.request(rig.plain(), hosts=("a1",))
+    rig.world.after("create_port", die)
+    rig.crash(rig.as_user().allocate, request)
+    assert rig.wait(1).taken_over == 1
+    rig.assert_on(rig.client.show(request.server), "a1")
+    assert rig.world.count("create_port") == 1
+
+
+def test_a_port_that_a_token_created_is_made_again_only_with_a_token(rig):
+    prepared = rig.as_user().prepare(rig.request(rig.plain()))
+    rig.world.remove_port(prepared.ports[0].port.id)
+    with refused(Code.CREDENTIALS_REFUSED, "token"):
+        rig.client.bind(prepared.server, [Candidate(host="a1")])
+    assert rig.ports() == []
+    rig.assert_on(rig.as_user().bind(prepared.server, [Candidate(host="a1")]), "a1")
 
 
 @pytest.mark.parametrize("roles", [("",), ("a\nb",), tuple(map(str, range(257)))])
@@ -278,7 +310,12 @@ def test_attach_gives_no_choice_of_address_that_the_boot_did_not_have(rig, right
 
 @pytest.mark.sandbox
 @pytest.mark.parametrize("world", ["real"], indirect=True)
-def test_a_member_gets_from_us_exactly_the_ports_that_neutron_would_make(rig):
+@pytest.mark.parametrize("has_token", [True, False])
+def test_a_member_gets_from_us_exactly_the_ports_that_neutron_would_make(rig, has_token):
+    def prepare(nic):
+        rights = Rights(any_network=True, external_network=True, roles=MEMBER)
+        return nova_prepares(rig, nic) if has_token else rig.boot(nic, rights=rights)
+
     url = rig.world.sandbox.neutron.get_endpoint()
     token = {"X-Auth-Token": rig.world.add_token(rig.project)}
     networks = {
@@ -308,12 +345,12 @@ def test_a_member_gets_from_us_exactly_the_ports_that_neutron_would_make(rig):
             assert reply.status_code in (201, 403, 404), reply.text
             if reply.ok:
                 neutrons.add((kind, choice))
-            rights = as_nova_sends(*MEMBER, external=True)
             try:
-                nova_prepares(rig, Nic(network_id=net.id, **nic), rights=rights)
+                prepare(Nic(network_id=net.id, **nic))
                 ours.add((kind, choice))
             except PortError as error:
-                assert error.code is Code.NETWORK_FORBIDDEN
+                hidden = has_token and kind == "private"
+                assert error.code is (Code.NETWORK_NOT_FOUND if hidden else Code.NETWORK_FORBIDDEN)
     assert ours == neutrons and len(ours) == 5
 
 

@@ -15,7 +15,7 @@ from tests.lifecycle.rig import CALLER, VCPU, binds_on, refused
 
 
 def client(rig, caller, timeout):
-    return replace(rig.caller(caller), timeout=timeout)
+    return rig.nova(timeout=timeout) if caller == NOVA else replace(rig.client, timeout=timeout)
 
 
 def test_a_write_may_take_until_the_deadline_and_its_clean_up_only_a_little_longer(rig):
@@ -27,7 +27,7 @@ def test_a_write_may_take_until_the_deadline_and_its_clean_up_only_a_little_long
         raise unavailable()
 
     rig.world.on("create_port", silence, math.inf)
-    rig.world.before("port_with_mac", lambda _: allowed.append(patience.current().seconds()))
+    rig.world.before("ports_of", lambda _: allowed.append(patience.current().seconds()))
     with refused(Code.UNAVAILABLE):
         client(rig, NOVA, 600).prepare(rig.request(rig.plain()))
     assert allowed == [600, FEW_SECONDS]
@@ -47,7 +47,7 @@ def test_a_cancelled_operation_no_longer_wants_the_answer_and_its_late_port_is_d
 
     rig.world.on("create_port", cancel)
     with refused(Code.CANCELLED):
-        client(rig, NOVA, 600).prepare(request)
+        client(rig, CALLER, 600).prepare(request)
     assert wanted == [True, False]
     late[0].run()
     rig.wait(5)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import NOVA, Candidate, MoveKind, MoveRequest, Stage
+from flows.model import Candidate, MoveKind, MoveRequest, Stage
 from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import VCPU, both, refused
@@ -83,12 +83,12 @@ def test_a_caller_that_knows_the_pci_address_has_the_port_bound_at_once(rig):
 
 
 def test_a_physical_function_is_left_to_nova_while_a_compute_is_stock(rig):
-    nova, net = rig.caller(NOVA), rig.plain(physnet="fabric")
-    rig.world.state.nova_hosts = {"a1"}
+    nova, net = rig.nova(), rig.plain(physnet="fabric")
+    rig.world.has_stock_computes = True
 
     def stage(vnic_type):
         return nova.prepare(rig.request(rig.port(net, vnic_type=vnic_type))).stage
 
     assert (stage("direct"), stage("direct-physical")) == (Stage.BIND, Stage.COMPUTE)
-    nova.report("a1")
+    rig.world.has_stock_computes = False
     assert stage("direct-physical") is Stage.BIND

@@ -2,14 +2,14 @@
 
 import pytest
 
-from flows.model import NOVA, Candidate, Sighting, Stage
+from flows.model import Candidate, Sighting, Stage
 from flows.model.errors import Code
 from orchestrator import compute
 from tests.lifecycle.rig import VCPU, addresses, both, refused
 
 
 def cap(rig, stage):
-    rig.conf.set_override("stage", stage.value, "upgrade")
+    rig.client.report("a-compute", stage.version, 600)
 
 
 @both
@@ -124,18 +124,17 @@ def test_a_pin_a_callers_cap_and_missing_credentials_each_hold_the_stage_back(ri
     assert (server.stage, "credentials" in server.stage_reason) == (Stage.COMPUTE, True)
     rig.client.bind(server.server, [Candidate(host="a1", claimed=True)])
     rig.client.commit(server.server)
-    assert [call for call in rig.world.calls if any(call.args)] == []
+    assert [call for call in rig.world.calls if any(call.args) and call.service != "nova"] == []
 
 
 def test_a_stock_nova_compute_holds_back_only_ports_with_a_resource_request(rig):
-    nova, net = rig.caller(NOVA), rig.guaranteed()
-    rig.world.state.nova_hosts = {"a1", "a2"}
-    nova.report("a1")
+    nova, net = rig.nova(), rig.guaranteed()
+    rig.world.has_stock_computes = True
     assert nova.prepare(rig.request(rig.plain())).stage is Stage.BIND
     rig.world.calls.clear()
     held_back = nova.prepare(rig.request(net))
     assert (held_back.stage, held_back.ports, rig.world.writes) == (Stage.COMPUTE, (), [])
-    assert "a2" in held_back.stage_reason
+    assert "stock" in held_back.stage_reason
     assert rig.boot(net).stage is Stage.BIND
-    nova.report("a2")
+    rig.world.has_stock_computes = False
     assert nova.prepare(rig.request(net)).stage is Stage.BIND

@@ -14,7 +14,7 @@ def reserved(number, *zones):
 
 def build(rig, nic, *attempts):
     """As Nova does it. Each attempt is a host in the zone of its first letter."""
-    nova = rig.caller("nova")
+    nova = rig.nova()
     server = nova.prepare(rig.request(nic)).server
     for host in attempts:
         bound = nova.bind(server, [Candidate(host=host, zone=host[0])])
@@ -44,7 +44,7 @@ def test_a_subnet_of_another_zone_is_never_given(rig, address):
     net = rig.world.add_network(rig.project, reserved(1, "a"))
     nic = Nic(network_id=net.id, fixed_ips=address)
     assert subnets(build(rig, nic, "a1")) == {net.subnets[0].id}
-    rig.caller("nova").release(rig.ports()[0].device_id)
+    rig.nova().release(rig.ports()[0].device_id)
     with refused(Code.NO_VALID_HOST, net.id):
         build(rig, nic, "b1")
 

@@ -8,11 +8,10 @@ several workers while things go wrong. Then the faults stop, and all must come r
 
     scheduler   virtual time; every thread is a greenlet, so a seed gives one interleaving
     faults      what goes wrong with each call, transaction and message
-    disasters   a ledger or Nova's records that are old or empty, wrong clocks, all workers down
+    disasters   a ledger that is old or empty, wrong clocks, all workers down
     workers     runners that can freeze and die, and the RPC between them and the callers
     scene       the hosts and networks, and the users who interfere
     callers     the lives of servers
-    nova        the lives of Nova's servers, and the product's own sweep over them
     oracle      the invariants, judged by what callers were told and what the services hold
     episode     puts these together
 """

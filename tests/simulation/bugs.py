@@ -8,8 +8,6 @@ from flows.model.errors import LeaseLost
 from flows.runtime.unit_of_work import UnitOfWork
 from flows.runtime.writes import Writes
 from flows.scheduling import needs
-from orchestrator.nova import verdicts
-from orchestrator.nova.verdicts import Verdict
 from orchestrator.store import lease
 
 
@@ -93,17 +91,7 @@ def a_lapsed_hold_or_a_passed_deadline_is_proof(patch):
     patch.setattr(evidence, "examine", credulous)
 
 
-def a_missing_row_is_proof(patch):
-    decide = verdicts.decide
-
-    def credulous(review, found, timeout):
-        verdict = decide(review, found, timeout)
-        return Verdict.FREE_DELETED if verdict is Verdict.QUESTION else verdict
-
-    patch.setattr(verdicts, "decide", credulous)
-
-
-HARMFUL = (a_lapsed_hold_or_a_passed_deadline_is_proof, a_missing_row_is_proof)
+HARMFUL = (a_lapsed_hold_or_a_passed_deadline_is_proof,)
 BUGS = (
     ports_created_before_the_ledger_knows,
     no_watch_for_late_writes,

@@ -23,8 +23,6 @@ class Gone(Exception):
 
 
 class Life:
-    caller = CALLER
-
     def __init__(self, episode: "Episode", server: str) -> None:
         self.episode, self.server = episode, server
         self.chance, self.oracle, self.scene = episode.chance, episode.oracle, episode.scene
@@ -33,6 +31,8 @@ class Life:
         self.deadlines: tuple[float, ...] = (4, 20, 60, 60)
         self.request: Request
         self.own_claim: Allocation | None = None
+        if self.chance.random() < 0.5:
+            self.oracle.needs_token.add(server)
 
     @property
     def guest(self) -> Guest:
@@ -85,16 +85,17 @@ class Life:
         call = Call(
             kind=kind,
             server=self.server,
-            caller=self.caller,
+            caller=CALLER,
             key=f"key-{episode.operations.total()}",
             arguments=Arguments(**arguments),
             deadline=self.scheduler.now + chance.choice(self.deadlines),
         )
         episode.log_call(call)
-        reply = episode.fleet.call(call, chance.choice((None, self.scene.token)))
+        has_token = self.server in self.oracle.needs_token or chance.random() < 0.5
+        reply = episode.fleet.call(call, self.scene.token if has_token else None)
         episode.log_reply(call, reply)
         self.error = reply.code if isinstance(reply, PortError) else None
-        if self.error is Code.UNDECIDED and self.caller == CALLER:
+        if self.error is Code.UNDECIDED:
             self.oracle.shaken.add(self.server)
         require(
             self.error not in (Code.INTERNAL, Code.REJECTED, Code.MISCONFIGURED),
@@ -102,7 +103,7 @@ class Life:
             repr(reply),
         )
         episode.failures[self.error] += 1
-        if self.server in self.oracle.shaken and self.caller == CALLER and kind != "release":
+        if self.server in self.oracle.shaken and kind != "release":
             if self.server in self.oracle.moving:
                 self.oracle.guests.pop(self.server, None)
             raise Gone
@@ -146,7 +147,7 @@ class Life:
 
         def renew() -> None:
             while active:
-                self.episode.fleet.ask(lambda queries: queries.renew(self.caller, [server]))
+                self.episode.fleet.ask(lambda queries: queries.renew(CALLER, [server]))
                 self.scheduler.sleep(10)
 
         self.scheduler.spawn(renew, delay=10)
@@ -215,7 +216,10 @@ class Life:
                 and self.call("bind", candidates=tuple(candidates))
             ):
                 self._dawdle()
-                if self.chance.random() < 0.9 and (reply := self.call("commit")):
+                # As a caller whose build has failed on that host.
+                others = tuple(candidates[1:]) if self.chance.random() < 0.3 else ()
+                bound = not others or self.call("bind", candidates=others)
+                if bound and self.chance.random() < 0.9 and (reply := self.call("commit")):
                     self._born(reply)
                     return None
         if self.own_claim is None and self.chance.random() < 0.3:

@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 KINDS = (
     "ledger rolled back",
     "ledger emptied",
-    "records empty",  # Nova's.
-    "records behind",
-    "records unreachable",
     "wrong clock",
     "all workers down",
 )
@@ -29,7 +26,7 @@ class Disasters:
     def __init__(self, episode: "Episode", *, possible: bool) -> None:
         self._episode, self._scheduler = episode, episode.scheduler
         chance = self._chance = episode.chance
-        kinds = chance.sample(KINDS, chance.randint(1, 3))
+        kinds = chance.sample(KINDS, chance.randint(1, 2))
         kinds = [KINDS[0], *kinds] if chance.random() < 0.5 else kinds
         self.kinds = kinds if possible and chance.random() < 0.5 else []
         self.struck = False
@@ -60,8 +57,6 @@ class Disasters:
             self._episode.faults.counts[kind] += 1
             if kind.startswith("ledger"):
                 self._lose_commits(kind)
-            elif kind.startswith("records"):
-                self._episode.nova.spoil(kind.split()[1], self._chance.uniform(5, 150))
             elif kind == "wrong clock":
                 self._episode.oracle.clocks_agree = False
                 worker.submit(self._skew, worker)

@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.model import HandOff, State
+from flows.model import HandOff
 from flows.model.errors import PortError
 from flows.model.resources import NewPort, Port, PortChange
 from flows.runtime.context import Settings
@@ -23,18 +23,16 @@ from orchestrator.store.ledger import Ledger
 from orchestrator.store.rows import Operation
 from tests.doubles import Call, World
 from tests.lifecycle.rig import serve_since_yesterday, serve_until
-from tests.simulation.callers import CALLER, Life
+from tests.simulation.callers import Life
 from tests.simulation.disasters import SKEWS, Disasters
 from tests.simulation.faults import LATEST, Faults
-from tests.simulation.nova import Databases, NovaLife, sweeper
 from tests.simulation.oracle import Oracle, Violation, require
 from tests.simulation.scene import Scene
 from tests.simulation.scheduler import Scheduler
 from tests.simulation.workers import Fleet, Wire
 
 LONGEST_DRAIN = 2000.0  # Long enough for a blocked debt to be tried again.
-SWEEP_SECONDS = 7.0
-NOVAS_PATIENCE = 300.0  # For its records to be back, a build to time out, and the next review.
+LONG_WAIT = 320.0  # A longer wait is skipped.
 
 
 @functools.cache
@@ -71,10 +69,8 @@ class Episode:
         self.oracle = Oracle(self)
         self.scene = Scene(self)
         self.fleet = Fleet(self, 3)
-        self.nova, self.disasters = Databases(self), Disasters(self, possible=crash_at is None)
-        self._novas = chance.choice((0, 1, 2)) if crash_at is None else 0
-        self._sweep, self._quiet_until = sweeper(self), 0.0
-        self.bound_without_service: set[str] = set()
+        self.disasters = Disasters(self, possible=crash_at is None)
+        self._quiet_until = 0.0
         self._meddling = 0.0 if crash_at is not None else chance.choice((0, 0.01, 0.03, 0.08))
         self._ports_of: dict[str, dict[str, None]] = {}
         self._wire = Wire(self)
@@ -99,16 +95,10 @@ class Episode:
     def _main(self, scripts: Sequence[Callable[[Life], object]]) -> None:
         scheduler = self.scheduler
         tasks = [
-            scheduler.spawn(
-                functools.partial(
-                    script, (NovaLife if number < self._novas else Life)(self, f"vm{number}")
-                )
-            )
+            scheduler.spawn(functools.partial(script, Life(self, f"vm{number}")))
             for number, script in enumerate(scripts)
         ]
         self._every(8, self.disasters.serve)
-        if self._novas:
-            self._every(SWEEP_SECONDS, self._sweep)
         for task in tasks:
             while not task.done:
                 worker = self.fleet.any()
@@ -119,14 +109,16 @@ class Episode:
         self.disasters.kinds = []
         self._meddling = 0
         self.scene.calm()
-        self._drain(scheduler.now + (NOVAS_PATIENCE if self._novas else LATEST))
+        self._drain(scheduler.now + LATEST)
         # A caller is told of a hold that lapsed, and answers with a release.
         scheduler.sleep(10)
-        for review in self.fleet.ask(lambda queries: queries.review(CALLER)):
-            if review.hand_off.state is State.RELEASED:
-                Life(self, review.hand_off.server).release()
-        self.nova.name_all = True
-        self._drain(scheduler.now + (30 if self._novas else 0))
+        servers = schema.servers.c
+        lapsed = sa.select(servers.id).where(servers.state == "released").order_by(servers.id)
+        with self.database.transaction() as connection:
+            told = connection.execute(lapsed).scalars().all()
+        for server in told:
+            Life(self, server).release()
+        self._drain(scheduler.now)
         self.oracle.judge_rest()
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
@@ -138,7 +130,7 @@ class Episode:
         self.scheduler.spawn(loop)
 
     def _fast_forward(self, until: float) -> None:
-        """Without a heartbeat or a sweep every few seconds, which would take most of the run."""
+        """Without a heartbeat every few seconds, which would take most of the run."""
         self._quiet_until = until
         self.scheduler.sleep(until - self.scheduler.now - 0.001)
         serve_until(self.database, self.scheduler.now)
@@ -147,17 +139,10 @@ class Episode:
         """What the operator does about the servers that are shown as undecided."""
         self.fleet.ask(lambda queries: queries.resume_cleanup())
         for shown in self.fleet.ask(lambda queries: queries.list_servers()) or ():
-            if shown.undecided and shown.caller == CALLER:
+            if shown.undecided:
                 require(self.disasters.struck, "only a disaster leaves a server undecided", shown)
                 self.faults.counts["undecided"] += 1
                 Life(self, shown.server).release()
-            elif shown.undecided and self._looks_like_a_guest(shown):
-                self.nova.change(shown.server, deleted=True)
-
-    def _looks_like_a_guest(self, shown: HandOff) -> bool:
-        """Whether it is a build that will never begin, but the sweep can have no proof of that."""
-        unproven = not shown.ports or shown.server in self.bound_without_service
-        return unproven and shown.server not in self.oracle.guests
 
     def _drain(self, soonest: float) -> None:
         servers, operations = schema.servers.c, schema.operations.c
@@ -183,9 +168,8 @@ class Episode:
                 ]
                 require(False, "the ledger drains", owing)
             wake_at = max(scheduler.now + 10, min(due, default=soonest) + 0.01)
-            if wake_at > scheduler.now + NOVAS_PATIENCE + 20:
+            if wake_at > scheduler.now + LONG_WAIT:
                 self._fast_forward(wake_at)
-                soonest = wake_at + NOVAS_PATIENCE if self._novas else soonest
             scheduler.sleep(max(0, wake_at - scheduler.now))
             worker = self.fleet.any()
             scheduler.wait(worker.submit(worker.recover_all))
@@ -193,11 +177,8 @@ class Episode:
     def _hook(self, call: Call) -> Any:
         """Users act when it hurts most: just before the engine reads or writes."""
         if self._meddling and call.request_id and self.chance.random() < self._meddling:
-            if call.method == "create_port" and self.chance.random() < 0.3:
-                self.scene.squat(call.args[0].network_id, call.args[0].mac_address)
-            else:
-                recent = list(self._ports_of.get(call.request_id, ()))[-4:]
-                self.scene.interfere(self.chance.choice(recent) if recent else None)
+            recent = list(self._ports_of.get(call.request_id, ()))[-4:]
+            self.scene.interfere(self.chance.choice(recent) if recent else None)
         return self._wire(call)
 
     def lost_a_port(self, server: str) -> bool:
@@ -267,7 +248,7 @@ class Episode:
                 f"{self._brief([each.port for each in value.ports])} {value.debts or ''}"
             )
         if isinstance(value, NewPort):
-            return f"{value.network_id} {value.mac_address}"
+            return f"{value.network_id} {self._brief(value.fixed_ips)}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self._brief, value))}]"
         if isinstance(value, dict):

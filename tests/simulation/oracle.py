@@ -53,6 +53,7 @@ class Oracle:
         self._delayed: set[str] = set()  # Servers that a late write may have disturbed.
         self.shaken: set[str] = set()  # Servers whose work a disaster has cut short.
         self.moving: set[str] = set()  # Servers whose caller has asked for another host.
+        self.needs_token: set[str] = set()  # Servers whose caller sends a token with each call.
         self.clocks_agree = True
         self._changing: set[str] = set()
 
@@ -135,12 +136,19 @@ class Oracle:
         if late or not self.clocks_agree:
             self.expect_delays(call.request_id)
         with self.guarding(call.request_id, late=late):
-            return self._witness(call)
+            return self._witness(call, late)
 
-    def _witness(self, call: Call) -> Any:
+    def _witness(self, call: Call, late: bool) -> Any:
         subject = call.args[0]
         if call.method == "create_port":
             port = call.run()
+            if (
+                not late
+                and call.request_id in self.needs_token
+                and not self._state.created_with[port.id]
+            ):
+                rule = "a user's token is never replaced by the service's"
+                self._episode.scheduler.fail(Violation(rule, port))
             if subject.fixed_ips:
                 self.choose(port.id, port.fixed_ips)
             return port

@@ -3,7 +3,7 @@
 import contextlib
 from typing import TYPE_CHECKING
 
-from flows.model import Nic
+from flows.model import Nic, markers
 from flows.model.errors import PortError
 from flows.model.resources import FixedIp, Net, Port
 from tests.doubles import Sub, slaac
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from tests.simulation.episode import Episode
 
 HOSTS = {"a1": "rack-a", "a2": "rack-a", "b1": "rack-b", "b2": "rack-b", "c1": "rack-c"}
+
+
+def _is_unused(port: Port) -> bool:
+    return not port.device_id or markers.is_reserved(port, port.device_id)
 
 
 class Scene:
@@ -109,7 +113,7 @@ class Scene:
                 self._oracle.lose(port.id)
             elif act == "trunk" and not world.state.ports[port.id].trunk:
                 self._trunks.append(world.add_trunk(port))
-            elif act == "address" and not (port.device_id or port.fixed_ips):
+            elif act == "address" and not port.fixed_ips and _is_unused(port):
                 subnet = chance.choice(world.state.networks[port.network_id].net.subnets)
                 port = world.edit_port(port.id, fixed_ips=(FixedIp(subnet_id=subnet.id),))
                 self._oracle.choose(port.id, port.fixed_ips)
@@ -119,17 +123,6 @@ class Scene:
             if act != "agent":
                 log(f"a user does {act} to port {port.id}")
             self._episode.faults.counts[f"user: {act}"] += 1
-
-    def squat(self, network_id: str, mac_address: str) -> None:
-        """Somebody else has the MAC that the engine has just drawn."""
-        if (network_id, mac_address) not in self._world.state.by_mac:
-            with contextlib.suppress(PortError):
-                net = self._world.state.networks[network_id].net
-                port = self._world.add_port(
-                    self.project, net, fixed_ips=(), mac_address=mac_address, profile=USERS_PROFILE
-                )
-                self._oracle.users_port(port)
-                self._episode.faults.counts["user: same MAC"] += 1
 
     def calm(self) -> None:
         for host in HOSTS:

@@ -25,6 +25,7 @@ class Script:
         self.plain = self.world.add_network(self.project, "10.0.0.0/24")
         life.deadlines = (60,)
         self.oracle.moving.add(life.server)
+        life.scene.token = self.world.add_token(self.project)
         self.send = life.send
 
     def users_port(self, network):
@@ -99,7 +100,7 @@ def test_a_late_create_leaves_no_twin_of_a_port_that_its_user_has_deleted(it):
     port = it.boot()
     it.world.remove_port(port.id)
     it.oracle.lose(port.id)
-    assert held[0].run().mac_address == port.mac_address
+    assert held[0].run().device_id == port.device_id
 
 
 @scripted
@@ -197,17 +198,19 @@ def _lose_the_creates_reply_and(it: Script, meddle):
 
 
 @scripted
-def test_a_port_that_was_taken_before_we_found_it_by_its_mac_is_left_alone(it):
+def test_a_port_that_was_taken_before_we_found_it_is_left_alone(it):
     def take(port):
         it.world.edit_port(port.id, device_id=STRANGER)
         it.oracle.lose(port.id)
 
     net = _lose_the_creates_reply_and(it, take)
-    assert it.send("allocate", request=it.request(Nic(network_id=net.id))) is None
+    reply = it.send("allocate", request=it.request(Nic(network_id=net.id)))
+    assert reply.ports[0].port.id not in it.oracle.lost
+    it.oracle.told(reply, CPU)
 
 
 @scripted
-def test_an_address_chosen_before_we_found_the_port_by_its_mac_stays(it):
+def test_an_address_chosen_before_we_found_the_port_stays(it):
     def choose(port):
         port = it.world.edit_port(port.id, fixed_ips=(FixedIp(subnet_id=net.subnets[1].id),))
         it.oracle.choose(port.id, port.fixed_ips)

@@ -30,22 +30,6 @@ def test_nothing_is_lost_or_leaked_whatever_goes_wrong():
     assert faults.keys() >= {"crash", "stall", "lost reply", "late request", "user: take"}
 
 
-RARE = {
-    549: "a clock that is ahead must not end a watch",
-    690: "a port that was made again is adopted as ours",
-    747: "a late claim is not taken for the size of a server",
-    1140: "adoption keeps the watch for a late create",
-    1219: "after a restore, a detach frees what the caller had claimed",
-    1420: "a row from just before a move does not rebind a guest",
-    1549: "a bind whose caller has left is watched after a take-over",
-}
-
-
-@pytest.mark.parametrize("seed", RARE, ids=RARE.values())
-def test_a_rare_episode_breaks_no_invariant(quickly, seed):
-    assert Episode(seed).run().operations
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_crash_at_any_write_of_a_servers_life_is_recovered(quickly, seed):

@@ -249,32 +249,6 @@ class Fleet:
             scheduler.sleep(1 + 2 * self._episode.chance.random())
         raise AssertionError(f"{call.kind} of {call.server} never ends")
 
-    def await_call(self, call: calls.Call, patient: bool) -> HandOff | PortError | None:
-        """As `AwaitingClient` does. If it is not `patient`, the bus delivers one late copy."""
-        scheduler, faults = self._episode.scheduler, self._episode.faults
-        context, heard_at = calls.Context(request_id=f"req-{call.key}"), scheduler.now
-        while scheduler.now < (until := heard_at + calls.AWAIT_SECONDS):
-            call = replace(call, awaited_until=until)
-            if not patient or faults.strikes("duplicate message"):
-                copy = functools.partial(
-                    self._send_late, call, context, self._episode.disasters.losses
-                )
-                delay = self._episode.chance.choice((0, 7.8, 7.9, 7.95, faults.delay()))
-                scheduler.spawn(copy, delay=delay)
-            if not patient:
-                break
-            reply = None if faults.strikes("lost message") else self._send(call, context)
-            if isinstance(reply, calls.InProgress):
-                heard_at = scheduler.now if reply.code is Code.IN_PROGRESS else heard_at
-            elif reply and getattr(reply, "code", None) not in (
-                Code.OVERLOADED,
-                Code.MISCONFIGURED,
-            ):
-                return reply
-            scheduler.sleep(0.2)
-        scheduler.sleep(max(0, until + calls.CLOCK_SLACK - scheduler.now))
-        return None
-
     def _send_late(self, call: calls.Call, context: calls.Context, losses: int) -> None:
         """A ledger that has lost a call's key must take a copy of the call for a new one."""
         if losses == self._episode.disasters.losses:

@@ -20,7 +20,7 @@ DESTROYS = {
     "update_port",
 }
 # Each of these asks `permit_cleanup` first, or runs only while its caller waits.
-OUTSIDE_THE_ENGINE = ("audit/", "nova/", "planning/probe.py", "sandbox/")
+OUTSIDE_THE_ENGINE = ("tools/audit/", "nova/", "tools/planning/probe.py", "sandbox/")
 
 
 def direct_writes(source):

@@ -64,7 +64,7 @@ def test_no_change_of_state_goes_around_the_table(monkeypatch):
     monkeypatch.setattr(states, "_ALLOWED", Recording(states._ALLOWED))
     monkeypatch.setattr(UnitOfWork, "_stamped", stamped)
     monkeypatch.setattr(engine, "execute", shortcut.execute)
-    for seed in range(4):
+    for seed in range(6):
         Episode(seed).run()
     assert around == []
     assert {new for _, _, new in looked_up} == set(Phase)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from flows.model import Candidate, HandOff, MoveKind, MoveRequest, Request, State, markers
+from flows.model import Candidate, HandOff, MoveKind, MoveRequest, Request, Sighting, State, markers
 from flows.model.errors import Code, PortError
 from flows.model.resources import Allocation, Resources
 from orchestrator.conductor.calls import Arguments, Call
@@ -61,6 +61,7 @@ class Life:
                         self.release,
                         self.release,
                         self.repeat,
+                        self.follow,
                     )
                 )
             if self.server in self.oracle.shaken:
@@ -193,6 +194,10 @@ class Life:
 
     def repeat(self) -> None:
         if reply := self.call("allocate", request=self.request):
+            self._as_before(reply)
+
+    def follow(self) -> None:
+        if reply := self.call("follow", sighting=Sighting(host=self.guest.host, ports={})):
             self._as_before(reply)
 
     def _as_before(self, reply: HandOff, ports: set[str] | None = None) -> None:

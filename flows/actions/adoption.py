@@ -117,6 +117,15 @@ def start_record(
 
 def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     """Record the server as committed, with these ports. Each port keeps its owner."""
+    before = run.record
+    try:
+        _adopt(run, sighting, ports)
+    except PortError:
+        run.unit.amend(before)  # A read has failed, so its debts still stand.
+        raise
+
+
+def _adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
     record = _with_created(run, ports)
     # Keep only the debts that delete ports. Any other debt would undo later changes.
     deletions = [each for debt in record.debts if (each := _only_deleting(record, debt))]

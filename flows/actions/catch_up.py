@@ -38,7 +38,7 @@ def _compare(run: Run, record: Record) -> None:
         _rebuild_on(run, record, ports)
     elif freshness.no_guest_can_exist(run, ports):
         run.unit.confirm()
-    elif run.kind == "follow":
+    elif run.kind == "follow" and (record.move or not freshness.has_unfinished_work(run, ports)):
         adoption.adopt(run, None, ports)
     elif not screen_debts(run, ports):
         raise undecided_error(run, MAY_RUN)

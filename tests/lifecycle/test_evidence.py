@@ -7,7 +7,7 @@ import pytest
 
 from flows.model import MoveKind, MoveRequest, Sighting, Sign, State, markers
 from flows.model.errors import Code
-from tests.lifecycle.rig import VCPU, Killed, die, nic, refused
+from tests.lifecycle.rig import VCPU, Killed, die, nic, outcome, refused
 
 
 def backup(rig):
@@ -308,3 +308,26 @@ def test_after_a_restore_a_detach_frees_what_the_caller_had_claimed(rig):
     restore()
     rig.client.detach("web", prepared.ports[0].port.id)
     assert rig.held("web") == {"a1": VCPU}
+
+
+@pytest.mark.parametrize("call", ["follow", "adopt"])
+@pytest.mark.parametrize("placement_is_back", [False, True])
+def test_a_callers_word_does_not_drop_the_claim_that_a_failed_move_still_owes(
+    rig, call, placement_is_back
+):
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    rig.world.kill_agent("a2")
+    rig.world.after("replace", lambda _: rig.world.refuse("allocation", times=math.inf))
+    with refused(Code.NO_VALID_HOST):
+        rig.client.move(server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)))
+    with rig.outage(300):
+        pass
+    if placement_is_back:
+        rig.world.heal()
+    seen = Sighting(host="a1", ports={})
+    outcome(
+        getattr(rig.client, call), server, None if placement_is_back and call == "adopt" else seen
+    )
+    rig.world.heal()
+    rest(rig)
+    assert (rig.held(server), list(rig.world.state.allocations)) == ({"a1": VCPU}, [server])

@@ -31,6 +31,7 @@ class Life:
         self.deadlines: tuple[float, ...] = (4, 20, 60, 60)
         self.request: Request
         self.own_claim: Allocation | None = None
+        self.was_unknown = False  # The last release found nothing of the server.
         if self.chance.random() < 0.5:
             self.oracle.needs_token.add(server)
 
@@ -74,6 +75,9 @@ class Life:
     def retire(self) -> None:
         """Neither we nor the ledger know how the server stands, so give it up for a new one."""
         self.release()
+        self._rename()
+
+    def _rename(self) -> None:
         self.server += "x"
         self.consumer = markers.consumer(self.server)
 
@@ -294,11 +298,14 @@ class Life:
 
     def _release(self) -> None:
         self.oracle.guests.pop(self.server, None)
-        self.insist("release")
+        self.was_unknown = not self.insist("release").request.project_id
 
     def release(self) -> None:
         self._release()
         self._drop_own_claim()
+        if self.was_unknown and self.episode.disasters.losses:
+            # With no record and no port, nothing says whose the allocation is, so it is kept.
+            self._rename()
 
     # Moves
 

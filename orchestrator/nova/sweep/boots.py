@@ -10,6 +10,7 @@ from oslo_log import log
 
 from flows.model import markers
 from flows.model.errors import LeaseLost, PortError
+from flows.model.resources import Port
 from orchestrator.monitoring.nova import Question
 from orchestrator.nova import census, internals, marks
 from orchestrator.nova.databases import Databases
@@ -44,8 +45,13 @@ class Boots:
         by_service = defaultdict(list)
         for boot in boots.values():
             by_service[boot.owner.service].append(boot)
-        lost = RealSystem(PARALLEL).map(self._check, list(by_service.values()))
-        in_use = boots.keys() - {server for some in lost for server in some}
+        checked = RealSystem(PARALLEL).map(self._lost, list(by_service.values()))
+        lost = [each for some in checked for each in some]
+        if lost and not OPTIONS.pause_cleanup:
+            ports = self._cleaner.ports_of([boot.server for boot, _ in lost])
+            for boot, dead in lost:
+                self._end(boot, [port for port in ports if port.device_id == boot.server], dead)
+        in_use = boots.keys() - {boot.server for boot, _ in lost}
         unused = [port for port in reserved if port.device_id not in in_use]
         servers = {port.device_id for port in unused}
         found = self._census.in_each_cell(self._databases, lambda _, c: rows.read(c, servers))
@@ -53,7 +59,10 @@ class Boots:
         listed = {
             key for some in found.values() for row in (some or {}).values() for key in row.ports
         }
-        self._cleaner.delete_reserved([port for port in unused if port.id not in listed])
+        unread = {key for key, cell in rows.cells_of(servers).items() if found.get(cell) is None}
+        self._cleaner.delete_reserved(
+            [port for port in unused if port.id not in listed and port.device_id not in unread]
+        )
 
     def _boots(self) -> dict[str, _Boot]:
         # Nova deletes a build request only after it has written the row, so read it first.
@@ -71,29 +80,18 @@ class Boots:
                     boots[server] = _Boot(server, owner, age, self._census.cells[key], row)
         return boots
 
-    def _check(self, boots: list[_Boot]) -> list[str]:
-        """Ask the host of one conductor about its boots. Returns those that need no port now."""
-        question = Question(processes=tuple({each.owner.process for each in boots}))
-        answer, lost = None, []
+    def _lost(self, boots: list[_Boot]) -> list[tuple[_Boot, bool]]:
+        """Ask one conductor's host about its boots. Each lost one comes with whether it is sure."""
+        question, answer = Question(processes=tuple({each.owner.process for each in boots})), None
         with contextlib.suppress(PortError):
             answer = self._census.ask(boots[0].owner.service, question)
-        for boot in boots:
-            dead = answer is not None and boot.owner.process in answer.ended
-            if not dead and (answer or boot.seconds < SILENT_SECONDS):
-                continue
-            lost.append(boot.server)
-            try:
-                if not OPTIONS.pause_cleanup and (dead or boot.row) and self._has_no_guest(boot):
-                    (self._stop if dead else self._overrule)(boot)
-            except LeaseLost:
-                pass  # The boot has gone on.
-            except Exception as error:  # Nova's database and Placement raise errors of their own.
-                LOG.warning("The sweep will check server %s again. %s", boot.server, error)
-        return lost
+        if answer:
+            return [(boot, True) for boot in boots if boot.owner.process in answer.ended]
+        return [(boot, False) for boot in boots if boot.seconds >= SILENT_SECONDS]
 
-    def _has_no_guest(self, boot: _Boot) -> bool:
-        """A database that is behind shows a running server as one that waits for its build."""
-        for port in self._cleaner.ports_of([boot.server]):
+    def _end(self, boot: _Boot, ports: list[Port], dead: bool) -> None:
+        # A database that is behind shows a running server as one that waits for its build.
+        for port in ports:
             if port.status == "ACTIVE" or not (boot.row or markers.is_reserved(port, boot.server)):
                 LOG.warning(
                     "The conductor of server %s is gone, but a guest may use port %s. Check the "
@@ -101,8 +99,16 @@ class Boots:
                     boot.server,
                     port.id,
                 )
-                return False
-        return True
+                return
+        try:
+            if dead:
+                self._stop(boot)
+            elif ports:
+                self._overrule(boot)
+        except LeaseLost:
+            pass  # The boot has gone on.
+        except Exception as error:  # Nova's database and Placement raise errors of their own.
+            LOG.warning("The sweep will check server %s again. %s", boot.server, error)
 
     def _stop(self, boot: _Boot) -> None:
         """A server that has a row is then in ERROR, and is freed as any failed build is."""
@@ -118,7 +124,7 @@ class Boots:
         """
         if boot.row and internals.NETWORK_ALLOCATED not in boot.row.metadata and self._take(boot):
             row = census.in_cell(boot.cell, lambda c: rows.read(c, [boot.server]))[boot.server]
-            if marks.Owner.of(row.metadata) and self._cleaner.ports_of([boot.server]):
+            if marks.Owner.of(row.metadata):
                 self._cleaner.release(boot.cell, row)
 
     def _take(self, boot: _Boot) -> bool:

@@ -11,20 +11,24 @@ from nova.compute import task_states, vm_states
 from nova.db.api import api as api_db
 from nova.db.api import models as api_models
 from nova.db.main import models
+from oslo_db.exception import DBError
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
+from sqlalchemy.exc import SQLAlchemyError
 
 from flows.model import Sighting
+from flows.model.errors import Code, PortError
 from orchestrator.nova import internals, marks, translate
 
 # A delete does not change `updated_at`, and `deleted_at` has no index. Nova updates a server
-# shortly before it deletes it, unless the server waits for its build.
+# shortly before it deletes it, unless the server has no host.
 UPDATED_BEFORE_DELETE = datetime.timedelta(minutes=10)
 
 Instance, Migration = models.Instance, models.Migration
 Cache, Metadata = models.InstanceInfoCache, models.InstanceSystemMetadata
 _WAITS = Instance.task_state == task_states.SCHEDULING
-_FAILED = (Instance.vm_state == vm_states.ERROR) & Instance.host.is_(None)
+_NO_HOST = Instance.host.is_(None)
+_FAILED = (Instance.vm_state == vm_states.ERROR) & _NO_HOST
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +82,8 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
     )
     migrating = {each.instance_uuid for each in running}
     names = "uuid project_id deleted vm_state task_state host launched_at hidden"
-    columns = [getattr(Instance, name) for name in (*names.split(), "created_at", "updated_at")]
+    times = "created_at", "updated_at", "deleted_at"
+    columns = [getattr(Instance, name) for name in (*names.split(), *times)]
     found = query(*columns, Cache.network_info).filter(Instance.uuid.in_(ids))
     return {
         row.uuid: Row(
@@ -91,7 +96,7 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
             launched=bool(row.launched_at),
             hidden=bool(row.hidden),
             migrating=row.uuid in migrating,
-            changed_at=row.updated_at or row.created_at,
+            changed_at=row.deleted_at or row.updated_at or row.created_at,
             metadata=metadata[row.uuid],
             ports=translate.ports_in(jsonutils.loads(row.network_info or "[]"), metadata[row.uuid]),
         )
@@ -113,7 +118,7 @@ def changes(context: Any, since: datetime.datetime) -> set[tuple[Hashable, ...]]
     queries = (
         servers.filter(Instance.updated_at >= since, stopped),
         servers.filter(Instance.updated_at >= since - UPDATED_BEFORE_DELETE, deleted),
-        servers.filter(_WAITS, deleted),
+        servers.filter(_NO_HOST, Instance.deleted != 0, deleted),
         moves.filter(Migration.updated_at >= since, ended),
     )
     return {tuple(row) for query in queries for row in query}
@@ -128,7 +133,7 @@ def with_ports_left(context: Any, since: datetime.datetime) -> set[tuple[Hashabl
         | (Metadata.key == marks.OWNER) & (Metadata.value != ""),
     )
     return {
-        tuple(row) for each in (Instance.updated_at >= since, _WAITS) for row in ours.filter(each)
+        tuple(row) for each in (Instance.updated_at >= since, _NO_HOST) for row in ours.filter(each)
     }
 
 
@@ -142,8 +147,12 @@ def waiting_for_build(context: Any) -> dict[str, Row]:
 
 def _from_api_database(*columns: Any, where: Any) -> list[Any]:
     context = nova_context.get_admin_context()
-    with api_db.context_manager.reader.using(context):
-        return list(context.session.query(*columns).filter(where))
+    try:
+        with api_db.context_manager.reader.using(context):
+            return list(context.session.query(*columns).filter(where))
+    except (DBError, SQLAlchemyError) as error:
+        message = f"Nova's API database cannot be read ({type(error).__name__})."
+        raise PortError(Code.UNAVAILABLE, message) from error
 
 
 def being_scheduled() -> dict[str, tuple[marks.Owner, float]]:

@@ -110,6 +110,7 @@ def test_a_conductor_starts_on_an_empty_api_database(lab, tmp_path):
 
 def test_novas_databases_cannot_be_read(lab):
     server = lab.boot(lab.shared("overlay0"))
+    time.sleep(5)  # The compute must not meet the outage with one of Neutron's events for the boot.
     for database, table in (("nova_cell1", "instances"), ("nova_api", "instance_mappings")):
         sql(database, f"rename table {table} to away")
         lab.faults.callback(sql, database, f"rename table away to {table}")

@@ -12,7 +12,7 @@ import test_placement
 import test_qos
 import test_reschedule
 import tools
-from harness import BIND, DELETE, RACKS, Api, eventually, host_of
+from harness import BIND, DELETE, RACKS, Api, cloud, eventually, host_of
 from tools import choose
 
 ALWAYS = {"since", "boots", "served"}
@@ -42,7 +42,7 @@ def moves_with_our_help(lab, server, how):
 
 def test_only_the_chosen_servers_are_served(lab):
     chosen, other = lab.shared("overlay1"), lab.shared("overlay0")
-    processes = tools.processes("conductor")
+    pid = cloud.running("conductor")
     choose(networks=chosen["id"])
     outside = lab.boot(other)
     assert tools.made_by_nova(lab) and not moves_with_our_help(lab, outside, "live")
@@ -58,11 +58,11 @@ def test_only_the_chosen_servers_are_served(lab):
     assert not moves_with_our_help(lab, inside, "cold")
     assert tools.stage_of(lab.boot(chosen)) is None
     assert "serves no server" in tools.portctl("status", status=1, config=tools.NOVA_CONF)
-    assert tools.processes("conductor") == processes
+    assert cloud.running("conductor") == pid
 
 
-def test_sighup_changes_the_stage_of_the_same_process(lab):
-    network, processes = lab.shared("overlay0"), tools.processes("conductor")
+def test_sighup_changes_the_stage(lab):
+    network, pid = lab.shared("overlay0"), cloud.running("conductor")
     for options, stage in (
         ({"stage": "create"}, "create"),
         ({"stage": "compute"}, None),
@@ -72,7 +72,7 @@ def test_sighup_changes_the_stage_of_the_same_process(lab):
         choose(**options)
         assert tools.stage_of(lab.boot(network)) == stage
         assert tools.made_by_nova(lab) == (stage is None)
-    assert tools.processes("conductor") == processes
+    assert cloud.running("conductor") == pid
 
 
 def test_an_observed_boot_does_not_wait_for_the_service(lab):

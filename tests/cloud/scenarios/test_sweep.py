@@ -133,6 +133,9 @@ def test_a_users_port_with_our_description_is_never_deleted(lab):
     lab.act(server, "shelve")
     lab.reach(server, "SHELVED_OFFLOADED")
     time.sleep(tools.ROUND + 3)
+    tools.sql("nova_cell1", "rename table instance_info_caches to away")  # Nova's word is missing.
+    lab.faults.callback(tools.sql, "nova_cell1", "rename table away to instance_info_caches")
+    time.sleep(tools.ROUND + 3)
     assert [each["id"] for each in lab.ports(server)] == [port["id"]]
 
 

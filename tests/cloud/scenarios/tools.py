@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 from unittest import mock
@@ -256,6 +255,8 @@ def holdings(lab, server):
 def processes(name):
     """The ids of the processes that do a service's work: its workers, if it has forked any."""
     leader = psutil.Process(cloud.running(name))
+    if "master process" in " ".join(leader.cmdline()):
+        return {each.pid for each in leader.children()}
     return {each.pid for each in leader.children() or [leader]}
 
 
@@ -276,14 +277,17 @@ def choose(**options):
 
 
 def _reload(name):
-    log, workers = Log(name), processes(name)
+    """Under eventlet, each worker reads the file again. With threads, Nova replaces its workers."""
+    log, count = Log(name), len(processes(name))
     signal_service(name, signal.SIGHUP)
 
     def reloaded():
-        pids = re.findall(r" (\d+) INFO .* Option port_orchestrator\.\w+ changed", log.text())
-        assert workers <= set(map(int, pids)), f"{name} has not reloaded nova.conf"
+        news = r" (\d+) INFO .* (?:Option port_orchestrator\.\w+ changed|Starting conductor node)"
+        workers, ready = processes(name), set(map(int, re.findall(news, log.text())))
+        assert len(workers) == count and workers <= ready, f"{name} has not reloaded nova.conf"
 
     eventually(reloaded, every=0.05)
+    cloud.on_the_bus(name)
 
 
 def cap_stage(stage):

@@ -82,17 +82,18 @@ def check(run: Run, sign: Sign) -> None:
 def may_rebind(run: Run, port: Port, host: str | None) -> bool:
     """Whether the caller's word is enough. Nova's row may be from just before the move.
 
-    A port that is active on another host is rebound only if Placement agrees with that row.
+    Nothing is changed if Placement has the server on another host. A port that is active on
+    another host is rebound only if Placement agrees with that row.
     """
-    if not run.in_nova or port.status != "ACTIVE" or port.host in ("", host):
+    if not run.in_nova:
         return True
-    held = freshness.providers(run, run.record.consumer)
+    held, find = freshness.providers(run, run.record.consumer), run.placement.host_provider
+    here = run.retry.a_few_times(find, host) if host else None
+    if port.status != "ACTIVE" or port.host in ("", host):
+        return not (here and held) or here in held
     if host is None:
         return not held
-    here, there = (
-        run.retry.a_few_times(run.placement.host_provider, each) for each in (host, port.host)
-    )
-    return here in held and there not in held
+    return here in held and run.retry.a_few_times(find, port.host) not in held
 
 
 def question(run: Run, reason: str) -> None:

@@ -9,7 +9,7 @@ from flows.scheduling import needs
 from flows.scheduling.segments import Need, SegmentMatcher, Unfit
 
 
-class Room:
+class BatchCapacity:
     """Every server of a request has the same NICs, so the run's record stands for all of them."""
 
     def __init__(self, run: Run) -> None:

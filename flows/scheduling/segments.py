@@ -48,7 +48,7 @@ class Unfit(PortError):
         self.need, self.segment_id = need, segment_id
 
 
-Verdict = tuple[SegmentChoice | None, ...] | Unfit
+Fit = tuple[SegmentChoice | None, ...] | Unfit
 
 
 def cause(code: Code, network: Net, port_id: str | None) -> str:
@@ -161,9 +161,9 @@ class SegmentMatcher:
         for network in networks.values():
             for segment in network.segments:
                 self._segments[network.id, segment.physical_network].append(segment.id)
-        self._verdicts: dict[tuple[frozenset[str], str | None], Verdict] = {}
+        self._verdicts: dict[tuple[frozenset[str], str | None], Fit] = {}
 
-    def fit(self, physical_networks: frozenset[str], owner: str | None = None) -> Verdict:
+    def fit(self, physical_networks: frozenset[str], owner: str | None = None) -> Fit:
         """Each need's segment on such a host (None if its network is not routed), or why not.
 
         `owner` is the device_owner that the ports would get there, if that is known.

@@ -11,7 +11,7 @@ from flows.model.record import PortKeys, PortRecord
 from flows.runtime.context import Run
 from flows.scheduling import needs
 from flows.scheduling.constraints import guarantees, refusal
-from flows.scheduling.segments import SegmentChoice, SegmentMatcher, Unfit, Verdict
+from flows.scheduling.segments import Fit, SegmentChoice, SegmentMatcher, Unfit
 
 BATCH = 50  # Hosts whose physical networks are read at once.
 MAX_NOTED = 100
@@ -150,7 +150,7 @@ class Shortlist:
                 run.retry.until_deadline(run.network.physical_networks, hosts, fresh=fresh)
             )
 
-    def _fit(self, candidate: Candidate) -> Verdict:
+    def _fit(self, candidate: Candidate) -> Fit:
         if (
             candidate.host not in self._physical
         ):  # No agent reports its segments, so the bind will decide.

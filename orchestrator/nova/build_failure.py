@@ -10,7 +10,7 @@ from oslo_limit import exception as limit_exception
 from oslo_log import log
 
 from flows.model.errors import PortError
-from orchestrator.nova import internals, translate, vifs
+from orchestrator.nova import internals, marks, translate, vifs
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import CONF
 
@@ -30,17 +30,28 @@ def free_resources(tasks: Any, ports: Ports, context: Any, instance: Any) -> Non
             error.message,
             instance=instance,
         )
-    else:
-        with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
-            vifs.delete_all(context, instance)
+    forget_released(ports, context, instance)
     try:
-        tasks.report_client.delete_allocation_for_instance(context, instance.uuid, force=True)
+        drop_claim(tasks.report_client, context, instance.uuid)
     except Exception as error:
         LOG.warning(
             "The server's allocation could not be deleted now, and will be deleted later. %s",
             error,
             instance=instance,
         )
+    marks.replace_owner(context, instance.uuid, tasks.owner, None)
+    instance.system_metadata.pop(marks.OWNER, None)
+
+
+def forget_released(ports: Ports, context: Any, instance: Any) -> None:
+    with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
+        if ports.not_released is not None:
+            vifs.keep_only(context, instance, ports.not_released)
+
+
+def drop_claim(placement: Any, context: Any, server: str) -> bool:
+    """False if Placement was not reached. Nova would then add its next claim to the old one."""
+    return placement.delete_allocation_for_instance(context, server, force=True) is not None
 
 
 @contextlib.contextmanager
@@ -52,7 +63,7 @@ def freeing_claims_over_quota(tasks: Any, context: Any, requests: Any) -> Iterat
         for server in (each.instance_uuid for each in requests):
             LOG.warning("Server %s is refused by the quota recheck. %s", server, error)
             try:
-                tasks.report_client.delete_allocation_for_instance(context, server, force=True)
+                drop_claim(tasks.report_client, context, server)
             except Exception as failure:
                 LOG.warning(
                     "The allocation of server %s could not be deleted. Delete the server to "

@@ -30,7 +30,7 @@ from flows.runtime import engine
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways, Site
 from flows.runtime.scratch_ledger import ScratchLedger
-from flows.scheduling.batches import Room
+from flows.scheduling.batches import BatchCapacity
 from orchestrator.compute import SiteWithoutLedger
 from orchestrator.conductor.calls import Arguments
 from orchestrator.nova.services import CONF, OPTIONS, Services
@@ -64,6 +64,7 @@ class Ports:
     ) -> None:
         self.server, self._services, self._context = server, services, context
         self._memory, self._site = _Memory(record, guard=guard), site or SiteWithoutLedger()
+        self.not_released: set[str] | None = None  # The ports that `release` has left, if known.
 
     @property
     def record(self) -> Record | None:
@@ -80,8 +81,8 @@ class Ports:
         run = self._run("prepare", OPTIONS.prepare_timeout)
         return perform(run, allocate.check_constraints).constraints
 
-    def room(self) -> Room:
-        return Room(self._run("prepare", SHORT_SECONDS))
+    def room(self) -> BatchCapacity:
+        return BatchCapacity(self._run("prepare", SHORT_SECONDS))
 
     def bind(self, candidates: Sequence[Candidate]) -> HandOff:
         timeout = OPTIONS.bind_timeout
@@ -102,11 +103,12 @@ class Ports:
 
         Raises if anything is left. The sweep then finishes the work.
         """
-        record = self.record
-        if sighting or (record and (record.ports or record.debts)):
-            done = self._operate("release", release.release, SHORT_SECONDS, sighting=sighting)
-            if done.debts:
-                raise PortError(Code.UNAVAILABLE, done.debts[0].cause)
+        if sighting or (self.record and (self.record.ports or self.record.debts)):
+            self._operate("release", release.release, SHORT_SECONDS, sighting=sighting)
+        owed = [debt for debt in self.record.debts if not debt.paid] if self.record else []
+        self.not_released = {debt.port.seen.id for debt in owed if debt.port and debt.port.seen}
+        if owed:
+            raise PortError(Code.UNAVAILABLE, owed[0].cause)
 
     def prepare_move(self, wanted: MoveRequest, sighting: Sighting) -> HandOff:
         timeout = OPTIONS.prepare_timeout

@@ -158,17 +158,6 @@ def first_providers(mapping: Mapping[str, list[str]] | None) -> dict[str, str]:
     return {group: providers[0] for group, providers in (mapping or {}).items() if providers}
 
 
-def add_provider_mapping(spec: Any, selection: Any) -> None:
-    """Add the groups that only the scheduler's copy of the spec had, with their providers."""
-    groups = list(spec.requested_resources) if spec.maps_requested_resources else []
-    known = {group.requester_id for group in groups}
-    for name, provider in candidate(selection).mappings.items():
-        if name not in known:
-            groups.append(objects.RequestGroup(requester_id=name, provider_uuids=[provider]))
-            groups[-1].obj_set_defaults()
-    spec.requested_resources = groups
-
-
 def sighting(instance: Any) -> Sighting:
     # An offload saves the state before it clears the host.
     host = None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host

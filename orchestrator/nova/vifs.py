@@ -1,6 +1,6 @@
 """Nova's records of a server's ports: its info cache, VirtualInterface rows and PCI requests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -129,9 +129,13 @@ def update_mac_addresses(context: Any, instance: Any, info: Any) -> None:
             _create_row(context, instance, row.uuid, macs.get(row.uuid, row.address), row.tag)
 
 
-def delete_all(context: Any, instance: Any) -> None:
-    objects.VirtualInterface.delete_by_instance_uuid(context, instance.uuid)
-    save_info_cache(context, instance, model.NetworkInfo([]))
+def keep_only(context: Any, instance: Any, port_ids: Collection[str]) -> None:
+    """Nova's delete unbinds each port that it lists, even if another server has that port now."""
+    for row in objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid):
+        if row.uuid not in port_ids:
+            row.destroy()
+    kept = [vif for vif in instance.get_network_info() if vif["id"] in port_ids]
+    save_info_cache(context, instance, model.NetworkInfo(kept))
 
 
 def update_pci_requests(

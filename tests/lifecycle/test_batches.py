@@ -1,13 +1,13 @@
 """The servers of one request are checked against their hosts' agents and addresses."""
 
-from flows.scheduling.batches import Room
+from flows.scheduling.batches import BatchCapacity
 from tests.doubles.builder import Sub
 from tests.lifecycle.rig import both
 
 
 def room_for(rig, *networks):
     nova = rig.nova()
-    return Room(nova.start("prepare", nova.prepare(rig.request(*networks)).server))
+    return BatchCapacity(nova.start("prepare", nova.prepare(rig.request(*networks)).server))
 
 
 @both

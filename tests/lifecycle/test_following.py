@@ -88,3 +88,17 @@ def test_an_active_port_goes_back_to_the_source_only_if_placement_agrees(rig, no
     rig.world.touch(port.id, status="ACTIVE")
     nova.follow(prepared.server, replace(on_source, move_id=move.move_id))
     assert rig.world.port(port.id).host == claimed_on
+
+
+@pytest.mark.parametrize(("claimed_on", "bindings"), [("a1", ["a1"]), ("a2", ["a1", "a2"])])
+def test_the_targets_binding_stays_if_placement_has_the_server_there(
+    rig, nova, claimed_on, bindings
+):
+    prepared = nova.prepare(rig.request(rig.plain()))
+    port = build(nova, prepared).ports[0].port
+    on_source = Sighting(host="a1", ports={port.id: True})
+    move = nova.prepare_move(prepared.server, MoveRequest(kind=MoveKind.LIVE), on_source)
+    rig.claim(prepared.server, rig.candidate(claimed_on, prepared.constraints))
+    rig.world.network().create_binding(port, "a2", {})
+    nova.follow(prepared.server, replace(on_source, move_id=move.move_id))
+    assert sorted(each.host for each in rig.world.network().bindings(port.id)) == bindings

@@ -70,6 +70,16 @@ def build(instance, given, finish):
     return found
 
 
+def bind_after_a_stock_conductors_reschedule():
+    """It sends no hand-off, and the last compute has noted that the server has no ports."""
+    instance = server()
+    instance.system_metadata["network_allocated"] = "False"
+    with running() as host:
+        host.network_api.get_instance_nw_info.return_value = [{"vnic_type": "normal"}]
+        info = host._build_networks_for_instance(mock.Mock(), instance, None, [], None, {})
+        return len(info), host.network_api.setup_instance_network_on_host.call_args.args[2]
+
+
 def networks_trusted_after(seconds):
     given = samples.hand_off(SERVER, host="a1", networks=NETWORKS)
     finish = mock.Mock(return_value=given)

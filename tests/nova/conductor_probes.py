@@ -21,12 +21,13 @@ from nova.db.main import models
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 
-from flows.model import NOVA
+from flows.model import NOVA, markers
+from tests.doubles import World
 from orchestrator.monitoring.nova import KEY, Answer, Settings
 from orchestrator.nova import census, listener, marks, services
 from orchestrator.nova.conductor import gate
 from orchestrator.nova.conductor import manager as conductor
-from orchestrator.nova.sweep import rows
+from orchestrator.nova.sweep import changes, cleaning, rows
 
 CONF = nova.conf.CONF
 CELLS = {}
@@ -147,9 +148,9 @@ def add_server(name, *, minutes=0, deleted_minutes=None, ports=(), metadata=None
     deleted_at = ago(minutes=deleted_minutes) if gone else None
     with writing() as session:
         times = {"updated_at": ago(minutes=minutes), "deleted_at": deleted_at}
-        session.add(models.Instance(uuid=name, project_id="p", **times, **gone, **fields))
+        session.add(models.Instance(uuid=name, **times, **gone, **{"project_id": "p", **fields}))
         session.flush()
-        cache = jsonutils.dumps([{"id": each} for each in ports])
+        cache = jsonutils.dumps([{"id": each} if isinstance(each, str) else each for each in ports])
         session.add(models.InstanceInfoCache(instance_uuid=name, network_info=cache, **gone))
         for key, value in ({marks.KEY: "bind"} | (metadata or {})).items():
             row = models.InstanceSystemMetadata(instance_uuid=name, key=key, value=value, **gone)
@@ -162,6 +163,7 @@ def what_the_sweep_reads():
     add_server("running", vm_state="active", host="a1", ports=["p"])
     add_server("running-in-error", vm_state="error", host="a1", ports=["p"])
     add_server("deleted", vm_state="deleted", deleted_minutes=0)
+    add_server("deleted-before-its-claim", vm_state="building", minutes=900, deleted_minutes=0)
     add_server("deleted-long-ago", vm_state="deleted", minutes=900, deleted_minutes=900)
     add_server("left-a-port", vm_state="deleted", minutes=900, deleted_minutes=900, ports=["p"])
     add_server("deleted-in-a-queue", **waits, minutes=900, deleted_minutes=0)
@@ -185,6 +187,79 @@ def what_the_sweep_reads():
         }
 
     return census.in_cell(CELLS["cell1"], read)
+
+
+class Swept:
+    """One server of ours with a port of ours and one of the user's, and a sweep on the doubles."""
+
+    def __init__(self, **row):
+        clear()
+        add_service("own", cell="cell0")
+        self.world, self.server, self.tasks = World(), str(uuid.uuid4()), mock.Mock()
+        project = self.world.add_project()
+        net = self.world.add_network(project, "10.0.0.0/24")
+        self.ours, self.users = (self.world.add_port(project, net).id for _ in range(2))
+        self.world.edit_port(self.ours, description=markers.description(self.server))
+        vifs = [{"id": self.ours}, {"id": self.users, "preserve_on_delete": True}]
+        add_server(self.server, project_id=project, ports=vifs, **row)
+        self.tasks.gate, cloud = new_gate(), self.tasks.services.cloud
+        cloud.network, cloud.placement = self.network, lambda *_: self.world.placement()
+        self.tasks.gate.census.refresh()
+        self.changes = changes.Changes(self.tasks, cleaning.Cleaner(self.tasks))
+
+    def network(self, *_):
+        gateway = self.world.network()
+        listed = lambda query: sum(map(gateway.ports_of, query["device_id"]), [])  # noqa: E731
+        return mock.Mock(wraps=gateway, find_ports=listed, cached_networks=())
+
+    def attach(self):
+        for port in self.ours, self.users:
+            self.world.edit_port(port, device_id=self.server, device_owner="compute:nova")
+
+    def after_a_pass(self):
+        """The ports that name the server, and those that its info cache lists."""
+        with mock.patch.object(changes._Task, "postpone"):
+            self.changes.run()
+        names = {self.ours: "ours", self.users: "user's"}
+        row = census.in_cell(CELLS["cell1"], lambda inside: rows.read(inside, [self.server]))
+        assert self.world.network().ports([self.users])
+        return [
+            sorted(names[each.id] for each in self.world.network().ports_of(self.server)),
+            [names[each] for each in row[self.server].ports] if row else None,
+        ]
+
+
+def sweep_of_a_failed_build_that_is_still_being_bound():
+    swept = Swept(vm_state="error", metadata={marks.OWNER: "own 1:1"})
+    swept.attach()
+    during = swept.after_a_pass()
+    with context.target_cell(context.get_admin_context(), CELLS["cell1"]) as inside:
+        marks.replace_owner(inside, swept.server, marks.Owner("own", "1:1"), None)
+    return during, swept.after_a_pass()
+
+
+def sweep_of_a_failed_build_whose_port_cannot_be_deleted():
+    swept = Swept(vm_state="error")
+    swept.attach()
+    swept.world.add_trunk(swept.world.port(swept.ours))
+    return swept.after_a_pass()
+
+
+def sweep_of_a_bind_that_lands_after_the_delete_and_the_archive():
+    swept = Swept(vm_state="building", deleted_minutes=0, metadata={marks.OWNER: "own 1:1"})
+    swept.after_a_pass()
+    clear()
+    swept.attach()
+    return swept.after_a_pass()
+
+
+def claims_dropped_while_placement_is_away(*answers):
+    swept = Swept(vm_state="building", deleted_minutes=0)
+    drop = swept.tasks.report_client.delete_allocation_for_instance
+    drop.side_effect = answers
+    for _ in range(len(answers) + 1):
+        swept.after_a_pass()
+    return drop.call_count
 
 
 def race_for_a_boot():

@@ -168,7 +168,7 @@ def dropping_a_claim(status):
     client = object.__new__(report.SchedulerReportClient)
     reply = mock.MagicMock(status_code=status, **{"__bool__.return_value": status == 204})
     client.delete = mock.Mock(side_effect=[reply if status else ConnectFailure()])
-    return scheduling.drop_claim(client, mock.Mock(), str(uuid.uuid4()))
+    return build_failure.drop_claim(client, mock.Mock(), str(uuid.uuid4()))
 
 
 def physical_networks_of_a_second_scheduling(hand_off):

@@ -10,6 +10,10 @@ def probe(probe_in_module):  # noqa: F811
     return lambda name, *args: probe_in_module(f"compute_probes.{name}", *args)
 
 
+def test_a_build_that_a_stock_conductor_has_rescheduled_keeps_its_nic(probe):
+    assert probe("bind_after_a_stock_conductors_reschedule") == [1, "a1"]
+
+
 def test_a_build_that_has_waited_reads_its_networks_again(probe):
     assert probe("networks_trusted_after", -3600) == 1
     assert probe("networks_trusted_after", 60) == 0

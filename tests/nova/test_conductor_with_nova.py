@@ -72,11 +72,34 @@ def test_an_operator_who_only_observed_does_not_begin_to_serve(
 
 def test_the_sweep_finds_each_kind_of_server_and_no_other(probe):
     assert probe("what_the_sweep_reads") == {
-        "changed": ["aborted", "deleted", "deleted-in-a-queue", "moved"],
+        "changed": [
+            "aborted",
+            "deleted",
+            "deleted-before-its-claim",
+            "deleted-in-a-queue",
+            "moved",
+        ],
         "ports left": ["aborted", "deleted-in-its-bind", "left-a-port"],
         "waiting": ["in-its-bind"],
         "migrating": ["moving"],
     }
+
+
+def test_the_sweep_waits_for_a_conductor_that_still_binds_a_failed_build(probe):
+    both = ["ours", "user's"]
+    assert probe("sweep_of_a_failed_build_that_is_still_being_bound") == [[both, both], [[], []]]
+
+
+def test_a_port_that_was_handed_back_leaves_the_info_cache_at_once(probe):
+    assert probe("sweep_of_a_failed_build_whose_port_cannot_be_deleted") == [["ours"], ["ours"]]
+
+
+def test_a_late_bind_is_undone_even_after_the_row_is_archived(probe):
+    assert probe("sweep_of_a_bind_that_lands_after_the_delete_and_the_archive") == [[], None]
+
+
+def test_a_claim_is_dropped_again_until_placement_answers(probe):
+    assert probe("claims_dropped_while_placement_is_away", None, None, True) == 3
 
 
 def test_an_overruled_conductor_cannot_send_its_build(probe):

@@ -19,7 +19,7 @@ DESTROYS = {
     "replace",
     "update_port",
 }
-# Each of these asks `permit_cleanup` first, or runs only while its caller waits.
+# Each of these checks its own evidence first, or runs only while its caller waits.
 OUTSIDE_THE_ENGINE = ("tools/audit/", "nova/", "tools/planning/probe.py", "sandbox/")
 
 

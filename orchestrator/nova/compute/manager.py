@@ -57,10 +57,10 @@ class ComputeManager(manager.ComputeManager):
     def _set_up_networks(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
         if hand_off := self._ports.hand_off(instance.uuid):
             return self._ports.finish_async(context, instance, hand_off)
-        allocated = instance.system_metadata.get(internals.NETWORK_ALLOCATED) == "True"
-        if not (allocated and _is_ours(instance)):
+        if not _is_ours(instance):
             return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
         # A stock conductor has rescheduled it. Nova binds the ports, and needs their providers.
+        instance.system_metadata[internals.NETWORK_ALLOCATED] = "True"
         call = internals.build_networks_for_instance.arguments(context, instance, *args, **kwargs)
         self.network_api.setup_instance_network_on_host(
             context, instance, self.host, provider_mappings=call["resource_provider_mapping"]

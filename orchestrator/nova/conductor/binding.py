@@ -80,7 +80,7 @@ class PortBinder:
                 self._ports.release()
             except PortError:
                 raise error from None
-            vifs.delete_all(self._context, self._instance)
+            build_failure.forget_released(self._ports, self._context, self._instance)
             self._build.claim_lost = True  # The bind may have moved the claim to another host.
             self._use_stock_path(error, error.message)
 
@@ -92,7 +92,7 @@ class PortBinder:
         if self._build.claim_lost:
             selected, admin = self._selected(), self._context.elevated()
             if not (
-                scheduling.drop_claim(placement, admin, instance.uuid)
+                build_failure.drop_claim(placement, admin, instance.uuid)
                 and scheduler_utils.claim_resources(
                     admin,
                     placement,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nova import baserpc
+from nova.baserpc import BaseRPCAPI
 from oslo_config import cfg
 from oslo_log import log
 
@@ -130,17 +131,14 @@ class Gate(SiteWithoutLedger):
         """Nova makes the endpoint for its ping when the service starts, and has no hook for it."""
         gate = self
 
-        class Ping(_StockPing):
+        class Ping(BaseRPCAPI):
             def ping(self, context: Any, arg: Any) -> Any:
                 reply = super().ping(context, arg)
                 if isinstance(arg, dict) and KEY in arg:
                     reply[KEY] = wire.encode(gate.answer(wire.decode(arg[KEY], Question, "ping")))
                 return reply
 
-        baserpc.BaseRPCAPI = Ping  # type: ignore[misc]
-
-
-_StockPing = baserpc.BaseRPCAPI
+        baserpc.BaseRPCAPI = Ping
 
 
 def _is_set(name: str) -> bool:

@@ -18,6 +18,7 @@ from flows.model import Constraints, HandOff
 from flows.model.errors import NO_HOST_CODES, PortError
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.nova import translate
+from orchestrator.nova.build_failure import drop_claim
 from orchestrator.nova.conductor import hosts, versions
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import CONF
@@ -101,11 +102,6 @@ def is_bare_metal(context: Any, selection: Any) -> bool:
     with nova_context.target_cell(admin, cell) as in_cell:
         node = objects.ComputeNode.get_by_uuid(in_cell, selection.compute_node_uuid)
     return bool(node.hypervisor_type == fields.HVType.IRONIC)
-
-
-def drop_claim(placement: Any, context: Any, server: str) -> bool:
-    """False if Placement was not reached. Nova would then add its next claim to the old one."""
-    return placement.delete_allocation_for_instance(context, server, force=True) is not None
 
 
 def _checked(recheck: Recheck, first: Constraints) -> Constraints:

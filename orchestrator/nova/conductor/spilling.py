@@ -14,8 +14,8 @@ from oslo_log import log
 
 from flows.model import HandOff
 from flows.model.errors import PortError
-from flows.scheduling.batches import Room
-from orchestrator.nova import services, translate
+from flows.scheduling.batches import BatchCapacity
+from orchestrator.nova import build_failure, services, translate
 from orchestrator.nova.conductor import scheduling
 
 LOG = log.getLogger(__name__)
@@ -35,7 +35,7 @@ def spread(
     context: Any,
     spec: Any,
     prepared: HandOff,
-    room: Room,
+    room: BatchCapacity,
     builds: Iterable[Any],
     host_lists: list[list[Any]],
 ) -> None:
@@ -54,7 +54,7 @@ def spread(
         if scheduling.any_host(context, wanted) is None:
             return
         build.claim_lost = True
-        if not scheduling.drop_claim(placement, context, build.server):
+        if not build_failure.drop_claim(placement, context, build.server):
             return
         (hosts[:],) = query.SchedulerQueryClient().select_destinations(
             context, wanted, [build.server], return_objects=True, return_alternates=True
@@ -63,7 +63,7 @@ def spread(
         room.take(hosts[0].service_host)
 
 
-def _known_dead(room: Room, hosts: set[str]) -> set[str]:
+def _known_dead(room: BatchCapacity, hosts: set[str]) -> set[str]:
     """Stock Nova makes no such call, so a boot waits only a moment for it."""
     try:
         with services.briefly():

@@ -32,6 +32,7 @@ class _Task:
     since: float
     due: float
     failure: str = ""
+    row: Row | None = None  # As last read.
 
     def postpone(self) -> None:
         now = time.monotonic()
@@ -79,6 +80,8 @@ class Changes:
         self._cleaner.delete_reserved([port for port in ports if port.device_id in new])
 
     def _read(self, cell: Any, context: Any) -> list[Row]:
+        if cell.is_cell0():  # A server that is buried there has had only reserved ports.
+            return []
         state, now = self._cells.setdefault(cell.uuid, _Cell()), timeutils.utcnow()
         if state.read_at:
             changes = rows.changes(context, state.read_at - OVERLAP)
@@ -91,8 +94,14 @@ class Changes:
         due = sorted((task.due, key) for key, task in state.tasks.items() if task.due <= clock)
         wanted = [server for _, server in due[:BATCH]]
         found = rows.read(context, wanted)
-        for archived in set(wanted) - found.keys():
-            del state.tasks[archived]
+        for server in wanted:
+            task = state.tasks[server]
+            if server in found:
+                task.row = found[server]
+            elif task.row and task.row.deleted:  # It has been archived.
+                found[server] = task.row
+            else:
+                del state.tasks[server]
         return list(found.values())
 
     def _try(self, key: str, row: Row, *, has_ports: bool) -> bool:
@@ -115,13 +124,15 @@ class Changes:
         if OPTIONS.pause_cleanup and not row.deleted:
             return False
         if ended:
-            if not row.launched:  # The scheduler's claim can land after a delete.
-                cleaner.drop_allocation(row.server)
-            if has_ports:
-                cleaner.release(cell, row)
-            if row.ports and not row.deleted:
-                cleaner.forget_ports(cell, row.server)
-        elif row.launched and row.ports and not (row.deleted or row.migrating):
+            owner = marks.Owner.of(row.metadata)
+            recent = rows.seconds_since(row.changed_at) < OPTIONS.bind_timeout
+            may_be_binding = bool(owner and not owner.overruled and recent)
+            if row.deleted or not may_be_binding:
+                cleaner.release(cell, row, has_ports=has_ports)
+                if not row.launched:  # The scheduler's claim can land after a delete.
+                    cleaner.drop_allocation(row.server)
+            return not may_be_binding
+        if row.launched and row.ports and not (row.deleted or row.migrating):
             if not row.at_rest:
                 return False
             if self._chooser.follows_move(cleaner.instance(cell, row.server)):

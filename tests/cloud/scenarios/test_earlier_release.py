@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -11,18 +12,24 @@ import tools
 from harness import DELETE, addresses, cloud, eventually, host_of
 
 RELEASE = "a1162e6"
+ONLY_ITS_REQUIREMENTS = ["webencodings"]
 
 
 @pytest.fixture
 def earlier(tmp_path):
-    """The variables under which our commands run that release. It needs no other package."""
+    """The variables under which our commands run that release."""
     tools.need_service()
     command = ["git", "-C", cloud.HERE.parents[1], "archive", RELEASE, "flows", "orchestrator"]
     try:
         source = subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         pytest.skip(f"needs git, and a clone that has commit {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=source, check=True)
+    sandbox = "orchestrator/sandbox"  # The cloud's hypervisor is there, so it must be today's.
+    subprocess.run(["tar", "-x", "-C", tmp_path, f"--exclude={sandbox}"], input=source, check=True)
+    (tmp_path / sandbox).symlink_to(cloud.HERE.parents[1] / sandbox)
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path]
+    if subprocess.run([*install, *ONLY_ITS_REQUIREMENTS]).returncode:
+        pytest.skip(f"pip cannot install {', '.join(ONLY_ITS_REQUIREMENTS)}")
     return {"PYTHONPATH": str(tmp_path)}
 
 

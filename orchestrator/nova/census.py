@@ -73,9 +73,10 @@ class Census:
         try:
             self._list_conductors()
             sweepers = self._sweepers()
-            for key in sweepers[:1] if sweepers[1:2] == [self.service] else ():
+            watched = sweepers[:1] if sweepers[1:2] == [self.service] else []
+            for key in watched:
                 self._has_news(self.conductors[key])  # We are next, so we must know if it has gone.
-            up = [each for each in self.conductors.values() if each.up]
+            up = [each for each in self.conductors.values() if each.up and each.id not in watched]
             up.sort(key=lambda each: (each.id != self.service, self._asked_at.get(each.id, 0.0)))
             for upgraded in (False, True):
                 for each in (each for each in up if bool(each.settings) is upgraded):

@@ -109,8 +109,9 @@ def test_a_running_server_whose_row_is_behind_keeps_its_port(lab, log):
     tools.sql("nova_cell1", write, "building", "scheduling", None, None)
     tools.sql(
         "nova_cell1",
-        "update instance_system_metadata set value = %s, deleted = 0 "
-        f"where `key` = 'port_orchestrator_owner' and instance_{where}",
+        "insert into instance_system_metadata (instance_uuid, `key`, value, deleted) "
+        "values (%s, 'port_orchestrator_owner', %s, 0)",
+        server["id"],
         f"{conductor} 1:-1",
     )
     eventually(lambda: f"server {server['id']} is gone, but a guest may use port" in log.text())

@@ -76,7 +76,7 @@ def test_more_workers_cost_neutron_and_the_bus_nothing_more(lab):
 
 
 def test_with_two_hosts_each_worker_pings_once_in_a_round(lab):
-    """So 48 processes send less than 7 messages a second, with the replies."""
+    """So 48 processes on two hosts send less than 7 messages a second, with the replies."""
     tools.reconfigure(lab, "conductor", CONDUCTOR__WORKERS=WORKERS)
     tools.second_conductor(lab)
     time.sleep(tools.ROUND + 5)

@@ -151,12 +151,12 @@ def status():
 
 
 def second_conductor(lab, program="port-nova-conductor"):
-    """Start a conductor on the host `second`. Nova forgets that host when the scenario ends."""
+    """Start a conductor on the host `second`. `heal` ends it, and Nova forgets that host."""
     config, log = cloud.ROOT / "etc/nova/second.conf", Log("second")
     config.write_text("[DEFAULT]\nhost = second\n[conductor]\nworkers = 1\n")
-    lab.undo.callback(status)
+    lab.faults.callback(status)
     for database in ("nova_cell0", "nova_cell1"):
-        lab.undo.callback(sql, database, "delete from services where host = 'second'")
+        lab.faults.callback(sql, database, "delete from services where host = 'second'")
     files = [f"--config-file={path}" for path in (NOVA_CONF, config)]
     spawn(lab, "second", cloud.BIN / program, *files)
     eventually(lambda: "Starting conductor" in log.text(), 90)

@@ -1,5 +1,7 @@
 """The gate, the sweep's queries and the shutdown, on the installed Nova's own databases."""
 
+from importlib import metadata
+
 import pytest
 
 from tests.nova.test_with_nova import probe as probe_in_module  # noqa: F401
@@ -112,5 +114,7 @@ def test_a_process_has_ended_also_if_another_one_has_its_id(probe):
 
 @pytest.mark.parametrize("release", [32, 33, 34])
 def test_at_shutdown_boots_finish_first(probe, release):
+    if release > max(32, int(metadata.version("nova").partition(".")[0])):
+        pytest.skip("The installed Nova lacks that release's way to stop.")
     calls = ["tasks.threads.drain", "tasks.services.listener.stop", "periodic.stop"]
     assert probe("shut_down", release) == calls

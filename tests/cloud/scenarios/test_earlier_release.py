@@ -77,7 +77,7 @@ def test_servers_of_the_earlier_release_are_moved_and_deleted_correctly(lab, ear
     cloud.use(cloud.PROFILE)  # It writes the service's file anew, and runs `db sync`.
     assert tools.status()["stage"] == "compute"
     tools.cap_stage("auto")
-    tools.portctl("upgrade", "check")
+    eventually(lambda: tools.portctl("upgrade", "check"), 60)  # The computes may still be starting.
     for server, rows, wired in zip(servers, told, before, strict=True):
         now = history(server)  # The migration adds what the ledger's record said.
         assert now[: len(rows)] == rows

@@ -30,7 +30,10 @@ def history(operation: Operation) -> Operation:
     _require(operation.key == operation.id, "its key must be its id")
     _require(0 <= operation.graph_version <= LARGEST, "its graph version is out of range")
     outcome, ended_at = operation.outcome, operation.ended_at or 0.0
-    _require(outcome and (outcome.error or outcome.hand_off) and ended_at, "it has not ended")
+    is_note = operation.kind == "follow"  # A compute's note of an attach or a detach has no reply.
+    _require(
+        outcome and (outcome.error or outcome.hand_off or is_note) and ended_at, "it has not ended"
+    )
     steps = operation.steps[:MAX_STEPS]
     times = [operation.started_at, ended_at, *(each.at for each in steps)]
     _require(all(0 <= each <= LATEST_TIME for each in times), "a time is out of range")

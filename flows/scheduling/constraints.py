@@ -74,6 +74,10 @@ def _note_ruled_out(run: Run, needs: Sequence[Need], allowed: Sequence[set[str] 
 
 def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
     """Do as `gather`, and also name the hosts to exclude where aggregates cannot express that."""
+    return _without_unwired_hosts(run, ports, _for_segments(run, ports), fresh=False)
+
+
+def _for_segments(run: Run, ports: PortKeys) -> Constraints:
     constraints = gather(run, ports, aggregates=True)
     needs, allowed = usable_segments(run, run.unit.entries(ports))
     reach = [
@@ -93,7 +97,7 @@ def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
         return constraints
     suitable, unfit = _judge_hosts(run, ports, fresh=False)
     if unfit and not suitable:
-        return replace(by_name(run, ports), suitable_hosts=None)
+        return replace(_for_segments_by_name(run, ports), suitable_hosts=None)
     return replace(constraints, excluded_hosts=tuple(sorted(unfit)))
 
 
@@ -103,6 +107,36 @@ def by_name(run: Run, ports: PortKeys) -> Constraints:
     Neutron stops filling a segment's aggregate at the first host that is not one of Nova's
     computes, so an aggregate can lack any of its hosts.
     """
+    return _without_unwired_hosts(run, ports, _for_segments_by_name(run, ports), fresh=True)
+
+
+def _without_unwired_hosts(
+    run: Run, ports: PortKeys, constraints: Constraints, *, fresh: bool
+) -> Constraints:
+    """Keep a move off the hosts that lack the physical network of a plain VLAN or flat network.
+
+    A boot learns that from its bind. Nothing binds a move's ports before the guest is there.
+    """
+    entries = run.unit.entries(ports) if run.record.move else []
+    known = run.reads.networks_of(entries)
+    networks = {entry.network_id: known[entry.network_id] for entry in entries}
+    for network in networks.values():
+        if network.routed or network.network_type not in ("vlan", "flat"):
+            continue
+        hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
+        unwired = {host for host, names in hosts.items() if network.physical_network not in names}
+        # If no agent maps it, a driver that has no agents binds it.
+        if 0 < len(unwired) < len(hosts):
+            constraints = replace(
+                constraints,
+                excluded_hosts=tuple(sorted(unwired.union(constraints.excluded_hosts))),
+                reason=constraints.reason
+                or f"the server can only run where it can reach network {network.label}",
+            )
+    return constraints
+
+
+def _for_segments_by_name(run: Run, ports: PortKeys) -> Constraints:
     run.reads.refresh()
     constraints = gather(run, ports, aggregates=False)
     needs, _ = usable_segments(run, run.unit.entries(ports))

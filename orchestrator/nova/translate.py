@@ -57,6 +57,26 @@ def _nic(asked: Any) -> Nic:
     )
 
 
+def networks(asked: Request, instance: Any) -> Any:
+    """The NICs as Nova's API has given them to the conductor. This undoes `request`."""
+    if asked.mode == "auto":
+        auto = objects.NetworkRequest(network_id=network_request.NETWORK_ID_AUTO)
+        return objects.NetworkRequestList(objects=[auto])
+    pci = instance.pci_requests.requests if instance.pci_requests else ()
+    pci_ids = {each.requester_id: each.request_id for each in pci if each.requester_id}
+    nics = [
+        objects.NetworkRequest(
+            network_id=nic.network_id,
+            address=next(iter(nic.fixed_ips), None),
+            port_id=nic.port_id,
+            pci_request_id=pci_ids.get(nic.port_id),
+            tag=nic.tag,
+        )
+        for nic in asked.nics
+    ]
+    return objects.NetworkRequestList(objects=nics) if nics else None
+
+
 def has_device_profile(spec: Any, networks: Any) -> bool:
     return bool(spec.flavor.extra_specs.get(internals.DEVICE_PROFILE)) or any(
         "device_profile" in each and each.device_profile for each in networks or ()

@@ -192,6 +192,22 @@ def physical_networks_of_a_second_scheduling(hand_off):
     return sorted(spec.network_metadata.physnets)
 
 
+def nics_after_a_round_trip(*nics):
+    """What a compute gets if a reschedule takes stock's path. One port has a PCI request."""
+    asked = objects.NetworkRequestList(objects=[objects.NetworkRequest(**each) for each in nics])
+    pci = [
+        objects.InstancePCIRequest(requester_id=samples.SRIOV_PORT, request_id=samples.PCI_REQUEST)
+    ]
+    instance = mock.Mock(pci_requests=objects.InstancePCIRequests(requests=pci))
+    request = translate.request(
+        mock.Mock(roles=[]), instance, objects.RequestSpec(), asked, count=1
+    )
+    return [
+        {key: str(value) for key, value in each.obj_get_changes().items() if value}
+        for each in translate.networks(request, instance) or ()
+    ]
+
+
 def ownership_after_the_info_cache(hand_off, marked=()):
     with mock.patch("nova.network.neutron.get_client", return_value=None):
         cache = objects.InstanceInfoCache(network_info=vifs.network_info(None, hand_off))

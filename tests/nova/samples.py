@@ -4,6 +4,9 @@ from flows.model import Candidate, HandedPort, HandOff, Nic, Request, Stage, Sta
 from flows.model.errors import PortError
 from flows.model.resources import Port
 
+SRIOV_PORT = "33333333-3333-4333-8333-333333333333"
+PCI_REQUEST = "44444444-4444-4444-8444-444444444444"
+
 
 def request(server="s1", **nic):
     return Request(server=server, project_id="p", nics=(Nic(network_id="n", **nic),))

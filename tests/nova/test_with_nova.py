@@ -11,7 +11,7 @@ import pytest
 
 from flows.model import Constraints
 from flows.model.resources import Net, RequestGroup
-from tests.nova.samples import hand_off, port
+from tests.nova.samples import PCI_REQUEST, SRIOV_PORT, hand_off, port
 
 pytest.importorskip("nova")
 
@@ -99,6 +99,21 @@ def test_the_info_cache_preserves_the_users_ports_and_no_others(probe):
     forgotten = hand_off(ports=(port("ours"), port("users")), networks=given.networks)
     owned = probe("ownership_after_the_info_cache", forgotten, ["users"])
     assert owned == {"ours": True, "users": False}
+
+
+@pytest.mark.parametrize(
+    "nics",
+    [
+        [],
+        [{"network_id": "auto"}],
+        [
+            {"network_id": "n", "address": "10.0.0.7", "tag": "first"},
+            {"port_id": SRIOV_PORT, "pci_request_id": PCI_REQUEST},
+        ],
+    ],
+)
+def test_a_reschedule_that_takes_stocks_path_asks_for_the_same_nics(probe, nics):
+    assert probe("nics_after_a_round_trip", *nics) == nics
 
 
 def test_a_remote_managed_port_needs_a_host_that_supports_it(probe):

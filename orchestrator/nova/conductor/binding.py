@@ -9,7 +9,7 @@ from nova.scheduler import utils as scheduler_utils
 from oslo_log import log
 from oslo_serialization import jsonutils
 
-from flows.model import HandOff
+from flows.model import HandOff, Request
 from flows.model.errors import Code, PortError
 from orchestrator.monitoring.nova import Fallback
 from orchestrator.nova import build_failure, internals, marks, translate, vifs
@@ -36,9 +36,10 @@ class PortBinder:
         try:
             if isinstance(build.outcome, PortError):
                 raise build.outcome
-            if build.rescheduled:
-                if not self._ports.record:
-                    self._ports.recall(translate.sighting(instance))
+            if build.rescheduled and self._ports.record:
+                self._bind_or_leave_to_compute(self._ports.record.request)
+            elif build.rescheduled:
+                self._ports.recall(translate.sighting(instance))
                 self._bind_and_commit()
             elif build.outcome:
                 self._first_build(build.outcome)
@@ -71,6 +72,9 @@ class PortBinder:
             # Nova deletes the user's ports with the server, unless the cache preserves them.
             info = vifs.network_info(self._context, prepared)
             vifs.save_info_cache(self._context, self._instance, info)
+        self._bind_or_leave_to_compute(prepared.request)
+
+    def _bind_or_leave_to_compute(self, request: Request) -> None:
         try:
             self._bind_and_commit()
         except PortError as error:
@@ -83,11 +87,15 @@ class PortBinder:
             build_failure.forget_released(self._ports, self._context, self._instance)
             self._build.claim_lost = True  # The bind may have moved the claim to another host.
             self._use_stock_path(error, error.message)
+            if self._build.rescheduled:  # The last compute was told of no NICs.
+                self._cast["requested_networks"] = translate.networks(request, self._instance)
 
     def _use_stock_path(self, cause: Fallback | PortError, reason: str) -> None:
         instance, placement = self._instance, self._tasks.report_client
         for key in (marks.KEY, marks.OWNER):
             instance.system_metadata.pop(key, None)
+        for key in (marks.KEY, marks.RECORD):
+            self._properties.pop(key, None)
         instance.save(expected_task_state=[task_states.SCHEDULING])
         if self._build.claim_lost:
             selected, admin = self._selected(), self._context.elevated()

@@ -12,7 +12,7 @@ from flows.model import markers
 from flows.model.errors import LeaseLost, PortError
 from flows.model.resources import Port
 from orchestrator.monitoring.nova import Question
-from orchestrator.nova import census, internals, marks
+from orchestrator.nova import census, marks
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.services import OPTIONS
 from orchestrator.nova.sweep import rows, stopping
@@ -118,11 +118,8 @@ class Boots:
             self._cleaner.drop_allocation(boot.server)
 
     def _overrule(self, boot: _Boot) -> None:
-        """The conductor may only be stalled. If it wakes, it takes stock Nova's path.
-
-        A reschedule no longer has that path, so it keeps its ports.
-        """
-        if boot.row and internals.NETWORK_ALLOCATED not in boot.row.metadata and self._take(boot):
+        """The conductor may only be stalled. If it wakes, it takes stock Nova's path."""
+        if boot.row and self._take(boot):
             row = census.in_cell(boot.cell, lambda c: rows.read(c, [boot.server]))[boot.server]
             if marks.Owner.of(row.metadata):
                 self._cleaner.release(boot.cell, row)

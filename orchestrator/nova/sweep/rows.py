@@ -71,8 +71,7 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
         return {}
     query, metadata = context.session.query, defaultdict[str, dict[str, str]](dict)
     for each in query(Metadata.instance_uuid, Metadata.key, Metadata.value).filter(
-        Metadata.instance_uuid.in_(ids),
-        Metadata.key.startswith(marks.KEY) | (Metadata.key == internals.NETWORK_ALLOCATED),
+        Metadata.instance_uuid.in_(ids), Metadata.key.startswith(marks.KEY)
     ):
         metadata[each.instance_uuid][each.key] = each.value
     running = query(Migration.instance_uuid).filter(

@@ -59,7 +59,7 @@ def test_nova_boots_reschedules_and_moves_a_server_with_one_port(up, shell, port
         (faults / f"{host}.slow").touch()
     made = shell(up["boot_example"].replace("--wait", "-f value -c id")).strip()
     first = poll(lambda: server()["OS-EXT-SRV-ATTR:host"], PATIENCE)
-    [port] = portctl(f"show {made} -f json").json["ports"]
+    [port] = json.loads(shell(f"openstack port list --device-id {made} -f json"))
     (faults / f"{first}.spawn").touch()
     for host in up["hosts"]:
         (faults / f"{host}.slow").unlink()
@@ -69,7 +69,7 @@ def test_nova_boots_reschedules_and_moves_a_server_with_one_port(up, shell, port
         assert now["status"] == "ACTIVE"
         [found] = json.loads(shell(f"openstack port list --device-id {made} -f json"))
         bound = shell(f"openstack port show {found['ID']} -f value -c binding_host_id").strip()
-        assert (found["ID"], found["MAC Address"]) == (port["id"], port["mac_address"])
+        assert (found["ID"], found["MAC Address"]) == (port["ID"], port["MAC Address"])
         assert bound == now["OS-EXT-SRV-ATTR:host"]
         return bound
 
@@ -80,7 +80,7 @@ def test_nova_boots_reschedules_and_moves_a_server_with_one_port(up, shell, port
     third = runs_on()
     assert first != second and up["hosts"][third] == up["hosts"][second]
     shell(f"openstack server delete {made}")
-    assert poll(lambda: port["id"] not in shell("openstack port list -f value -c ID"), PATIENCE)
+    assert poll(lambda: port["ID"] not in shell("openstack port list -f value -c ID"), PATIENCE)
 
 
 def test_every_portctl_command_works(up, shell, portctl):
@@ -103,8 +103,10 @@ def test_every_portctl_command_works(up, shell, portctl):
     [operation, *_] = works("operation list -f json").json
     works(f"operation show {operation['id']}")
     assert "had already ended" in works(f"operation cancel {operation['id']}", 1).err
-    for command in ("show mail", "explain mail", "history --server mail", "list"):
+    for command in ("explain mail", "history --server mail"):
         assert host in works(command).out
+    for command in ("show web", "list"):
+        assert attached["host"] in works(command).out
     assert "mail" in works(f"drain-plan {host}").out
     assert "tight" in works("capacity").out
     for command in (
@@ -128,8 +130,8 @@ def test_every_portctl_command_works(up, shell, portctl):
     assert COMMANDS.keys() - ran == {"sandbox up", "sandbox down", "demo"}
 
 
-def test_reconcile_works_with_no_bus_although_eventlet_is_installed(up, shell, tmp_path):
-    shell(up["boot_example"].removesuffix("db") + "unknown")
+def test_reconcile_works_with_no_bus_although_eventlet_is_installed(up, shell, portctl, tmp_path):
+    assert portctl(f"allocate unknown --nic net-id={up['networks']['overlay']}").code == 0
     ledger = f"OS_DATABASE__CONNECTION=sqlite:///{tmp_path}/ledger"
     shell(f"{ledger} portctl db sync")
     assert "unknown" in shell(f"{ledger} portctl --os-cloud sandbox reconcile --apply")

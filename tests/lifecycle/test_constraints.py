@@ -77,3 +77,10 @@ def test_a_cached_topology_does_not_refuse_a_prepare(rig):
     moved = replace(net, segments=(replace(net.segments[0], physical_network="gone"),))
     rig.world.on("networks", lambda _: {net.id: moved})
     assert rig.client.prepare(rig.request(net)).constraints.excluded_hosts == ("b1", "b2")
+
+
+@pytest.mark.parametrize(("physnet", "excluded"), [("rack-a", ("b1", "b2")), ("fabric", ())])
+def test_a_move_skips_the_hosts_that_lack_a_plain_networks_physical_network(rig, physnet, excluded):
+    server = rig.boot(rig.plain(physnet=physnet), hosts=("a1",))
+    told = rig.client.prepare_move(server.server, MoveRequest()).constraints
+    assert told.excluded_hosts == excluded

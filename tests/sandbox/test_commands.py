@@ -131,7 +131,8 @@ def test_every_portctl_command_works(up, shell, portctl):
 
 
 def test_reconcile_works_with_no_bus_although_eventlet_is_installed(up, shell, portctl, tmp_path):
-    assert portctl(f"allocate unknown --nic net-id={up['networks']['overlay']}").code == 0
+    options = up["example"].partition(" allocate web")[2]
+    assert portctl("allocate unknown" + options).code == 0
     ledger = f"OS_DATABASE__CONNECTION=sqlite:///{tmp_path}/ledger"
     shell(f"{ledger} portctl db sync")
     assert "unknown" in shell(f"{ledger} portctl --os-cloud sandbox reconcile --apply")

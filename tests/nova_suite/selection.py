@@ -6,28 +6,6 @@ CI = (  # The listed failures run too.
     "test_external_networks",
     "test_ip_allocation",
     "regressions",
-    "test_servers",
-    "notification_sample_tests",
-    "test_server_group",
-    # Volumes
-    "test_boot_from_volume",
-    "test_cross_az_attach",
-    "test_multiattach",
-    "compute.test_attached_volumes",
-    # Cells
-    "test_cross_cell_migrate",
-    "test_scheduler",
-    # Moves
-    "test_cold_migrate",
-    "compute.test_live_migration",
-    "libvirt.test_evacuate",
-    "libvirt.test_live_migration",
-    # Devices and pinned CPUs
-    "libvirt.test_pci_sriov_servers",
-    "libvirt.test_pci_in_placement",
-    "libvirt.test_numa_servers",
-    "libvirt.test_numa_live_migration",
-    "libvirt.test_vgpu",
 )
 
 

@@ -117,13 +117,20 @@ def _without_unwired_hosts(
 
     A boot learns that from its bind. Nothing binds a move's ports before the guest is there.
     """
-    entries = run.unit.entries(ports) if run.record.move else []
+    if not run.record.move:
+        return constraints
+    entries = run.unit.entries(ports)
     known = run.reads.networks_of(entries)
     networks = {entry.network_id: known[entry.network_id] for entry in entries}
-    for network in networks.values():
-        if network.routed or network.network_type not in ("vlan", "flat"):
-            continue
-        hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
+    wired = [
+        network
+        for network in networks.values()
+        if not network.routed and network.network_type in ("vlan", "flat")
+    ]
+    if not wired:
+        return constraints
+    hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
+    for network in wired:
         unwired = {host for host, names in hosts.items() if network.physical_network not in names}
         # If no agent maps it, a driver that has no agents binds it.
         if 0 < len(unwired) < len(hosts):

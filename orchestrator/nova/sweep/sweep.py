@@ -50,5 +50,4 @@ class Sweep:
         """A check of OVN's controllers changes where Neutron binds, for stock Nova too."""
         rollout = Rollout.from_options(OPTIONS)
         stage, _ = self._tasks.gate.stage(NOVA, resource_request=False)
-        chooses = bool(rollout.percent or rollout.projects or rollout.networks)
-        return chooses and not rollout.observe and stage is not Stage.COMPUTE
+        return not (rollout.chooses_nobody or rollout.observe) and stage is not Stage.COMPUTE

@@ -2,7 +2,7 @@
 
 from taskflow.patterns.linear_flow import Flow
 
-from flows.tasks.records import ReleasePorts, Settle
+from flows.tasks.records import DropClaim, PayDebts, ReleasePorts, Settle
 
 
 def release() -> Flow:
@@ -21,4 +21,9 @@ def settle() -> Flow:
 
 def pay_debts() -> Flow:
     """Finish an operation whose worker died when only the clean-up was left."""
-    return Flow("settle").add(Settle(everything=False, lapsed=False))
+    return Flow("pay-debts").add(PayDebts())
+
+
+def drop_claim() -> Flow:
+    """For a boot in Nova's conductor that leaves the host which the scheduler has claimed."""
+    return Flow("drop-claim").add(DropClaim())

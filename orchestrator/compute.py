@@ -4,35 +4,20 @@ A compute has no ledger. Each port names its server from the moment it is create
 of the server finds any port that a crash left behind.
 """
 
-import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from flows import compute
-from flows.actions.operation import perform
 from flows.model import Candidate, HandOff, Stage, hand_off
 from flows.model.record import Record
 from flows.nova_network import graphs
-from flows.runtime.context import Run, Settings
-from flows.runtime.gateways import Gateways, Network, NovaNetwork, Placement, System
+from flows.operation import perform
+from flows.runtime.context import Run
+from flows.runtime.gateways import Network, NovaNetwork, Placement, System
 from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator.clients.cloud import Cloud
 from orchestrator.system import RealSystem
-
-
-@dataclass(frozen=True)
-class SiteWithoutLedger:
-    """The `Site` for work on a hand-off. The service has checked the stage and the project."""
-
-    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
-        return Stage.BIND, ""
-
-    def project_exists(self, project_id: str) -> bool:
-        return True
-
-    def nova_has(self, server: str) -> bool:
-        return False
 
 
 def finish(
@@ -82,15 +67,15 @@ def finish_with(
         graph = compute.create_and_bind_ports
     if given.move_target and given.move_target.host == target.host:
         target = replace(given.move_target, profiles=target.profiles, claimed=True)
-    run = Run.start(
-        Gateways(network, placement, SiteWithoutLedger(), nova_network),
-        ScratchLedger(record),
+    run = Run.alone(
+        network,
+        placement,
         system,
-        Settings(),
-        operation_id=str(uuid.uuid4()),
         server=given.server,
         caller=given.caller,
-        deadline=system.now() + timeout,
+        seconds=timeout,
+        memory=ScratchLedger(record),
+        nova_network=nova_network,
     )
     done = perform(run, graph, hand_off=given, target=target)
     return replace(done, state=given.state, stage=given.stage)

@@ -6,10 +6,10 @@ Nothing here writes to Neutron or Placement.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.checks import freshness, records
+from flows.checks import records
 from flows.model import Candidate, Request, Sighting, markers
 from flows.model.errors import Code, PortError
-from flows.model.record import Debt, PortRecord, Record, best_fit
+from flows.model.record import Debt, PortRecord, Record, best_fit, entry_of
 from flows.model.resources import Port
 from flows.model.states import Event, after
 from flows.runtime.context import Run
@@ -40,7 +40,7 @@ def ports_of_server(
     entries = [*record.ports, *record.owed_ports] if record else []
 
     def is_servers(port: Port) -> bool:
-        entry = freshness.entry_of(entries, port)
+        entry = entry_of(entries, port)
         is_users = not (entry.owned if entry else said.get(port.id, True))
         if not (reserved or is_users or markers.is_given(port, run.server)):
             return False
@@ -66,13 +66,6 @@ def _find_project(run: Run, ports: Sequence[Port], sighting: Sighting | None) ->
             "Call `follow` with the server's project.",
         )
     return projects.pop()
-
-
-def named_ports(run: Run, request: Request | None = None) -> list[Port]:
-    """As `ports_of_server`, for work that must not wait long. nova-network has no ports."""
-    if run.nova_network:
-        return []
-    return ports_of_server(run, request.project_id if request else None, briefly=True)
 
 
 def unlisted_ports(
@@ -111,6 +104,7 @@ def start_record(
         )
     )
     take_in(run, ports, sighting)
+    run.unit.store_later(replace(run.record, size_lost=not (run.in_nova or run.record.placed)))
     run.unit.confirm()
     run.unit.note("adopt", host=run.record.placed.host if run.record.placed else None)
 
@@ -142,11 +136,24 @@ def _adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
         request = replace(record.request, resources=replace(unsized, ports=()).guests_resources)
         by_caller = record.caller_schedules or (placed.claimed and bool(placed.allocations))
         run.unit.store_later(replace(run.record, request=request, caller_schedules=by_caller))
+    elif not run.unit.trusts_record:
+        run.unit.store_later(_with_size(run.record, placed, ports))
     adopted = after(Event.ADOPT, run.record, placed=placed, move=None, failure=None)
     run.unit.store_later(adopted.owing(run.system.now(), _never_given(run, record, ports)))
     take_in(run, ports, sighting)
     run.unit.confirm()
     run.unit.note("adopt", host=placed.host if placed else None)
+
+
+def _with_size(record: Record, placed: Candidate | None, ports: Sequence[Port]) -> Record:
+    """The ledger may have missed a resize. Only an allocation shows the server's present size."""
+    if placed is None:
+        same = ports and not record.placed and all(map(record.has_unchanged, ports))
+        return replace(record, size_lost=record.size_lost or not same)
+    size = record.size_in(placed.allocations)
+    if not size or (record.placed and size == record.size_in(record.placed.allocations)):
+        return record
+    return replace(record, request=replace(record.request, resources=size), size_lost=False)
 
 
 def _only_deleting(record: Record, debt: Debt) -> Debt | None:
@@ -163,7 +170,7 @@ def _with_created(run: Run, ports: Sequence[Port]) -> Record:
     """The record, with the ports that its entries have become if it has lost their ids."""
     record = run.record
     for port in ports:
-        known = freshness.entry_of([*record.ports, *record.owed_ports], port)
+        known = entry_of([*record.ports, *record.owed_ports], port)
         unseen = (entry for entry in record.ports if entry.slot and not entry.seen)
         if markers.made_for(port, run.server) and not known and (entry := best_fit(unseen, port)):
             pinned = bool(port.fixed_ips)
@@ -227,7 +234,9 @@ def take_in(
     def updated(entry: PortRecord, port: Port) -> PortRecord:
         if entry.guessed and port.id in said:
             entry = replace(entry, owned=said[port.id], guessed=False)
-        return replace(entry, seen=port, touched=True)
+        # No write of this run's has given the port its new addresses.
+        new = set(port.fixed_ips) - set(entry.seen.fixed_ips if entry.seen else ())
+        return replace(entry, seen=port, touched=True, pinned=entry.pinned or bool(new))
 
     entries, new = [], list(ports)
     for entry in record.ports:

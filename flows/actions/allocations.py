@@ -50,6 +50,12 @@ def claim(run: Run, *, assume_none: bool) -> None:
         run.writes.send(run.placement.replace, changes)
 
 
+def drop(run: Run) -> None:
+    held = run.placement.allocation(markers.consumer(run.server))
+    if held.providers:
+        run.writes.send(run.placement.replace, [replace(held, providers={})])
+
+
 def settle(run: Run, debt: Debt) -> Candidate | None:
     """Try once to pay an allocation debt.
 

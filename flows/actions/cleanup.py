@@ -1,7 +1,7 @@
 """Undo work: change the record, store the clean-up as debts, then pay as many as possible."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from flows.actions import allocations, port_writes
@@ -121,16 +121,17 @@ def _end_of_watch(run: Run, debt: Debt) -> float:
     return max(debt.watch_until, run.unit.standing.serving_since + run.settings.watch_seconds)
 
 
-def set_aside(run: Run, risky: Sequence[Debt], cause: str) -> None:
-    """Hold back the risky debts until the record is confirmed. Other debts are paid as usual."""
-    due = run.system.now() + BLOCKED_INTERVAL
+def set_aside(run: Run, reasons: Mapping[str, str]) -> None:
+    """Hold back the debts that have these keys, and look at them again later. Others are paid."""
+    due = run.system.now() + LONGEST_RETRY_INTERVAL
     left = tuple(
-        replace(debt, undecided=True, blocked=True, cause=cause, due=due)
-        if debt in risky
+        replace(debt, undecided=True, blocked=True, cause=f"{Code.UNDECIDED}: {reason}", due=due)
+        if (reason := reasons.get(debt.key))
         else replace(debt, undecided=False)
         for debt in run.record.debts
     )
-    run.unit.amend(replace(run.record, debts=left))
+    if left != run.record.debts:
+        run.unit.amend(replace(run.record, debts=left))
 
 
 def postpone(run: Run, error: PortError, seconds: float) -> None:

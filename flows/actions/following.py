@@ -78,17 +78,6 @@ def _with_current_claim(run: Run, placed: Candidate) -> Candidate:
     return replace(placed, allocations=held.providers)
 
 
-def without_unsighted_ports(run: Run, record: Record, sighting: Sighting) -> Record:
-    """Leave out ports that Nova is still attaching, until a sighting says who owns them."""
-    known = {entry.key for entry in run.unit.found.ports} if run.unit.found else set()
-    return replace(
-        record,
-        ports=tuple(
-            entry for entry in record.ports if entry.key in known or entry.port.id in sighting.ports
-        ),
-    )
-
-
 def with_claimed_providers(run: Run, record: Record) -> Candidate | None:
     """Find in Placement the providers of the ports' resource requests.
 

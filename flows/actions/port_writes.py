@@ -42,7 +42,10 @@ def put(
     the active one. Only a new binding, even one that fails, makes such a port writable again.
     """
     try:
-        return run.writes.send(run.network.update_port, port, change, as_user=as_user)
+        changed = run.writes.send(run.network.update_port, port, change, as_user=as_user)
+        if not as_user:  # The reply to a user's write is a later read.
+            run.writes.addresses.update(set(changed.fixed_ips) - set(port.fixed_ips))
+        return changed
     except PortError as error:
         if error.code is not Code.PORT_NOT_FOUND:
             raise
@@ -83,7 +86,7 @@ def profile_for(port: Port, target: Candidate | None) -> dict[str, Any]:
     return profile
 
 
-def _without_addresses(
+def with_addresses(
     change: PortChange, subnets: Iterable[Subnet], new: tuple[str, ...] = ()
 ) -> PortChange:
     """Replace the port's addresses. A SLAAC address is dropped only if it is in `subnets`."""
@@ -125,13 +128,13 @@ def give(
         if entry.pinned:
             raise PortError(Code.SEGMENT_PINNED, "")
         if choice is None:
-            return _without_addresses(change, wrong, _subnets_for(run, port, owner))
+            return with_addresses(change, wrong, _subnets_for(run, port, owner))
         if not bind:
-            return _without_addresses(change, held)
-        return _without_addresses(change, wrong, choice.subnet_ids)
+            return with_addresses(change, held)
+        return with_addresses(change, wrong, choice.subnet_ids)
     if choice and not port.fixed_ips and port.ip_allocation == "deferred" and port.host and bind:
         # Neutron picks an address by itself only for a port that has no host yet.
-        return _without_addresses(change, (), choice.subnet_ids)
+        return with_addresses(change, (), choice.subnet_ids)
     return change
 
 
@@ -223,10 +226,12 @@ def restore(run: Run, entry: PortRecord) -> PortRecord:
     record, port = run.record, read(run, entry)
     if port is None or port.device_id != run.server or entry.is_reserved(port, run.server):
         return entry
+    entry = port_checks.observed(run, entry, port)
     target, standby = record.active, record.standby
     # Neutron cannot activate a binding of a port that has lost its active one: see `put`.
     if target and port.host not in ("", target.host) and _activate(run, port, target.host):
         port = port_checks.still_ours(run, entry, read(run, entry))
+        entry = port_checks.observed(run, entry, port)
     drop_inactive_bindings(run, port, but=standby.host if standby else None)
     host = ""
     if target and (
@@ -241,7 +246,7 @@ def restore(run: Run, entry: PortRecord) -> PortRecord:
     change = PortChange(device_id=run.server, host=host, profile=profile)
     if strip := (entry.bare and target is None and _may_remove_address(run, entry, port)):
         network = run.reads.networks_of([replace(entry, seen=port)])[port.network_id]
-        change = _without_addresses(change, network.subnets_of(port.fixed_ips))
+        change = with_addresses(change, network.subnets_of(port.fixed_ips))
     if strip or (port.host, port.profile) != (host, profile) or (host and not port.bound):
         port = put(run, entry, port, change)
         run.unit.note("bind" if host else "unbind", port=port.id, host=host or None)
@@ -280,7 +285,7 @@ def delete(run: Run, entry: PortRecord, *, may_have_twin: bool) -> None:
     port = read(run, entry) if entry.seen else None
     given = bool(entry.seen and markers.is_given(entry.seen, run.server))
     if port and (_is_still_servers(run, entry, port) or not (port.device_id or given)):
-        _delete(run, port)
+        delete_port(run, port)
     # A reserved port that is gone may have been made again.
     if may_have_twin or not (port or given):
         delete_unseen(run, entry)
@@ -323,10 +328,10 @@ def delete_unseen(run: Run, entry: PortRecord | None = None) -> None:
     """Delete each port that an unanswered create has made for this entry, or for any entry."""
     for port in spare_ports(run, [entry] if entry else ()):
         if entry is None or port.network_id == entry.network_id:
-            _delete(run, port)
+            delete_port(run, port)
 
 
-def _delete(run: Run, port: Port) -> None:
+def delete_port(run: Run, port: Port) -> None:
     try:
         run.writes.send(run.network.delete_port, port)
     except PortError as error:
@@ -343,8 +348,12 @@ def _delete(run: Run, port: Port) -> None:
 def hand_back(run: Run, entry: PortRecord) -> None:
     """Return the user's port as it came, unless it is no longer this server's."""
     port = read(run, entry) if entry.touched else None
-    if port is None or not _is_still_servers(run, entry, port):
-        return
+    if port and _is_still_servers(run, entry, port):
+        unassign(run, port_checks.observed(run, entry, port), port)
+
+
+def unassign(run: Run, entry: PortRecord, port: Port) -> None:
+    """Take the port from the server, if it is still as it was read."""
     network = run.network.networks([port.network_id], fresh=bool(port.dns_name)).get(
         port.network_id
     ) or Net(id="")
@@ -360,12 +369,13 @@ def hand_back(run: Run, entry: PortRecord) -> None:
     if port.dns_name not in (None, name):
         if network.dns_domain:
             put(run, entry, port, PortChange(device_id=run.server, dns_name=name), as_user=True)
-            port = read(run, entry)
-            if port is None or port.device_id != run.server:
+            now = read(run, entry)
+            if now is None or now.device_id != run.server:
                 return
+            entry, port = port_checks.observed(run, entry, now), now
         elif not name:
             change = replace(change, dns_name="")
     if _may_remove_address(run, entry, port):
-        change = _without_addresses(change, network.subnets_of(port.fixed_ips))
+        change = with_addresses(change, network.subnets_of(port.fixed_ips))
     put(run, entry, port, change)
     run.unit.note("hand-back", port=port.id, network=port.network_id)

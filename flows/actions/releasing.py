@@ -1,10 +1,10 @@
-"""Before a release, find the server's ports that the record does not list."""
+"""Before a release, find what the server has and its record does not list."""
 
 import contextlib
 
 from flows.actions import adoption
-from flows.model import Sighting, Stage, State
-from flows.model.errors import PortError
+from flows.model import Candidate, Request, Sighting, Stage, State, markers
+from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.runtime.context import Run
 
@@ -13,12 +13,31 @@ def find_all_ports(run: Run, sighting: Sighting | None) -> bool:
     """Add the unlisted ports to the record. Return whether there is anything to release."""
     record = run.unit.found
     if record is None:
-        return adoption.adopt_unknown(run, sighting, reserved=True)
+        return adoption.adopt_unknown(run, sighting, reserved=True) or _find_claim(run, sighting)
     if not (record.live or run.unit.trusts_record or run.writes.unattended):
         with contextlib.suppress(PortError):  # A new server may have got its id since.
             adoption.adopt_unknown(run, sighting, briefly=True)
     elif _may_have_other_ports(run, record):
         _take_in_other_ports(run, record, sighting)
+    return True
+
+
+def _find_claim(run: Run, sighting: Sighting | None) -> bool:
+    """The ledger may have lost a server that has no port. Nothing then shows who its caller is."""
+    if run.in_nova or run.nova_network:
+        return False
+    held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
+    if not (held.providers and held.consumer_type == markers.CONSUMER_TYPE):
+        return False
+    if not sighting or sighting.project_id != held.project_id:
+        raise PortError(
+            Code.UNDECIDED,
+            f"The ledger does not know server {run.server}, which has an allocation and no port. "
+            "If it is yours, release it again with a sighting that names its project.",
+        )
+    request = Request(server=run.server, project_id=held.project_id)
+    placed = Candidate(host=sighting.host or "", allocations=held.providers)
+    run.unit.store_later(Record(request=request, caller=run.caller, placed=placed))
     return True
 
 

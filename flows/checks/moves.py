@@ -16,6 +16,12 @@ def check(run: Run, record: Record, move: MoveRequest) -> None:
             Code.INVALID_REQUEST,
             f"Server {record.server} is on {record.placed.host} already. Choose another host.",
         )
+    if record.size_lost and move.resources is None:
+        raise PortError(
+            Code.INVALID_REQUEST,
+            f"Server {record.server} may have been resized while the ledger was away, and it has "
+            "no allocation that shows its size. Give its resources with the move.",
+        )
     _check_move_id(run, record, move.move_id)
     guaranteed = [entry for entry in record.ports if entry.port.resource_request.groups]
     if (

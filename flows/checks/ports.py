@@ -1,9 +1,10 @@
 """Checks that a server's ports are still its own, and what has changed about them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flows.model import Candidate, markers
+from flows.model import Candidate, Stage, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import Port
@@ -30,16 +31,30 @@ def still_ours(run: Run, entry: PortRecord, port: Port | None) -> Port:
 
 
 def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
-    """Update the entry from the port. An address that we did not set is the user's choice."""
-    before = entry.port
-    changed = bool(port.fixed_ips) and set(port.fixed_ips) != set(before.fixed_ips)
-    # Each write of ours that gives an address also gives the port to the server.
-    ours = markers.is_given(port, run.server) and (
-        port.host != before.host
-        or run.writes.may_arrive_late
-        or any(debt.key == entry.key for debt in run.record.debts)
+    """Update the entry from the port. An address is ours only if our own write returned it."""
+    new = set(port.fixed_ips) - set(entry.port.fixed_ips) - run.writes.addresses
+    chosen = bool(new) and not _is_from_unanswered_bind(run, entry, port)
+    return replace(entry, seen=port, pinned=entry.pinned or chosen)
+
+
+def _is_from_unanswered_bind(run: Run, entry: PortRecord, port: Port) -> bool:
+    """The first read after a bind whose reply we lack stands in for it, if it looks like that.
+
+    A bind gives the port to the server or changes its host, and takes one address of each IP
+    version, apart from those that follow from the MAC.
+    """
+    before, record = entry.port, run.record
+    unanswered = (
+        run.writes.may_arrive_late
+        or any(debt.key == entry.key for debt in record.debts)
+        or record.stage is not Stage.BIND  # The compute has made the bind.
+        or port.needs_pci
     )
-    return replace(entry, seen=port, pinned=entry.pinned or (changed and not ours))
+    moved = port.host != before.host or not markers.is_given(before, run.server)
+    if not (unanswered and moved and markers.is_given(port, run.server)):
+        return False
+    versions = Counter(":" in each.ip_address for each in port.fixed_ips if not each.follows_mac)
+    return max(versions.values(), default=0) <= 1
 
 
 def with_floating_ips(run: Run, entries: Sequence[PortRecord]) -> list[PortRecord]:

@@ -8,9 +8,12 @@ from flows.model.resources import Port
 CONSUMER_TYPE = "PORT_ORCHESTRATOR"
 RESERVED = "Reserved by port-orchestrator"
 """The description of a port that we have created, until we give it to its server."""
+RESTORED = "Restored by port-orchestrator"
+"""The description of a port of ours that `repair` made again. It goes when it is detached."""
 DESCRIPTION_PREFIX = "port-orchestrator:"
 # Neutron's bindings API serves only owners that start with "compute:".
 OWNER_PREFIX = "compute:port-orchestrator:"
+OTHER_OWNERS = (OWNER_PREFIX, "compute:kuryr", "compute:zun")
 
 _NAMESPACE = uuid.UUID("0b5f3c0e-6c1d-4a53-9d0c-7f6f1b2e8a41")
 
@@ -25,14 +28,28 @@ def is_reserved(port: Port, server: str) -> bool:
     return (port.device_id, port.description) == (server, RESERVED) and not port.host
 
 
+def is_spare(port: Port) -> bool:
+    """Whether our own marker says that no guest has the port."""
+    if port.device_id:
+        return is_reserved(port, port.device_id)
+    return port.description == RESTORED and not port.host
+
+
 def is_given(port: Port, server: str) -> bool:
     return port.device_id == server and not is_reserved(port, server)
 
 
 def made_for(port: Port, server: str) -> bool:
     """Whether the port says that we created it. Any sign that it is the user's wins over this."""
-    given = (port.device_id, port.description) == (server, description(server))
+    given = port.device_id == server and port.description in (description(server), RESTORED)
     return given or is_reserved(port, server)
+
+
+def named_server(port: Port) -> str:
+    """The port's device_id. A port from before ledger format 0004 can have only a description."""
+    if not port.device_id and port.description.startswith(DESCRIPTION_PREFIX):
+        return port.description.removeprefix(DESCRIPTION_PREFIX)
+    return port.device_id
 
 
 def device_owner(caller: str, zone: str | None) -> str:
@@ -49,7 +66,7 @@ def belongs_to(port: Port, caller: str) -> bool:
     owner = port.device_owner
     if caller != NOVA:
         return owner == OWNER_PREFIX + caller
-    return not owner or (owner.startswith("compute:") and not owner.startswith(OWNER_PREFIX))
+    return not owner or (owner.startswith("compute:") and not owner.startswith(OTHER_OWNERS))
 
 
 def as_uuid(server: str) -> str | None:

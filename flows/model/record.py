@@ -101,6 +101,10 @@ class PortRecord:
         return self.seen
 
 
+def entry_of(entries: Iterable[PortRecord], port: Port) -> PortRecord | None:
+    return next((entry for entry in entries if entry.describes(port)), None)
+
+
 def best_fit(entries: Iterable[PortRecord], port: Port) -> PortRecord | None:
     """The entry for which this port was created. Ports of one network differ only in addresses."""
     return max(
@@ -185,6 +189,9 @@ class Record:
     was_committed: bool = False  # The server was committed before the current bind began.
     epoch: int = 0  # The last epoch in which the record was known to be up to date. See `Standing`.
     undecided: str = ""  # Why clean-up keeps the server's ports.
+    # It has no allocation, and the ledger may have missed a resize. Empty resources cannot say
+    # this, because a server may well claim nothing.
+    size_lost: bool = False
 
     @property
     def server(self) -> str:
@@ -215,14 +222,30 @@ class Record:
         placed = self.placed
         if self.request.resources or not placed or not placed.allocations:
             return self.request.resources
-        groups = {group.id for entry in self.ports for group in entry.port.resource_request.groups}
-        of_ports = {provider for group, provider in placed.mappings.items() if group in groups}
+        return self.size_in(placed.allocations)
+
+    def size_in(self, allocations: dict[str, Resources]) -> Resources:
+        """The part of these allocations that is not for the ports."""
+        ports = (entry.seen for entry in self.ports if entry.seen)
+        groups = {group.id for port in ports for group in port.resource_request.groups}
+        mappings = self.placed.mappings if self.placed else {}
+        of_ports = {provider for group, provider in mappings.items() if group in groups}
         total: Resources = {}
-        for provider, held in placed.allocations.items():
+        for provider, held in allocations.items():
             for name, amount in held.items():
                 if provider not in of_ports and not name.startswith("NET_"):
                     total[name] = total.get(name, 0) + amount
         return total
+
+    def has_unchanged(self, port: Port) -> bool:
+        """Whether the port has stayed with the same device and host since the record saw it."""
+        entry = entry_of([*self.ports, *self.owed_ports], port)
+        return bool(
+            entry
+            and entry.seen
+            and (entry.seen.device_id, entry.seen.host) == (port.device_id, port.host)
+            and port.revision < entry.seen.revision + 2  # To leave and come back takes two writes.
+        )
 
     @property
     def consumer(self) -> str:

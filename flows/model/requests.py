@@ -21,15 +21,15 @@ class Stage(StrEnum):
 
 
 class Sign(StrEnum):
-    """Evidence that no guest uses what clean-up is about to take."""
+    """Why a caller's own background work means to clean up after a server."""
 
     DELETED = "deleted"  # The caller has a deleted row for the server.
     RELEASED = "released"  # The caller itself asked for it.
     NEVER_RAN = "never-ran"  # The caller has given up a build that started no guest.
-    STOPPED = "stopped"  # We stop the build first, by compare-and-swap.
+    STOPPED = "stopped"  # The caller stops the build first, by compare-and-swap.
     ELSEWHERE = "elsewhere"  # The caller shows the server on another host, or without the thing.
     UNUSED = "unused"  # Neutron and Placement show that no guest can exist.
-    LAPSED = "lapsed"  # The caller stopped renewing the hold while a worker was serving.
+    LAPSED = "lapsed"  # The hold was not renewed while a worker was serving.
     OPERATOR = "operator"  # An operator has asked for this clean-up by name.
 
 

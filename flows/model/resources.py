@@ -1,5 +1,6 @@
 """What Neutron and Placement hold, as the gateways report it and change it."""
 
+import ipaddress
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,6 +103,11 @@ class FixedIp:
     subnet_id: str
     ip_address: str = ""
 
+    @property
+    def follows_mac(self) -> bool:
+        """Whether it is a SLAAC address, which Neutron derives and nobody can ask for."""
+        return ipaddress.ip_address(self.ip_address).packed[11:13] == b"\xff\xfe"
+
 
 @dataclass(frozen=True, kw_only=True)
 class FloatingIp:
@@ -183,6 +189,10 @@ class NewPort:
     device_owner: str = ""
     fixed_ips: tuple[FixedIp, ...] = ()
     security_groups: tuple[str, ...] = ()
+    # Only a port that is made again in place of a deleted one has these.
+    mac_address: str = ""
+    name: str = ""
+    vnic_type: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """One run of one operation: who asked, the gateways, and the four parts that change as it goes."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +13,7 @@ from flows.model.record import Record
 from flows.runtime.gateways import Gateways, Ledger, Network, NovaNetwork, Placement, Site, System
 from flows.runtime.reads import Reads
 from flows.runtime.retries import Retries
+from flows.runtime.scratch_ledger import ScratchLedger, SiteWithoutLedger
 from flows.runtime.unit_of_work import UnitOfWork
 from flows.runtime.writes import Writes
 
@@ -91,6 +93,36 @@ class Run:
             retry=retry,
             reads=Reads(gateways.network, retry),
             writes=writes,
+        )
+
+    @classmethod
+    def alone(
+        cls,
+        network: Network,
+        placement: Placement,
+        system: System,
+        *,
+        server: str,
+        caller: str,
+        seconds: float,
+        kind: str = "",
+        memory: ScratchLedger | None = None,
+        site: Site | None = None,
+        nova_network: NovaNetwork | None = None,
+        unattended: bool = False,
+    ) -> Self:
+        """A run outside the service, which keeps its record in memory."""
+        return cls.start(
+            Gateways(network, placement, site or SiteWithoutLedger(), nova_network),
+            memory or ScratchLedger(),
+            system,
+            Settings(),
+            operation_id=str(uuid.uuid4()),
+            server=server,
+            caller=caller,
+            deadline=system.now() + seconds,
+            kind=kind,
+            unattended=unattended,
         )
 
     @property

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
-from flows.model import Candidate, Constraints, Request, Sign, Stage, Step
+from flows.model import Candidate, Constraints, Request, Stage, Step
 from flows.model.errors import PortError
 from flows.model.record import Record, Standing
 from flows.model.resources import (
@@ -119,7 +119,7 @@ class Network(Protocol):
         """
 
     def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
-        """Of these hosts, or of all, those whose layer 2 agents are all dead, as of now.
+        """Of these hosts, or of all, those whose agents for such a port are all dead, as of now.
 
         An SR-IOV agent counts only with `pci`, since it cannot bind other ports.
         """
@@ -183,6 +183,9 @@ class Placement(Protocol):
 
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
         """The aggregate that holds the segment's hosts; an IPv6-only segment has none."""
+
+    def traits(self, provider: str) -> frozenset[str]:
+        """Empty if the provider no longer exists."""
 
     def physnet_traits(self) -> set[str]:
         """Every trait that names a physical network, or the tunnels."""
@@ -285,9 +288,6 @@ class Ledger(Protocol):
 
     def cancel(self) -> None:
         """Make the operation revert."""
-
-    def permit(self, sign: Sign) -> None:
-        """Count this clean-up against the brake. Raises CLEANUP_PAUSED."""
 
     def check(self) -> None:
         """Raise `LeaseLost` if the lease has run out."""

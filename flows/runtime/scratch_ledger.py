@@ -1,8 +1,9 @@
-"""A ledger that stores nothing: for a dry run, a `show`, and the work in Nova or on a compute."""
+"""For a run with no ledger: a dry run, a `show`, a repair, and all work in Nova's processes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from flows.model import Sign, Step
+from flows.model import Stage, Step
 from flows.model.record import Record
 
 
@@ -13,15 +14,13 @@ class ScratchLedger:
     cancelled: bool = False
     standing: None = None
     began_in_this_epoch: bool = True
+    guard: Callable[[], None] = lambda: None  # It raises `LeaseLost` to stop the next write.
 
     def cancel(self) -> None:
         self.cancelled = True
 
-    def permit(self, sign: Sign) -> None:
-        """A caller waits for such work, so the brake does not apply."""
-
     def check(self) -> None:
-        """There is no lease to lose."""
+        self.guard()
 
     def store_later(self, record: Record) -> None:
         self.record = record
@@ -30,3 +29,16 @@ class ScratchLedger:
 
     def note(self, step: Step) -> None:
         self.steps.append(step)
+
+
+class SiteWithoutLedger:
+    """The `Site` for work whose stage and project somebody else has checked."""
+
+    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
+        return Stage.BIND, ""
+
+    def project_exists(self, project_id: str) -> bool:
+        return True
+
+    def nova_has(self, server: str) -> bool:
+        return False

@@ -57,7 +57,7 @@ class UnitOfWork:
 
     def store_now(self, record: Record) -> None:
         """Commit the record, before the write that it announces is sent."""
-        self._writes.require_evidence()  # A stored record can lead to clean-up later.
+        self._writes.require_plan()  # A stored record can lead to clean-up later.
         self.ledger.store_now(self._stamped(record))
         self.wrote = True
 

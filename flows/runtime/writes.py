@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from flows.model import Sign
 from flows.model.errors import Code, PortError
+from flows.model.resources import FixedIp
 from flows.runtime.gateways import Ledger
 
 P = ParamSpec("P")
@@ -14,20 +14,25 @@ T = TypeVar("T")
 class Writes:
     def __init__(self, ledger: Ledger, *, unattended: bool) -> None:
         self._ledger = ledger
-        self.unattended = unattended  # No caller waits for this run, so it needs a `sign`.
-        self.sign: Sign | None = None  # Only `flows.actions.evidence` sets it.
+        self.unattended = unattended  # No caller waits for this run, so it needs a plan.
+        self.planned = False  # Only the reconciler's `apply` sets it.
         self.may_arrive_late = False  # A write got no answer, or the operation was taken over.
+        self.addresses: set[FixedIp] = set()  # Those that this run's own writes have returned.
+
+    @property
+    def allowed(self) -> bool:
+        return self.planned or not self.unattended
 
     def send(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Send one write while the lease lasts, and remember if it gets no answer."""
         self._ledger.check()
-        self.require_evidence()
+        self.require_plan()
         try:
             return call(*args, **kwargs)
         except PortError as error:
             self.may_arrive_late |= error.code is Code.UNAVAILABLE
             raise
 
-    def require_evidence(self) -> None:
-        if self.unattended and self.sign is None:
-            raise RuntimeError("Background work tried to write without evidence.")
+    def require_plan(self) -> None:
+        if not self.allowed:
+            raise RuntimeError("Background work tried to write without the reconciler.")

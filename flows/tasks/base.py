@@ -17,8 +17,8 @@ from typing import Any, ClassVar
 from taskflow import task
 from taskflow.types.failure import Failure
 
-from flows.actions.operation import as_port_error
 from flows.model.errors import LeaseLost, PortError
+from flows.operation import as_port_error
 from flows.runtime import engine
 from flows.runtime.context import Run
 

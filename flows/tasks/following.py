@@ -1,11 +1,11 @@
 """The tasks that record what a caller has changed about a server by itself."""
 
-from flows.actions import adoption, evidence, following, port_writes
-from flows.checks import freshness
+from flows.actions import adoption, following, port_writes
 from flows.model import Sighting
 from flows.model.errors import Code, PortError, raise_worst
 from flows.model.record import PortRecord
 from flows.model.states import Event, after
+from flows.reconcile import operations
 from flows.runtime.context import Run
 from flows.tasks.base import PortTask
 
@@ -21,21 +21,13 @@ class Follow(PortTask):
         if move and move.id != sighting.move_id:
             return  # Another move has begun since the caller looked.
         record = following.committed_record(run, sighting)
-        if run.in_nova:
-            record = following.without_unsighted_ports(run, record, sighting)
-            run.unit.store_later(record)
-        if move is None and (run.in_nova or run.unit.trusts_record):
+        if move is None and run.unit.trusts_record:
             return
         placed = following.with_claimed_providers(run, record)
         run.unit.store_later(after(Event.CLOSE_MOVE, record, move=None, placed=placed))
         outcomes = run.in_parallel(
             lambda entry: run.retry.a_few_times(port_writes.restore, run, entry),
-            [
-                entry
-                for entry in record.ports
-                if not entry.port.bound_by_ironic
-                and evidence.may_rebind(run, entry.port, sighting.host)
-            ],
+            [entry for entry in record.ports if not entry.port.bound_by_ironic],
         )
         # Neutron cannot bind on a source host that is down, but the port belongs there anyway.
         errors = [
@@ -56,17 +48,8 @@ class Adopt(PortTask):
     def apply(self, run: Run, sighting: Sighting | None) -> None:
         if run.unit.found is None:
             adoption.adopt_unknown(run, sighting)
-            return
-        ports = adoption.ports_of_server(run, sighting=sighting)
-        if sighting is None and freshness.has_unfinished_work(run, ports):
-            return
-        adoption.adopt(run, sighting, ports)
-        if not (
-            ports
-            or run.record.request.mode == "none"
-            or run.retry.until_deadline(run.placement.allocation, run.record.consumer).providers
-        ):
-            evidence.question(run, "Neutron and Placement have nothing of it")
+        else:
+            operations.adopt(run, sighting)
 
 
 class Question(PortTask):
@@ -76,4 +59,4 @@ class Question(PortTask):
 
     def apply(self, run: Run, reason: str) -> None:
         if run.unit.found and run.unit.found.live:
-            evidence.question(run, reason)
+            operations.question(run, reason)

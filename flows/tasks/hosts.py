@@ -7,13 +7,13 @@ from typing import Any
 from taskflow import retry
 
 from flows.actions import binding, cleanup
-from flows.actions.operation import as_port_error
 from flows.checks import ports as port_checks
 from flows.checks import records, topology
 from flows.model import Candidate, Constraints, State
 from flows.model.errors import LeaseLost, PortError
 from flows.model.record import PortKeys
 from flows.model.states import Event, after
+from flows.operation import as_port_error
 from flows.runtime import engine
 from flows.runtime.context import Run
 from flows.scheduling import constraints as scheduler_constraints

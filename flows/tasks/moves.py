@@ -44,7 +44,7 @@ class OpenMove(PortTask):
             kind=move.kind,
             opened_at=run.system.now(),
             hosts=move.hosts,
-            resources=move.resources or record.guests_resources,
+            resources=move.resources or ({} if record.size_lost else record.guests_resources),
         )
         entries = tuple(
             replace(entry, bare=source is None and not entry.port.fixed_ips)
@@ -116,6 +116,7 @@ class CutOver(PortTask):
             failed_hosts=(),
             alternates=(),
             failure=None,
+            size_lost=False,
             request=replace(record.request, resources=move.resources),
         )
         cleanup.undo(run, moved, record.ports, cleanup.our_consumers(record))

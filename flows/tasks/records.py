@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from flows.actions import cleanup, following, releasing
+from flows.actions import allocations, cleanup, following, releasing
 from flows.checks import ports as port_checks
 from flows.checks import records, topology
 from flows.model import Request, Sighting, State
-from flows.model.errors import Code, Fault, PortError
+from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys, Record
 from flows.model.states import Event, after
+from flows.reconcile import operations
 from flows.runtime.context import Run
 from flows.tasks.base import PortTask
 
@@ -102,22 +103,28 @@ class ReleasePorts(PortTask):
 
 
 class Settle(PortTask):
-    """Release a lapsed hold, and pay the debts that are due. Never reverted."""
+    """Let the reconciler end a lapsed hold, and pay the debts that are due. Never reverted."""
 
     cancellable = False
 
-    def apply(self, run: Run, lapsed: bool, everything: bool) -> None:
-        record = run.unit.current
-        if record is None:
-            return
-        if lapsed:
-            run.unit.note("lapse", result=Code.HOLD_EXPIRED.value)
-            if record.state is not State.COMMITTED:
-                message = (
-                    f"The ports of server {run.server} were released, because the service that "
-                    "was building it stopped answering."
-                )
-                cleanup.release(run, Fault(Code.HOLD_EXPIRED.value, message))
-                return
-            run.unit.store_later(after(Event.CLOSE_MOVE, record, move=None))
-        cleanup.pay(run, everything=everything)
+    def apply(self, run: Run, everything: bool) -> None:
+        operations.settle(run, everything=everything)
+
+
+class PayDebts(PortTask):
+    """Pay the debts that an interrupted operation has left. Never reverted."""
+
+    cancellable = False
+
+    def apply(self, run: Run) -> None:
+        if run.unit.current:
+            cleanup.pay(run)
+
+
+class DropClaim(PortTask):
+    """Delete the claim that Nova's scheduler has made for this process's boot. Never reverted."""
+
+    cancellable = in_history = False
+
+    def apply(self, run: Run) -> None:
+        run.retry.a_few_times(allocations.drop, run)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cliff import command, lister, show
@@ -17,11 +17,13 @@ from orchestrator.cli.exits import Exit, UsageError
 if TYPE_CHECKING:
     import oslo_messaging
 
+    from flows.model.clouds import CloudName
     from orchestrator.clients.cloud import Cloud
     from orchestrator.conf.loading import Configuration
     from orchestrator.rpc.client import Client
 
 CALLER = "portctl"
+SIGNS_OF_AN_OPENRC = ("OS_AUTH_URL", "OS_AUTH_TYPE", "OS_USERNAME", "OS_USER_ID", "OS_TOKEN")
 
 
 class Command(command.Command):
@@ -51,8 +53,7 @@ class Command(command.Command):
     def run(self, parsed_args: argparse.Namespace) -> int:
         with contextlib.ExitStack() as self._opened:
             if region := self.app.options.os_region_name:
-                for name in ("OS_REGION_NAME", "PORTCTL_REGION_NAME"):  # See conf/accounts.py.
-                    self._opened.enter_context(_variable(name, region))
+                self._opened.enter_context(_variable("OS_REGION_NAME", region))
             return super().run(parsed_args) or self.exit_code
 
     def say(self, line: str = "") -> None:
@@ -93,25 +94,65 @@ class Command(command.Command):
             conf.refuse_novas_file()
         for warning in conf.warnings:
             self.warn(warning)
-        if region := self.app.options.os_region_name:
+        region = os.environ.get("OS_REGION_NAME", "").strip()
+        if region and conf.has_credentials:
+            if conf.neutron.region_name not in (None, "", region):
+                raise _disagreement(
+                    f"{self._region_source} names the region {region}",
+                    f"[neutron] region_name in {conf.files} is {conf.neutron.region_name}",
+                )
             for group in SERVICE_TYPES:
-                conf.set_override("region_name", region, group)
+                conf.set_override("region_name", conf[group].region_name or region, group)
         return conf
+
+    @property
+    def _region_source(self) -> str:
+        return "--os-region-name" if self.app.options.os_region_name else "OS_REGION_NAME"
+
+    @functools.cached_property
+    def _named(self) -> tuple[str, str] | None:
+        """The cloud that the user has named, and how. The precedence is that of `openstack`."""
+        if (name := self.app.options.os_cloud) is not None:
+            return name.strip(), f"--os-cloud {name.strip()}"
+        if name := os.environ.get("OS_CLOUD", "").strip():
+            return name, f"OS_CLOUD={name}"
+        if self.conf.conductor.backend == "neutron" and any(
+            map(os.environ.get, SIGNS_OF_AN_OPENRC)
+        ):
+            return os.environ.get("OS_CLOUD_NAME") or "envvars", "OS_AUTH_URL"
+        return None
 
     @functools.cached_property
     def os_cloud(self) -> str | None:
-        """`--os-cloud`. Or, if the configuration has no account, the one that `openstack` finds."""
-        if self.app.options.os_cloud is not None:
-            return str(self.app.options.os_cloud).strip()
-        if self.conf.has_credentials:
-            return None
-        if name := os.environ.get("OS_CLOUD", "").strip():
-            return name
-        if self.conf.conductor.backend != "neutron":
+        """The cloud that the user named. Without that or a configured account, the only one."""
+        if self._named:
+            return self._named[0]
+        if self.conf.has_credentials or self.conf.conductor.backend != "neutron":
             return None
         from orchestrator.conf import clouds
 
-        return clouds.default_cloud()
+        return clouds.only_cloud()
+
+    def require_named_cloud(self, client: "Client") -> None:
+        where = "The port service on the bus" if self.conf.has_transport else "The ledger"
+        files = f" of {self.conf.files}" if self.conf.files else ""
+        self.require_cloud(where + files, client.cloud_name)
+
+    def require_cloud(self, subject: str, name_of: "Callable[[], CloudName | None]") -> None:
+        """Refuse a service or a ledger that is not for the cloud or region that the user named."""
+        region = os.environ.get("OS_REGION_NAME", "").strip()
+        if not (self._named or region or self.conf.has_credentials) or not (name := name_of()):
+            return
+        if self._named or self.conf.has_credentials:
+            if not self._cloud.is_named(name):
+                source = self._named[1] if self._named else f"[neutron] in {self.conf.files}"
+                raise _disagreement(
+                    f"{source} is the cloud at {self._cloud.name}", f"{subject} is for {name}"
+                )
+        elif name.region not in ("", region):
+            raise _disagreement(
+                f"{self._region_source} names the region {region}", f"{subject} is for {name}"
+            )
 
     @property
     def has_account(self) -> bool:
@@ -144,7 +185,9 @@ class Command(command.Command):
         if self.conf.has_transport:
             from orchestrator.rpc.client import Client
 
-            return Client.over(self.transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+            client = Client.over(self.transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+            self.require_named_cloud(client)
+            return client
         from orchestrator.rpc.local import local_client
 
         if self.ledger_only:
@@ -155,6 +198,9 @@ class Command(command.Command):
         )
         if self.ledger_only:
             ledger.require_use(self.conf, client)
+        if self._named and self.conf.has_credentials:
+            self.cloud()  # This checks that the two are for one cloud.
+        self.require_named_cloud(client)
         return client
 
     @functools.cached_property
@@ -171,7 +217,22 @@ class Command(command.Command):
                 "There are no credentials: give --os-cloud, source an openrc, or set [neutron] "
                 "auth_type and its options in a --config-file.",
             )
+        if self._named and self.conf.has_credentials:
+            with contextlib.closing(Cloud.from_conf(self.conf)) as configured:
+                if not cloud.is_named(configured.name):
+                    raise _disagreement(
+                        f"{self._named[1]} is the cloud at {cloud.name}",
+                        f"[neutron] in {self.conf.files} is for {configured.name}",
+                    )
         return cloud
+
+
+def _disagreement(one: str, other: str) -> PortError:
+    return PortError(
+        Code.MISCONFIGURED,
+        f"{one}, but {other[0].lower()}{other[1:]}. Nothing was done. Name the same cloud in both, "
+        "or give a --config-file that has the other cloud's own ledger or bus.",
+    )
 
 
 @contextlib.contextmanager

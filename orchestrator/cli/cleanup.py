@@ -26,6 +26,7 @@ class Status(base.ShowOne):
         ledger.require(self.conf, direct=direct)
         if direct:
             with local_client(self.conf, base.CALLER, timeout=self.app.options.timeout) as client:
+                self.require_named_cloud(client)
                 status = self.call(client, parsed_args)
         else:
             status = self.call(self.client(), parsed_args)
@@ -60,7 +61,7 @@ class Pause(Status):
 
 
 class Resume(Status):
-    """Restart background clean-up, after `cleanup pause` or after it has paused itself."""
+    """Restart background clean-up after `cleanup pause`."""
 
     def call(self, client: "Client", args: argparse.Namespace) -> "CleanupStatus":
         return client.resume_cleanup()

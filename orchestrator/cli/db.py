@@ -9,6 +9,7 @@ from orchestrator.cli import base, moments
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.observations import Observations
+from orchestrator.store.owner import Owner
 from orchestrator.system import RealSystem
 
 
@@ -17,9 +18,19 @@ class Sync(base.ShowOne):
 
     columns = ("ledger", "revision")
 
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--forget-cloud",
+            action="store_true",
+            help="let the next worker name the ledger's cloud again, after Keystone's URL or the "
+            "region's name has changed",
+        )
+
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.sync()
+            if parsed_args.forget_cloud:
+                Owner(database).forget()
             return self.one({"ledger": database.name, "revision": database.revision()})
 
 
@@ -28,6 +39,7 @@ class Purge(base.ShowOne):
 
     It also deletes what observe mode recorded before that date.
     It never deletes the record of a current server, unfinished clean-up or a running operation.
+    It keeps the history of a server of Nova's until that server is deleted.
     """
 
     columns = ("ledger", "purged")
@@ -45,6 +57,7 @@ class Purge(base.ShowOne):
         with contextlib.closing(Database.from_conf(self.conf)) as database:
             database.require_existing()
             database.ensure_current()
+            self.require_cloud(f"The ledger {database.name}", Owner(database).name)
             purged = Journal(database, RealSystem()).purge(parsed_args.before)
             Observations(database).purge(parsed_args.before)
             return self.one({"ledger": database.name, "purged": purged})

@@ -9,13 +9,13 @@ from typing import Any
 from flows.checks import validation
 from flows.model import NOVA, Step, markers
 from flows.model.errors import Code, PortError
+from flows.model.markers import named_server
 from flows.model.resources import Port
 from orchestrator.cli import exits, ledger, names, views
 from orchestrator.cli.exits import UsageError
 from orchestrator.cli.steps import StepLister
 from orchestrator.clients.inventory import Inventory
 from orchestrator.store.rows import Operation
-from orchestrator.tools.audit.ownership import named_server
 from orchestrator.tools.planning import boots, ports
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"

@@ -18,13 +18,15 @@ class PublishAudit(audit.Audit):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.set_defaults(host=None, server=None, settle=audit.SETTLE_SECONDS)
+        audit.add_review_argument(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.tools.audit.finding import Kind
+        from flows.reconcile.findings import AUDITED
 
         ledger.require(self.conf)
+        decisions = audit.read_review(parsed_args)
         _, report = self.search(parsed_args)
-        found = Counter(each.kind for each in report.findings)
-        findings = {kind.value: found[kind] for kind in Kind}
+        found = Counter(each.kind for each in self.unacknowledged(report, decisions))
+        findings = {kind.value: found[kind] for kind in AUDITED}
         self.client().report_audit(findings)
         return self.columns, list(findings.items())

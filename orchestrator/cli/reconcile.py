@@ -12,7 +12,8 @@ from orchestrator.cli.exits import Exit
 class Reconcile(Checker):
     """Compare the ledger with Neutron. With --apply, update it to match.
 
-    This command writes only to the ledger. It skips servers that are being built or moved.
+    In Neutron, it only deletes reserved ports that no record lists. It skips servers that are
+    being built or moved.
     It also skips Nova's servers, of which the ledger has only the history.
     """
 
@@ -27,9 +28,6 @@ class Reconcile(Checker):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        # With no bus, a pool thread would be the first to import this, and with it eventlet, if
-        # that is installed. Such a thread can never be joined.
-        import orchestrator.conductor.worker  # noqa: F401
         from orchestrator.tools.audit.reconciling import Reconciler, Result
 
         ledger.require(self.conf)
@@ -43,7 +41,7 @@ class Reconcile(Checker):
             else:
                 rows.append(each)
         self.show_status("")
-        if busy := {each.subject.id for each in rows if each.result is Result.BUSY}:
+        if busy := {each.facts.server for each in rows if each.result is Result.BUSY}:
             self.warn_skipped(len(busy), "being built, moved or changed")
         if any(each.result is Result.PLANNED for each in rows):
             self.warn("Nothing was changed. To update the ledger, add --apply.")
@@ -51,11 +49,11 @@ class Reconcile(Checker):
             self.exit_code = Exit.FAILED
         return self.columns, [
             (
-                each.kind.value,
-                each.subject.id,
-                each.subject.caller or None,
+                each.finding.kind.value,
+                each.facts.server,
+                each.caller or None,
                 each.ledger,
-                each.cloud,
+                each.finding.actual,
                 each.result.value,
                 each.detail,
             )

@@ -1,17 +1,22 @@
 """portctl repair"""
 
 import argparse
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from orchestrator.cli.audit import SUBJECT, Audit, subject
+from flows.reconcile.findings import Approval
+from orchestrator.cli.audit import SUBJECT, Audit, read_review, subject
 from orchestrator.cli.exits import Exit, UsageError
-from orchestrator.tools.audit.finding import ID_LENGTH
+
+if TYPE_CHECKING:
+    from orchestrator.tools.audit.review import Decision
 
 
 class Repair(Audit):
-    """Show how the findings of an audit would be repaired. With --apply, repair them."""
+    """Show how the findings of an audit would be repaired. With --apply, repair them.
+
+    Choose the findings by their ids, with --all, or by marking them in the file of --review.
+    """
 
     columns = (*SUBJECT, "repair", "result", "detail")
     when_empty = "There is nothing to repair."
@@ -19,26 +24,35 @@ class Repair(Audit):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("ids", nargs="*", metavar="ID", help="the id of a finding, from `portctl audit`")
-        add("--all", action="store_true", help="repair every finding")
+        add("--all", action="store_true", help="repair every finding that needs no approval")
         add("--apply", action="store_true", help="make the repairs (default: only show the plan)")
-        super().add_arguments(parser)
+        add(
+            "--security-group",
+            action="append",
+            default=[],
+            metavar="GROUP",
+            help="give this group to a lost NIC that is made again; may be repeated",
+        )
+        self.add_search_arguments(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.tools.audit import repairs
         from orchestrator.tools.audit.repairs import Outcome, Result
 
-        ids = _ids(parsed_args)
-        reader, report = self.search(parsed_args, ids or None)
+        decisions = read_review(parsed_args)
+        chosen = _chosen(parsed_args, decisions)
+        reader, report = self.search(parsed_args, chosen, parsed_args.security_group)
+        findings = self.unacknowledged(report, decisions)
         if parsed_args.apply:
-            outcomes = repairs.apply(reader, report.findings, self.warn)
+            outcomes = repairs.apply(reader, findings, self.warn, chosen)
             self.show_status("")
         else:
-            outcomes = [repairs.plan(each) for each in report.findings]
+            outcomes = [repairs.preview(each) for each in findings]
             if any(each.result is Result.PLANNED for each in outcomes):
                 self.warn("Nothing was changed. To make these repairs, add --apply.")
         if parsed_args.all:
             self.warn_busy(report)
-        unseen = ids - {each.id for each in report.findings}
+        unseen = set(chosen or ()) - {each.id for each in report.findings}
         for finding, state in report.skipped.items():
             if finding.id in unseen:
                 unseen.remove(finding.id)
@@ -50,15 +64,25 @@ class Repair(Audit):
         elif any(each.remains for each in outcomes):
             self.exit_code = Exit.FAILED
         return self.columns, [
-            (*subject(each.finding), each.finding.action, each.result.value, each.detail)
+            (*subject(each.finding), each.finding.action.value, each.result.value, each.detail)
             for each in outcomes
         ]
 
 
-def _ids(args: argparse.Namespace) -> set[str]:
-    if bool(args.ids) == args.all:
-        raise UsageError("Give either the ids of findings or --all.")
+def _chosen(
+    args: argparse.Namespace, decisions: "Mapping[str, Decision]"
+) -> dict[str, Approval] | None:
+    """The operator's approval of each chosen finding. None chooses all, and approves none."""
+    from orchestrator.tools.audit.review import Decision, is_id
+
+    if (args.ids and args.all) or not (args.ids or args.all or args.review is not None):
+        raise UsageError("Give either the ids of findings, --all or --review.")
+    if args.security_group and len(args.ids) != 1:
+        raise UsageError("--security-group needs the id of one finding.")
     for each in args.ids:
-        if not re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", each):
+        if not is_id(each):
             raise UsageError(f"{each!r} is not the id of a finding. See `portctl audit`.")
-    return set(args.ids)
+    reviewed = {key: Approval.REVIEWED for key in decisions if decisions[key] is Decision.REPAIR}
+    if args.ids:
+        return {key: reviewed.get(key, Approval.NAMED) for key in args.ids}
+    return None if args.all else reviewed

@@ -6,7 +6,8 @@ from keystoneauth1.adapter import Adapter
 from oslo_config import cfg
 from typing_extensions import Self
 
-from orchestrator.clients import neutron, placement, sessions
+from flows.model.clouds import CloudName
+from orchestrator.clients import naming, neutron, placement, sessions
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Endpoint
 from orchestrator.clients.identity import Identity, IdentityTransport
@@ -38,6 +39,13 @@ class Cloud:
             sessions.from_clouds_yaml(os_cloud) if os_cloud else sessions.from_conf(conf),
             cache_seconds,
         )
+
+    @property
+    def name(self) -> CloudName:
+        return naming.name_of(self._endpoints["neutron"].adapter)
+
+    def is_named(self, name: CloudName) -> bool:
+        return naming.is_named(self._endpoints["neutron"].adapter, name)
 
     def network(
         self, request_id: str | None = None, user_token: str | None = None

@@ -1,4 +1,4 @@
-"""Read Nova's servers, hosts and migrations as an administrator. Nothing is cached."""
+"""Nova's servers, hosts and migrations, for an administrator. Nothing is cached."""
 
 import re
 import time
@@ -10,6 +10,7 @@ from oslo_utils import timeutils
 
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
+from flows.reconcile.facts import Claim
 from orchestrator.clients.http import Json, Query, Reply, addressable, path
 from orchestrator.clients.nova import NovaTransport
 
@@ -23,7 +24,7 @@ QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
 """These actions change ports and allocations while the server has no task state, or is gone."""
 LONGEST_ACTION = 600
 BEYOND_THE_FLAVOR = re.compile(
-    r"resources[^:]|pci_passthrough:|accel:"
+    r"resources[^:]|resources:(?!(VCPU|MEMORY_MB|DISK_GB)$)|pci_passthrough:|accel:"
     r"|hw:(cpu_policy|emulator_threads_policy|mem_encryption|pmem)"
 )
 """With one of these extra specs, what Nova claims depends on devices or on the host."""
@@ -50,15 +51,6 @@ class Server:
     macs: frozenset[str] = frozenset()  # The MACs of the NICs for which Nova reports an address.
     pinned_zone: str | None = None
     traits: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Claim:
-    """What Nova claims for a server, apart from its ports."""
-
-    resources: Resources
-    project_id: str
-    user_id: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -175,6 +167,11 @@ class Servers:
         return Claim(
             resources=size.resources, project_id=body["tenant_id"], user_id=body["user_id"]
         )
+
+    def attach(self, server_id: str, port_id: str) -> None:
+        where = path("servers", server_id, "os-interface")
+        body = {"interfaceAttachment": {"port_id": port_id}}
+        self._transport.call("POST", where, body=body, headers=VERSION)
 
     def groups(self) -> list[Group]:
         """Return the server groups. The list has no links, and Nova may shorten any page."""

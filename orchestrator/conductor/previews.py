@@ -5,14 +5,14 @@ from dataclasses import replace
 from taskflow.flow import Flow
 
 from flows import allocate
-from flows.actions import evidence
-from flows.actions.operation import perform
 from flows.checks import validation
 from flows.checks.records import is_repeat
 from flows.model import Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.nova_network import addresses, graphs
+from flows.operation import perform
+from flows.reconcile import operations
 from flows.runtime.context import Run
 from flows.runtime.scratch_ledger import ScratchLedger
 from orchestrator.conductor.calls import Context, DryRun
@@ -103,8 +103,10 @@ def _dry_run_graph(run: Run, request: Request) -> Flow:
 
 
 def permit_cleanup(runner: Runner, context: Context, server: str, sign: Sign) -> None:
-    """Check that the server may be cleaned up, and count it against the clean-up limit."""
+    """Raise while clean-up is paused, or if a build that is to be stopped has an ACTIVE port."""
     server = validation.server(server)
+    if (status := runner.pause.status()).paused:
+        raise PortError(Code.CLEANUP_PAUSED, status.refusal)
     if sign is Sign.STOPPED and (record := runner.ledger.get(server)):
-        evidence.check(new_run(runner, context, ScratchLedger(record), server, record.caller), sign)
-    runner.brake.permit(server, sign)
+        run = new_run(runner, context, ScratchLedger(record), server, record.caller)
+        operations.require_no_guest(run)

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from flows.checks import validation
 from flows.model import HAND_OFF_VERSION, HandOff, hand_off
+from flows.model.clouds import CloudName
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.runtime.gateways import System
 from orchestrator.conductor.calls import other_caller
-from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.ledger import Ledger
+from orchestrator.store.owner import Owner
+from orchestrator.store.pause import Pause
 from orchestrator.store.reports import Reports
 from orchestrator.store.rows import PAGE, CleanupStatus, Operation, PortUse, is_damaged
 
@@ -43,11 +45,19 @@ class Queries:
     def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
         self._ledger, self._journal = Ledger(database), Journal(database, system)
         self._reports, self._system, self._hold_seconds = Reports(database), system, hold_seconds
-        self._brake = Brake(database, system, hold_seconds)
+        self._pause, self._owner = Pause(database, system, hold_seconds), Owner(database)
 
     def list_servers(self, after: str = "", limit: int = PAGE) -> list[HandOff]:
-        records = self._ledger.page(after and validation.server(after), _limit(limit))
-        return [_listed(record) for record in records]
+        return [_listed(record) for record in self.list_records(after, limit)]
+
+    def list_records(self, after: str = "", limit: int = PAGE) -> list[Record]:
+        return self._ledger.page(after and validation.server(after), _limit(limit))
+
+    def get_record(self, server: str) -> Record | None:
+        return self._ledger.get(validation.server(server))
+
+    def cloud_name(self) -> CloudName | None:
+        return self._owner.name()
 
     def list_operations(
         self,
@@ -94,15 +104,15 @@ class Queries:
         )
 
     def cleanup_status(self) -> CleanupStatus:
-        return self._brake.status()
+        return self._pause.status()
 
     def pause_cleanup(self, reason: str = "") -> CleanupStatus:
-        self._brake.pause(validation.text("reason", reason or "an operator asked for it"))
-        return self._brake.status()
+        self._pause.begin(validation.text("reason", reason or "an operator asked for it"))
+        return self._pause.status()
 
     def resume_cleanup(self) -> CleanupStatus:
-        self._brake.resume()
-        return self._brake.status()
+        self._pause.end()
+        return self._pause.status()
 
     def report(
         self,

@@ -43,7 +43,7 @@ class Recovery:
 
     def run(self, *, everything: bool = False) -> Recovered:
         """Run one pass of recovery in this thread. `everything` ignores the back-off of debts."""
-        standing = self._runner.brake.heartbeat.standing()
+        standing = self._runner.heartbeat.standing()
         if standing.paused:
             return Recovered(owed=self._runner.ledger.debts())
         if everything:
@@ -67,7 +67,7 @@ class Recovery:
 
     def start_due(self, executor: Executor) -> None:
         """Give the work that is due to free threads, so that one slow operation delays no other."""
-        standing = self._runner.brake.heartbeat.standing()
+        standing = self._runner.heartbeat.standing()
         if standing.paused:
             return
         for threads, find in (

@@ -8,6 +8,7 @@ from oslo_config import cfg
 
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
+from orchestrator.conductor.ownership import claim_ledger
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.services import SERVICE_TYPES
 from orchestrator.monitoring.status.fleet import log_in
@@ -24,6 +25,8 @@ def use_credentials(worker: Worker, conf: cfg.ConfigOpts) -> None:
             raise PortError(
                 Code.MISCONFIGURED, f"{account.error.message} The earlier credentials still work."
             )
+    if cloud.has_credentials and not worker.cells:
+        claim_ledger(worker.fleet.database, cloud)
     worker.use(cloud)
     worker.fleet.note_account(account)
 

@@ -10,19 +10,19 @@ from typing import Any, Protocol
 from oslo_context.context import RequestContext
 from taskflow.flow import Flow
 
-from flows.actions.operation import perform
 from flows.model import HandOff
 from flows.model.errors import Code, LeaseLost, PortError
+from flows.operation import perform
 from flows.runtime import engine
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways, Ledger, System
 from orchestrator.conductor import calls, operations
 from orchestrator.conductor.calls import Arguments, Call, Context, InProgress
 from orchestrator.store import documents, ledger
-from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal, is_leased
 from orchestrator.store.lease import Lease
+from orchestrator.store.pause import Pause
 from orchestrator.store.rows import Operation, Outcome
 
 LOG = logging.getLogger(__name__)
@@ -53,14 +53,14 @@ class Runner:
         worker: str,
         settings: Settings | None = None,
         max_operations: int = 32,
-        cleanup_limit: int = 20,
         in_process: bool = False,
         graphs: operations.Graphs = operations.NEUTRON,
         observers: Sequence[Observer] = (),
     ) -> None:
         self.system, self.worker, self.settings = system, worker, settings or Settings()
-        self.brake = Brake(database, system, self.settings.hold_seconds, cleanup_limit)
-        self.journal, self.ledger = Journal(database, system, self.brake), ledger.Ledger(database)
+        self.pause = Pause(database, system, self.settings.hold_seconds)
+        self.journal = Journal(database, system, self.settings.hold_seconds)
+        self.heartbeat, self.ledger = self.journal.heartbeat, ledger.Ledger(database)
         self._in_process = in_process
         self.graphs, self.observers = graphs, list(observers)
         self.draining = False

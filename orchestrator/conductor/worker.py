@@ -18,7 +18,7 @@ from flows.runtime.context import Settings
 from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron import ovn
-from orchestrator.conductor import operations, recovery
+from orchestrator.conductor import operations, ownership, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
@@ -99,6 +99,8 @@ class Worker:
                 "[neutron] has no credentials, so the callers' computes will create and bind all "
                 "ports. Set [upgrade] require_credentials to make this an error."
             )
+        else:
+            ownership.claim_ledger(database, cloud)
         system = RealSystem(options.max_parallel_ports)
         gate = Gate(
             conf,
@@ -132,7 +134,6 @@ class Worker:
                 worker=f"{socket.gethostname()}:{os.getpid()}",
                 settings=settings,
                 max_operations=options.max_operations,
-                cleanup_limit=options.cleanup_limit,
                 in_process=in_process,
                 graphs=operations.NOVA_NETWORK if cells else operations.NEUTRON,
             ),
@@ -167,7 +168,7 @@ class Worker:
                 presence.bus_answers = False
                 raise
             presence.bus_answers = True
-            self.runner.brake.heartbeat.beat()
+            self.runner.heartbeat.beat()
 
         if bus:
             self._periodic.every(WRITE_SECONDS, self.fleet.announce)

@@ -1,7 +1,7 @@
 """Complete a cloud of clouds.yaml from the OS_* variables.
 
-Unlike in the `openstack` command, a variable never replaces what the file says. An openrc that was
-sourced for another cloud must not redirect a command that deletes ports.
+As in the `openstack` command, a variable replaces the file's region, interface and certificates,
+but not its account.
 """
 
 import os
@@ -17,9 +17,6 @@ from openstack.exceptions import ConfigException
 
 from flows.model.errors import Code, PortError
 from orchestrator.conf.textfile import TextFile
-
-CHOSEN_REGION = "PORTCTL_REGION_NAME"  # Set by --os-region-name, which does replace the file's.
-SIGNS_OF_AN_OPENRC = ("auth_url", "auth_type", "username", "user_id", "token")
 
 
 def variable(option: str) -> str:
@@ -64,26 +61,19 @@ class Accounts(OpenStackConfig):
     def _written(self) -> dict[str, Any]:
         return dict(self.cloud_config["clouds"].get(self._cloud) or {})
 
-    def _unwritten(self, *options: str) -> dict[str, Any]:
-        """The variables of these options that the file leaves open, if they are for its cloud."""
-        written = self._written
-        url = str((written.get("auth") or {}).get("auth_url") or "")
+    def _own_variables(self, *options: str) -> dict[str, Any]:
+        """The variables of these options, unless they are from the openrc of another Keystone."""
+        url = str((self._written.get("auth") or {}).get("auth_url") or "")
         if url and _without_version(variable("auth_url")) not in ("", _without_version(url)):
             return {}
-        return _variables(*(name for name in options if not written.get(name)))
+        return _variables(*options)
 
     def get_one(self, cloud: str | None = None, *args: Any, **options: Any) -> CloudRegion:
         self._cloud = cloud
-        given = self._unwritten("region_name")
-        if region := os.environ.get(CHOSEN_REGION):
-            given["region_name"] = region
-        return super().get_one(cloud, *args, **given | options)
+        return super().get_one(cloud, *args, **_variables("region_name") | options)
 
     def auth_config_hook(self, config: dict[str, Any]) -> dict[str, Any]:
-        defaults = [name for name in ("cacert", "cert", "key") if not config.get(name)]
-        if config.get("interface", "public") == "public":
-            defaults.append("interface")
-        config |= self._unwritten(*defaults)
+        config |= self._own_variables("cacert", "cert", "key", "interface")
         auth, loader = config["auth"], self._get_auth_loader(config)
         options = loader.get_options()
         if self._cloud == openrc_cloud():
@@ -91,7 +81,7 @@ class Accounts(OpenStackConfig):
         if _missing(loader, config | auth):  # A complete account takes nothing from another.
             written = {_subject(name) for name, value in auth.items() if value}
             for option in (each for each in options if _subject(each.dest) not in written):
-                given = self._unwritten(*(each.dest for each in (option, *option.deprecated)))
+                given = self._own_variables(*(each.dest for each in (option, *option.deprecated)))
                 if given:
                     auth[option.dest] = next(iter(given.values()))
         if any(option.dest == "user_domain_id" for option in options):

@@ -30,6 +30,8 @@ MOVED_TO_NOVA = {
     *(("rollout", name) for name in ("observe", "projects", "networks", "percent")),
 }
 REMOVED = {
+    ("conductor", "cleanup_limit"): "clean-up needs two witnesses for each server, and no longer "
+    "pauses itself",
     ("conductor", "base_mac"): "Neutron chooses each MAC address, with its own base_mac",
     ("conductor", "neutron_policy_file"): "ports are created with the user's token, so Neutron "
     "applies its own policy",

@@ -30,10 +30,8 @@ _INVISIBLE = re.compile(f"(^ *|:)[{spelling.INVISIBLE}]|[{spelling.INVISIBLE}](:
 _TAG = "tag:yaml.org,2002:"
 
 
-def default_cloud() -> str | None:
-    """The cloud to use when none is named: that of an openrc, or the only one in clouds.yaml."""
-    if any(map(accounts.variable, accounts.SIGNS_OF_AN_OPENRC)):
-        return accounts.openrc_cloud()
+def only_cloud() -> str | None:
+    """The cloud of a clouds.yaml that has only one."""
     try:
         names = list(read("").get_cloud_names())
     except PortError:

@@ -41,14 +41,6 @@ CONDUCTOR: list[cfg.Opt] = [
         "renewed the hold.",
     ),
     cfg.IntOpt(
-        "cleanup_limit",
-        default=20,
-        min=0,
-        help="Clean-up pauses itself when, within 10 minutes, it would take the ports of more "
-        "than this many servers that nobody deleted, and these are also more than 1% of all "
-        "servers. 0 means that it never pauses itself.",
-    ),
-    cfg.IntOpt(
         "watch_seconds",
         default=3600,
         min=0,

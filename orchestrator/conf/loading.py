@@ -69,6 +69,11 @@ class Configuration(cfg.ConfigOpts):
             self.mutate_config_files()
 
     @property
+    def files(self) -> str:
+        """The files that were read, for a message. The user may not have named them."""
+        return " and ".join(dict.fromkeys(each.file.path for each in self._settings))
+
+    @property
     def has_credentials(self) -> bool:
         return bool(self.neutron.auth_type or self.neutron.auth_section)
 

@@ -115,7 +115,7 @@ class Metrics(Collector):
 
     def _ledger_metrics(self) -> list[Metric]:
         debts = self._worker.runner.ledger.debts()
-        cleanup = self._worker.runner.brake.status()
+        cleanup = self._worker.runner.pause.status()
         return [
             GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts),
             GaugeMetricFamily(

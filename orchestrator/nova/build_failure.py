@@ -1,7 +1,7 @@
 """End a build that will never run: free what the server holds, and put it in ERROR."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from nova import exception, objects
@@ -31,14 +31,7 @@ def free_resources(tasks: Any, ports: Ports, context: Any, instance: Any) -> Non
             instance=instance,
         )
     forget_released(ports, context, instance)
-    try:
-        drop_claim(tasks.report_client, context, instance.uuid)
-    except Exception as error:
-        LOG.warning(
-            "The server's allocation could not be deleted now, and will be deleted later. %s",
-            error,
-            instance=instance,
-        )
+    ports.drop_claim()
     marks.replace_owner(context, instance.uuid, tasks.owner, None)
     instance.system_metadata.pop(marks.OWNER, None)
 
@@ -49,28 +42,15 @@ def forget_released(ports: Ports, context: Any, instance: Any) -> None:
             vifs.keep_only(context, instance, ports.not_released)
 
 
-def drop_claim(placement: Any, context: Any, server: str) -> bool:
-    """False if Placement was not reached. Nova would then add its next claim to the old one."""
-    return placement.delete_allocation_for_instance(context, server, force=True) is not None
-
-
 @contextlib.contextmanager
-def freeing_claims_over_quota(tasks: Any, context: Any, requests: Any) -> Iterator[None]:
+def freeing_claims_over_quota(servers: Iterable[Ports]) -> Iterator[None]:
     """Nova's quota recheck puts every server of a request in ERROR, and leaves their claims."""
     try:
         yield
     except (exception.TooManyInstances, limit_exception.ProjectOverLimit) as error:
-        for server in (each.instance_uuid for each in requests):
-            LOG.warning("Server %s is refused by the quota recheck. %s", server, error)
-            try:
-                drop_claim(tasks.report_client, context, server)
-            except Exception as failure:
-                LOG.warning(
-                    "The allocation of server %s could not be deleted. Delete the server to "
-                    "free it. %s",
-                    server,
-                    failure,
-                )
+        for ports in servers:
+            LOG.warning("Server %s is refused by the quota recheck. %s", ports.server, error)
+            ports.drop_claim()
 
 
 def while_handling(error: Exception, action: Callable[[], None]) -> None:

@@ -3,50 +3,49 @@
 import os
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from oslo_log import log
 from taskflow.flow import Flow
 
 from flows import allocate, move, release
-from flows.actions.operation import perform
 from flows.model import (
     NOVA,
     Candidate,
     Constraints,
+    HandedPort,
     HandOff,
-    MoveKind,
     MoveRequest,
     Request,
     Sighting,
+    Stage,
     State,
     Step,
 )
 from flows.model.errors import Code, PortError
-from flows.model.record import Move, Record
+from flows.model.record import Record
+from flows.model.resources import Port
 from flows.model.states import Event, after
+from flows.operation import perform
+from flows.reconcile.apply import Nova
+from flows.reconcile.facts import Life, Word
+from flows.reconcile.findings import Kind
+from flows.reconcile.rounds import MAX_ROUNDS, Left, reconcile
 from flows.runtime import engine
-from flows.runtime.context import Run, Settings
-from flows.runtime.gateways import Gateways, Site
+from flows.runtime.context import Run
+from flows.runtime.gateways import Site
 from flows.runtime.scratch_ledger import ScratchLedger
 from flows.scheduling.batches import BatchCapacity
-from orchestrator.compute import SiteWithoutLedger
 from orchestrator.conductor.calls import Arguments
 from orchestrator.nova.services import CONF, OPTIONS, Services
 from orchestrator.store import documents
 from orchestrator.store.rows import Operation, Outcome
 from orchestrator.system import RealSystem
 
+LOG = log.getLogger(__name__)
+
 SHORT_SECONDS = 20.0  # For clean-up, which the sweep repeats, and for reads that only advise.
-
-
-@dataclass
-class _Memory(ScratchLedger):
-    guard: Callable[[], None] = lambda: None
-
-    def check(self) -> None:
-        self.guard()
 
 
 class Ports:
@@ -63,7 +62,7 @@ class Ports:
         guard: Callable[[], None] = lambda: None,
     ) -> None:
         self.server, self._services, self._context = server, services, context
-        self._memory, self._site = _Memory(record, guard=guard), site or SiteWithoutLedger()
+        self._memory, self._site = ScratchLedger(record, guard=guard), site
         self.not_released: set[str] | None = None  # The ports that `release` has left, if known.
 
     @property
@@ -116,37 +115,73 @@ class Ports:
             "prepare_move", move.prepare_move, timeout, move=wanted, sighting=sighting
         )
 
-    def end_move(self, sighting: Sighting) -> None:
-        """Leave each port with one binding, on the server's host. `move_id` must be set."""
-        self._memory.record = Record(
-            request=Request(server=self.server, project_id=sighting.project_id or ""),
+    def drop_claim(self) -> bool:
+        """False if Placement was not reached. Nova would then add its next claim to the old one."""
+        try:
+            perform(self._run("drop_claim", SHORT_SECONDS, ScratchLedger()), release.drop_claim)
+        except PortError as error:
+            LOG.warning(
+                "The allocation of server %s is not deleted. %s", self.server, error.message
+            )
+            return False
+        return True
+
+    def reconcile(
+        self,
+        word: Word,
+        kinds: Collection[Kind],
+        named: Sequence[Port] | None = None,
+        nova: Nova = Nova(),  # noqa: B008
+        rounds: int = MAX_ROUNDS,
+    ) -> Left:
+        run = self._run("reconcile", SHORT_SECONDS, unattended=True)
+        return reconcile(run, word, kinds, named, nova, rounds)
+
+    def note_outcome(self, kind: str, word: Word, left: Left) -> None:
+        """Add what `reconcile` has found and done to the server's history."""
+        facts, steps, exists = left.facts, self._memory.steps, word.life is Life.EXISTS
+        if (left.kept or left.failed) and not steps:
+            return
+        host = word.host if exists and word.host else None
+        sighting = Sighting(host=host, project_id=word.project_id, ports=dict(word.owned or {}))
+        reply = HandOff(
+            request=Request(server=self.server, project_id=word.project_id),
             caller=NOVA,
-            state=State.COMMITTED,
-            move=Move(id=sighting.move_id or "", kind=MoveKind.COLD, resources={}),
+            state=State.COMMITTED if exists else State.RELEASED,
+            stage=Stage.BIND,
+            placed=Candidate(host=host, claimed=True) if host else None,
+            ports=tuple(HandedPort(port=p, owned=facts.is_ours(p)) for p in facts.nics if exists),
         )
-        self._operate("follow", move.follow, SHORT_SECONDS, sighting=sighting)
+        # The sweep may look again, and the service stores only the first copy of an operation.
+        key = None if steps else uuid.uuid5(uuid.UUID(int=0), repr((self.server, kind, reply)))
+        began = steps[0].at if steps else time.time()
+        self._tell(kind, began, Arguments(sighting=sighting), steps, Outcome(hand_off=reply), key)
 
     def note_ports(self, sighting: Sighting) -> None:
         """Add an attach or a detach to the server's history."""
         self._tell("follow", time.time(), Arguments(sighting=sighting), (), Outcome())
 
-    def _run(self, kind: str, seconds: float) -> Run:
+    def _run(
+        self,
+        kind: str,
+        seconds: float,
+        memory: ScratchLedger | None = None,
+        *,
+        unattended: bool = False,
+    ) -> Run:
         cloud, request_id = self._services.cloud, self._context.global_id
         self._memory.steps = []
-        return Run.start(
-            Gateways(
-                cloud.network(request_id, self._context.auth_token),
-                cloud.placement(request_id),
-                self._site,
-            ),
-            self._memory,
+        return Run.alone(
+            cloud.network(request_id, self._context.auth_token),
+            cloud.placement(request_id),
             RealSystem(),
-            Settings(),
-            operation_id=str(uuid.uuid4()),
             server=self.server,
             caller=NOVA,
-            deadline=time.time() + seconds,
+            seconds=seconds,
             kind=kind,
+            memory=memory or self._memory,
+            site=self._site,
+            unattended=unattended,
         )
 
     def _operate(
@@ -163,9 +198,15 @@ class Ports:
         return done
 
     def _tell(
-        self, kind: str, began: float, arguments: Arguments, steps: Sequence[Step], outcome: Outcome
+        self,
+        kind: str,
+        began: float,
+        arguments: Arguments,
+        steps: Sequence[Step],
+        outcome: Outcome,
+        operation_id: uuid.UUID | None = None,
     ) -> None:
-        key, now = str(uuid.uuid4()), time.time()
+        key, now = str(operation_id or uuid.uuid4()), time.time()
         operation = Operation(
             id=key,
             key=key,

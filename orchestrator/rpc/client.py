@@ -20,6 +20,8 @@ from flows.model import (
     Sighting,
     Sign,
 )
+from flows.model.clouds import CloudName
+from flows.model.record import Record
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
 from orchestrator.monitoring.observing.messages import Observation
@@ -302,6 +304,20 @@ class Client:
 
     def status(self) -> Status:
         return self._ask("status", Status, slow=True)
+
+    def cloud_name(self) -> CloudName | None:
+        name: CloudName | None = self._ask("cloud_name", cast(Any, CloudName | None))
+        return name
+
+    def list_records(self) -> Iterator[Record]:
+        after = ""
+        while page := self._ask("list_records", list[Record], after=after):
+            yield from page
+            after = page[-1].server
+
+    def get_record(self, server: str) -> Record | None:
+        record: Record | None = self._ask("get_record", cast(Any, Record | None), server=server)
+        return record
 
     def report_audit(self, findings: Mapping[str, int]) -> None:
         self._ask("report_audit", type(None), findings=findings)

@@ -43,6 +43,9 @@ _TOKEN = re.compile(r"[\x21-\x7e]{1,16384}")
 
 LEDGER_QUERIES = (
     "list_servers",
+    "list_records",
+    "get_record",
+    "cloud_name",
     "list_operations",
     "get_operation",
     "cancel_operation",

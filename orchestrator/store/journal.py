@@ -6,16 +6,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flows.model import State, Step
+from flows.model import NOVA, State, Step
 from flows.model.errors import Code, Fault, PortError
 from flows.model.record import Standing
 from flows.runtime.gateways import System
 from orchestrator.store import documents, ledger
-from orchestrator.store.brake import WINDOW_SECONDS, Brake
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.lease import LEASE_SECONDS, Lease
 from orchestrator.store.rows import Operation, Outcome, ports_used
-from orchestrator.store.schema import cleanups, is_set, operations, ports, reports, servers
+from orchestrator.store.schema import is_set, operations, ports, reports, servers
+from orchestrator.store.standing import Heartbeat
 
 PURGE_BATCH = 500
 UNREPORTED_SECONDS = 3600.0  # A caller has at least this long to learn that its hold has expired.
@@ -100,21 +100,21 @@ def _began_in(standing: Standing, row: Any) -> Any:
 
 
 class Journal:
-    def __init__(self, database: Database, system: System, brake: Brake | None = None) -> None:
+    def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
         self._database, self._system = database, system
-        self._brake = brake or Brake(database, system)
+        self.heartbeat = Heartbeat(database, system, hold_seconds)
 
     def begin(self, operation: Operation) -> Lease | None:
         """Begin the operation. Return None if its key is taken or its server is busy."""
         operation = replace(operation, lease_until=self._system.now() + LEASE_SECONDS)
         try:
             with self._database.transaction() as connection:
-                standing = self._brake.heartbeat.read(connection)
+                standing = self.heartbeat.read(connection)
                 connection.execute(_INSERT, _row(operation) | {"epoch": standing.epoch})
                 row = ledger.read_row(connection, operation.server)
         except Duplicate:
             return None
-        return Lease(self._database, self._system, self._brake, operation, row, standing)
+        return Lease(self._database, self._system, self.heartbeat, operation, row, standing)
 
     def refuse(self, operation: Operation, fault: Fault) -> bool:
         """Store the operation as failed without running. Return False if its key is taken."""
@@ -163,7 +163,7 @@ class Journal:
 
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
         """Return the lease, or None if it has not expired or another worker took it first."""
-        self._brake.heartbeat.standing()  # Create the heartbeat's row outside the transaction.
+        self.heartbeat.standing()  # Create the heartbeat's row outside the transaction.
         now = self._system.now()
         with self._database.transaction() as connection:
             won = connection.execute(
@@ -183,9 +183,9 @@ class Journal:
             if not won:
                 return None
             taken = connection.execute(_BY_ID, {"value": operation.id}).one()
-            standing = self._brake.heartbeat.read(connection)
+            standing = self.heartbeat.read(connection)
             row = ledger.read_row(connection, operation.server)
-        lease = Lease(self._database, self._system, self._brake, _parse(taken), row, standing)
+        lease = Lease(self._database, self._system, self.heartbeat, _parse(taken), row, standing)
         lease.began_in_this_epoch = _began_in(standing, taken)
         return lease
 
@@ -260,16 +260,25 @@ class Journal:
     def purge(self, before: float) -> int:
         """Drop ended operations, and the history of servers that are gone. Returns how many.
 
-        A call can be repeated until its deadline, so its row stays at least that long.
+        A call can be repeated until its deadline, so its row stays at least that long. The history
+        of a server of Nova's stays until its release, because nothing else shows a lost NIC.
         """
         now, count = self._system.now(), 0
+        other = operations.alias()
+        of_server = sa.exists().where(other.c.server_id == operations.c.server_id)
+        later = other.c.started_at >= operations.c.started_at
+        is_running = of_server.where(other.c.kind.in_(["bind", "adopt"])) & ~of_server.where(
+            other.c.kind == "release", later
+        )
         old = (
             sa.select(operations.c.id)
+            .order_by(operations.c.started_at)
             .limit(PURGE_BATCH)
             .where(
                 operations.c.started_at < before,
                 operations.c.ended_at < before,
                 operations.c.deadline < now,
+                (operations.c.caller != NOVA) | ~is_running,
             )
         )
         while True:
@@ -295,9 +304,6 @@ class Journal:
                     ~sa.exists().where(servers.c.id == ports.c.server_id),
                     ~sa.exists().where(operations.c.server_id == ports.c.server_id),
                 )
-            )
-            connection.execute(
-                cleanups.delete().where(cleanups.c.at < min(before, now - WINDOW_SECONDS))
             )
             connection.execute(reports.delete().where(reports.c.expires_at < min(before, now)))
         return count

@@ -9,15 +9,15 @@ from typing import Any
 import sqlalchemy as sa
 import tenacity
 
-from flows.model import Sign, Step
+from flows.model import Step
 from flows.model.errors import Code, LeaseLost, PortError
 from flows.model.record import Record, Standing
 from flows.runtime.gateways import System
 from orchestrator.store import documents, ledger
-from orchestrator.store.brake import Brake
 from orchestrator.store.database import Database, Duplicate, Row
 from orchestrator.store.rows import Operation, Outcome
 from orchestrator.store.schema import operations
+from orchestrator.store.standing import Heartbeat
 
 LOG = logging.getLogger(__name__)
 
@@ -46,12 +46,12 @@ class Lease:
         self,
         database: Database,
         system: System,
-        brake: Brake,
+        heartbeat: Heartbeat,
         operation: Operation,
         row: "Row | None",
         standing: Standing,
     ) -> None:
-        self._database, self._system, self._brake = database, system, brake
+        self._database, self._system, self._heartbeat = database, system, heartbeat
         self.operation, self.standing = operation, standing
         self.began_in_this_epoch = True
         self.cancelled = operation.cancelled
@@ -69,9 +69,6 @@ class Lease:
 
     def cancel(self) -> None:
         self.cancelled = True
-
-    def permit(self, sign: Sign) -> None:
-        self._brake.permit(self.operation.server, sign)
 
     def check(self) -> None:
         if self._lost:
@@ -133,6 +130,8 @@ class Lease:
             self.record = self._stored
             self._write_with_retries(write)
         self._ended = True
+        if not erase:
+            self._heartbeat.last_ended = self.operation.id
         return replace(
             self.operation, ended_at=now, lease_until=None, outcome=outcome, steps=tuple(self.steps)
         )

@@ -66,6 +66,10 @@ class CleanupStatus:
     since: float | None
     undecided: int  # The servers that clean-up keeps, because a guest may use their ports.
 
+    @property
+    def refusal(self) -> str:
+        return f"Clean-up is paused: {self.reason}. Run `portctl cleanup resume` to restart it."
+
 
 @dataclass(frozen=True, kw_only=True)
 class PortUse:

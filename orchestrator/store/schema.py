@@ -8,7 +8,7 @@ import sys
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-REVISION = "0004"
+REVISION = "0005"
 
 METADATA = sa.MetaData()
 DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
@@ -91,7 +91,7 @@ reports = sa.Table(
     sa.Index("reports_version", "caller", "version"),
 )
 
-# One row: the workers' heartbeat, and the brake on clean-up.
+# One row: the workers' heartbeat, and the pause of clean-up.
 service = sa.Table(
     "service",
     METADATA,
@@ -102,16 +102,15 @@ service = sa.Table(
     sa.Column("serving_since", sa.Double, nullable=False),
     sa.Column("paused_at", sa.Double),
     sa.Column("pause_reason", sa.String(255)),
-    sa.Column("tripped", sa.Boolean),
-    sa.Column("unchecked_until", sa.Double),
 )
 
-# The servers that nobody deleted, and whose ports clean-up has recently taken.
-cleanups = sa.Table(
-    "cleanups",
+# One row: the cloud that the ledger belongs to.
+cloud = sa.Table(
+    "cloud",
     METADATA,
-    sa.Column("server_id", sa.String(64), primary_key=True),
-    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("region", sa.String(255), nullable=False),
 )
 
 # What each worker last said of itself.

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from flows.model.record import Standing
 from flows.runtime.gateways import System
 from orchestrator.store.database import Database, Duplicate
-from orchestrator.store.schema import service
+from orchestrator.store.schema import operations, service
 
 LOG = logging.getLogger(__name__)
 
@@ -21,6 +21,9 @@ BEAT_SECONDS = 1.0
 LONGEST_GAP = 10.0
 
 _READ = sa.select(service)
+_ENDED = sa.select(operations.c.id).where(
+    operations.c.id == sa.bindparam("id"), operations.c.ended_at.is_not(None)
+)
 _BEAT = service.update().values(beats=service.c.beats + 1)
 
 
@@ -29,12 +32,18 @@ class Heartbeat:
         self._database, self._system = database, system
         self._longest_gap = min(LONGEST_GAP, hold_seconds / 2)
         self._beats = 0  # The count only rises, unless the ledger has lost commits.
+        # A fail-over can lose less than one beat. It then loses this worker's last outcome first.
+        self.last_ended: str | None = None
 
     def beat(self) -> None:
         """Record that this worker is taking calls."""
+        last = self.last_ended
         with contextlib.suppress(Duplicate), self._database.transaction() as connection:
-            self.read(connection)
+            lost = last is not None and not connection.execute(_ENDED, {"id": last}).first()
+            self.read(connection, lost=lost)
             connection.execute(_BEAT, {"seen_at": self._system.now()})
+        if self.last_ended == last:
+            self.last_ended = None
 
     def standing(self) -> Standing:
         try:
@@ -43,7 +52,7 @@ class Heartbeat:
         except Duplicate:  # Another worker has just made the row.
             return self.standing()
 
-    def read(self, connection: sa.Connection) -> Standing:
+    def read(self, connection: sa.Connection, *, lost: bool = False) -> Standing:
         """Read the standing, and begin a new epoch if one is due."""
         remembered = self._beats
         row = connection.execute(_READ).first()
@@ -54,11 +63,12 @@ class Heartbeat:
             return Standing(epoch=1, serving_since=now, paused=False)
         paused, gap = row.paused_at is not None, now - row.seen_at
         self._beats = max(self._beats, row.beats)
-        if row.beats >= remembered and abs(gap) <= self._longest_gap:
+        lost |= row.beats < remembered
+        if not lost and abs(gap) <= self._longest_gap:
             return Standing(epoch=row.epoch, serving_since=row.serving_since, paused=paused)
         if gap < -self._longest_gap:
             LOG.warning("Another worker's clock is %.0f s ahead of ours. Correct the clocks.", -gap)
-        elif row.beats < remembered:
+        elif lost:
             LOG.warning("The ledger has lost commits. Run `portctl reconcile`.")
         else:
             LOG.info("No worker has served for %.0f s. Callers get time to renew their holds.", gap)

@@ -247,7 +247,8 @@ class Neutron:
     def create_port(self, port: NewPort) -> Port:
         if self._is_member():
             self._check_member(port)
-        made = self.create(port, port.fixed_ips or None)
+        asked, vnic_type = port.fixed_ips or None, port.vnic_type or "normal"
+        made = self.create(port, asked, vnic_type, mac=port.mac_address)
         self.state.created_with[made.id] = self._token
         return made
 
@@ -293,6 +294,7 @@ class Neutron:
             project_id=new.project_id,
             mac_address=mac,
             revision=1,
+            name=new.name,
             description=new.description,
             device_id=new.device_id,
             device_owner=new.device_owner,

@@ -26,6 +26,9 @@ class Placement:
     def segment_aggregate(self, segment_id: str, *, fresh: bool = False) -> str | None:
         return self.state.segment_aggregates.get(segment_id)
 
+    def traits(self, provider: str) -> frozenset[str]:
+        return found.traits if (found := self.state.providers.get(provider)) else frozenset()
+
     @atomic
     def physnet_traits(self) -> set[str]:
         tunnels = {TUNNEL_TRAIT} if self.state.tunnel_providers else set()

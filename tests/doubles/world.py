@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from flows.model.clouds import CloudName
 from flows.model.resources import (
     Allocation,
     Binding,
@@ -55,6 +56,8 @@ class Nova:
 class World(Builder):
     """`hosts` gives each host's rack. `state` has what only the doubles can show or change."""
 
+    name = CloudName(url="doubles.invalid")
+
     def __init__(self, seed: int = 0, hosts: Mapping[str, str] = HOSTS) -> None:
         super().__init__()
         self.state = State(seed)
@@ -77,6 +80,9 @@ class World(Builder):
 
     def nova(self, request_id: str | None = None) -> Nova:
         return self.tapped("nova", Nova(self.state), request_id)
+
+    def is_named(self, name: CloudName) -> bool:
+        return name == self.name
 
     def close(self) -> None:
         """As `Cloud.close`; there are no connections."""

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import oslo_messaging
 
-from flows.actions.operation import perform
+from flows.operation import perform
 from flows.model import NOVA, Stage, State, Step
 from flows.model.errors import Fault, PortError
 from flows.runtime.context import Run, Settings

@@ -13,9 +13,12 @@ import pytest
 from oslo_config import cfg
 
 from flows import allocate, move, release
-from flows.actions.operation import perform
+from flows.operation import perform
 from flows.model import NOVA, Candidate, Constraints, Nic, Request, markers
 from flows.model.errors import Code, PortError
+from flows.reconcile.facts import Life, Word
+from flows.reconcile.findings import Kind
+from flows.reconcile.rounds import reconcile
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways
 from flows.runtime.scratch_ledger import ScratchLedger
@@ -147,8 +150,12 @@ class Nova:
         self.records.pop(server, None)  # Nova's database is all that a move starts from.
         return self._perform(move.prepare_move, server, move=request, sighting=sighting)
 
-    def follow(self, server, sighting):
-        return self._perform(move.follow, server, sighting=sighting)
+    def end_move(self, server, host, *ports):
+        """As the sweep does when Nova's row has the server at rest on this host."""
+        owned = dict.fromkeys(ports, True)
+        word = Word(life=Life.EXISTS, host=host, node=host, offloaded=not host, owned=owned)
+        kinds = Kind.STALE_BINDING, Kind.WRONG_HOST, Kind.BINDING_FAILED
+        return reconcile(self.start("reconcile", server), word, kinds)
 
 
 class Rig:
@@ -176,7 +183,7 @@ class Rig:
         self.clock.on_sleep = lambda: None
         yield
         self.clock.sleep(seconds)
-        self.worker.runner.brake.heartbeat.beat()
+        self.worker.runner.heartbeat.beat()
         self.clock.on_sleep = self._serve
 
     def restart(self, **settings):

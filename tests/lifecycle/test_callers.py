@@ -194,9 +194,8 @@ def test_the_end_of_novas_move_leaves_one_binding_where_the_server_is(rig, novas
     nova.prepare_move(novas.server, MoveRequest(kind=MoveKind.LIVE, move_id=move_id), seen)
     for port in rig.ports():
         rig.world.network().create_binding(port, "b1", {})
-    nova.follow(novas.server, Sighting(host="a1", ports={}))
-    assert [len(rig.bindings(port)) for port in rig.ports()] == [2, 2]
-    nova.follow(novas.server, Sighting(host=host, ports={}, move_id=move_id))
+    rig.claim(novas.server, rig.candidate(host))
+    nova.end_move(novas.server, host, *seen.ports)
     rig.assert_on(novas, host)
 
 

@@ -1,7 +1,7 @@
 """Background work destroys only on evidence, whatever the ledger says."""
 
-import logging
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -28,11 +28,16 @@ def backup_at(rig, method):
     """As `backup`, taken just after that write."""
     taken = []
     rig.world.after(method, lambda _call: taken.append(backup(rig)))
-    return lambda: taken[0]()
+    return lambda *seconds: taken[0](*seconds)
 
 
 def listed(rig, server):
     return next(each for each in rig.client.list_servers() if each.server == server)
+
+
+def start_guest(rig):
+    for port in rig.ports():
+        rig.world.touch(port.id, status="ACTIVE")
 
 
 def rest(rig):
@@ -139,7 +144,7 @@ def test_a_worker_notices_a_ledger_that_has_lost_only_its_last_seconds(rig, capl
     saved = sqlite.serialize()
     running = rig.client.commit(server)
     for _ in range(2):
-        rig.worker.runner.brake.heartbeat.beat()
+        rig.worker.runner.heartbeat.beat()
     sqlite.deserialize(saved)
     rest(rig)
     rig.assert_on(running, "a1")
@@ -178,25 +183,29 @@ def test_a_pause_stops_lapses_debts_and_take_overs_but_not_a_callers_own_release
     assert rig.ports() == []
 
 
-@pytest.mark.parametrize(("servers", "trips"), [(20, False), (21, True)])
-def test_clean_up_pauses_itself_before_it_takes_too_many_servers(rig, servers, trips, caplog):
+def test_clean_up_never_pauses_itself(rig):
     net = rig.plain()
-    for _ in range(servers):
+    for _ in range(30):
         rig.client.prepare(rig.request(net))
-    rig.wait(31)
-    status = rig.client.cleanup_status()
-    assert (status.paused, len(rig.ports())) == (trips, servers * trips)
-    assert ("21 servers that nobody deleted" in status.reason) == trips
-    assert any(each.levelno == logging.ERROR for each in caplog.records) == trips
-    rig.client.resume_cleanup()
-    rig.wait(6)
+        rig.world.after("create_port", die)
+        with pytest.raises(Killed):
+            rig.boot(net)
+    rig.restart()
+    rig.wait(100)
     assert (rig.client.cleanup_status().paused, rig.ports()) == (False, [])
 
 
-def test_deleted_servers_do_not_trip_the_brake(rig):
-    for number in range(50):
-        rig.client.permit_cleanup(f"server-{number}", Sign.DELETED)
-    assert not rig.client.cleanup_status().paused
+def test_a_callers_own_clean_up_is_refused_in_a_pause_and_under_an_active_port(rig):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rig.client.bind(server, [rig.candidate("a1")])
+    rig.client.permit_cleanup(server, Sign.STOPPED)
+    start_guest(rig)
+    with refused(Code.UNDECIDED):
+        rig.client.permit_cleanup(server, Sign.STOPPED)
+    rig.client.permit_cleanup(server, Sign.DELETED)
+    rig.client.pause_cleanup("a restore")
+    with refused(Code.CLEANUP_PAUSED, "a restore"):
+        rig.client.permit_cleanup(server, Sign.DELETED)
 
 
 def test_an_old_watch_does_not_undo_a_live_migration_that_began_after_the_backup(rig):
@@ -208,26 +217,6 @@ def test_an_old_watch_does_not_undo_a_live_migration_that_began_after_the_backup
     rest(rig)
     assert rig.bindings(rig.ports()[0]) == {"a1": True, "a2": False}
     assert rig.held(server) == {"a2": VCPU}
-
-
-def test_reverting_interrupted_boots_counts_against_the_brake(rig):
-    net = rig.plain()
-    for _ in range(25):
-        rig.world.after("create_port", die)
-        with pytest.raises(Killed):
-            rig.boot(net)
-    rig.restart()
-    rig.wait(100)
-    assert (rig.client.cleanup_status().paused, len(rig.ports())) == (True, 25)
-
-
-def test_moves_that_lapse_with_nothing_held_do_not_count_against_the_brake(rig):
-    net = rig.plain()
-    rig.client.prepare(rig.request(net))
-    for _ in range(21):
-        rig.client.prepare_move(rig.boot(net).server, MoveRequest())
-    rig.wait(31)
-    assert (rig.client.cleanup_status().paused, len(rig.ports())) == (False, 21)
 
 
 def test_a_restored_finish_does_not_move_a_server_that_has_come_back(rig):
@@ -331,3 +320,122 @@ def test_a_callers_word_does_not_drop_the_claim_that_a_failed_move_still_owes(
     rig.world.heal()
     rest(rig)
     assert (rig.held(server), list(rig.world.state.allocations)) == ({"a1": VCPU}, [server])
+
+
+def test_a_worker_notices_a_ledger_that_has_lost_only_its_last_outcome(rig, caplog):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rig.client.bind(server, [rig.candidate("a1")])
+    with rig.database.engine.connect() as connection:
+        sqlite = connection.connection.driver_connection
+    saved = sqlite.serialize()
+    running = rig.client.commit(server)
+    sqlite.deserialize(saved)
+    rig.worker.runner.heartbeat.beat()
+    rest(rig)
+    rig.assert_on(running, "a1")
+    assert "The ledger has lost commits" in caplog.text
+
+
+def test_a_lapsed_hold_does_not_take_an_active_port_even_if_the_ledger_is_trusted(rig):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    bound = rig.client.bind(server, [rig.candidate("a1")])
+    start_guest(rig)
+    rest(rig)
+    rig.world.touch(rig.ports()[0].id, status="DOWN")  # To stop the guest changes nothing.
+    rest(rig)
+    rig.assert_on(bound, "a1")
+    assert "is ACTIVE" in listed(rig, server).undecided
+
+
+@pytest.mark.parametrize("call", ["prepare", "bind", "reschedule"])
+def test_a_server_with_an_active_port_is_not_built_again(rig, call):
+    request = rig.request(rig.routed(), hosts=("a1", "b1"), resources=VCPU)
+    running = rig.client.allocate(request)
+    start_guest(rig)
+    given = {"prepare": [request], "bind": [request.server, [rig.candidate("b1")]]}
+    writes = len(rig.world.writes)
+    with refused(Code.SERVER_CONFLICT, "guest may be running"):
+        getattr(rig.client, call)(*given.get(call, [request.server]))
+    rest(rig)
+    assert (len(rig.world.writes), listed(rig, request.server).undecided) == (writes, "")
+    rig.assert_on(running, "a1")
+
+
+@pytest.mark.parametrize(("seconds", "active"), [(60, True), (60, False), (1, True)])
+def test_a_finished_move_whose_source_is_still_claimed_is_not_reverted(rig, seconds, active):
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    restore = backup_at(rig, "update_port")
+    rig.world.refuse("replace", times=math.inf, when=lambda _: rig.ports()[0].host == "a2")
+    moved = rig.client.move(server, MoveRequest(hosts=("a2",)))
+    assert moved.debts
+    if active:
+        start_guest(rig)
+    restore(seconds)
+    rig.world.heal()
+    rig.clock.sleep(100)
+    rest(rig)
+    assert (rig.ports()[0].host, rig.held(server)) == ("a2", {"a2": VCPU})
+
+
+def test_an_old_debt_does_not_drop_the_allocation_of_a_new_server_that_has_no_port(rig):
+    fields = {"server": "web", "mode": "none", "hosts": ("a1",), "resources": VCPU}
+    rig.boot(**fields)
+    rig.world.refuse("write", times=math.inf)
+    assert rig.client.release("web").debts
+    restore = backup(rig)
+    rig.world.heal()
+    rig.boot(**fields)
+    restore()
+    rest(rig)
+    assert (rig.held("web"), bool(listed(rig, "web").undecided)) == ({"a1": VCPU}, True)
+
+
+@pytest.mark.parametrize("backed_up", ["never", "running", "shelved"])
+def test_the_size_of_a_server_that_was_shelved_after_the_backup_is_asked_for(rig, backed_up):
+    shelve, unshelve = MoveRequest(kind=MoveKind.SHELVE), MoveRequest(kind=MoveKind.UNSHELVE)
+    restore = backup(rig)
+    server = rig.boot(rig.plain(), resources=VCPU).server
+    restore = backup(rig) if backed_up == "running" else restore
+    rig.client.move(server, shelve)
+    restore = backup(rig) if backed_up == "shelved" else restore
+    rig.client.move(server, replace(unshelve, resources={"VCPU": 8}))
+    rig.client.move(server, shelve)
+    restore()
+    with refused(Code.INVALID_REQUEST, "Give its resources"):
+        rig.client.move(server, unshelve)
+    rig.client.move(server, replace(unshelve, resources={"VCPU": 8}))
+    rig.client.move(server, shelve)
+    rig.client.move(server, unshelve)
+    assert list(rig.held(server).values()) == [{"VCPU": 8}]
+
+
+def test_a_shelved_server_keeps_its_size_through_an_outage(rig):
+    server = rig.boot(rig.plain(), resources=VCPU).server
+    rig.client.move(server, MoveRequest(kind=MoveKind.SHELVE))
+    with rig.outage(300):
+        pass
+    rig.client.move(server, MoveRequest(kind=MoveKind.UNSHELVE))
+    assert list(rig.held(server).values()) == [VCPU]
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_running_servers_size_is_taken_from_placement_after_a_restore(rig, comes_back):
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    restore = backup(rig)
+    rig.client.move(server, MoveRequest(hosts=("a2",), resources={"VCPU": 8}))
+    if comes_back:
+        rig.client.move(server, MoveRequest(hosts=("a1",)))
+    restore()
+    rig.client.move(server, MoveRequest(hosts=("b1",)))
+    assert rig.held(server) == {"b1": {"VCPU": 8}}
+
+
+def test_a_lost_server_with_no_port_is_released_when_its_caller_names_its_project(rig):
+    restore = backup(rig)
+    server = rig.boot(mode="none", hosts=("a1",), resources=VCPU).server
+    restore()
+    for sighting in None, Sighting(host="a1", ports={}, project_id=rig.world.add_project()):
+        with refused(Code.UNDECIDED, "names its project"):
+            rig.client.release(server, sighting)
+    rig.client.release(server, Sighting(host="a1", ports={}, project_id=rig.project))
+    assert rig.held(server) == {}

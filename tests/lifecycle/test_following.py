@@ -1,12 +1,14 @@
 """Nova moves a server's ports by itself, and what it leaves behind is put right."""
 
 import uuid
-from dataclasses import replace
 
 import pytest
 
 from flows.model import Candidate, MoveKind, MoveRequest, Sighting
 from flows.model.errors import Code
+from flows.reconcile.facts import Life, Word
+from flows.reconcile.findings import Kind
+from flows.reconcile.rounds import reconcile
 from orchestrator import compute
 from tests.lifecycle.rig import nic, refused
 
@@ -25,8 +27,8 @@ def build(nova, prepared, candidate=ON_A1):
 
 
 def move_by_itself(nova, server, port_id, to):
-    move = nova.prepare_move(server, MoveRequest(), Sighting(host="a1", ports={port_id: True}))
-    nova.follow(server, Sighting(host=to, move_id=move.move_id, ports={port_id: True}))
+    nova.prepare_move(server, MoveRequest(), Sighting(host="a1", ports={port_id: True}))
+    nova.end_move(server, to, port_id)
 
 
 def test_a_floating_ip_that_came_during_scheduling_reaches_the_compute(rig, nova):
@@ -77,17 +79,28 @@ def test_a_cut_over_mends_a_port_whose_active_binding_was_deleted(rig):
     assert rig.world.port(server.ports[0].port.id).host == "a2"
 
 
-@pytest.mark.parametrize("claimed_on", ["a1", "a2"])
-def test_an_active_port_goes_back_to_the_source_only_if_placement_agrees(rig, nova, claimed_on):
+@pytest.mark.parametrize(
+    ("claimed_on", "status", "host", "verdict"),
+    [
+        ("a1", "DOWN", "a1", None),
+        ("a1", "ACTIVE", "a2", "Neutron looks wrong"),
+        ("a2", "DOWN", "a2", "Nova's record looks wrong"),
+        ("a2", "ACTIVE", "a2", "Nova's record looks wrong"),
+        (None, "DOWN", "a2", "Nothing confirms Nova's record"),
+    ],
+)
+def test_a_port_goes_back_to_the_source_only_if_placement_agrees_and_it_is_not_active(
+    rig, nova, claimed_on, status, host, verdict
+):
     prepared = nova.prepare(rig.request(rig.plain()))
     port = build(nova, prepared).ports[0].port
-    on_source = Sighting(host="a1", ports={port.id: True})
-    move = nova.prepare_move(prepared.server, MoveRequest(), on_source)
-    rig.claim(prepared.server, rig.candidate(claimed_on, prepared.constraints))
+    if claimed_on:
+        rig.claim(prepared.server, rig.candidate(claimed_on, prepared.constraints))
     rig.world.edit_port(port.id, host="a2")
-    rig.world.touch(port.id, status="ACTIVE")
-    nova.follow(prepared.server, replace(on_source, move_id=move.move_id))
-    assert rig.world.port(port.id).host == claimed_on
+    rig.world.touch(port.id, status=status)
+    left = nova.end_move(prepared.server, "a1", port.id)
+    assert rig.world.port(port.id).host == host
+    assert [each.kept.partition(".")[0] for each in left.kept] == [verdict] * bool(verdict)
 
 
 @pytest.mark.parametrize(("claimed_on", "bindings"), [("a1", ["a1"]), ("a2", ["a1", "a2"])])
@@ -96,9 +109,32 @@ def test_the_targets_binding_stays_if_placement_has_the_server_there(
 ):
     prepared = nova.prepare(rig.request(rig.plain()))
     port = build(nova, prepared).ports[0].port
-    on_source = Sighting(host="a1", ports={port.id: True})
-    move = nova.prepare_move(prepared.server, MoveRequest(kind=MoveKind.LIVE), on_source)
     rig.claim(prepared.server, rig.candidate(claimed_on, prepared.constraints))
     rig.world.network().create_binding(port, "a2", {})
-    nova.follow(prepared.server, replace(on_source, move_id=move.move_id))
+    nova.end_move(prepared.server, "a1", port.id)
     assert sorted(each.host for each in rig.world.network().bindings(port.id)) == bindings
+
+
+def test_a_refused_write_is_decided_again_and_not_only_sent_again(rig, nova):
+    prepared = nova.prepare(rig.request(rig.plain()))
+    port = build(nova, prepared, rig.claim(prepared.server, rig.candidate("a1"))).ports[0].port
+    rig.world.edit_port(port.id, host="a2")
+
+    def next_move(_call):
+        rig.claim(prepared.server, rig.candidate("b1"))
+        rig.world.edit_port(port.id, host="b1")
+
+    rig.world.before("update_port", next_move)
+    assert nova.end_move(prepared.server, "a1", port.id).kept
+    assert rig.world.port(port.id).host == "b1"
+
+
+def test_placement_is_asked_for_the_node_and_not_for_the_host(rig, nova):
+    prepared = nova.prepare(rig.request(rig.plain()))
+    port = build(nova, prepared, rig.claim(prepared.server, rig.candidate("a1"))).ports[0].port
+    rig.world.edit_port(port.id, host="a2")
+    root = rig.world.placement().host_provider("a1")
+    rig.world.on("host_provider", lambda call: root if call.args == ("a1.example",) else None, 9)
+    word = Word(life=Life.EXISTS, host="a1", node="a1.example", owned={port.id: True})
+    reconcile(nova.start("reconcile", prepared.server), word, [Kind.WRONG_HOST])
+    assert rig.world.port(port.id).host == "a1"

@@ -42,8 +42,8 @@ def test_a_port_that_ironic_has_bound_stays_on_its_node_after_an_attempted_move(
     port = rig.port(rig.plain(), vnic_type=vnic_type, device_id="web", device_owner="compute:nova")
     rig.world.touch(port.id, host="node-1", vif_type="other")
     nova, seen = rig.nova(), {"host": "a1", "ports": {port.id: False}}
-    move_id = nova.prepare_move("web", MoveRequest(), Sighting(**seen)).move_id
-    assert nova.follow("web", Sighting(**seen, move_id=move_id)).move_id is None
+    nova.prepare_move("web", MoveRequest(), Sighting(**seen))
+    assert nova.end_move("web", "a1", port.id).kept == []
     assert rig.world.port(port.id).host == "node-1"
 
 

@@ -59,10 +59,13 @@ def test_a_bound_allocation_past_its_deadline_is_kept_and_the_same_words_finish_
 @pytest.mark.parametrize(
     ("kind", "method"), [("cold", "replace"), ("cold", "update_port"), ("live", "create_binding")]
 )
-def test_recover_reverts_a_killed_move(rig, kind, method, when):
+def test_recover_reverts_a_killed_move_unless_it_may_have_been_finished(rig, kind, method, when):
     server = boot(rig, rig.plain()).server
     move = MoveRequest(kind=MoveKind(kind), hosts=("a2",))
     kill_and_recover(rig, method, when, later(rig).move, server, move)
+    if when == "after" and method != "replace":  # A restored ledger would look the same.
+        assert rig.client.cleanup_status().undecided == 1
+        later(rig).abort_move(server)
     rig.assert_on(at_rest(rig), "a1")
     assert len(rig.world.state.allocations) == 1
 

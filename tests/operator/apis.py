@@ -71,7 +71,12 @@ class Answering:
         self.estate, self.state = estate, estate.state
         self.endpoint = SimpleNamespace(url=lambda: "http://doubles.invalid")
 
-    def call(self, method, path, *, query=None, headers=None, expect=()):
+    def call(self, method, path, *, query=None, headers=None, expect=(), body=None):
+        if method == "POST":
+            attach = path.split("/")[2], body["interfaceAttachment"]["port_id"]
+            return self.estate.dispatch(
+                Call("nova", "attach", attach, {}, None, self.estate.attach)
+            )
         assert method == "GET"
         assert len(encode(query or {})) <= MAX_QUERY + 100, "a proxy would refuse this URI"
         lists = {k: [v] if isinstance(v, str) else list(v) for k, v in (query or {}).items()}

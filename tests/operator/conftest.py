@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 from dataclasses import dataclass
 
@@ -64,6 +65,20 @@ def portctl(config):
         return Ran(status, app.stdout.getvalue(), app.stderr.getvalue())
 
     return run
+
+
+@pytest.fixture
+def reviewed(portctl, tmp_path):
+    """Write a review file, give each finding this decision, and return the option that names it."""
+    numbers = itertools.count()
+
+    def write(decision="repair"):
+        path = tmp_path / f"review-{next(numbers)}.txt"
+        assert portctl("audit", "--write-review", str(path)).status == 1
+        path.write_text(path.read_text().replace("\nskip ", f"\n{decision} "))
+        return "--review", str(path)
+
+    return write
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from flows.model import Candidate, Constraints
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.identity import Identity
 from orchestrator.clients.servers import Server
-from orchestrator.tools.planning.guarantees import on_segment
+from flows.model.guarantees import on_segment
 from tests.doubles import World
 from tests.doubles.neutron import Neutron
 from tests.doubles.placement import Placement
@@ -26,8 +26,8 @@ def ago(seconds):
 
 
 class Estate(World):
-    def __init__(self, hosts=HOSTS, page_size=3):
-        super().__init__(hosts=hosts)
+    def __init__(self, hosts=HOSTS, page_size=3, seed=0):
+        super().__init__(seed, hosts)
         self.page_size, self.project = page_size, self.add_project()
         self.has_nova = True
         self.servers, self.migrations, self.unfinished, self.flavors = {}, [], {}, {}
@@ -133,6 +133,12 @@ class Estate(World):
         self.hold(server, {self.provider(host): SMALL})
         launched_at = "2020-01-01T00:00:05.000000"
         self.servers[server] = Server(id=server, name="web", host=host, launched_at=launched_at)
+        self.heal_cache(server)
+
+    def attach(self, server, port):
+        host = self.servers[server].host
+        self.edit_port(port, device_id=server, device_owner="compute:nova", host=host)
+        self.add_action(server, "attach_interface")
         self.heal_cache(server)
 
     def heal_cache(self, server):

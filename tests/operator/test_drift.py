@@ -132,55 +132,62 @@ def strand(estate, network, **fields):
     return port
 
 
-def test_wrong_segment_of_a_stopped_server_is_readdressed(estate, mend):
+def test_wrong_segment_of_a_stopped_server_is_readdressed_after_a_review(estate, portctl, reviewed):
     network = estate.routed(a=["10.1.0.0/24", slaac("fd01::/64")])
     port = strand(estate, network, state="stopped")
-    mend("WRONG_SEGMENT", repair="readdress")
+    for chosen in "--all", portctl("audit").only(kind="WRONG_SEGMENT")["id"]:
+        portctl("repair", chosen, "--apply").only(result="manual")
+    assert estate.writes == []
+    portctl("repair", *reviewed(), "--apply").only(repair="readdress", result="repaired")
     [address] = estate.port(port).fixed_ips
     assert address.ip_address.startswith("10.2.0.")
     assert hosts_of(estate, port) == {"b1": True}
 
 
-@pytest.mark.parametrize("holder", ["guest", "floating IP", "user"])
+@pytest.mark.parametrize("holder", ["guest", "floating IP", "user", "user has"])
 def test_an_address_that_somebody_holds_is_never_dropped(estate, refuse, holder):
     port = strand(estate, estate.routed(), state="active" if holder == "guest" else "stopped")
     if holder == "floating IP":
         estate.add_floating_ip(estate.port(port))
     elif holder == "user":
         estate.touch(port, ip_allocation="immediate")
+    elif holder == "user has":
+        [own] = estate.port(port).fixed_ips
+        estate.edit_port(port, fixed_ips=(own, FixedIp(subnet_id=own.subnet_id)))
     advice = refuse("WRONG_SEGMENT")
-    assert holder in advice and "move the server to rack-a" in advice
+    assert "--write-review" not in advice
+    assert holder in advice and "Move the server to rack-a" in advice
 
 
-def test_readdressing_to_a_full_segment_changes_nothing(estate, portctl):
+def test_readdressing_to_a_full_segment_changes_nothing(estate, portctl, reviewed):
     network = estate.routed(b=[Sub("10.2.0.0/24", size=1)])
     estate.add_port(estate.project, network, fixed_ips=[FixedIp(subnet_id=network.subnets[1].id)])
     strand(estate, network, state="stopped")
-    done = portctl("repair", "--all", "--apply")
+    done = portctl("repair", *reviewed(), "--apply")
     assert "no free IP address" in done.only(result="failed")["detail"]
     assert (done.status, estate.writes) == (1, [])
 
 
-def test_an_orphan_of_unknown_origin_gets_the_command(estate, refuse):
-    server, port = estate.boot("a1", estate.plain())
+def test_an_orphan_of_unknown_origin_needs_a_review(estate, refuse):
+    server, _ = estate.boot("a1", estate.plain())
     estate.delete(server)
     estate.hold(server, {})
-    assert refuse("ORPHAN_PORT").startswith(f"openstack port delete {port} ")
+    assert "--write-review" in refuse("ORPHAN_PORT")
 
 
 @pytest.mark.parametrize("routed", [False, True])
 def test_duplicate_port(estate, refuse, routed):
     network = estate.routed() if routed else estate.plain()
     server, _ = estate.boot("a1", network)
-    extra = estate.add_port(estate.project, network, device_id=server)
-    assert refuse("DUPLICATE_PORT").startswith(f"openstack port delete {extra.id} ")
+    estate.add_port(estate.project, network, device_id=server)
+    assert refuse("DUPLICATE_PORT").startswith("Nothing shows that we created this port")
 
 
 def test_a_duplicate_that_nova_has_come_to_list(estate, refuse):
     network = estate.plain()
     _, _, extra = estate.boot("a1", network, network)
     estate.late.add(extra)
-    assert refuse("DUPLICATE_PORT").startswith(f"openstack port delete {extra} ")
+    assert refuse("DUPLICATE_PORT").startswith("Nothing shows that we created this port")
 
 
 def test_f25_port_deleted_in_neutron(estate, mend):
@@ -204,7 +211,7 @@ def test_the_allocation_of_a_deleted_server_is_released(estate, mend):
 
 
 def test_what_a_server_holds_on_another_host_is_released(estate, mend):
-    [server] = estate.boot("a1")
+    server, _ = estate.boot("a1", estate.plain())
     estate.hold_more(server, {estate.provider("b1"): SMALL})
     mend("LEAKED_ALLOCATION", actual="MEMORY_MB=512,VCPU=1 on b1")
     assert estate.allocation(server).providers == {estate.provider("a1"): SMALL}
@@ -277,15 +284,17 @@ def test_a_server_that_holds_only_bandwidth_gets_its_flavor_but_no_root_disk(est
     assert estate.allocation(server).providers == whole
 
 
-@pytest.mark.parametrize("spec", ["pci_passthrough:alias", "resources1:VGPU", "hw:cpu_policy"])
+@pytest.mark.parametrize(
+    "spec", ["pci_passthrough:alias", "resources1:VGPU", "resources:VGPU", "hw:cpu_policy"]
+)
 def test_a_claim_that_the_flavor_does_not_settle_is_left_to_nova(estate, refuse, spec):
     [server] = estate.boot("a1")
     estate.sizes[server] = {"extra_specs": {spec: "1"}}
     estate.hold(server, {})
-    assert refuse("MISSING_ALLOCATION").endswith(f"heal_allocations --instance {server}")
+    assert f"heal_allocations --instance {server}" in refuse("MISSING_ALLOCATION")
 
 
-@pytest.mark.parametrize("why", ["has no room for", "dedicated"])
+@pytest.mark.parametrize("why", ["has no room for", "which devices or CPUs"])
 def test_a_host_that_is_full_or_pins_cpus_is_not_claimed(estate, portctl, monkeypatch, why):
     [server] = estate.boot("a1")
     estate.hold(server, {})
@@ -293,12 +302,13 @@ def test_a_host_that_is_full_or_pins_cpus_is_not_claimed(estate, portctl, monkey
         estate.boot("a1", resources={"VCPU": 64})
     else:
         monkeypatch.setattr(PlacementInventory, "totals", lambda *_: {"PCPU": 8})
-    assert why in portctl("repair", "--all", "--apply").only(result="failed")["detail"]
+    assert why in portctl("repair", "--all", "--apply").only()["detail"]
     assert estate.writes == []
 
 
 def test_an_offloaded_server_holds_nothing(estate, mend):
-    [server] = estate.boot("a1")
+    server, port = estate.boot("a1", estate.plain())
+    estate.edit_port(port, host="")
     estate.become(server, host="", state="shelved_offloaded")
     mend("LEAKED_ALLOCATION", server=server)
     assert estate.allocation(server).providers == {}

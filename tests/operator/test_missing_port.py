@@ -1,11 +1,8 @@
 """A server that has lost a NIC is found, and one whose user gave the NIC up is not."""
 
-import shlex
-import subprocess
-
 import pytest
 
-from flows.model import Candidate, Nic, Request, Sighting
+from flows.model import Candidate, Nic, Request, Sighting, markers
 from tests.doubles import slaac
 
 
@@ -65,15 +62,6 @@ def detach(estate, server, port):
     estate.heal_cache(server)
 
 
-def commands(row):
-    """The words that a shell gives to each `openstack` of the advice."""
-    record = 'openstack() { printf "%q " "$@" >&2; echo >&2; echo NEW; }; '
-    advice = row["repair"].removeprefix("manual: ")
-    done = subprocess.run(["bash", "-c", record + advice], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [shlex.split(line) for line in done.stderr.splitlines()]
-
-
 def test_a_nic_that_nova_lists_is_missed_without_a_ledger(estate, portctl):
     server, port = estate.boot("a1", estate.plain())
     mac = estate.port(port).mac_address
@@ -84,65 +72,82 @@ def test_a_nic_that_nova_lists_is_missed_without_a_ledger(estate, portctl):
 
 
 @pytest.mark.parametrize("cache", ["stale", "healed"])
-def test_a_port_that_we_deleted_comes_with_its_way_back(estate, portctl, run, strip, cache):
+def test_a_port_that_we_deleted_is_made_again(estate, portctl, run, strip, cache):
     network = estate.routed(a=["10.1.0.0/24", slaac("fd01::/64")])
     server, port = run(on(network))
     strip(server)
     if cache == "stale":
         estate.become(server, macs=frozenset({port.mac_address}))
     row = portctl("audit").only(kind="MISSING_PORT", server=server, port=port.id)
-    four, six = sorted(port.fixed_ips, key=lambda each: ":" in each.ip_address)
-    create, add = commands(row)
-    assert " ".join(create) == (
-        f"port create --project {estate.project} --network {network.id} "
-        f"--mac-address {port.mac_address} "
-        f"--fixed-ip subnet={four.subnet_id},ip-address={four.ip_address} "
-        f"--fixed-ip subnet={six.subnet_id} -f value -c id -- restored-{port.id}"
-    )
-    assert add == ["server", "add", "port", server, "NEW"]
-    estate.calls.clear()
-    portctl("repair", row["id"], "--apply").only(result="manual")
-    assert estate.writes == []
-    attach(estate, server, network, mac_address=port.mac_address)
+    portctl("repair", "--all", "--apply").only(result="manual")
+    portctl("repair", row["id"], "--apply").only(result="repaired")
+    [made] = estate.ports(estate.project)
+    assert (made.mac_address, set(made.fixed_ips)) == (port.mac_address, set(port.fixed_ips))
+    assert (made.device_id, made.host, made.description) == (server, "a1", markers.RESTORED)
     assert portctl("audit").rows == []
 
 
-def test_the_new_port_gets_the_servers_security_groups_by_id(estate, portctl, run, strip):
+def test_the_new_port_gets_the_groups_of_the_boot_after_a_move_and_a_purge_too(
+    estate, portctl, run, follow
+):
     group = estate.add_security_group(estate.project, "web")
-    server, _ = run(on(estate.plain()), security_groups=("web",))
-    strip(server)
-    create, _ = commands(portctl("audit").only())
-    assert create[create.index("--security-group") + 1] == group
+    server, port = run(on(estate.plain()), security_groups=("web",))
+    follow(server)
+    estate.remove_port(port.id)
+    estate.heal_cache(server)
+    assert portctl("db", "purge", "--before", "2200-01-01").rows["purged"] == 0
+    row = portctl("audit").only()
+    assert f"security groups {group}" in row["expected"]
+    portctl("repair", row["id"], "--apply").only(result="repaired")
+    assert estate.groups_of(estate.ports(estate.project)[0].id) == {group}
 
 
-def test_a_users_port_is_given_back_unless_another_device_has_it(estate, portctl, run, strip):
+def test_the_history_of_a_released_server_is_purged(portctl, estate, run, in_nova):
+    in_nova.release(run(on(estate.plain()))[0])
+    assert portctl("db", "purge", "--before", "2200-01-01").rows["purged"] == 3
+
+
+def test_a_repair_whose_attach_failed_goes_on_with_the_same_port(estate, portctl, run, strip):
+    strip(run(on(estate.plain()))[0])
+    key = portctl("audit").only()["id"]
+    estate.refuse("attach")
+    portctl("repair", key, "--apply").only(result="unknown")
+    [made] = estate.ports(estate.project)
+    portctl("repair", key, "--apply").only(result="repaired")
+    assert [each.id for each in estate.ports(estate.project)] == [made.id]
+
+
+def test_a_users_port_is_given_back_only_while_nova_knows_whose_it_is(estate, portctl, run, strip):
     mine = estate.add_port(estate.project, estate.plain())
     server, _ = run(Nic(port_id=mine.id))
     strip(server)
-    [words] = commands(portctl("audit").only(kind="MISSING_PORT", port=mine.id))
-    assert " ".join(words) == (
-        f"port set --device {server} --device-owner compute:nova --host a1 {mine.id}"
-    )
-    estate.edit_port(mine.id, device_id="router")
-    assert commands(portctl("audit").only()) == [["port", "show", mine.id]]
-
-
-def test_a_users_port_comes_back_first_only_while_nova_lists_it(estate, portctl, run, strip):
-    network = estate.plain()
-    server, mine, made = run(Nic(port_id=estate.add_port(estate.project, network).id), on(network))
-    strip(server)
-    assert portctl("audit").column("port") == [made.id, mine.id]
+    assert "would delete it with the server" in portctl("audit").only(port=mine.id)["repair"]
     estate.become(server, macs=frozenset({mine.mac_address}))
+    estate.edit_port(mine.id, device_id="router")
+    assert "Device router has the port" in portctl("audit").only()["repair"]
+    estate.edit_port(mine.id, device_id="")
+    portctl("repair", "--all", "--apply").only(result="repaired")
+    now = estate.port(mine.id)
+    assert (now.device_id, now.device_owner, now.host) == (server, "compute:nova", "a1")
+
+
+def test_a_port_that_still_exists_comes_back_first(estate, portctl, run, strip):
+    network = estate.plain()
+    server, made, mine = run(on(network), Nic(port_id=estate.add_port(estate.project, network).id))
+    strip(server)
     assert portctl("audit").column("port") == [mine.id, made.id]
 
 
-def test_a_ports_name_stays_text_in_the_commands(estate, portctl, run):
-    name = "-x'; echo $(id) \""
+def test_the_groups_of_a_users_deleted_port_are_asked_for(estate, portctl, run):
+    group, name = estate.add_security_group(estate.project, "web"), "-x'; $(id)"
     mine = estate.add_port(estate.project, estate.plain(), name=name)
     run(Nic(port_id=mine.id))
     estate.remove_port(mine.id)
-    create, _ = commands(portctl("audit").only())
-    assert create[-2:] == ["--", name]
+    key = portctl("audit").only()["id"]
+    assert "--security-group" in portctl("repair", key, "--apply").only(result="manual")["detail"]
+    portctl("repair", key, "--security-group", "web", "--apply").only(result="repaired")
+    [made] = estate.ports(estate.project)
+    assert (made.name, made.description, estate.groups_of(made.id)) == (name, "", {group})
 
 
 def test_a_port_that_the_record_has_dropped_is_still_missed(estate, portctl, run, follow):
@@ -152,7 +157,7 @@ def test_a_port_that_the_record_has_dropped_is_still_missed(estate, portctl, run
     follow(server)
     estate.remove_port(added.id)
     follow(server)
-    assert added.mac_address in portctl("audit").only(port=added.id)["repair"]
+    assert added.mac_address in portctl("audit").only(port=added.id)["expected"]
 
 
 def test_a_server_with_no_network_misses_nothing(portctl, run):
@@ -225,4 +230,4 @@ def test_a_healthy_server_costs_one_read_of_the_ledger(estate, portctl, run, mon
     for _ in range(5):
         run(on(network))
     monkeypatch.setattr(Endpoint, "handle", lambda *args: asked.append(args[1]) or handle(*args))
-    assert (portctl("audit").rows, asked) == ([], ["list_operations"] * 5)
+    assert (portctl("audit").rows, asked) == ([], ["cloud_name", *["list_operations"] * 5])

@@ -1,4 +1,4 @@
-"""Reconcile brings the ledger in line with the cloud, and writes nowhere else."""
+"""Reconcile brings the ledger in line with the cloud, and takes nothing from a guest."""
 
 import contextlib
 import math
@@ -144,14 +144,28 @@ def test_a_server_with_an_operation_running_is_left_alone(estate, conductor, por
     assert (ran.rows, "Skipped 1 server that is being built" in ran.err) == ([], True)
 
 
-def test_a_marked_port_that_no_record_lists_is_reported(estate, conductor, portctl, backup):
+def test_a_marked_port_that_no_record_lists_is_deleted(estate, conductor, portctl, backup):
     restore = backup()
     [made] = conductor.prepare(request(estate)).ports
     restore()
     estate.add_port(estate.project, estate.plain(), description=markers.description("no id!"))
+    portctl("reconcile").only(kind="UNLISTED_PORT", result="planned")
+    assert estate.port(made.port.id)
     ran = portctl("reconcile", "--apply")
-    detail = ran.only(kind="UNLISTED_PORT", result="manual")["detail"]
-    assert (ran.status, detail.split()[:4]) == (1, ["openstack", "port", "delete", made.port.id])
+    ran.only(kind="UNLISTED_PORT", result="deleted")
+    assert (ran.status, estate.port(made.port.id)) == (0, None)
+
+
+def test_an_allocation_that_no_record_explains_is_reported(estate, conductor, portctl, backup):
+    conductor.allocate(request(estate, "known", resources=SMALL))
+    restore = backup()
+    conductor.allocate(
+        Request(server="pod", project_id=estate.project, mode="none", resources=SMALL)
+    )
+    restore()
+    row = portctl("reconcile", "--apply").only(kind="UNLISTED_ALLOCATION", result="manual")
+    assert row["server"] == markers.consumer("pod")
+    assert estate.allocation(row["server"]).providers
 
 
 def test_a_port_that_an_earlier_release_has_left_is_reported(estate, conductor, portctl):

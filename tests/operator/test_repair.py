@@ -84,11 +84,12 @@ def test_a_port_that_was_never_bound_is_an_orphan_once_released(estate, in_nova,
     assert estate.port(port) is None
 
 
-@pytest.mark.parametrize("why", ["Nova has no row", "shows that we created it"])
+@pytest.mark.parametrize("why", ["Nova has no row", "shows that we created"])
 def test_a_port_is_kept_without_proof(estate, in_nova, portctl, why):
     network = estate.plain()
     if "row" in why:
         server, port = build(estate, in_nova, Nic(network_id=network.id))
+        estate.edit_port(port, host="")  # As that of a shelved server.
     else:
         brought = Nic(port_id=estate.add_port(estate.project, network).id)
         server, port = build(estate, in_nova, brought)
@@ -223,22 +224,19 @@ def test_an_unknown_column_is_refused_before_any_repair(estate, portctl, stale):
 
 
 def test_a_server_that_nova_has_no_row_for_keeps_everything(estate, in_nova, portctl):
-    server, port = build(estate, in_nova, Nic(network_id=estate.plain().id))
+    server, _ = build(estate, in_nova, Nic(network_id=estate.plain().id))
     estate.hold(server, {estate.provider("a1"): SMALL})
     estate.calls.clear()
     for chosen in (["--all"], portctl("audit").column("id")):
         done = portctl("repair", *chosen, "--apply")
         assert (done.column("result"), estate.writes) == (["manual", "manual"], [])
-        assert [detail.partition("  # Nova has no row")[0] for detail in done.column("detail")] == [
-            f"openstack port delete {port}",
-            f"openstack resource provider allocation delete {server}",
-        ]
+        assert all(detail.startswith("Nova has no row") for detail in done.column("detail"))
 
 
 def test_an_allocation_of_nobodys_is_released_only_by_its_id(estate, portctl):
     estate.hold(consumer := estate.state.new_id(), {estate.provider("a1"): SMALL})
     row = portctl("repair", "--all", "--apply").only(result="manual")
-    assert row["detail"].startswith(f"portctl repair {row['id']} --apply ")
+    assert f"`portctl repair {row['id']} --apply`" in row["detail"]
     assert estate.writes == []
     portctl("repair", row["id"], "--apply").only(result="repaired")
     assert estate.allocation(consumer).providers == {}

@@ -12,24 +12,31 @@ from collections.abc import Iterator
 from flows.runtime import engine
 from tests.simulation import shortcut
 from tests.simulation.episode import Episode
+from tests.simulation.stage import Stage
 
 Result = tuple[int, Counter[str], Counter[str], str]
 
 
+def episode_of(seed: int, **options: bool) -> Stage:
+    """The odd seeds are Nova's."""
+    if seed % 2 == 0:
+        return Episode(seed, **options)
+    from tests.simulation.nova.episode import NovaEpisode
+
+    return NovaEpisode(seed, **options)
+
+
 def play(seed: int) -> Result:
-    episode, problem = Episode(seed), ""
+    episode, problem = episode_of(seed), ""
     try:
         episode.run()
     except Exception as error:  # noqa: BLE001
         problem = f"{type(error).__name__}: {error}"
-    events = episode.faults.counts + Counter(
-        {"taken over": episode.taken_over, "succeeded": episode.failures[None]}
-    )
-    return seed, episode.operations, events, problem
+    return seed, episode.operations, episode.faults.counts, problem
 
 
-def results(first_seed: int, jobs: int) -> Iterator[Result]:
-    seeds = itertools.count(first_seed)
+def results(first_seed: int, step: int, jobs: int) -> Iterator[Result]:
+    seeds = itertools.count(first_seed, step)
     if jobs == 1:
         yield from map(play, seeds)
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
@@ -40,7 +47,7 @@ def results(first_seed: int, jobs: int) -> Iterator[Result]:
 
 
 def replay(seed: int) -> int:
-    episode = Episode(seed, tracing=True)
+    episode = episode_of(seed, tracing=True)
     try:
         episode.run()
     except Exception:  # noqa: BLE001
@@ -61,6 +68,7 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int, default=1, help="processes to use")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--step", type=int, default=1, help="2 keeps to the odd or the even seeds")
     parser.add_argument("--seed", type=int, help="replay this episode, and print what happened")
     parser.add_argument("--shortcut", action="store_true", help=shortcut.__doc__.partition("\n")[0])
     options = parser.parse_args()
@@ -73,7 +81,7 @@ def main() -> int:
     operations, events, failed = Counter(), Counter(), 0
     began = time.monotonic()
     for count, (seed, made, seen, problem) in enumerate(
-        results(options.first_seed, options.jobs), 1
+        results(options.first_seed, options.step, options.jobs), 1
     ):
         operations += made
         events += seen

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from flows.actions import allocations, cleanup, evidence, port_writes
-from flows.model import Sign
+from flows.actions import allocations, cleanup, port_writes
+from flows.checks import ports
+from flows.model import markers
 from flows.model.errors import LeaseLost
+from flows.reconcile import witnesses
 from flows.runtime.unit_of_work import UnitOfWork
 from flows.runtime.writes import Writes
 from flows.scheduling import needs
@@ -78,17 +80,17 @@ def a_moves_claim_forgotten(patch):
 
 
 def a_lapsed_hold_or_a_passed_deadline_is_proof(patch):
-    examine = evidence.examine
+    patch.setattr(witnesses.Proof, "holds", True)
+    patch.setattr(witnesses.Proof, "objected", False)
 
-    def credulous(run, *args, **kwargs):
-        if not run.writes.unattended:
-            return examine(run, *args, **kwargs)
-        record, run.writes.sign = run.unit.found, Sign.LAPSED
-        held = run.kind == "settle" and record and record.held and record.hold_until
-        lapsed = held and record.hold_until < run.unit.began
-        return evidence.Verdict.HOLD_LAPSED if lapsed else evidence.Verdict.PROCEED
 
-    patch.setattr(evidence, "examine", credulous)
+def an_added_address_is_taken_for_ours(patch):
+    """After a lost reply, any new address of a port that the server has is taken for ours."""
+
+    def credulous(run, entry, port):
+        return markers.is_given(port, run.server)
+
+    patch.setattr(ports, "_is_from_unanswered_bind", credulous)
 
 
 HARMFUL = (a_lapsed_hold_or_a_passed_deadline_is_proof,)
@@ -100,4 +102,5 @@ BUGS = (
     a_200_is_success,
     chosen_addresses_traded,
     a_moves_claim_forgotten,
+    an_added_address_is_taken_for_ours,
 )

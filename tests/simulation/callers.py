@@ -31,7 +31,7 @@ class Life:
         self.deadlines: tuple[float, ...] = (4, 20, 60, 60)
         self.request: Request
         self.own_claim: Allocation | None = None
-        self.was_unknown = False  # The last release found nothing of the server.
+        self.size_was_asked = False
         if self.chance.random() < 0.5:
             self.oracle.needs_token.add(server)
 
@@ -71,6 +71,7 @@ class Life:
             with contextlib.suppress(Gone), self.oracle.changing(self.server, step.__name__):
                 if step() == "vanished":
                     return
+                self.oracle.set_running(self.server, chance.random() < 0.7)
 
     def retire(self) -> None:
         """Neither we nor the ledger know how the server stands, so give it up for a new one."""
@@ -100,6 +101,7 @@ class Life:
         reply = episode.fleet.call(call, self.scene.token if has_token else None)
         episode.log_reply(call, reply)
         self.error = reply.code if isinstance(reply, PortError) else None
+        self.size_was_asked = bool(self.error) and "Give its resources" in reply.message
         if self.error is Code.UNDECIDED:
             self.oracle.shaken.add(self.server)
         require(
@@ -110,13 +112,14 @@ class Life:
         episode.failures[self.error] += 1
         if self.server in self.oracle.shaken and kind != "release":
             if self.server in self.oracle.moving:
+                self.oracle.set_running(self.server, False)
                 self.oracle.guests.pop(self.server, None)
             raise Gone
         return None if self.error else reply
 
-    def insist(self, kind: str, *, unless: Code | None = None) -> HandOff | None:
+    def insist(self, kind: str, *, unless: Code | None = None, **arguments: Any) -> HandOff | None:
         for _ in range(50):
-            if (reply := self.send(kind)) or self.error is unless:
+            if (reply := self.send(kind, **arguments)) or self.error is unless:
                 return reply
         require(False, "the way out is always open", (kind, self.error))
         return None
@@ -284,6 +287,7 @@ class Life:
             port = self.chance.choice(addressed)
             self.world.add_floating_ip(port)
             self.oracle.choose(port.id, port.fixed_ips)
+        self.oracle.set_running(self.server, False)
         guest.loose.update(guest.ports)
         for _ in range(self.chance.choice((1, 2))):
             if reply := self.call("reschedule"):
@@ -297,15 +301,16 @@ class Life:
         self.release()
 
     def _release(self) -> None:
+        self.oracle.set_running(self.server, False)
         self.oracle.guests.pop(self.server, None)
-        self.was_unknown = not self.insist("release").request.project_id
+        if not self.insist("release", unless=Code.UNDECIDED):  # The ledger has lost it.
+            self.insist(
+                "release", sighting=Sighting(host=None, ports={}, project_id=self.scene.project)
+            )
 
     def release(self) -> None:
         self._release()
         self._drop_own_claim()
-        if self.was_unknown and self.episode.disasters.losses:
-            # With no record and no port, nothing says whose the allocation is, so it is kept.
-            self._rename()
 
     # Moves
 
@@ -327,8 +332,9 @@ class Life:
             )
         )
         resize = kind is MoveKind.COLD and chance.random() < 0.3
-        # After a restore the ledger may have an old size of the server, or none.
-        size = guest.resources if self.episode.disasters.losses else None
+        size = guest.resources if self.size_was_asked else None
+        if kind is not MoveKind.LIVE:
+            self.oracle.set_running(self.server, False)
         return MoveRequest(
             kind=kind,
             hosts=self._some_hosts(),
@@ -389,6 +395,7 @@ class Life:
         if guest.ports:
             port_id = self.chance.choice(list(guest.ports))
             guest.loose.add(port_id)
+            self.oracle.set_running(self.server, guest.running)
             if reply := self.call("detach", port_id=port_id):
                 self._as_before(reply, set(guest.ports) - {port_id})
             guest.loose.clear()

@@ -89,6 +89,6 @@ class Disasters:
         self._episode.log(f"the clock of {worker.name} is wrong by {worker.skew} s")
         for _ in range(chance.randint(2, 20)):
             with contextlib.suppress(PortError):
-                worker.runner.brake.heartbeat.beat()
+                worker.runner.heartbeat.beat()
             worker.pause(3)
         worker.skew = 0

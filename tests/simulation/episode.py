@@ -1,35 +1,31 @@
-"""One seed, from an empty cloud to one at rest."""
+"""One seed of the service and its callers, from an empty cloud to one at rest."""
 
 import atexit
-import contextlib
 import functools
-import logging
-import random
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
 from flows.model import HandOff
 from flows.model.errors import PortError
-from flows.model.resources import NewPort, Port, PortChange
+from flows.reconcile.findings import Kind
 from flows.runtime.context import Settings
+from orchestrator.clients.inventory import Inventory
 from orchestrator.conductor import calls
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator.store.ledger import Ledger
 from orchestrator.store.rows import Operation
-from tests.doubles import Call, World
+from orchestrator.tools.audit.reconciling import Difference, Reconciler, Result
 from tests.lifecycle.rig import serve_since_yesterday, serve_until
-from tests.simulation.callers import Life
+from tests.simulation.callers import CALLER, Life
 from tests.simulation.disasters import SKEWS, Disasters
-from tests.simulation.faults import LATEST, Faults
-from tests.simulation.oracle import Oracle, Violation, require
+from tests.simulation.faults import LATEST
+from tests.simulation.oracle import Oracle, require
 from tests.simulation.scene import Scene
-from tests.simulation.scheduler import Scheduler
-from tests.simulation.workers import Fleet, Wire
+from tests.simulation.stage import Stage
+from tests.simulation.workers import Fleet
 
 LONGEST_DRAIN = 2000.0  # Long enough for a blocked debt to be tried again.
 LONG_WAIT = 320.0  # A longer wait is skipped.
@@ -43,7 +39,7 @@ def _database() -> Database:
     return database
 
 
-class Episode:
+class Episode(Stage):
     def __init__(
         self,
         seed: int,
@@ -53,28 +49,20 @@ class Episode:
         steps: int = 10,
         tracing: bool = False,
     ) -> None:
-        self.seed, self._servers, self._steps = seed, servers, steps
-        self.trace: list[str] | None = [] if tracing else None
-        self.operations: Counter[str] = Counter()
+        super().__init__(seed, crash_at=crash_at, tracing=tracing)
+        self._servers, self._steps = servers, steps
         self.failures: Counter[object] = Counter()
-        self.taken_over = 0
-        self.chance = chance = random.Random(seed)
-        self.scheduler, self.faults = Scheduler(), Faults(chance, crash_at)
         self.database = _database()
         self.settings = Settings(
-            watch_seconds=LATEST + 5, query_aggregates=chance.random() < 0.5, is_a_service=True
+            watch_seconds=LATEST + 5,
+            query_aggregates=self.chance.random() < 0.5,
+            is_a_service=True,
         )
-        self.world = World(seed, hosts={})
-        self.world.logging, self.site = False, self.world.site()
         self.oracle = Oracle(self)
         self.scene = Scene(self)
         self.fleet = Fleet(self, 3)
         self.disasters = Disasters(self, possible=crash_at is None)
         self._quiet_until = 0.0
-        self._meddling = 0.0 if crash_at is not None else chance.choice((0, 0.01, 0.03, 0.08))
-        self._ports_of: dict[str, dict[str, None]] = {}
-        self._wire = Wire(self)
-        self.world.hook = self._hook
 
     def run(self, *scripts: Callable[[Life], object]) -> "Episode":
         """Raises `Violation`. Each script leads one server; by default, chance leads them."""
@@ -83,13 +71,7 @@ class Episode:
                 connection.execute(table.delete())
         serve_since_yesterday(self.database, self.scheduler.now)
         by_chance = [lambda life: life.lead(self._steps)] * self._servers
-        try:
-            with _defects_reported(self.scheduler):
-                self.scheduler.run(lambda: self._main(scripts or by_chance))
-        except Exception as error:
-            note = f"This was seed {self.seed}; see python -m tests.simulation --help"
-            vars(error).setdefault("__notes__", []).append(note)  # Python 3.10 has no add_note.
-            raise
+        self.play(lambda: self._main(scripts or by_chance))
         return self
 
     def _main(self, scripts: Sequence[Callable[[Life], object]]) -> None:
@@ -107,7 +89,7 @@ class Episode:
         self.log("the faults stop")
         self.faults.stop()
         self.disasters.kinds = []
-        self._meddling = 0
+        self.meddling = 0
         self.scene.calm()
         self._drain(scheduler.now + LATEST)
         # A caller is told of a hold that lapsed, and answers with a release.
@@ -119,7 +101,31 @@ class Episode:
         for server in told:
             Life(self, server).release()
         self._drain(scheduler.now)
+        if self.disasters.losses or not self.oracle.clocks_agree:
+            self._reconcile()
+            self._drain(scheduler.now)
         self.oracle.judge_rest()
+
+    def _reconcile(self) -> None:
+        """As the manual says after a restore. Callers then release what they do not have."""
+        worker, oracle = self.fleet.any(), self.oracle
+        client = worker.client(CALLER)
+        reconciler = Reconciler(Inventory.of(self.world), client)
+
+        def run() -> list[Difference]:
+            planned = reconciler.differences()
+            due = [each for each in planned if each.result is Result.PLANNED]
+            return planned + [left for each in due for left in reconciler.apply(each)]
+
+        for server in sorted(oracle.shaken & oracle.guests.keys()):
+            Life(self, server).release()
+        for found in self.scheduler.wait(worker.submit(run)):
+            self.log(f"reconcile: {found.finding.kind} {found.facts.server} {found.result}")
+            if found.finding.kind is Kind.UNLISTED_ALLOCATION:
+                oracle.reported.add(found.facts.server)
+        for server in [each.server for each in self.fleet.ask(lambda q: q.list_servers())]:
+            if server not in oracle.guests:
+                Life(self, server).release()
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
         def loop() -> None:
@@ -140,7 +146,8 @@ class Episode:
         self.fleet.ask(lambda queries: queries.resume_cleanup())
         for shown in self.fleet.ask(lambda queries: queries.list_servers()) or ():
             if shown.undecided:
-                require(self.disasters.struck, "only a disaster leaves a server undecided", shown)
+                rule = "only a disaster or an ACTIVE port leaves a server undecided"
+                require(self.disasters.struck or "is ACTIVE" in shown.undecided, rule, shown)
                 self.faults.counts["undecided"] += 1
                 Life(self, shown.server).release()
 
@@ -174,16 +181,6 @@ class Episode:
             worker = self.fleet.any()
             scheduler.wait(worker.submit(worker.recover_all))
 
-    def _hook(self, call: Call) -> Any:
-        """Users act when it hurts most: just before the engine reads or writes."""
-        if self._meddling and call.request_id and self.chance.random() < self._meddling:
-            recent = list(self._ports_of.get(call.request_id, ()))[-4:]
-            self.scene.interfere(self.chance.choice(recent) if recent else None)
-        return self._wire(call)
-
-    def lost_a_port(self, server: str) -> bool:
-        return not self.oracle.lost.isdisjoint(self._ports_of.get(server, ()))
-
     def any_frozen(self) -> bool:
         return any(worker.frozen_until > self.scheduler.now for worker in self.fleet.workers)
 
@@ -193,7 +190,7 @@ class Episode:
         """Only ends are counted."""
 
     def ended(self, operation: Operation) -> None:
-        self.taken_over += operation.fence > 1
+        self.faults.counts["taken over"] += operation.fence > 1
         error = operation.outcome.error
         self.log(
             f"{operation.worker} {operation.server}: ends {operation.kind} under fence "
@@ -202,94 +199,18 @@ class Episode:
 
     # The trace.
 
-    def log(self, line: str) -> None:
-        if self.trace is not None:
-            short = re.sub(
-                r"\b([0-9a-f]{4})[0-9a-f]{4}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"#\1", line
-            )
-            self.trace.append(f"{self.scheduler.now:.3f} {short}")
-
-    def log_write(self, sender: str, call: Call, reply: Any) -> None:
-        if isinstance(reply, Port):
-            self._ports_of.setdefault(call.request_id, {})[reply.id] = None
-        if self.trace is not None:
-            self.log(
-                f"{sender} {call.request_id}: {call.method}"
-                f"({', '.join(map(self._brief, call.args))}) -> {self._brief(reply)}"
-            )
-
     def log_call(self, call: calls.Call) -> None:
         given = call.arguments
         nics = given.request.nics if given.request else [given.nic] if given.nic else ()
-        self._ports_of.setdefault(call.server, {}).update(
+        self.ports_of.setdefault(call.server, {}).update(
             (nic.port_id, None) for nic in nics if nic.port_id
         )
         if self.trace is not None:
             self.log(
                 f"{call.server}: ASKS {call.kind} {call.key} by {call.deadline:.0f} "
-                + self._brief([each for each in vars(given).values() if each and each is not True])
+                + self.brief([each for each in vars(given).values() if each and each is not True])
             )
 
     def log_reply(self, call: calls.Call, reply: HandOff | PortError) -> None:
         if self.trace is not None:
-            self.log(f"{call.server}: HEARS {call.kind} {self._brief(reply)}")
-
-    def _brief(self, value: Any) -> str:
-        if isinstance(value, PortError):
-            return f"{value.code} {value.message}"
-        if isinstance(value, Port):
-            return (
-                f"<{value.id} r{value.revision} {value.device_id}@{value.host} "
-                f"{value.vif_type} {[each.ip_address for each in value.fixed_ips]}>"
-            )
-        if isinstance(value, HandOff):
-            return (
-                f"{value.state} on {value.host} "
-                f"{self._brief([each.port for each in value.ports])} {value.debts or ''}"
-            )
-        if isinstance(value, NewPort):
-            return f"{value.network_id} {self._brief(value.fixed_ips)}"
-        if isinstance(value, list | tuple):
-            return f"[{', '.join(map(self._brief, value))}]"
-        if isinstance(value, dict):
-            return (
-                "{"
-                + ", ".join(
-                    f"{self._brief(key)}: {self._brief(each)}" for key, each in value.items()
-                )
-                + "}"
-            )
-        if isinstance(value, str):
-            return self.world.provider_name(value) if value in self.world.state.providers else value
-        if hasattr(value, "__dataclass_fields__"):
-            return (
-                "("
-                + " ".join(
-                    f"{name}={self._brief(each)}"
-                    for name, each in vars(value).items()
-                    if (each or (each == "" and isinstance(value, PortChange)))
-                    and name not in ("project_id", "user_id", "rights", "max_stage", "batch_size")
-                )
-                + ")"
-            )
-        return str(value)
-
-
-@contextlib.contextmanager
-def _defects_reported(scheduler: Scheduler) -> Iterator[None]:
-    """The engine logs a defect and carries on. Lesser records are dropped, for speed."""
-
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            scheduler.fail(Violation("the engine has no defect", self.format(record)))
-
-    handler, loggers = Handler(), [logging.getLogger(name) for name in ("flows", "orchestrator")]
-    logging.disable(logging.WARNING)
-    for logger in loggers:
-        logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-        for logger in loggers:
-            logger.removeHandler(handler)
+            self.log(f"{call.server}: HEARS {call.kind} {self.brief(reply)}")

@@ -41,6 +41,7 @@ class Guest:
     resources: Resources
     ports: dict[str, Port]
     loose: set[str] = field(default_factory=set)  # Ports that the caller has asked to change.
+    running: bool = False
 
 
 class Oracle:
@@ -55,6 +56,7 @@ class Oracle:
         self.moving: set[str] = set()  # Servers whose caller has asked for another host.
         self.needs_token: set[str] = set()  # Servers whose caller sends a token with each call.
         self.clocks_agree = True
+        self.reported: set[str] = set()  # The consumers that `reconcile` has shown to the operator.
         self._changing: set[str] = set()
 
     # Disasters.
@@ -121,8 +123,38 @@ class Oracle:
     def choose(self, port_id: str, addresses: tuple[FixedIp, ...]) -> None:
         self._chosen.setdefault(port_id, set()).update(addresses)
 
-    def forget_choice(self, port_id: str) -> None:
-        self._chosen.pop(port_id, None)
+    def set_running(self, server: str, running: bool) -> None:
+        """The guest starts or stops, and its host's agent reports its ports."""
+        if guest := self.guests.get(server):
+            guest.running = running and guest.host is not None
+            for port in filter(None, map(self._world.port, guest.ports)):
+                plugged = guest.running and port.bound and port.host == guest.host
+                status = "ACTIVE" if plugged and port.id not in guest.loose else "DOWN"
+                if port.status != status and port.id not in self.lost:
+                    self._world.touch(port.id, status=status)
+
+    def is_users(self, port_id: str) -> bool:
+        return port_id in self._users
+
+    def is_well(self, server: str) -> bool:
+        """Whether Neutron and Placement have all that the server should have, and nothing else."""
+        if server not in self.guests:
+            return server not in self._state.allocations
+        try:
+            self._judge_guest(server, self.guests[server], settled=False)
+        except Violation:
+            return False
+        return self.lost.isdisjoint(self.guests[server].ports)
+
+    def can_serve(self, host: str, ports: list[Port]) -> bool:
+        return self._state.hosts[host].alive and all(self._is_routed(each, host) for each in ports)
+
+    def _is_routed(self, port: Port, host: str) -> bool:
+        addresses = self._state.networks[port.network_id].addresses
+        reached = {None, *addresses.segments_on(self._state.hosts[host].physnets)}
+        return all(
+            addresses.pools[ip.subnet_id].subnet.segment_id in reached for ip in port.fixed_ips
+        )
 
     def lose(self, port_id: str) -> None:
         self.lost.add(port_id)
@@ -133,6 +165,8 @@ class Oracle:
     # After each write of the engine's.
 
     def witness(self, call: Call, *, late: bool) -> Any:
+        # `portctl reconcile` sends one request id for all servers.
+        call.request_id = call.request_id or call.args[0].device_id
         if late or not self.clocks_agree:
             self.expect_delays(call.request_id)
         with self.guarding(call.request_id, late=late):
@@ -233,7 +267,7 @@ class Oracle:
                 continue
             require(port_id in state.ports, "a committed server has its ports", (server, told))
             row = state.ports[port_id]
-            port, host = row.port, guest.host
+            port, host, chosen = row.port, guest.host, self._chosen.get(port_id, set())
             require(
                 (port.device_id, port.host, port.bound, row.inactive, row.broken)
                 == (server, host or "", bool(host), {}, False),
@@ -241,7 +275,7 @@ class Oracle:
                 (server, host, row),
             )
             require(
-                port.fixed_ips == told.fixed_ips,
+                set(told.fixed_ips) == set(port.fixed_ips) - (chosen - set(told.fixed_ips)),
                 "a server has the addresses it was told",
                 (told, port),
             )
@@ -249,14 +283,8 @@ class Oracle:
             if host is None:
                 require(not mapped, "a port with no host names no provider", port)
                 continue
-            addresses = state.networks[port.network_id].addresses
-            reached = {None, *addresses.segments_on(state.hosts[host].physnets)}
             require(
-                all(
-                    addresses.pools[each.subnet_id].subnet.segment_id in reached
-                    for each in port.fixed_ips
-                )
-                and (port.fixed_ips or port.ip_allocation == "none"),
+                self._is_routed(port, host) and (port.fixed_ips or port.ip_allocation == "none"),
                 "a server's addresses are routed to its host",
                 (host, port),
             )
@@ -297,20 +325,19 @@ class Oracle:
     # At rest.
 
     def judge_rest(self) -> None:
-        state = self._state
+        self.judge_guests_at_rest()
+        self.judge_ports_at_rest()
+        self.judge_allocations_at_rest()
+        self._judge_ledger()
+
+    def judge_guests_at_rest(self) -> None:
         for server, guest in self.guests.items():
             if server not in self.shaken:
                 self._judge_guest(server, guest, settled=True)
-        require(
-            self._users - self.lost <= state.ports.keys(),
-            "a user's port is never deleted",
-            self._users - state.ports.keys(),
-        )
-        # Only the ledger could find these, and a clock that is ahead ends a watch too soon.
-        if self.clocks_agree and not self._episode.disasters.losses:
-            self._judge_leaks()
 
-    def _judge_leaks(self) -> None:
+    def judge_ports_at_rest(self) -> None:
+        gone = self._users - self.lost - self._state.ports.keys()
+        require(not gone, "a user's port is never deleted", gone)
         state = self._state
         in_use = self.lost.union(*(guest.ports for guest in self.guests.values()))
         for port_id, row in state.ports.items():
@@ -331,14 +358,21 @@ class Oracle:
                     "a user's port is handed back as it came",
                     row,
                 )
-        consumers = {markers.consumer(server) for server in self.guests}
-        for consumer, allocation in state.allocations.items():
+
+    def judge_allocations_at_rest(self) -> None:
+        consumers = {markers.consumer(server) for server in self.guests} | self.reported
+        for consumer, allocation in self._state.allocations.items():
             require(consumer in consumers, "no allocation is leaked", allocation)
+
+    def _judge_ledger(self) -> None:
         with self._episode.database.transaction() as connection:
             rows = connection.execute(sa.select(schema.servers)).all()
             reserved = connection.execute(sa.select(schema.reservations)).all()
+        # Nothing shows a server that has no port and no allocation to a ledger that has lost it.
+        seen = {key for key, guest in self.guests.items() if guest.ports.keys() - self.lost}
+        needed = seen if self._episode.disasters.losses else self.guests.keys()
         require(
-            {row.id for row in rows} == self.guests.keys()
+            needed <= {row.id for row in rows} <= self.guests.keys()
             and all(row.state == "committed" and row.hold_until is None for row in rows),
             "the ledger holds the committed servers and no others",
             ([(row.id, row.state, row.hold_until) for row in rows], list(self.guests)),

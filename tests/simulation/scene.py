@@ -27,7 +27,7 @@ class Scene:
             world.add_host(
                 host,
                 rack,
-                resources={"VCPU": chance.choice((3, 8, 16))},
+                resources={"VCPU": chance.choice((3, 8, 16)), "MEMORY_MB": 65536},
                 kbps=chance.choice((2000, 8000)),
             )
         project = self.project = world.add_project()
@@ -93,7 +93,9 @@ class Scene:
     def interfere(self, port_id: str | None) -> None:
         """One thing that the engine did not ask for, to this port or to a host."""
         world, chance, log = self._world, self._chance, self._episode.log
-        act = chance.choice(("delete", "take", "trunk", "rename", "address", "agent", "agent"))
+        act = chance.choice(
+            ("delete", "take", "trunk", "rename", "address", "add", "agent", "agent")
+        )
         port = world.port(port_id or "")
         if act == "agent":
             host = chance.choice(list(HOSTS))
@@ -117,6 +119,10 @@ class Scene:
                 subnet = chance.choice(world.state.networks[port.network_id].net.subnets)
                 port = world.edit_port(port.id, fixed_ips=(FixedIp(subnet_id=subnet.id),))
                 self._oracle.choose(port.id, port.fixed_ips)
+            elif act == "add" and (own := [ip for ip in port.fixed_ips if not ip.follows_mac]):
+                more = (*port.fixed_ips, FixedIp(subnet_id=own[0].subnet_id))
+                added = set(world.edit_port(port.id, fixed_ips=more).fixed_ips) - set(more)
+                self._oracle.choose(port.id, tuple(added))
             elif act != "agent":
                 act = "rename"
                 world.touch(port.id, name="renamed")

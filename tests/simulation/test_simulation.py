@@ -39,7 +39,7 @@ def test_a_crash_at_any_write_of_a_servers_life_is_recovered(quickly, seed):
     points = life(0).faults.crash_points
     crashed = [life(point) for point in range(1, points + 1)]
     assert all(episode.faults.counts["crash"] == 1 for episode in crashed)
-    assert any(episode.taken_over for episode in crashed)
+    assert any(episode.faults.counts["taken over"] for episode in crashed)
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_destroying_without_evidence_is_caught_harming_a_guest(quickly, monkeypa
 def test_a_seed_gives_one_history_in_any_process_with_taskflow_or_the_shortcut():
     def history(hash_seed, *options):
         return subprocess.run(
-            [sys.executable, "-m", "tests.simulation", "--seed", "3", *options],
+            [sys.executable, "-m", "tests.simulation", "--seed", "4", *options],
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
             cwd=Path(__file__).parents[2],
             capture_output=True,

@@ -1,7 +1,8 @@
 """Read whole collections from Neutron for the operator's commands. Nothing is cached."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 from flows.model.resources import Port, Segment
 from orchestrator.clients.http import Json, Query
@@ -61,21 +62,19 @@ class NeutronInventory:
 
     def agents(self, host: str | None = None) -> dict[str, Agents]:
         """Return the agents by host. A host with no layer 2 agent is left out."""
-        found: dict[str, Agents] = {}
-        filters = {"host": host} if host else {}
+        filters, by_host = {"host": host} if host else {}, defaultdict(list)
         listed = self._transport.list("/agents", parse.LIVENESS_FIELDS, filters)
         for agent in filter(parse.binds_ports, listed):
-            names = parse.mapped_networks(agent) or frozenset()
-            known = found.get(agent["host"], Agents())
-            known = replace(known, mapped=known.mapped | names)
-            if agent["alive"]:
-                known = replace(known, live=known.live | names)
-            elif parse.is_sriov(agent):
-                known = replace(known, sriov_dead=True)
-            else:
-                known = replace(known, switch_dead=True)
-            found[agent["host"]] = known
-        return found
+            by_host[agent["host"]].append(agent)
+        return {
+            name: Agents(
+                mapped=_mapped(agents),
+                live=_mapped(each for each in agents if each["alive"]),
+                switch_dead=parse.cannot_bind(agents, pci=False),
+                sriov_dead=parse.cannot_bind(agents, pci=True),
+            )
+            for name, agents in by_host.items()
+        }
 
     def named(self, kind: str, name: str, filters: Query | None = None) -> list[Named]:
         """Return the networks, subnets or ports that have this name."""
@@ -107,6 +106,10 @@ class NeutronInventory:
 
     def _list(self, path: str, fields: Sequence[str], filters: Query | None = None) -> list[Json]:
         return self._transport.list(path, fields, {**(filters or {}), "limit": PAGE})
+
+
+def _mapped(agents: Iterable[Json]) -> frozenset[str]:
+    return frozenset(name for agent in agents for name in parse.mapped_networks(agent) or ())
 
 
 def _pool_size(subnet: Json) -> int:

@@ -252,6 +252,18 @@ def is_sriov(agent: Json) -> bool:
     return "device_mappings" in agent["configurations"]
 
 
+def cannot_bind(agents: list[Json], *, pci: bool) -> bool:
+    """Whether a host has agents for this kind of port, and all of them are dead.
+
+    A host can keep the dead agent of a backend that it no longer uses. A port with a PCI device
+    needs the SR-IOV agent, or else a switch that offloads it.
+    """
+    binding = [each for each in agents if binds_ports(each)]
+    sriov = [each for each in binding if is_sriov(each)]
+    needed = sriov if pci and sriov else [each for each in binding if each not in sriov]
+    return bool(needed) and not any(each["alive"] for each in needed)
+
+
 def free_addresses(body: Json) -> int:
     """Count the free addresses in one entry of `subnet_ip_availability`."""
     if details := body.get("ip_availability_details"):
@@ -269,6 +281,9 @@ def new_port_body(new: NewPort) -> Json:
         "device_owner": new.device_owner,
         "fixed_ips": _addresses(new.fixed_ips),
         "security_groups": new.security_groups,
+        "mac_address": new.mac_address,
+        "name": new.name,
+        "binding:vnic_type": new.vnic_type,
     }
     return {"port": body | {key: value for key, value in optional.items() if value}}
 

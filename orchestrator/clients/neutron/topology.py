@@ -216,11 +216,10 @@ class Topology:
 
     def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
         filters = {} if hosts is None else {"host": list(hosts)}
-        listed = self.transport.list("/agents", parse.LIVENESS_FIELDS, filters)
-        binding = filter(parse.binds_ports, listed)
-        agents = [each for each in binding if pci or not parse.is_sriov(each)]
-        live = {each["host"] for each in agents if each["alive"]}
-        return {each["host"] for each in agents} - live
+        by_host = defaultdict(list)
+        for agent in self.transport.list("/agents", parse.LIVENESS_FIELDS, filters):
+            by_host[agent["host"]].append(agent)
+        return {host for host, agents in by_host.items() if parse.cannot_bind(agents, pci=pci)}
 
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         if not (policy := network.qos_policy_id):

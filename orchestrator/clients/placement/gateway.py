@@ -50,6 +50,11 @@ class Placement:
 
         return self._caches.aggregates.get(segment_id, read, fresh=fresh)
 
+    def traits(self, provider: str) -> frozenset[str]:
+        where = path("resource_providers", provider, "traits")
+        reply = self.transport.call("GET", where, expect=(404,))
+        return frozenset(reply["traits"] if reply.ok else ())
+
     def physnet_traits(self) -> set[str]:
         found = self.transport.call("GET", "/traits", query={"name": "startswith:CUSTOM_"})
         return {

@@ -41,9 +41,6 @@ class PlacementInventory:
         held = self._of(provider, "allocations") or {}
         return {consumer: each["resources"] for consumer, each in held.items()}
 
-    def traits(self, provider: str) -> frozenset[str]:
-        return frozenset(self._of(provider, "traits") or ())
-
     def totals(self, provider: str) -> Resources:
         """Return the provider's total inventory, including the reserved amounts."""
         inventories = self._of(provider, "inventories") or {}

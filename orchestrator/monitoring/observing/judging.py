@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from flows import allocate
-from flows.actions.operation import perform
 from flows.checks import validation
 from flows.model import NOVA, Request, Stage, callers
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
+from flows.operation import perform
 from flows.runtime.context import Run
 from flows.runtime.gateways import Site
 from flows.runtime.scratch_ledger import ScratchLedger

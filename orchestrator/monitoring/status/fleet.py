@@ -118,7 +118,7 @@ class Fleet:
                 service_checks.ledger(self.database.revision()),
                 *service_checks.buses(live),
                 *service_checks.worker_rows(listed, live),
-                *service_checks.cleanup(self._runner.brake.status()),
+                *service_checks.cleanup(self._runner.pause.status()),
                 *service_checks.accounts(accounts),
                 *of_cloud.checks,
             ),

@@ -100,7 +100,7 @@ class PortBinder:
         if self._build.claim_lost:
             selected, admin = self._selected(), self._context.elevated()
             if not (
-                build_failure.drop_claim(placement, admin, instance.uuid)
+                self._ports.drop_claim()
                 and scheduler_utils.claim_resources(
                     admin,
                     placement,

@@ -12,8 +12,8 @@ from oslo_log import log
 
 from flows.model import Stage
 from flows.model.errors import PortError
+from flows.runtime.scratch_ledger import SiteWithoutLedger
 from orchestrator.clients.cache import Cache
-from orchestrator.compute import SiteWithoutLedger
 from orchestrator.conductor.calls import GateStatus, Holdback, status_of
 from orchestrator.conf import ini
 from orchestrator.conf import nova as options

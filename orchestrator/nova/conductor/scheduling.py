@@ -18,7 +18,6 @@ from flows.model import Constraints, HandOff
 from flows.model.errors import NO_HOST_CODES, PortError
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.nova import translate
-from orchestrator.nova.build_failure import drop_claim
 from orchestrator.nova.conductor import hosts, versions
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import CONF
@@ -175,7 +174,7 @@ def schedule_again(
     wanted.requested_destination.cell = mapping.cell_mapping
     wanted.num_instances = 1
     scheduler_utils.setup_instance_group(context, wanted)
-    if not drop_claim(tasks.report_client, context, instance.uuid):
+    if not ports.drop_claim():
         return []
     select = functools.partial(
         tasks.stock_query_client.select_destinations,
@@ -210,7 +209,7 @@ def alternates_for_unused_attempts(
             return []
         found = schedule_again(tasks, ports, context, instance, spec, skip, use_stored_spec=True)
         # Nova claims the first host next, and would add that to the scheduler's claim.
-        return found if drop_claim(tasks.report_client, context, instance.uuid) else []
+        return found if ports.drop_claim() else []
     except Exception as error:
         LOG.warning("No more hosts could be found for the server. %s", error, instance=instance)
         return []

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from nova import context as nova_context
-from nova.scheduler.client import query, report
+from nova.scheduler.client import query
 from oslo_log import log
 
 from flows.model import HandOff
 from flows.model.errors import PortError
 from flows.scheduling.batches import BatchCapacity
-from orchestrator.nova import build_failure, services, translate
+from orchestrator.nova import services, translate
 from orchestrator.nova.conductor import scheduling
 
 LOG = log.getLogger(__name__)
@@ -45,7 +45,6 @@ def spread(
     """
     names = [[each.service_host for each in hosts] for hosts in host_lists]
     fits = room.fits(names, _known_dead(room, set(itertools.chain(*names))))
-    placement = report.report_client_singleton()
     for build, hosts, stays in zip(builds, host_lists, fits, strict=True):
         if stays or scheduling.is_bare_metal(context, hosts[0]):  # Its host's agents do not bind.
             continue
@@ -54,7 +53,7 @@ def spread(
         if scheduling.any_host(context, wanted) is None:
             return
         build.claim_lost = True
-        if not build_failure.drop_claim(placement, context, build.server):
+        if not build.ports.drop_claim():
             return
         (hosts[:],) = query.SchedulerQueryClient().select_destinations(
             context, wanted, [build.server], return_objects=True, return_alternates=True

@@ -101,7 +101,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         ]
         with (
             self._booting(context, builds),
-            build_failure.freeing_claims_over_quota(self, context, requests),
+            build_failure.freeing_claims_over_quota(each.ports for each in builds),
         ):
             super().schedule_and_build_instances(context, **kwargs)
 

@@ -3,14 +3,16 @@
 import contextlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from nova import context as nova_context
 from oslo_log import log
 
-from flows.model import markers
 from flows.model.errors import LeaseLost, PortError
 from flows.model.resources import Port
+from flows.reconcile.apply import Nova
+from flows.reconcile.facts import Life, Word
 from orchestrator.monitoring.nova import Question
 from orchestrator.nova import census, marks
 from orchestrator.nova.databases import Databases
@@ -40,7 +42,7 @@ class Boots:
 
     def run(self) -> None:
         # A boot has an owner before it has a port, so the ports must be read first.
-        reserved = self._cleaner.reserved_ports()
+        spare = self._cleaner.spare_ports()
         boots = self._boots()
         by_service = defaultdict(list)
         for boot in boots.values():
@@ -50,19 +52,14 @@ class Boots:
         if lost and not OPTIONS.pause_cleanup:
             ports = self._cleaner.ports_of([boot.server for boot, _ in lost])
             for boot, dead in lost:
-                self._end(boot, [port for port in ports if port.device_id == boot.server], dead)
+                self._end(boot, ports[boot.server], dead)
         in_use = boots.keys() - {boot.server for boot, _ in lost}
-        unused = [port for port in reserved if port.device_id not in in_use]
-        servers = {port.device_id for port in unused}
-        found = self._census.in_each_cell(self._databases, lambda _, c: rows.read(c, servers))
+        servers = spare.keys() - in_use
         # A user can give a port of their own our description. Nova then lists that port.
-        listed = {
-            key for some in found.values() for row in (some or {}).values() for key in row.ports
-        }
+        found = self._census.in_each_cell(self._databases, lambda _, c: rows.read(c, servers))
+        known = {key: row for some in found.values() for key, row in (some or {}).items()}
         unread = {key for key, cell in rows.cells_of(servers).items() if found.get(cell) is None}
-        self._cleaner.delete_reserved(
-            [port for port in unused if port.id not in listed and port.device_id not in unread]
-        )
+        self._cleaner.delete_spare({key: spare[key] for key in sorted(servers - unread)}, known)
 
     def _boots(self) -> dict[str, _Boot]:
         # Nova deletes a build request only after it has written the row, so read it first.
@@ -90,24 +87,14 @@ class Boots:
         return [(boot, False) for boot in boots if boot.seconds >= SILENT_SECONDS]
 
     def _end(self, boot: _Boot, ports: list[Port], dead: bool) -> None:
-        # A database that is behind shows a running server as one that waits for its build.
-        for port in ports:
-            if port.status == "ACTIVE" or not (boot.row or markers.is_reserved(port, boot.server)):
-                LOG.warning(
-                    "The conductor of server %s is gone, but a guest may use port %s. Check the "
-                    "server, and delete it if it does not run.",
-                    boot.server,
-                    port.id,
-                )
-                return
+        nova = Nova(stop_build=partial(self._stop if dead else self._overrule, boot))
         try:
-            if dead:
-                self._stop(boot)
-            elif ports:
-                self._overrule(boot)
+            if dead or ports:
+                for each in self._cleaner.end_boot(boot.server, _abandoned(boot.row), ports, nova):
+                    LOG.warning("The conductor of server %s is gone. %s.", boot.server, each.kept)
         except LeaseLost:
             pass  # The boot has gone on.
-        except Exception as error:  # Nova's database and Placement raise errors of their own.
+        except Exception as error:  # Nova's database raises errors of its own.
             LOG.warning("The sweep will check server %s again. %s", boot.server, error)
 
     def _stop(self, boot: _Boot) -> None:
@@ -115,17 +102,21 @@ class Boots:
         if boot.row and not self._take(boot):
             return
         if stopping.stop_build(self._tasks, boot.server, boot.cell) and not boot.row:
-            self._cleaner.drop_allocation(boot.server)
+            self._cleaner.drop_allocation(boot.server, Word(life=Life.NEVER_RAN), [])
 
     def _overrule(self, boot: _Boot) -> None:
         """The conductor may only be stalled. If it wakes, it takes stock Nova's path."""
         if boot.row and self._take(boot):
             row = census.in_cell(boot.cell, lambda c: rows.read(c, [boot.server]))[boot.server]
             if marks.Owner.of(row.metadata):
-                self._cleaner.release(boot.cell, row)
+                self._cleaner.free(boot.cell, row, _abandoned(row), None)
 
     def _take(self, boot: _Boot) -> bool:
         """After this, the boot's conductor cannot send the build with these ports."""
         with nova_context.target_cell(nova_context.get_admin_context(), boot.cell) as context:
             overruled = replace(boot.owner, overruled=True)
             return marks.replace_owner(context, boot.server, boot.owner, overruled)
+
+
+def _abandoned(row: rows.Row | None) -> Word:
+    return replace(row.word if row else Word(), life=Life.ABANDONED)

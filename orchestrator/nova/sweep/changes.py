@@ -10,6 +10,8 @@ from oslo_log import log
 from oslo_utils import timeutils
 
 from flows.model.errors import LeaseLost, PortError
+from flows.model.resources import Port
+from flows.reconcile.findings import Finding
 from orchestrator.nova import marks
 from orchestrator.nova.databases import Databases
 from orchestrator.nova.services import OPTIONS
@@ -67,17 +69,16 @@ class Changes:
             for key, row in due:
                 self._cells[key].tasks[row.server].postpone()
             raise
-        with_ports = {port.device_id for port in ports}
 
         def attend(item: tuple[str, Row]) -> None:
             key, row = item
             # A move between cells leaves a deleted row in the old cell, which proves nothing.
             elsewhere = mapped.get(row.server, key) != key
-            if elsewhere or self._try(key, row, has_ports=row.server in with_ports):
+            if elsewhere or self._try(key, row, ports.get(row.server, [])):
                 del self._cells[key].tasks[row.server]
 
         RealSystem(PARALLEL).map(attend, due)
-        self._cleaner.delete_reserved([port for port in ports if port.device_id in new])
+        self._cleaner.delete_spare({server: ports[server] for server in new}, {})
 
     def _read(self, cell: Any, context: Any) -> list[Row]:
         if cell.is_cell0():  # A server that is buried there has had only reserved ports.
@@ -104,40 +105,48 @@ class Changes:
                 del state.tasks[server]
         return list(found.values())
 
-    def _try(self, key: str, row: Row, *, has_ports: bool) -> bool:
-        """Returns whether the server needs nothing more."""
+    def _try(self, key: str, row: Row, ports: list[Port]) -> bool:
+        """Returns whether the sweep is done with the server."""
         task = self._cells[key].tasks[row.server]
         try:
-            if self._attend(self._census.cells[key], row, has_ports=has_ports):
-                return True
+            waits, kept = self._attend(self._census.cells[key], row, ports)
         except LeaseLost:
             return False  # The row has changed, so decide again.
-        except Exception as error:  # Nova's database and Placement raise errors of their own.
+        except Exception as error:  # Nova's database raises errors of its own.
             if task.failure != (failure := getattr(error, "message", None) or repr(error)):
                 LOG.warning("The sweep will check server %s again. %s", row.server, failure)
             task.failure = failure
+        else:
+            # A compute and its agent may need some time to catch up with Nova's row.
+            patient = time.monotonic() < task.since + LOOK_BACK.total_seconds()
+            if not (waits or (kept and patient)):
+                for each in kept:
+                    LOG.warning("The sweep leaves %s of %s. %s.", each.kind, row.server, each.kept)
+                return True
         task.postpone()
         return False
 
-    def _attend(self, cell: Any, row: Row, *, has_ports: bool) -> bool:
-        cleaner, ended = self._cleaner, _has_ended(row)
+    def _attend(self, cell: Any, row: Row, ports: list[Port]) -> tuple[bool, list[Finding]]:
+        """Returns whether the sweep must look again in any case, and the findings that are kept."""
+        cleaner = self._cleaner
         if OPTIONS.pause_cleanup and not row.deleted:
-            return False
-        if ended:
+            return True, []
+        if _has_ended(row):
             owner = marks.Owner.of(row.metadata)
             recent = rows.seconds_since(row.changed_at) < OPTIONS.bind_timeout
             may_be_binding = bool(owner and not owner.overruled and recent)
-            if row.deleted or not may_be_binding:
-                cleaner.release(cell, row, has_ports=has_ports)
-                if not row.launched:  # The scheduler's claim can land after a delete.
-                    cleaner.drop_allocation(row.server)
-            return not may_be_binding
+            if may_be_binding and not row.deleted:
+                return True, []
+            kept = cleaner.free(cell, row, row.word, ports)
+            if not row.launched:  # The scheduler's claim can land after a delete.
+                kept += cleaner.drop_allocation(row.server, row.word, ports)
+            return may_be_binding, kept
         if row.launched and row.ports and not (row.deleted or row.migrating):
             if not row.at_rest:
-                return False
+                return True, []
             if self._chooser.follows_move(cleaner.instance(cell, row.server)):
-                cleaner.end_move(cell, row)
-        return True
+                return False, cleaner.end_move(cell, row)
+        return False, []
 
 
 def _has_ended(row: Row) -> bool:

@@ -1,8 +1,8 @@
-"""The sweep's writes for one server. Each goes out only while Nova's row is as it was read."""
+"""Run the reconciler for the sweep. Each write goes out only while Nova's row is as it was read."""
 
 import contextlib
-from collections.abc import Collection
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,61 +10,96 @@ from nova import context as nova_context
 from nova import exception, objects
 
 from flows.model import NOVA, markers
-from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.errors import Code, LeaseLost, raise_worst
 from flows.model.resources import Port
-from orchestrator.nova import build_failure, census
+from flows.reconcile.apply import Nova
+from flows.reconcile.facts import Word
+from flows.reconcile.findings import Finding, Kind
+from orchestrator.nova import census, vifs
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.sweep import rows
 from orchestrator.nova.sweep.rows import Row
 from orchestrator.system import RealSystem
 
 PARALLEL = 16
+AFTER_A_MOVE = (Kind.STALE_BINDING, Kind.WRONG_HOST, Kind.BINDING_FAILED)
 
 
 class Cleaner:
+    """Most methods return the findings that are kept, and raise if a write has failed."""
+
     def __init__(self, tasks: Any) -> None:
         self._tasks = tasks
 
-    def ports_of(self, servers: Collection[str]) -> list[Port]:
+    def ports_of(self, servers: Collection[str]) -> dict[str, list[Port]]:
         found = self._tasks.services.cloud.network().find_ports({"device_id": sorted(servers)})
-        return [port for port in found if markers.belongs_to(port, NOVA)]
+        return {server: [] for server in servers} | _by_server(found)
 
-    def reserved_ports(self) -> list[Port]:
-        found = self._tasks.services.cloud.network().ports_marked(markers.RESERVED)
-        return [port for port in found if port.device_id and markers.belongs_to(port, NOVA)]
+    def spare_ports(self) -> dict[str, list[Port]]:
+        """The ports that say that no guest has them. Those that name no server come under ""."""
+        marked = {"description": [markers.RESERVED, markers.RESTORED]}
+        found = self._tasks.services.cloud.network().find_ports(marked)
+        return _by_server([port for port in found if markers.is_spare(port)])
 
-    def delete_reserved(self, ports: Collection[Port]) -> None:
-        """No guest has a reserved port. If a boot still needs one, it makes it again."""
-        network = self._tasks.services.cloud.network()
-        reserved = [port for port in ports if markers.is_reserved(port, port.device_id)]
-        RealSystem(PARALLEL).map(network.delete_port, reserved)
+    def delete_spare(self, ports: Mapping[str, Sequence[Port]], known: Mapping[str, Row]) -> None:
+        """If a boot still needs a reserved port, it makes it again."""
 
-    def release(self, cell: Any, row: Row, *, has_ports: bool = True) -> None:
-        ports = self._ports(cell, row)
-        try:
-            ports.release(row.sighting if has_ports else None)
-        finally:
-            if not row.deleted and row.ports.keys() - (ports.not_released or set()):
-                with contextlib.suppress(exception.InstanceNotFound):
-                    instance = self.instance(cell, row.server)
-                    _require_unchanged(cell, row)
-                    build_failure.forget_released(ports, instance.obj_context, instance)
+        def delete(server: str) -> None:
+            word = known[server].word if server in known else Word()
+            spare = [port for port in ports[server] if markers.is_spare(port)]
+            kinds = Kind.ORPHAN_PORT, Kind.DUPLICATE_PORT
+            left = self._ports(server).reconcile(word, kinds, spare, rounds=1)
+            raise_worst(e for e in left.failed.values() if e.code is not Code.CONCURRENT_UPDATE)
 
-    def end_move(self, cell: Any, row: Row) -> None:
-        self._ports(cell, row).end_move(replace(row.sighting, move_id="ended"))
+        RealSystem(PARALLEL).map(delete, list(ports))
 
-    def _ports(self, cell: Any, row: Row) -> Ports:
-        guard, context = partial(_require_unchanged, cell, row), nova_context.get_admin_context()
-        return Ports(self._tasks.services, context, row.server, guard=guard)
+    def free(self, cell: Any, row: Row, word: Word, named: Sequence[Port] | None) -> list[Finding]:
+        """Delete the ports that were created for the server, and hand the user's back."""
+        ports = self._ports(row.server, cell, row)
+        left = ports.reconcile(word, [Kind.ORPHAN_PORT], named)
+        ports.note_outcome("release", word, left)
+        if not row.deleted and row.ports.keys() - left.ports:
+            with contextlib.suppress(exception.NotFound):
+                instance = self.instance(cell, row.server)
+                _require_unchanged(cell, row)
+                vifs.keep_only(instance.obj_context, instance, left.ports)
+        raise_worst(left.failed.values())
+        return left.kept
+
+    def drop_allocation(self, server: str, word: Word, named: Sequence[Port]) -> list[Finding]:
+        left = self._ports(server).reconcile(word, [Kind.LEAKED_ALLOCATION], named)
+        raise_worst(left.failed.values())
+        return left.kept
+
+    def end_move(self, cell: Any, row: Row) -> list[Finding]:
+        """Leave each port with one binding, on the server's host."""
+        ports = self._ports(row.server, cell, row)
+        left = ports.reconcile(row.word, AFTER_A_MOVE)
+        ports.note_outcome("follow", row.word, left)
+        # Neutron cannot bind on a source host that is down, but the port belongs there anyway.
+        raise_worst(e for e in left.failed.values() if e.code is not Code.BINDING_FAILED)
+        return left.kept
+
+    def end_boot(self, server: str, word: Word, named: Sequence[Port], nova: Nova) -> list[Finding]:
+        left = self._ports(server).reconcile(word, [Kind.LOST_BOOT], named, nova, rounds=1)
+        raise_worst(left.failed.values())
+        return left.kept
+
+    def _ports(self, server: str, cell: Any = None, row: Row | None = None) -> Ports:
+        guard = partial(_require_unchanged, cell, row) if row else lambda: None
+        return Ports(self._tasks.services, nova_context.get_admin_context(), server, guard=guard)
 
     def instance(self, cell: Any, server: str) -> Any:
         with nova_context.target_cell(nova_context.get_admin_context(), cell) as context:
             return objects.Instance.get_by_uuid(context, server, ["info_cache"])
 
-    def drop_allocation(self, server: str) -> None:
-        context = nova_context.get_admin_context()
-        if not build_failure.drop_claim(self._tasks.report_client, context, server):
-            raise PortError(Code.UNAVAILABLE, "Placement does not answer.")
+
+def _by_server(ports: Sequence[Port]) -> dict[str, list[Port]]:
+    found = defaultdict(list)
+    for port in ports:
+        if markers.belongs_to(port, NOVA):
+            found[port.device_id].append(port)
+    return found
 
 
 def _require_unchanged(cell: Any, row: Row) -> None:

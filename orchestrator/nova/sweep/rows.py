@@ -16,8 +16,8 @@ from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 from sqlalchemy.exc import SQLAlchemyError
 
-from flows.model import Sighting
 from flows.model.errors import Code, PortError
+from flows.reconcile.facts import Life, Word
 from orchestrator.nova import internals, marks, translate
 
 # A delete does not change `updated_at`, and `deleted_at` has no index. Nova updates a server
@@ -41,9 +41,12 @@ class Row:
     vm_state: str
     task_state: str | None
     host: str | None
+    node: str | None
     launched: bool
     hidden: bool  # It is being moved between cells.
     migrating: bool
+    evacuated_from: frozenset[str]  # The nodes that have not come back since.
+    last_target: str  # The target host, if its last move was a live migration.
     changed_at: datetime.datetime
     metadata: Mapping[str, str]
     ports: dict[str, bool]
@@ -59,10 +62,22 @@ class Row:
         return not (busy or self.task_state or self.hidden or self.deleted)
 
     @property
-    def sighting(self) -> Sighting:
+    def word(self) -> Word:
+        life = Life.DELETED if self.deleted else Life.NEVER_RAN if self.never_ran else Life.EXISTS
         # An offload saves the state before it clears the host.
-        host = None if self.vm_state == vm_states.SHELVED_OFFLOADED else self.host
-        return Sighting(host=host, project_id=self.project_id, ports=self.ports)
+        offloaded = self.vm_state == vm_states.SHELVED_OFFLOADED
+        placed = life is Life.EXISTS and self.launched and not offloaded
+        return Word(
+            life=life,
+            project_id=self.project_id,
+            host=(self.host or "") if placed else "",
+            node=self.node or "",
+            launched=self.launched,
+            offloaded=offloaded and life is Life.EXISTS,
+            owned=self.ports,
+            evacuated_from=self.evacuated_from,
+            failed_target=self.last_target if self.vm_state == vm_states.ERROR else "",
+        )
 
 
 def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
@@ -74,13 +89,17 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
         Metadata.instance_uuid.in_(ids), Metadata.key.startswith(marks.KEY)
     ):
         metadata[each.instance_uuid][each.key] = each.value
-    running = query(Migration.instance_uuid).filter(
-        Migration.instance_uuid.in_(ids),
-        Migration.deleted == 0,
-        Migration.status.notin_(internals.ENDED_MIGRATION_STATUSES),
+    moves = defaultdict(list)
+    about = (
+        Migration.status,
+        Migration.migration_type,
+        Migration.source_node,
+        Migration.dest_compute,
     )
-    migrating = {each.instance_uuid for each in running}
-    names = "uuid project_id deleted vm_state task_state host launched_at hidden"
+    of_servers = Migration.instance_uuid.in_(ids) & (Migration.deleted == 0)
+    for each in query(Migration.instance_uuid, *about).filter(of_servers).order_by(Migration.id):
+        moves[each.instance_uuid].append(each)
+    names = "uuid project_id deleted vm_state task_state host node launched_at hidden"
     times = "created_at", "updated_at", "deleted_at"
     columns = [getattr(Instance, name) for name in (*names.split(), *times)]
     found = query(*columns, Cache.network_info).filter(Instance.uuid.in_(ids))
@@ -92,14 +111,25 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
             vm_state=row.vm_state,
             task_state=row.task_state,
             host=row.host,
+            node=row.node,
             launched=bool(row.launched_at),
             hidden=bool(row.hidden),
-            migrating=row.uuid in migrating,
+            **_from_migrations(moves[row.uuid]),
             changed_at=row.deleted_at or row.updated_at or row.created_at,
             metadata=metadata[row.uuid],
             ports=translate.ports_in(jsonutils.loads(row.network_info or "[]"), metadata[row.uuid]),
         )
         for row in found.outerjoin(Cache, Cache.instance_uuid == Instance.uuid)
+    }
+
+
+def _from_migrations(moves: list[Any]) -> dict[str, Any]:
+    live = moves and moves[-1].migration_type == "live-migration"
+    evacuations = (each for each in moves if each.migration_type == "evacuation")
+    return {
+        "migrating": any(each.status not in internals.ENDED_MIGRATION_STATUSES for each in moves),
+        "evacuated_from": frozenset(m.source_node for m in evacuations if m.status == "done"),
+        "last_target": (moves[-1].dest_compute or "") if live else "",
     }
 
 

@@ -1,6 +1,6 @@
-"""Find where Nova, Neutron and Placement disagree, and repair it.
+"""What `portctl audit`, `repair` and `reconcile` do with the reconciler of `flows.reconcile`.
 
-`reading` builds one `Case` for each server. `kinds` lists one module for each kind of finding. Its
-`find` checks a case, and its `repair` makes one write. `search` and `repairs` call those functions.
-`reconciling` compares the ledger itself with the cloud.
+`reading` gathers the facts of many servers, with Nova's word from `words` and the ledger's history
+from `history`. `search` reports the findings that last, and `repairs` applies them. `review` is the
+file in which an operator approves or acknowledges findings. `reconciling` updates the ledger.
 """

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from flows.model import HandOff
 from flows.model.resources import Port
+from flows.reconcile.facts import Facts, LostNic
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import LONGEST_ACTION
 from orchestrator.conductor.calls import Arguments
 from orchestrator.rpc.client import Client
 from orchestrator.store import documents
 from orchestrator.store.rows import PAGE, Operation
-from orchestrator.tools.audit.case import Case, LostNic
 
 REMOVALS = frozenset({"delete", "hand-back"})
 
@@ -28,14 +28,16 @@ class Trace:
     removed: bool = False  # The service deleted or unbound it, so nobody had detached it earlier.
     detached: bool = False  # It was detached with the service's own `detach` call.
     port: Port | None = None
-    security_groups: tuple[str, ...] = ()
+    owned: bool = False
+    security_groups: tuple[str, ...] | None = None  # Those that we created it with.
 
 
-def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ...]:
+def lost_nics(
+    ledger: Client, cloud: Inventory, chosen_groups: tuple[str, ...], facts: Facts
+) -> tuple[LostNic, ...]:
     """Return the lost NICs. This calls the ledger only once, unless a port is missing."""
-    assert case.server
-    history = _History(ledger, case.id)
-    present = {port.id: port for port in (*case.ports, *case.others) if port.device_id}
+    history = _History(ledger, facts.server)
+    present = {port.id: port for port in (*facts.ports, *facts.others) if port.device_id}
     gone = [trace for key, trace in history.traces.items() if key not in present]
     if not gone:
         return ()
@@ -50,15 +52,16 @@ def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ..
             port=port,
         )
         for key, port in present.items()
-        if port.project_id == case.server.project_id and port not in case.duplicates
+        if port.project_id == facts.word.project_id
+        and port not in (*facts.duplicates, *facts.reserved)
     ]
     # A port with the same MAC is the same NIC, which the operator has brought back.
     gone = [
         each for each in gone if not (each.detached or _was_replaced(each, later, same_mac=True))
     ]
-    listed = [each for each in gone if each.port and case.lists(each.port)]
+    listed = [each for each in gone if each.port and facts.lists(each.port)]
     gone = [each for each in gone if each not in listed]
-    gone = _not_detached(gone, cloud.servers.detaches(case.id) if gone else [])
+    gone = _not_detached(gone, cloud.servers.detaches(facts.server) if gone else [])
     lost = listed + [each for each in gone if not _was_replaced(each, later, same_mac=False)]
     existing = cloud.network.ports([each.id for each in lost]) if lost else {}
     return tuple(
@@ -66,7 +69,10 @@ def lost_nics(ledger: Client, cloud: Inventory, case: Case) -> tuple[LostNic, ..
             id=each.id,
             was=each.port,
             now=existing.get(each.id),
-            security_groups=_group_ids(cloud, case.server.project_id, each.security_groups),
+            owned=each.owned,
+            security_groups=_group_ids(
+                cloud, facts.word.project_id, chosen_groups or each.security_groups
+            ),
         )
         for each in lost
     )
@@ -78,12 +84,15 @@ class _History:
         self._replies: dict[str, HandOff | None] = {}
         self._mentions: dict[str, list[Operation]] = {}
         self.traces: dict[str, Trace] = {}
+        self._security_groups: tuple[str, ...] | None = None  # Those of the latest request.
         for operation in ledger.list_operations(server, limit=PAGE):
             if (operation.kind, operation.state) != ("attach", "failed"):
                 self._read(operation)
 
     def _read(self, operation: Operation) -> None:
         given = documents.load(operation.arguments, Arguments, f"operation {operation.id}")
+        if given.request:
+            self._security_groups = given.request.security_groups
         named = [nic.port_id for nic in given.request.nics] if given.request else []
         named += given.sighting.ports if given.sighting else ()
         if operation.kind == "adopt" and (reply := self._reply(operation)):
@@ -95,6 +104,8 @@ class _History:
                 trace = self._mention(step.port, operation)
                 trace.network_id = step.network or trace.network_id
                 trace.removed = step.name in REMOVALS
+                if step.name == "create":
+                    trace.security_groups = self._security_groups
         if operation.state == "done" and given.port_id in self.traces:
             self.traces[given.port_id].detached = True
 
@@ -118,7 +129,7 @@ class _History:
             for handed in reply.ports:
                 if handed.port.id == trace.id:
                     trace.port, trace.network_id = handed.port, handed.port.network_id
-                    trace.security_groups = reply.request.security_groups if handed.owned else ()
+                    trace.owned = handed.owned
                     return
 
 
@@ -155,10 +166,12 @@ def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
     return [each for each in left if each.removed or each.last_seen not in doubtful]
 
 
-def _group_ids(cloud: Inventory, project_id: str, groups: tuple[str, ...]) -> tuple[str, ...]:
-    """Replace names with ids, because an administrator's command matches names in all projects."""
-    if groups in ((), ("default",)):
-        return ()
+def _group_ids(
+    cloud: Inventory, project_id: str, groups: tuple[str, ...] | None
+) -> tuple[str, ...] | None:
+    """Neutron takes only ids. A name is looked up among the project's own groups."""
+    if groups is None or groups in ((), ("default",)):
+        return groups and ()
     own = cloud.network.security_groups(project_id=project_id)
     ids = {name: key for key, name in own.items()}
     return tuple(ids.get(each, each) for each in groups)

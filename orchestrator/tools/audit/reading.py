@@ -1,23 +1,25 @@
-"""Read cases: quickly for the whole cloud, or in detail for single servers."""
+"""Gather facts: roughly for the whole cloud, or through `observe` for single servers."""
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from oslo_utils.uuidutils import is_uuid_like
 
-from flows.model import Sign, markers
-from flows.model.errors import Code, PortError
-from flows.model.resources import Allocation, Binding, Port, Resources, Segment
+from flows.model import markers
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.model.resources import Allocation, Binding, Port
+from flows.reconcile import observe, shares
+from flows.reconcile.facts import Facts, Life, Trees, Word
+from flows.reconcile.findings import AUDITED
 from orchestrator.clients.http import Query
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
 from orchestrator.clients.servers import Migration, Server
 from orchestrator.rpc.client import Client
-from orchestrator.tools.audit import history, ownership, shares
-from orchestrator.tools.audit.case import Case, Trees
+from orchestrator.tools.audit import history, ownership, words
 from orchestrator.tools.planning import lookup
 
 T = TypeVar("T")
@@ -28,10 +30,10 @@ Progress = Callable[[str, int, int | None], None]
 
 
 class Reader:
-    """Reads cases from the cloud. Call `survey` before any other method.
+    """Call `survey` before any other method.
 
-    `ledger` returns the conductor's client, or None if there is no ledger. `named` is true if the
-    operator has chosen the findings by their ids.
+    `ledger` returns the conductor's client, or None if there is no ledger. `security_groups` are
+    the operator's choice for each NIC that has to be made again.
     """
 
     def __init__(
@@ -40,12 +42,13 @@ class Reader:
         ledger: Callable[[], Client | None] = lambda: None,
         progress: Progress = lambda what, done, total: None,
         *,
-        named: bool = False,
+        security_groups: Sequence[str] = (),
     ) -> None:
-        self.cloud, self.ledger, self._progress, self._named = cloud, ledger, progress, named
-        self._trees = Trees(providers={}, nodes={}, traits=cloud.providers.traits)
+        self.cloud, self.ledger, self._progress = cloud, ledger, progress
+        self._security_groups = tuple(security_groups)
+        self._trees, self._hosts = Trees(), dict[str, str]()
         self._subports: set[str] = set()
-        self._has_bindings = False
+        self._rows: dict[str, Server | None] = {}  # As they were when each was last observed.
         self._migrations: dict[str, Migration | None] = {}  # None if a consumer is not a migration.
 
     def survey(self) -> bool:
@@ -61,13 +64,15 @@ class Reader:
                     "Check the compute endpoint in the catalog.",
                 )
             return False
+        self._hosts = cloud.servers.nodes()
+        names = {key: each.name for key, each in providers.items()}
+        nodes = {key: names.get(each.root, "") for key, each in providers.items()}
         self._trees = Trees(
-            providers=providers,
-            nodes=cloud.servers.nodes(),
-            traits=functools.cache(cloud.providers.traits),
+            names=names,
+            nodes={key: node for key, node in nodes.items() if node in self._hosts},
+            roots={each.name: key for key, each in providers.items() if key == each.root},
         )
         self._subports = cloud.ports.subports() if cloud.network.supports("trunk") else set()
-        self._has_bindings = cloud.network.supports("binding-extended")
         return True
 
     def require_every_cell(self) -> None:
@@ -75,62 +80,57 @@ class Reader:
         if self.cloud.servers.computes() is None:
             raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
 
-    def scan(self) -> list[Case]:
-        """Return every case. The lists are read at different times, so check each result again."""
-        servers = {}
-        for server in self.cloud.servers.every():
+    def scan(self) -> list[Facts]:
+        """The lists are read at different times, so the result only shows where to look again."""
+        cloud, servers = self.cloud, {}
+        for server in cloud.servers.every():
             servers[server.id] = server
             self._progress("servers", len(servers), None)
         self._progress("ports", 0, None)
         named = self._ports({})
-        ports = {key: self._own(key, servers.get(key), each) for key, each in named.items()}
-        ports = {key: own for key, own in ports.items() if own}
-        segments = self._segments(port for each in ports.values() for port in each)
-        agents = self.cloud.ports.agents()
-        held = self._allocations(self._trees.providers)
-        attached = [port for key in servers for port in ports.get(key, ())]
-        inactive = dict(self._each("bindings", self._inactive, attached))
+        attached = [port for key in servers for port in named.get(key, ())]
+        networks = cloud.network.networks({port.network_id for port in attached}, fresh=True)
+        segments, agents = observe.segments_by_subnet(networks.values()), cloud.ports.agents()
+        held = cloud.allocations(self._trees.nodes, functools.partial(self._progress, "providers"))
+        has_bindings = cloud.network.supports("binding-extended")
+        inactive = dict(self._each("bindings", self._inactive, attached if has_bindings else []))
         self.require_every_cell()
         other_consumers = sorted(held.keys() - servers.keys())
-        typed = {
-            each.consumer: each
-            for each in self._each("consumers", self.cloud.placement.allocation, other_consumers)
-        }
+        for each in self._each("consumers", cloud.placement.allocation, other_consumers):
+            held[each.consumer] = each
+        traits = functools.cache(cloud.placement.traits)
 
-        def case(key: str) -> Case:
-            known, own = servers.get(key), ports.get(key, ())
-            return Case(
-                id=key,
-                server=known,
-                ports=own,
-                others=_others(named.get(key, ()), own),
+        def facts_of(key: str) -> Facts:
+            known, ports = servers.get(key), named.get(key, [])
+            word = words.of_server(known) if known else Word()
+            if known:
+                word = replace(word, late_ports=_created_after(known.launched_at, ports))
+            facts = replace(
+                observe.with_ports(key, word, ports),
                 inactive=inactive,
-                allocation=typed.get(key) or Allocation(consumer=key, providers=held.get(key, {})),
-                agents=agents.get(known.host) if known else None,
+                allocation=held.get(key) or Allocation(consumer=key),
+                reached=agents[word.host].mapped if word.host in agents else None,
                 segments=segments,
                 trees=self._trees,
+                made=frozenset(port.id for port in ports),
             )
+            return _only_novas(observe.with_traits(facts, traits))
 
-        return self._with_history([case(key) for key in sorted({*servers, *ports, *held})])
+        mine = {key for key, ports in named.items() if any(map(ownership.server_of, ports))}
+        return self._with_history([facts_of(key) for key in sorted({*servers, *mine, *held})])
 
     def on_host(self, host: str) -> set[str]:
         """The servers that are on the host, or have a port bound or an allocation there."""
-        trees = self._trees
-        if host not in trees.nodes.values():
+        if host not in self._hosts.values():
             raise PortError(
                 Code.INVALID_REQUEST, f"Nova has no compute host {host}. Check the name."
             )
-        providers = [
-            key for key in trees.providers if trees.nodes.get(trees.node_of(key) or "") == host
-        ]
+        providers = [key for key, node in self._trees.nodes.items() if self._hosts[node] == host]
+        bound = self._ports({"binding:host_id": host})
         return {
             *(server.id for server in self.cloud.servers.on(host)),
-            *(
-                key
-                for key, ports in self._ports({"binding:host_id": host}).items()
-                if self._own(key, None, ports)
-            ),
-            *self._allocations(providers),
+            *(key for key, ports in bound.items() if any(map(ownership.server_of, ports))),
+            *self.cloud.allocations(providers),
         }
 
     def identify(self, name_or_id: str) -> str | None:
@@ -139,7 +139,7 @@ class Reader:
             key = markers.consumer(name_or_id)
             if (
                 self.cloud.servers.get(key)
-                or self._own(key, None, self._ports_of(key))
+                or any(map(ownership.server_of, self._ports_of(key)))
                 or self.cloud.placement.allocation(key).providers
             ):
                 return key
@@ -151,62 +151,48 @@ class Reader:
             )
         return named
 
-    def cases(self, ids: Sequence[str]) -> list[Case]:
-        """Read these servers again, with their migrations, actions and ledger entries."""
-        cases = list(self._each("servers that look wrong", self._case, ids))
-        cases = self._with_history(self._with_addresses(cases))
-        self._find_migrations({case.id for case in cases if _may_be_migration(case)})
-        cases = [
-            self._with_deletion_checks(self._with_sign(self._with_migration(case)))
-            for case in cases
-        ]
+    def read(self, ids: Sequence[str]) -> list[Facts]:
+        """Observe these servers, with their migrations, actions and history."""
+        found = self._with_history(list(self._each("servers that look wrong", self._observe, ids)))
+        self._find_migrations({each.server for each in found if _may_be_migration(each)})
+        found = [self._with_proof(self._with_migration(each)) for each in found]
         self.require_every_cell()
-        return cases
+        return found
 
-    def _case(self, key: str) -> Case:
-        cloud = self.cloud
-        server, activity = cloud.servers.get(key), cloud.servers.quiet_action(key)
-        migrations = tuple(cloud.servers.migrations(key)) if server else ()
-        named, host = self._ports_of(key), server.host if server else ""
-        ports = self._own(key, server, named)
-        case = Case(
-            id=key,
-            server=server,
-            ports=ports,
-            others=_others(named, ports),
-            inactive=dict(map(self._inactive, ports if server else ())),
-            allocation=cloud.placement.allocation(key),
-            agents=cloud.ports.agents(host).get(host) if host else None,
-            segments={},
-            trees=self._trees,
-            migrations=migrations,
-        )
-        if case.host and not shares.has_host_allocation(case):
-            case = replace(case, claim=cloud.servers.claim(key))
-        if server and cloud.servers.get(key) != server:
+    def require_unchanged(self, key: str) -> None:
+        if self.cloud.servers.get(key) != self._rows[key]:
+            raise LeaseLost(key)
+
+    def _observe(self, key: str) -> Facts:
+        nova = self.cloud.servers
+        server, activity = nova.get(key), nova.quiet_action(key)
+        self._rows[key] = server
+        if server:
+            word = words.of_server(server, tuple(nova.migrations(key)))
+        else:
+            word = Word(life=Life.DELETED if nova.is_deleted(key) else Life.UNKNOWN)
+        named = self._ports_of(key)
+        late = _created_after(server.launched_at, named) if server else frozenset()
+        if late and len(named) > 1 and not nova.has_attached(key):
+            word = replace(word, late_ports=late)
+        facts = observe.observe(self.cloud.run(key), word, AUDITED, named, self._trees)
+        if word.host and word.node in self._trees.roots and not shares.has_host_allocation(facts):
+            # On a host that has dedicated CPUs, the image may have asked for them.
+            pinning = "PCPU" in self.cloud.providers.totals(self._trees.roots[word.node])
+            word = replace(word, claim=None if pinning else nova.claim(key))
+        if nova.get(key) != server:
             activity = "changing"
-        return replace(
-            case,
-            activity=activity or cloud.servers.quiet_action(key),
-            has_attached=bool(case.duplicates) and cloud.servers.has_attached(key),
-        )
+        activity = activity or nova.quiet_action(key) or word.activity
+        return _only_novas(replace(facts, word=replace(word, activity=activity)))
 
-    def _with_addresses(self, cases: list[Case]) -> list[Case]:
-        segments = self._segments(port for case in cases if case.host for port in case.ports)
-        cases = [replace(case, segments=segments) for case in cases]
-        unrouted = [port.id for case in cases for port in case.nics if case.unrouted(port)]
-        floating = frozenset(each.port_id for each in self.cloud.network.floating_ips(unrouted))
-        return [replace(case, floating=floating) for case in cases]
-
-    def _with_history(self, cases: list[Case]) -> list[Case]:
-        launched = [case for case in cases if case.server and case.server.launched_at]
+    def _with_history(self, found: list[Facts]) -> list[Facts]:
+        launched = [each for each in found if each.word.launched]
         if not (launched and (ledger := self.ledger())):
-            return cases
-        read = self._each(
-            "history", functools.partial(history.lost_nics, ledger, self.cloud), launched
-        )
-        lost = {case.id: nics for case, nics in zip(launched, read, strict=True) if nics}
-        return [replace(case, lost=lost[case.id]) if case.id in lost else case for case in cases]
+            return found
+        find = functools.partial(history.lost_nics, ledger, self.cloud, self._security_groups)
+        read = self._each("history", find, launched)
+        lost = {each.server: nics for each, nics in zip(launched, read, strict=True) if nics}
+        return [replace(f, lost=lost[f.server]) if f.server in lost else f for f in found]
 
     def _find_migrations(self, consumers: set[str]) -> None:
         """Find out which of these consumers are migrations.
@@ -225,60 +211,39 @@ class Reader:
             self.require_every_cell()
             self._migrations.update(dict.fromkeys(unknown))
 
-    def _with_migration(self, case: Case) -> Case:
-        """If the consumer is a migration, add the facts about its server.
-
-        The migration is busy whenever its server is. Its allocation may be the server's only one.
-        """
-        if not (_may_be_migration(case) and (known := self._migrations[case.id])):
-            return case
-        owner = self._case(known.server)
-        migration = next((each for each in owner.migrations if each.id == case.id), known)
-        nodes = map(self._trees.node_of, owner.allocation.providers)
-        return replace(
-            case,
-            activity=owner.busy,
-            migration=migration,
-            ended=Sign.ELSEWHERE if migration.ended and owner.server else None,
-            sole_claim=bool(owner.server and owner.host and owner.server.node not in nodes),
+    def _with_migration(self, facts: Facts) -> Facts:
+        """A migration is busy whenever its server is. It may hold that server's only allocation."""
+        if not (_may_be_migration(facts) and (known := self._migrations[facts.server])):
+            return facts
+        owner, listed = self._observe(known.server), self.cloud.servers.migrations(known.server)
+        migration = next((each for each in listed if each.id == known.id), known)
+        life = owner.word.life
+        has_ended = life is Life.DELETED or (migration.ended and life is Life.EXISTS)
+        word = Word(
+            life=Life.DELETED if has_ended else Life.UNKNOWN,
+            activity=owner.word.activity,
+            is_migration=True,
+            holds_only_claim=bool(owner.word.host) and not shares.on_own_host(owner),
         )
+        return replace(facts, word=word)
 
-    def _with_sign(self, case: Case) -> Case:
-        """Add evidence that the server is gone. A 404 is not evidence: Nova's data may be old."""
-        if case.server or case.ended or not (case.ports or _may_be_migration(case)):
-            return case
-        if self.cloud.servers.is_deleted(case.migration.server if case.migration else case.id):
-            return replace(case, ended=Sign.DELETED)
-        if (ledger := self.ledger()) and ownership.was_released(ledger, case.id):
-            return replace(case, ended=Sign.RELEASED)
-        if self._named and not (case.migration or case.ports or case.others):
-            return replace(case, ended=Sign.OPERATOR)
-        return case
-
-    def _with_deletion_checks(self, case: Case) -> Case:
-        spare = case.duplicates if case.server else case.ports
-        ledger = self.ledger() if spare else None
-        return replace(case, reasons_to_keep=ownership.reasons_to_keep(ledger, case, spare))
+    def _with_proof(self, facts: Facts) -> Facts:
+        """A port that was bound before ledger format 0004 has no marker."""
+        spare = facts.duplicates if facts.word.life is Life.EXISTS else facts.ports
+        unmarked = [port for port in spare if not facts.is_ours(port)]
+        if unmarked and (ledger := self.ledger()):
+            return replace(facts, made=ownership.made_by_us(ledger, facts.server, unmarked))
+        return facts
 
     def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
         """Return the ports, grouped by the server or other device that they name."""
         found = defaultdict(list)
         for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
+            if port.id in self._subports:  # Some tools give a subport the owner of a server's NIC.
+                port = replace(port, device_owner="trunk:subport")
             if key := port.device_id or ownership.server_of(port):
                 found[key].append(port)
         return found
-
-    def _own(
-        self, key: str, server: Server | None, ports: Iterable[DatedPort]
-    ) -> tuple[DatedPort, ...]:
-        """Return the server's own ports. Anyone can set a device_id, so the project must match."""
-        return tuple(
-            port
-            for port in ports
-            if port.id not in self._subports
-            and ownership.server_of(port) == key
-            and (server is None or port.project_id == server.project_id)
-        )
 
     def _ports_of(self, key: str) -> list[DatedPort]:
         attached = self._ports({"device_id": key}).get(key, [])
@@ -286,30 +251,8 @@ class Reader:
         return list({port.id: port for port in (*marked, *attached)}.values())
 
     def _inactive(self, port: Port) -> tuple[str, list[Binding]]:
-        served = port.device_owner and self._has_bindings
-        found = self.cloud.network.bindings(port.id) if served else []
+        found = self.cloud.network.bindings(port.id) if port.device_owner else []
         return port.id, [each for each in found if not each.active]
-
-    def _segments(self, ports: Iterable[Port]) -> dict[str, Segment]:
-        """Return the segments of the ports' networks, by subnet id."""
-        found = {}
-        ids = {port.network_id for port in ports}
-        for network in self.cloud.network.networks(ids, fresh=True).values():
-            segments = {segment.id: segment for segment in network.segments}
-            for subnet in network.subnets:
-                if subnet.segment_id in segments:
-                    found[subnet.id] = segments[subnet.segment_id]
-        return found
-
-    def _allocations(self, providers: Collection[str]) -> dict[str, dict[str, Resources]]:
-        """Return each consumer's allocations on these providers. Only Nova's providers are read."""
-        novas = [key for key in providers if self._trees.node_of(key)]
-        found: dict[str, dict[str, Resources]] = defaultdict(dict)
-        read = self._each("providers", self.cloud.providers.consumers, novas)
-        for provider, consumers in zip(novas, read, strict=True):
-            for consumer, held in consumers.items():
-                found[consumer][provider] = held
-        return found
 
     def _each(self, what: str, read: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         for done, result in enumerate(read_each(read, items), start=1):
@@ -317,10 +260,23 @@ class Reader:
             yield result
 
 
-def _others(named: Iterable[Port], own: Collection[Port]) -> tuple[Port, ...]:
-    return tuple(port for port in named if port.device_id and port not in own)
+def _created_after(moment: str, ports: Iterable[DatedPort]) -> frozenset[str]:
+    """After a while Nova lists every port that has the server's id, even if it never plugged it."""
+    return frozenset(port.id for port in ports if port.created_at > moment)
 
 
-def _may_be_migration(case: Case) -> bool:
-    """Whether the consumer belongs to Nova but is not a server. It may then be a migration."""
-    return case.server is None and bool(case.allocation.providers) and ownership.is_novas(case)
+def _only_novas(facts: Facts) -> Facts:
+    """Another service's allocation is none of the audit's business. It still shows a guest."""
+    if not facts.allocation.providers or ownership.has_novas_allocation(facts):
+        return facts
+    return replace(facts, word=replace(facts.word, foreign_allocation=True))
+
+
+def _may_be_migration(facts: Facts) -> bool:
+    """Whether the consumer belongs to Nova but is not a server."""
+    word = facts.word
+    return (
+        word.life is Life.UNKNOWN
+        and bool(facts.allocation.providers)
+        and not word.foreign_allocation
+    )

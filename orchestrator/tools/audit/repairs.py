@@ -1,17 +1,25 @@
-"""Apply repairs. Each one reads, makes one write, and reads again, until the finding is gone."""
+"""Apply findings. Each repair observes, makes one step, and observes again, until it is done."""
 
+import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
+from flows.actions.port_writes import ALLOCATION_KEY
 from flows.model.enums import StrEnum
-from flows.model.errors import Code, PortError
-from orchestrator.tools.audit import kinds
-from orchestrator.tools.audit.finding import Finding, Kind
+from flows.model.errors import Code, LeaseLost, PortError
+from flows.reconcile import apply as applying
+from flows.reconcile.facts import Facts
+from flows.reconcile.findings import AUDITED, Action, Approval, Finding, Kind
+from flows.reconcile.plan import plan
 from orchestrator.tools.audit.reading import Reader
-from orchestrator.tools.audit.writer import Writer
 
 MAX_WRITES = 4
+TAKES_NOTHING = (Action.CLAIM, Action.RESTORE_PORT)
+NEEDS_SERVICE_ROLE = (Action.DELETE_BINDING, Action.REBIND, Action.SET_ALLOCATION_KEY)
+
+Approvals = Mapping[str, Approval]
 
 
 class Result(StrEnum):
@@ -35,13 +43,27 @@ class Outcome:
         return self.result not in (Result.REPAIRED, Result.GONE)
 
 
-def plan(finding: Finding) -> Outcome:
-    if finding.manual:
-        return Outcome(finding, Result.MANUAL, finding.manual)
+def advice(finding: Finding) -> str:
+    """Why the finding is kept, and how an operator can approve its repair, if that is possible."""
+    how = {
+        Approval.NAMED: f" Then run `portctl repair {finding.id} --apply`.",
+        Approval.REVIEWED: " Then mark it in the file of `portctl audit --write-review`.",
+    }
+    return f"{finding.kept}.{how.get(finding.needs, '')}"
+
+
+def preview(finding: Finding) -> Outcome:
+    if finding.kept:
+        return Outcome(finding, Result.MANUAL, advice(finding))
     return Outcome(finding, Result.PLANNED, f"from {finding.actual} to {finding.expected}")
 
 
-def apply(reader: Reader, findings: list[Finding], log: Callable[[str], None]) -> list[Outcome]:
+def apply(
+    reader: Reader,
+    findings: list[Finding],
+    log: Callable[[str], None],
+    approved: Approvals | None = None,
+) -> list[Outcome]:
     """Repair the findings in order. Stop as soon as a service does not answer."""
     outcomes: list[Outcome] = []
     for finding in findings:
@@ -52,60 +74,79 @@ def apply(reader: Reader, findings: list[Finding], log: Callable[[str], None]) -
                 for each in rest
             ]
         try:
-            outcomes.append(_repair(reader, finding, log))
+            outcomes.append(_repair(reader, finding, log, approved))
         except PortError as error:
             result = Result.UNKNOWN if error.retryable else Result.FAILED
-            detail = f" ({error.detail})" if error.detail else ""
-            outcomes.append(Outcome(finding, result, error.message + detail))
+            outcomes.append(Outcome(finding, result, _explain(finding, error)))
     return outcomes
 
 
-def _repair(reader: Reader, finding: Finding, log: Callable[[str], None]) -> Outcome:
-    def say(line: str) -> None:
-        log(f"{finding.id} {finding.kind} {line}")
+def _explain(finding: Finding, error: PortError) -> str:
+    if error.code is Code.CREDENTIALS_REFUSED and finding.action in NEEDS_SERVICE_ROLE:
+        return (
+            "Neutron lets only the `service` role delete a binding or write binding:profile. The "
+            "`admin` role is not enough. Run the command again with an account that has both roles."
+        )
+    return error.message + (f" ({error.detail})" if error.detail else "")
 
+
+def _repair(
+    reader: Reader, finding: Finding, log: Callable[[str], None], approved: Approvals | None
+) -> Outcome:
     attempts: Counter[str] = Counter()
+    last: Finding | None = None  # That of the last write.
     wrote = False
     while True:
-        [case] = reader.cases([finding.server])
-        if case.busy and not wrote:
-            return Outcome(finding, Result.SKIPPED, f"the server is busy: {case.busy}")
+        [facts] = reader.read([finding.server])
+        if last:
+            log(f"{finding.id} {finding.kind} after: {_state(facts, last)}")
+        activity, last = facts.word.activity, None
         left = [
             each
-            for each in kinds.findings(case)
+            for each in plan(facts, AUDITED, approved)
             if each.id == finding.id or (wrote and _is_part_of_repair(each, finding))
         ]
+        if activity and (left or not wrote):
+            return Outcome(finding, Result.SKIPPED, f"the server is busy: {activity}")
         if not left:
             return Outcome(finding, Result.REPAIRED if wrote else Result.GONE)
-        now = min(left, key=lambda each: bool(each.manual))
-        if case.busy:
-            return Outcome(finding, Result.SKIPPED, f"the server has become busy: {case.busy}")
-        if now.manual:
-            return Outcome(finding, Result.MANUAL, now.manual)
-        # Repair only what the audit saw twice. Anything else may be Nova's work in progress.
-        if now.id == finding.id and (now.expected, now.actual) != (
-            finding.expected,
-            finding.actual,
-        ):
-            return Outcome(
-                finding,
-                Result.SKIPPED,
-                f"the finding has changed to {now.actual}; run the audit again",
-            )
-        if attempts[now.id] == MAX_WRITES:
-            return Outcome(
-                finding, Result.FAILED, f"the problem remains after {MAX_WRITES} attempts"
-            )
+        now = min(left, key=lambda each: bool(each.kept))
+        if stop := _reason_to_stop(reader, finding, now, attempts[now.id]):
+            return stop
         attempts[now.id] += 1
-        writer = Writer(reader.cloud, say, reader.ledger(), case.id, case.sign)
+        log(f"{finding.id} {finding.kind} before: {_state(facts, now)}")
         try:
-            kinds.MODULES[now.kind].repair(now, case, writer)
-            wrote = True
+            _write(reader, facts, now)
+            last, wrote = now, True
+        except LeaseLost:
+            continue
         except PortError as error:
-            if error.code is Code.CLEANUP_PAUSED:
-                return Outcome(finding, Result.SKIPPED, error.message)
             if error.code is not Code.CONCURRENT_UPDATE:
                 raise
+
+
+def _write(reader: Reader, facts: Facts, finding: Finding) -> None:
+    cloud, server = reader.cloud, facts.server
+    if finding.action is Action.RESTORE_PORT:  # It changes the server itself, between its writes.
+        run = cloud.run(server)
+    else:
+        run = cloud.run(server, guard=partial(reader.require_unchanged, server))
+    applying.apply(run, facts, finding, nova=applying.Nova(partial(cloud.servers.attach, server)))
+
+
+def _reason_to_stop(reader: Reader, first: Finding, now: Finding, attempts: int) -> Outcome | None:
+    if now.kept:
+        return Outcome(first, Result.MANUAL, advice(now))
+    # Repair only what the audit saw twice. Anything else may be Nova's work in progress.
+    if now.id == first.id and (now.expected, now.actual) != (first.expected, first.actual):
+        changed = f"the finding has changed to {now.actual}; run the audit again"
+        return Outcome(first, Result.SKIPPED, changed)
+    if attempts == MAX_WRITES:
+        return Outcome(first, Result.FAILED, f"the problem remains after {MAX_WRITES} attempts")
+    ledger = None if now.action in TAKES_NOTHING else reader.ledger()
+    if ledger and (status := ledger.cleanup_status()).paused:
+        return Outcome(first, Result.SKIPPED, status.refusal)
+    return None
 
 
 def _is_part_of_repair(sequel: Finding, first: Finding) -> bool:
@@ -118,4 +159,22 @@ def _is_part_of_repair(sequel: Finding, first: Finding) -> bool:
         first.kind is Kind.MISSING_ALLOCATION
         and sequel.kind in (Kind.MISSING_ALLOCATION, Kind.WRONG_ALLOCATION_KEY)
         and first.port in (None, sequel.port)
+    )
+
+
+def _state(facts: Facts, finding: Finding) -> str:
+    """What the finding is about, in enough detail to undo its repair by hand."""
+    if finding.action in (Action.CLAIM, Action.RELEASE):
+        return f"{facts.server} holds {facts.trees.describe(facts.allocation.providers)}"
+    about = [port for port in facts.ports if port.id == finding.port]
+    return (
+        "; ".join(
+            f"port {port.id} network={port.network_id} mac={port.mac_address} "
+            f"addresses={','.join(each.ip_address for each in port.fixed_ips) or 'none'} "
+            f"host={port.host or 'none'} vif_type={port.vif_type} "
+            f"inactive={','.join(each.host for each in facts.inactive.get(port.id, ())) or 'none'} "
+            f"allocation={json.dumps(port.profile.get(ALLOCATION_KEY))}"
+            for port in (facts.ports if finding.action is Action.RESTORE_PORT else about)
+        )
+        or f"the server does not have port {finding.port}"
     )

@@ -1,11 +1,11 @@
 """Run an audit: scan the cloud, and report only what two further readings both show."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from orchestrator.tools.audit import kinds
-from orchestrator.tools.audit.case import Case
-from orchestrator.tools.audit.finding import Finding
+from flows.reconcile.facts import Facts
+from flows.reconcile.findings import AUDITED, Approval, Finding
+from flows.reconcile.plan import plan
 from orchestrator.tools.audit.reading import Reader
 
 
@@ -24,6 +24,7 @@ def audit(
     host: str | None = None,
     server: str | None = None,
     ids: Collection[str] | None = None,
+    approved: Mapping[str, Approval] | None = None,
 ) -> Report:
     """Return the findings, and change nothing. Raise if any service does not answer.
 
@@ -34,14 +35,14 @@ def audit(
         return Report(remark="This cloud has no Nova, so there is nothing to compare.")
     report = Report()
 
-    def findings_of(cases: Iterable[Case]) -> list[Finding]:
+    def findings_of(servers: Iterable[Facts]) -> list[Finding]:
         found = []
-        for case in cases:
-            for finding in kinds.findings(case):
+        for facts in servers:
+            for finding in plan(facts, AUDITED, approved):
                 if ids is not None and finding.id not in ids:
                     continue
-                if case.busy:
-                    report.skipped[finding] = case.busy
+                if facts.word.activity:
+                    report.skipped[finding] = facts.word.activity
                 else:
                     found.append(finding)
         return found
@@ -59,9 +60,9 @@ def audit(
         suspects = reader.on_host(host)
     else:
         suspects = {finding.server for finding in findings_of(reader.scan())}
-    if first := set(findings_of(reader.cases(sorted(suspects)))):
+    if first := set(findings_of(reader.read(sorted(suspects)))):
         settle()
         reader.survey()
-        second = findings_of(reader.cases(sorted({finding.server for finding in first})))
+        second = findings_of(reader.read(sorted({finding.server for finding in first})))
         report.findings = [finding for finding in second if finding in first]
     return report

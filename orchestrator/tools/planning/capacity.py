@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from flows.checks import validation
 from flows.model.errors import Code, PortError
+from flows.model.guarantees import on_segment
 from flows.model.resources import Net, RequestGroup, Resources, Segment
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Flavor
 from orchestrator.tools.planning import addresses, lookup, names, supply
-from orchestrator.tools.planning.guarantees import on_segment
 from orchestrator.tools.planning.lookup import Host
 from orchestrator.tools.planning.rows import SegmentCapacity
 

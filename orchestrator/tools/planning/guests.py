@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flows.model import NOVA, markers
+from flows.model.guarantees import NETWORK_CLASSES, on_segment
 from flows.model.resources import Net, Port, RequestGroup, Resources
 from flows.scheduling.segments import Need
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.servers import Group, Server
-from orchestrator.tools.planning.guarantees import NETWORK_CLASSES, on_segment
 from orchestrator.tools.planning.lookup import Host
 
 

@@ -7,7 +7,7 @@ from flows.model.enums import StrEnum
 from flows.model.errors import Code, PortError
 from flows.model.resources import Net, Segment
 from orchestrator.clients.inventory import Inventory
-from orchestrator.tools.planning import addresses, lookup, probe
+from orchestrator.tools.planning import addresses, lookup
 from orchestrator.tools.planning.lookup import Host
 
 NOT_THE_SEGMENTS_FAULT = (
@@ -135,7 +135,7 @@ def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) 
             yield Check("bind", Result.SKIP, "its network agent is down", host.name)
             continue
         try:
-            got = probe.bind(cloud.network, net, segment, host.name)
+            got = _probe(cloud, net, segment, host.name)
         except PortError as error:
             if error.code in NOT_THE_SEGMENTS_FAULT:
                 raise
@@ -143,3 +143,12 @@ def _binds(cloud: Inventory, net: Net, segment: Segment, hosts: Sequence[Host]) 
             yield Check("bind", Result.FAIL, detail, host.name)
         else:
             yield Check("bind", Result.OK, got, host.name)
+
+
+def _probe(cloud: Inventory, network: Net, segment: Segment, host: str) -> str:
+    from flows import probe  # TaskFlow is slow to import.
+    from flows.runtime import engine
+
+    run = cloud.run("probe", "portctl", unattended=False)
+    inputs = {"run": run, "network": network, "segment": segment, "host": host}
+    return str(engine.execute(probe.probe(), inputs, "result"))

@@ -109,7 +109,7 @@ def test_port_drift_is_found_and_repaired(lab, portctl, tmp_path):
     done = portctl("repair", *ids(found), "--apply", "--settle", "0", status=1)
     assert {row["kind"]: row["result"] for row in done.rows} == {
         "WRONG_HOST": "repaired",
-        "WRONG_SEGMENT": "repaired",
+        "WRONG_SEGMENT": "manual",
         "DUPLICATE_PORT": "manual",
         "ORPHAN_PORT": "manual",
         "BINDING_FAILED": "failed",
@@ -118,10 +118,11 @@ def test_port_drift_is_found_and_repaired(lab, portctl, tmp_path):
     refused = [row for row in done.rows if row["result"] == "failed"]
     assert all("`service` role" in row["detail"] for row in refused)
     portctl("repair", *ids(refused), "--apply", "--settle", "0", account="service", status=0)
-    for row in done.rows:
-        if row["result"] == "manual":
-            assert row["detail"].startswith(f"openstack port delete {row['port']} ")
-            lab.remove("neutron", f"/ports/{row['port']}")
+    review = tmp_path / "review.txt"
+    portctl("audit", "--settle", "0", "--write-review", review, status=1)
+    for key in ids(row for row in done.rows if row["result"] == "manual"):
+        review.write_text(review.read_text().replace(f"skip {key}", f"repair {key}"))
+    portctl("repair", "--review", review, "--apply", "--settle", "0", status=0)
 
     assert about(portctl("audit", "--settle", "0", status=None), *servers) == []
     assert addresses(lab.ports(lost)[0]) == addresses(port[lost["id"]])
@@ -195,6 +196,25 @@ def test_f24_only_the_orphan_is_deleted(lab, portctl):
     assert set(ids(left)) == {vip["id"], in_flight["id"]}
     resume()
     assert ids(lab.ports(lab.active(building))) == [in_flight["id"]]
+
+
+def test_f44_a_guest_that_nova_has_lost_track_of_keeps_its_port(lab, portctl):
+    tools.switch(lab, "vif_plugged", "plug")
+    lab.prefer("a1")
+    server = lab.boot(lab.shared("overlay0"))
+    lab.prefer("a2")
+    assert host_of(lab.move(server, "live")) == "a2"
+    eventually(lambda: lab.ports(server)[0]["status"] == "ACTIVE")
+    before = lab.ports(server), lab.allocations()[server["id"]]
+    move = "update instances set host = %s, node = %s where uuid = %s"
+    lab.faults.callback(tools.sql, "nova_cell1", move, "a2", "a2", server["id"])
+    tools.sql("nova_cell1", move, "a1", "a1", server["id"])
+
+    words = "repair", "--all", "--apply", "--settle", "0", "--server", server["id"]
+    rows = portctl(*words, account="service", status=1).rows
+    assert {row["result"] for row in rows} == {"manual"}
+    assert all(row["detail"].startswith("Nova's record looks wrong") for row in rows)
+    assert (lab.ports(server), lab.allocations()[server["id"]]) == before
 
 
 def test_audit_is_silent_during_a_burst(lab, portctl):

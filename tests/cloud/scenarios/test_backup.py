@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BIND, Api, addresses, cloud, eventually
-from tools import CONFIG, has_service, operations, portctl, sql
+from tools import CONFIG, ROUND, has_service, operations, portctl, sql
 
 RUNBOOK = Path(__file__).resolve().parents[3] / "doc/examples/ledger.sh"
 
@@ -110,7 +110,7 @@ def test_reconcile_refills_an_emptied_ledger(lab):
 
 
 @pytest.mark.parametrize("cache", ["stale", "refreshed"])
-def test_audits_commands_bring_lost_ports_back(lab, cache):
+def test_repair_brings_lost_ports_back(lab, cache):
     group = lab.make("security_group", lab.user, name=lab.name)
     mine, spare = lab.port(lab.shared("overlay1")), lab.shared("overlay2")
     server = lab.boot(lab.shared("routed"), mine, spare, security_groups=[{"name": lab.name}])
@@ -138,14 +138,21 @@ def test_audits_commands_bring_lost_ports_back(lab, cache):
     assert unclaimed["kind"] == "MISSING_ALLOCATION"
     portctl("repair", unclaimed["id"], "--apply", "--settle", "0")
     assert {(row["kind"], row["port"]) for row in found} == {("MISSING_PORT", key) for key in lost}
-    for row in found:
-        assert shell("-ec", row["repair"].removeprefix("manual: ")) == 0
+    forgotten = cache == "refreshed"  # Nova would then delete the user's port with the server.
+    results = rows(
+        "repair", *(row["id"] for row in found), "--apply", "--settle", "0", status=forgotten
+    )
+    assert {row["port"]: row["result"] for row in results} == dict.fromkeys(lost, "repaired") | {
+        mine["id"]: "manual" if forgotten else "repaired"
+    }
+    if forgotten:
+        before = [each for each in before if each[0] != mine["mac_address"]]
+        lab.nics[server["id"]][mine["network_id"]] -= 1
     assert nics(lab, server) == before
     (made,) = lab.made_ports()
     assert made["security_groups"] == [group["id"]]
-    lab.user_ports.add(made["id"])  # Nova keeps a port that was attached by its id.
-    lab.undo.callback(lab.remove, "neutron", f"/ports/{made['id']}")
     lab.check()
-    assert rows(*audit) == []
+    assert len(rows(*audit, status=forgotten)) == forgotten
     lab.delete_servers()
+    eventually(lambda: not lab.made_ports(), 2 * ROUND)
     assert lab.find("ports", id=mine["id"])

@@ -114,7 +114,7 @@ def test_a_running_server_whose_row_is_behind_keeps_its_port(lab, log):
         server["id"],
         f"{conductor} 1:-1",
     )
-    eventually(lambda: f"server {server['id']} is gone, but a guest may use port" in log.text())
+    eventually(lambda: f"server {server['id']} is gone. Nova's record looks wrong" in log.text())
     time.sleep(3)
     assert tools.holdings(lab, server) == {"nova": "building", "ports": 1, "allocated": True}
 

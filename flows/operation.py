@@ -1,4 +1,4 @@
-"""Run one operation: check the evidence, run the graph, then watch for late writes."""
+"""Run one operation: ask the reconciler, run the graph, then watch for late writes."""
 
 import logging
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from typing import Any
 
 from taskflow.flow import Flow
 
-from flows.actions import cleanup, evidence
+from flows.actions import cleanup
 from flows.model import Constraints, HandOff, Request, Stage, State, hand_off
 from flows.model.errors import Code, LeaseLost, PortError
+from flows.reconcile import operations
 from flows.runtime import engine
 from flows.runtime.context import Run
 
@@ -30,7 +31,7 @@ def perform(run: Run, choose_graph: Callable[[], Flow], **inputs: Any) -> HandOf
         error = as_port_error(run, raised)
         if run.kind == "settle" and error.code is Code.INTERNAL and run.unit.current:
             cleanup.postpone(run, error, cleanup.LONGEST_RETRY_INTERVAL)
-    if run.writes.sign or not run.writes.unattended:
+    if run.writes.allowed:
         cleanup.watch(run)
     if error:
         raise error
@@ -47,13 +48,12 @@ def _run_graph(
     found = run.unit.found
     if found and found.caller != run.caller and found.live:
         raise PortError(Code.WRONG_CALLER, f"Server {run.server} belongs to {found.caller}.")
-    verdict = evidence.examine(run, inputs.get("request"), finishes=inputs.get("finish", True))
-    if verdict is evidence.Verdict.SKIP_GRAPH:
+    if not operations.before_graph(run, inputs.get("request")):
         return None
     if found and run.unit.continuing and found.failure and run.unit.renews_hold:
         cleanup.pay(run)  # An earlier run has failed, and left only its debts.
         raise PortError.from_fault(found.failure)
-    values = {**inputs, "run": run, "lapsed": verdict is evidence.Verdict.HOLD_LAPSED}
+    values = {**inputs, "run": run}
     constraints: Constraints | None = engine.execute(choose_graph(), values, "constraints")
     return constraints
 

@@ -1,0 +1,282 @@
+"""Whether an action may be taken: two witnesses must agree, and none may object.
+
+The witnesses are the caller's own record, Neutron and Placement. Any of them can be empty or
+behind. A port that is ACTIVE objects. A timer and a missing row say nothing. A caller of the
+service has only the ledger's copy of its calls to speak with, and that counts only while the
+ledger is known to have lost no commit.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from flows.model import State
+from flows.model.guarantees import NETWORK_CLASSES
+from flows.model.record import Debt, Record
+from flows.model.resources import Port
+from flows.reconcile import freshness
+from flows.reconcile.facts import Facts, Life
+from flows.reconcile.findings import Drift
+
+MAY_RUN = "the service was down or the ledger was restored, and a guest may use its ports"
+NEWER = "Neutron has ports or bindings of it that the ledger does not know"
+LOOK = "Look for the guest on the hosts, for example with `virsh list --all`"
+NOVA, NEUTRON, PLACEMENT = "Nova's record", "Neutron", "Placement"
+
+
+class Stance(Enum):
+    AGREES = auto()
+    SILENT = auto()
+    DIFFERS = auto()  # It is the one that the action would correct.
+    OBJECTS = auto()
+
+
+AGREES, SILENT, DIFFERS, OBJECTS = Stance
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proof:
+    caller: Stance = SILENT
+    neutron: Stance = SILENT
+    placement: Stance = SILENT
+    needed: int = 2
+    doubt: str = ""  # What to say if the proof does not hold.
+
+    @property
+    def objected(self) -> bool:
+        return OBJECTS in (self.caller, self.neutron, self.placement)
+
+    @property
+    def holds(self) -> bool:
+        agreeing = (self.caller, self.neutron, self.placement).count(AGREES)
+        return agreeing >= self.needed and not self.objected
+
+
+SURE = Proof(needed=0)
+
+
+def _agrees_if(condition: object) -> Stance:
+    return AGREES if condition else SILENT
+
+
+def _active(ports: Iterable[Port]) -> Proof | None:
+    """Neutron's objection, if one of these ports is ACTIVE."""
+    for port in ports:
+        if port.status == "ACTIVE":
+            doubt = f"port {port.id} is ACTIVE, so a guest may use it"
+            return Proof(neutron=OBJECTS, doubt=doubt)
+    return None
+
+
+def none(facts: Facts, drift: Drift) -> Proof:
+    """None. Nothing is taken from a guest."""
+    return SURE
+
+
+def operator(facts: Facts, drift: Drift) -> Proof:
+    """Neutron has no port of it, and an operator has checked."""
+    return Proof(neutron=AGREES, needed=1)
+
+
+# Nova's servers
+
+
+def no_guest(facts: Facts, drift: Drift) -> Proof:
+    """A deleted row alone. Or no port is ACTIVE, and Nova's row shows that the server never ran.
+    If there is no row, a port must still be bound, and Placement must hold nothing.
+    """
+    life = facts.word.life
+    if life is Life.DELETED:
+        return SURE
+    said = "it has no row for the server" if life is Life.UNKNOWN else "it says that no guest ran"
+    if objection := _active(facts.ports):
+        doubt = f"{NOVA} looks wrong: {said}, but {objection.doubt}. {LOOK}"
+        return Proof(neutron=OBJECTS, doubt=doubt)
+    if life is not Life.UNKNOWN:
+        return Proof(caller=AGREES, neutron=AGREES)
+    # A server that is shelved has unbound ports and no allocation, too.
+    return Proof(
+        neutron=_agrees_if(any(port.host for port in facts.ports)),
+        placement=_agrees_if(not facts.allocation.providers),
+        doubt=f"Nova has no row for the server, not even a deleted one. {LOOK}",
+    )
+
+
+def unused_port(facts: Facts, drift: Drift) -> Proof:
+    """Nova, and Neutron: the port is not ACTIVE."""
+    assert isinstance(drift.port, Port)
+    if objection := _active([drift.port]):
+        doubt = f"{NOVA} looks wrong: it lacks this NIC, but {objection.doubt}. Check in the guest"
+        return Proof(neutron=OBJECTS, doubt=doubt)
+    return Proof(caller=AGREES, neutron=AGREES)
+
+
+def unused_guarantee(facts: Facts, drift: Drift) -> Proof:
+    """Neutron has no such port, and Nova no longer lists it."""
+    if facts.macs_without_port:
+        doubt = "Nova still lists a NIC that may use these resources. See its MISSING_PORT"
+        return Proof(caller=OBJECTS, doubt=doubt)
+    return _whereabouts(facts, PLACEMENT, needed=1)
+
+
+def host_of_ports(facts: Facts, drift: Drift) -> Proof:
+    """Nova and one more name the same host. No port is ACTIVE on another host."""
+    assert isinstance(drift.port, Port)
+    takes_nothing = drift.port.host in ("", facts.word.host) and not drift.subject
+    return _whereabouts(facts, NEUTRON, needed=1 if takes_nothing else 2)
+
+
+def new_address(facts: Facts, drift: Drift) -> Proof:
+    """Nova and one more name the same host, and the port is not ACTIVE."""
+    assert isinstance(drift.port, Port)
+    proof = _whereabouts(facts, NEUTRON, needed=2)
+    return proof if proof.objected else _active([drift.port]) or proof
+
+
+def host_of_allocation(facts: Facts, drift: Drift) -> Proof:
+    """Nova and Neutron name the same host, or both name none."""
+    return _whereabouts(facts, PLACEMENT, needed=2)
+
+
+def undisputed(facts: Facts, drift: Drift) -> Proof:
+    """Nova, if neither of the others names another host."""
+    return _whereabouts(facts, "", needed=1)
+
+
+def _whereabouts(facts: Facts, accused: str, *, needed: int) -> Proof:
+    """Whether the guest is where Nova says. `accused` is the witness that would be corrected."""
+    word = facts.word
+    bound = {port.host for port in facts.nics if port.host}
+    nodes = {
+        facts.trees.nodes.get(provider, "")
+        for provider, held in facts.allocation.providers.items()
+        if not all(name.startswith(NETWORK_CLASSES) for name in held)
+    } - {"", *(word.evacuated_from - {word.node})}
+    neutron = _stance(bound, word.host, accused == NEUTRON) if facts.nics else SILENT
+    placement = _stance(nodes, word.node if word.host else "", accused == PLACEMENT)
+    shown = f"its ports are bound on {_listed(bound)}" if facts.nics else "it has no port"
+    for port in facts.nics:
+        if port.status == "ACTIVE" and port.host not in ("", word.host):
+            neutron, shown = OBJECTS, f"port {port.id} is ACTIVE on {port.host}"
+    story = (
+        f"Nova has the server on {word.host or 'no host'}, Placement has it on {_listed(nodes)}, "
+        f"and {shown}. {LOOK}"
+    )
+    if {neutron, placement} <= {DIFFERS, OBJECTS}:
+        verdict = f"{NOVA} looks wrong"
+    elif {neutron, placement} == {AGREES, OBJECTS}:
+        verdict = f"{NEUTRON if neutron is OBJECTS else PLACEMENT} looks wrong"
+    elif OBJECTS in (neutron, placement):
+        verdict = f"Either {NOVA} or {NEUTRON if neutron is OBJECTS else PLACEMENT} is wrong"
+    else:
+        verdict = f"Nothing confirms {NOVA}"
+    doubt = f"{verdict}. {story}"
+    return Proof(caller=AGREES, neutron=neutron, placement=placement, needed=needed, doubt=doubt)
+
+
+def _stance(named: set[str], own: str, accused: bool) -> Stance:
+    if named == {own} - {""}:
+        return AGREES
+    if not named or own in named:
+        return SILENT
+    return DIFFERS if accused else OBJECTS
+
+
+def _listed(hosts: Collection[str]) -> str:
+    return " and ".join(sorted(hosts)) or "no host"
+
+
+# The service's servers
+
+
+def idle(facts: Facts, drift: Drift) -> Proof:
+    """The call itself, and Neutron: no port is ACTIVE."""
+    return _active(facts.ports) or Proof(caller=AGREES, neutron=AGREES)
+
+
+def never_committed(facts: Facts, drift: Drift) -> Proof:
+    """No port is ACTIVE. Also, either a port was never given to the server, or the ledger is
+    trusted and Neutron shows nothing newer.
+    """
+    record = freshness.record_of(facts)
+    if record.state is State.COMMITTED:  # A move that has no target holds nothing.
+        return SURE
+    if objection := _active(facts.ports):
+        return objection
+    if freshness.no_guest_can_exist(facts):
+        return SURE
+    if freshness.is_newer(record, facts.ports):
+        return Proof(neutron=OBJECTS, doubt=NEWER)
+    return Proof(caller=_agrees_if(facts.trusted), neutron=AGREES, doubt=MAY_RUN)
+
+
+def unchanged(facts: Facts, drift: Drift) -> Proof:
+    """Neutron and Placement both have the server where its record says."""
+    record = freshness.record_of(facts)
+    if objection := _active(freshness.out_of_place(facts)):
+        return objection
+    if freshness.is_newer(record, facts.ports):
+        return Proof(neutron=OBJECTS, doubt=NEWER)
+    return Proof(neutron=AGREES, placement=_agrees_if(freshness.is_current(facts)), doubt=MAY_RUN)
+
+
+def unanswered(facts: Facts, drift: Drift) -> Proof:
+    """The ledger is trusted, so the caller has heard no outcome, and no port is ACTIVE out of
+    place. Or Neutron and Placement show that nothing has followed the operation.
+    """
+    record, work = facts.record, facts.work
+    if record is None:
+        return SURE if facts.trusted or not facts.ports else Proof(doubt=NEWER)
+    if facts.trusted:
+        if not record.live or work.kind in freshness.ENDS or freshness.only_owes(facts):
+            return SURE
+        return _active(freshness.out_of_place(facts)) or Proof(caller=AGREES, neutron=AGREES)
+    if record.live and record.state is not State.COMMITTED:
+        return never_committed(facts, drift)
+    if risky_debts(facts):
+        return Proof(doubt=NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN)
+    if freshness.only_owes(facts) or not (record.live or facts.ports):
+        return SURE
+    if work.kind == "reschedule" and work.continuing and freshness.all_unchanged(facts):
+        return idle(facts, drift)  # However it had ended, it would have written to the ports.
+    ends_move = work.kind == "finish_move" and freshness.holds_target(facts)
+    if record.live and (ends_move or work.kind == "abort_move"):
+        return unchanged(facts, drift)
+    return Proof(doubt=NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN)
+
+
+def owed(facts: Facts, drift: Drift) -> Proof:
+    """The caller's own release or detach alone, if the ledger is trusted. For any other debt, no
+    port is ACTIVE out of place. If the ledger is not trusted, Neutron and Placement must also
+    show that the server has not changed since.
+    """
+    record = freshness.record_of(facts)
+    return _owed(facts, record, next(each for each in record.debts if each.key == drift.subject))
+
+
+def risky_debts(facts: Facts) -> list[Debt]:
+    record = freshness.record_of(facts)
+    return [debt for debt in record.debts if not _owed(facts, record, debt).holds]
+
+
+def _owed(facts: Facts, record: Record, debt: Debt) -> Proof:
+    port = next(filter(debt.port.describes, facts.ports), None) if debt.port else None
+    leaves = not record.live or bool(debt.port and not record.entry(debt.key))
+    if (facts.trusted and leaves) or (debt.port and not port):
+        return SURE
+    if objection := _active([port] if port and leaves else freshness.out_of_place(facts)):
+        return objection
+    if facts.trusted:
+        return Proof(caller=AGREES, neutron=AGREES)
+    doubt = NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN
+    if debt.host:  # nova-network shows nothing by which an old debt could be told from a new one.
+        return Proof(doubt=doubt)
+    if leaves:
+        stands = not freshness.may_be_reused(facts, debt, port)
+        return Proof(caller=AGREES, neutron=_agrees_if(stands), doubt=doubt)
+    if freshness.no_guest_can_exist(facts):
+        return SURE
+    # The debt would be paid towards the target that the move was trying, which may have failed.
+    if record.move and record.move.target and not record.move.bound and not facts.move_holds:
+        return Proof(doubt=doubt)
+    return unchanged(facts, Drift())

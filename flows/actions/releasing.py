@@ -1,25 +1,37 @@
 """Before a release, find what the server has and its record does not list."""
 
 import contextlib
+from dataclasses import replace
 
-from flows.actions import adoption
-from flows.model import Candidate, Request, Sighting, Stage, State, markers
+from flows.actions import adoption, cleanup
+from flows.model import Request, Sighting, Stage, State, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.runtime.context import Run
 
 
-def find_all_ports(run: Run, sighting: Sighting | None) -> bool:
-    """Add the unlisted ports to the record. Return whether there is anything to release."""
+def find_everything(run: Run, sighting: Sighting | None) -> bool:
+    """Add what is unlisted to the record. Return whether there is anything to release."""
     record = run.unit.found
     if record is None:
-        return adoption.adopt_unknown(run, sighting, reserved=True) or _find_claim(run, sighting)
-    if not (record.live or run.unit.trusts_record or run.writes.unattended):
+        if not (adoption.adopt_unknown(run, sighting, reserved=True) or _find_claim(run, sighting)):
+            return False
+    elif not (record.live or run.unit.trusts_record or run.writes.unattended):
         with contextlib.suppress(PortError):  # A new server may have got its id since.
             adoption.adopt_unknown(run, sighting, briefly=True)
     elif _may_have_other_ports(run, record):
         _take_in_other_ports(run, record, sighting)
+    if record is None or record.size_lost or not (run.unit.trusts_record or run.writes.unattended):
+        _owe_unlisted_claim(run)
     return True
+
+
+def _owe_unlisted_claim(run: Run) -> None:
+    """The ledger may have lost a claim. This debt drops one only if it has our consumer type."""
+    record = run.record
+    if not (run.in_nova or record.caller != run.caller or cleanup.our_consumers(record)):
+        only_ours = replace(record, caller_schedules=False)
+        run.unit.store_later(only_ours.owing(run.system.now(), consumers=(record.consumer,)))
 
 
 def _find_claim(run: Run, sighting: Sighting | None) -> bool:
@@ -36,8 +48,7 @@ def _find_claim(run: Run, sighting: Sighting | None) -> bool:
             "If it is yours, release it again with a sighting that names its project.",
         )
     request = Request(server=run.server, project_id=held.project_id)
-    placed = Candidate(host=sighting.host or "", allocations=held.providers)
-    run.unit.store_later(Record(request=request, caller=run.caller, placed=placed))
+    run.unit.store_later(Record(request=request, caller=run.caller))
     return True
 
 

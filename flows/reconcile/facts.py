@@ -41,6 +41,7 @@ class Word:
     launched: bool = False
     offloaded: bool = False  # It is shelved, and holds no host.
     stopped: bool = False
+    overruled: bool = False  # The sweep has already freed the ports of this abandoned boot.
     # For each port that Nova lists, whether it goes with the server. Only its database has this.
     owned: Mapping[str, bool] | None = None
     macs: frozenset[str] = frozenset()  # The NICs that Nova's API lists.

@@ -118,7 +118,7 @@ def is_current(facts: Facts) -> bool:
     if not held.keys().isdisjoint(recorded) or facts.move_holds:
         return True
     if not ports:
-        return not (held or recorded)
+        return not (held or recorded or record.ports)
     if held and recorded:  # Its claim is on another host, and may be a later move's.
         return False
     return all(_is_in_step(facts, port) for port in ports if entry_of(record.ports, port))
@@ -132,6 +132,17 @@ def _is_in_step(facts: Facts, port: Port) -> bool:
     watched = any(debt.port and debt.port.describes(port) and debt.paid for debt in record.debts)
     standby = record.standby.host if record.standby else None
     return not watched or all(each.host == standby for each in facts.inactive.get(port.id, ()))
+
+
+def may_need_another_claim(facts: Facts) -> bool:
+    """Whether the server has lost a port or has another size, though it is on the same host."""
+    record, held = record_of(facts), facts.allocation.providers
+    present = {port.id for port in facts.ports}
+    if any(entry.seen and entry.seen.id not in present for entry in record.ports):
+        return True
+    recorded = record.claims[record.consumer]
+    same_host = not held.keys().isdisjoint(recorded)
+    return same_host and record.size_in(held) != record.size_in(recorded)
 
 
 def may_be_reused(facts: Facts, debt: Debt, port: Port | None) -> bool:

@@ -31,9 +31,10 @@ def observe(
         run.server, word, read(network.ports_of, run.server) if named is None else named
     )
     placed = word.life is Life.EXISTS and Kind.WRONG_HOST in kinds
-    # Without a row, Placement is one of the two witnesses that are left.
+    # Without a row, or without a port, Placement is one of the two witnesses that are left.
     unlisted = word.life is Life.UNKNOWN and facts.ports != facts.reserved
-    if placed or unlisted or Kind.LEAKED_ALLOCATION in kinds:
+    portless = word.life is Life.ABANDONED and not facts.ports
+    if placed or unlisted or portless or Kind.LEAKED_ALLOCATION in kinds:
         facts = replace(facts, allocation=read(run.placement.allocation, run.server))
     if not placed:
         return replace(facts, trees=trees or Trees())

@@ -85,19 +85,22 @@ def no_guest(facts: Facts, drift: Drift) -> Proof:
     """A deleted row alone. Or no port is ACTIVE, and Nova's row shows that the server never ran.
     If there is no row, a port must still be bound, and Placement must hold nothing.
     """
-    life = facts.word.life
+    life, held = facts.word.life, facts.allocation.providers
     if life is Life.DELETED:
         return SURE
     said = "it has no row for the server" if life is Life.UNKNOWN else "it says that no guest ran"
     if objection := _active(facts.ports):
         doubt = f"{NOVA} looks wrong: {said}, but {objection.doubt}. {LOOK}"
         return Proof(neutron=OBJECTS, doubt=doubt)
+    if life is Life.ABANDONED and not (facts.ports or facts.word.overruled):
+        doubt = f"It has an allocation, and no port that could show a guest. {LOOK}"
+        return Proof(caller=AGREES, placement=_agrees_if(not held), doubt=doubt)
     if life is not Life.UNKNOWN:
         return Proof(caller=AGREES, neutron=AGREES)
     # A server that is shelved has unbound ports and no allocation, too.
     return Proof(
         neutron=_agrees_if(any(port.host for port in facts.ports)),
-        placement=_agrees_if(not facts.allocation.providers),
+        placement=_agrees_if(not held),
         doubt=f"Nova has no row for the server, not even a deleted one. {LOOK}",
     )
 
@@ -278,5 +281,7 @@ def _owed(facts: Facts, record: Record, debt: Debt) -> Proof:
         return SURE
     # The debt would be paid towards the target that the move was trying, which may have failed.
     if record.move and record.move.target and not record.move.bound and not facts.move_holds:
+        return Proof(doubt=doubt)
+    if debt.consumers and freshness.may_need_another_claim(facts):
         return Proof(doubt=doubt)
     return unchanged(facts, Drift())

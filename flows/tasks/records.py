@@ -98,7 +98,7 @@ class ReleasePorts(PortTask):
         record = run.unit.found
         if uncommitted_only and (record is None or record.state is State.COMMITTED):
             return
-        if releasing.find_all_ports(run, sighting):
+        if releasing.find_everything(run, sighting):
             cleanup.release_on_request(run)
 
 

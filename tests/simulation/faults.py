@@ -9,6 +9,7 @@ LATEST = 40.0
 KINDS = (
     "crash",  # A worker dies just before or after a write to Neutron, Placement or the ledger.
     "stall",  # It freezes there instead, usually for longer than its lease.
+    "stalled reconciler",  # It stalls between its last read and its write.
     "refusal",  # A service does nothing, and says so or says nothing.
     "outage",  # Likewise for every call, for a while.
     "lost reply",
@@ -34,6 +35,7 @@ class Faults:
             self._rates[kind] /= 2
         for kind in ("late request", "duplicate request"):  # And these have few.
             self._rates[kind] *= 8
+        self._rates["stalled reconciler"] *= 20
         self.crash_points = 0
         self.counts: Counter[str] = Counter()
         self._stopped = False

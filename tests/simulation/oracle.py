@@ -50,6 +50,7 @@ class Oracle:
         self.guests: dict[str, Guest] = {}
         self.lost: set[str] = set()  # Ports that a user has deleted or taken.
         self._users: set[str] = set()
+        self._broken: set[str] = set()
         self._chosen: dict[str, set[FixedIp]] = {}
         self._delayed: set[str] = set()  # Servers that a late write may have disturbed.
         self.shaken: set[str] = set()  # Servers whose work a disaster has cut short.
@@ -71,6 +72,9 @@ class Oracle:
         finally:
             self._changing.remove(server)
             self.moving.discard(server)
+
+    def is_changing(self, server: str) -> bool:
+        return server in self._changing
 
     def ledger_lost_commits(self) -> None:
         """What was under way, or still to be put right, can no longer be finished."""
@@ -206,6 +210,8 @@ class Oracle:
             "no call harms Neutron",
             harm,
         )
+        if harm:  # Neutron loses the port's binding:profile with its active binding.
+            self._broken.add(before.id)
         harm.clear()
         if before is None or after is before:
             return
@@ -350,7 +356,7 @@ class Oracle:
                         port.device_owner,
                         port.host,
                         port.dns_name,
-                        port.profile,
+                        USERS_PROFILE if port_id in self._broken else port.profile,
                         row.inactive,
                         row.broken,
                     )

@@ -93,6 +93,9 @@ class Wire:
         worker.pause(0.02 * worker.random())
         if call.write:
             worker.hazard()
+            if episode.is_reconciling(call) and faults.strikes("stalled reconciler"):
+                episode.log(f"{worker.name} {call.request_id}: stalls before {call.method}")
+                worker.pause(faults.delay() * 2)
         if faults.strikes("outage"):
             self._down_until[call.service] = clock.now + faults.delay() * 2
         if clock.now < self._down_until.get(call.service, 0) or faults.strikes("refusal"):

@@ -63,7 +63,7 @@ class Scene:
             ),
         ]
         self._offered: list[str] = []
-        self._trunks: list[str] = []
+        self._trunks: dict[str, str] = {}
 
     def nic(self) -> Nic:
         chance = self._chance
@@ -114,7 +114,7 @@ class Scene:
                 world.edit_port(port.id, device_id=STRANGER)
                 self._oracle.lose(port.id)
             elif act == "trunk" and not world.state.ports[port.id].trunk:
-                self._trunks.append(world.add_trunk(port))
+                self._trunks[port.id] = world.add_trunk(port)
             elif act == "address" and not port.fixed_ips and _is_unused(port):
                 subnet = chance.choice(world.state.networks[port.network_id].net.subnets)
                 port = world.edit_port(port.id, fixed_ips=(FixedIp(subnet_id=subnet.id),))
@@ -133,5 +133,9 @@ class Scene:
     def calm(self) -> None:
         for host in HOSTS:
             self._world.revive_agent(host)
-        for trunk in self._trunks:
+        for port_id in list(self._trunks):
+            self.remove_trunk(port_id)
+
+    def remove_trunk(self, port_id: str) -> None:
+        if trunk := self._trunks.pop(port_id, None):
             self._world.remove_trunk(trunk)

@@ -54,6 +54,12 @@ class Stage:
             self.scene.interfere(self.chance.choice(recent) if recent else None)
         return self._wire(call)
 
+    def is_reconciling(self, call: Call) -> bool:
+        """Whether the write is for a server at rest, and so comes from no running graph."""
+        return call.request_id in self.oracle.guests and not self.oracle.is_changing(
+            call.request_id
+        )
+
     def lost_a_port(self, server: str) -> bool:
         return not self.oracle.lost.isdisjoint(self.ports_of.get(server, ()))
 

@@ -90,7 +90,9 @@ class Boots:
         nova = Nova(stop_build=partial(self._stop if dead else self._overrule, boot))
         try:
             if dead or ports:
-                for each in self._cleaner.end_boot(boot.server, _abandoned(boot.row), ports, nova):
+                for each in self._cleaner.end_boot(
+                    boot.server, _abandoned(boot.row, boot.owner), ports, nova
+                ):
                     LOG.warning("The conductor of server %s is gone. %s.", boot.server, each.kept)
         except LeaseLost:
             pass  # The boot has gone on.
@@ -108,8 +110,8 @@ class Boots:
         """The conductor may only be stalled. If it wakes, it takes stock Nova's path."""
         if boot.row and self._take(boot):
             row = census.in_cell(boot.cell, lambda c: rows.read(c, [boot.server]))[boot.server]
-            if marks.Owner.of(row.metadata):
-                self._cleaner.free(boot.cell, row, _abandoned(row), None)
+            if owner := marks.Owner.of(row.metadata):
+                self._cleaner.free(boot.cell, row, _abandoned(row, owner), None)
 
     def _take(self, boot: _Boot) -> bool:
         """After this, the boot's conductor cannot send the build with these ports."""
@@ -118,5 +120,5 @@ class Boots:
             return marks.replace_owner(context, boot.server, boot.owner, overruled)
 
 
-def _abandoned(row: rows.Row | None) -> Word:
-    return replace(row.word if row else Word(), life=Life.ABANDONED)
+def _abandoned(row: rows.Row | None, owner: marks.Owner) -> Word:
+    return replace(row.word if row else Word(), life=Life.ABANDONED, overruled=owner.overruled)

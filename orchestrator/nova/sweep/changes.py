@@ -11,6 +11,7 @@ from oslo_utils import timeutils
 
 from flows.model.errors import LeaseLost, PortError
 from flows.model.resources import Port
+from flows.reconcile.facts import Life, Word
 from flows.reconcile.findings import Finding
 from orchestrator.nova import marks
 from orchestrator.nova.databases import Databases
@@ -62,7 +63,8 @@ class Changes:
         mapped = rows.cells_of([row.server for _, row in due])
         ended = {row.server for _, row in due if _has_ended(row)}
         unscheduled = rows.deleted_before_scheduling(timeutils.utcnow() - OVERLAP)
-        new, self._unscheduled = unscheduled - self._unscheduled, unscheduled
+        new, older = unscheduled - self._unscheduled, self._unscheduled - unscheduled
+        self._unscheduled = unscheduled
         try:
             ports = self._cleaner.ports_of(ended | new)
         except PortError:
@@ -79,6 +81,8 @@ class Changes:
 
         RealSystem(PARALLEL).map(attend, due)
         self._cleaner.delete_spare({server: ports[server] for server in new}, {})
+        for server in sorted(older):  # The scheduler's claim can land after the delete.
+            self._cleaner.drop_allocation(server, Word(life=Life.DELETED), [])
 
     def _read(self, cell: Any, context: Any) -> list[Row]:
         if cell.is_cell0():  # A server that is buried there has had only reserved ports.
@@ -90,7 +94,9 @@ class Changes:
             changes = rows.changes(context, now - LOOK_BACK)
             changes |= rows.with_ports_left(context, now - LOOK_BACK_FOR_PORTS)
         clock = time.monotonic()
-        state.tasks.update({str(each[0]): _Task(clock, clock) for each in changes - state.seen})
+        for server in sorted({str(each[0]) for each in changes - state.seen}):
+            earlier = state.tasks.get(server)
+            state.tasks[server] = _Task(clock, clock, earlier.failure if earlier else "")
         state.read_at, state.seen = now, changes
         due = sorted((task.due, key) for key, task in state.tasks.items() if task.due <= clock)
         wanted = [server for _, server in due[:BATCH]]
@@ -117,9 +123,11 @@ class Changes:
                 LOG.warning("The sweep will check server %s again. %s", row.server, failure)
             task.failure = failure
         else:
-            # A compute and its agent may need some time to catch up with Nova's row.
+            # A compute and its agent may need some time to catch up with Nova's row. And the
+            # delete of a binding that got no answer may still arrive, when that binding is active.
+            watches = kept or (task.failure and row.launched and not row.deleted)
             patient = time.monotonic() < task.since + LOOK_BACK.total_seconds()
-            if not (waits or (kept and patient)):
+            if not (waits or (watches and patient)):
                 for each in kept:
                     LOG.warning("The sweep leaves %s of %s. %s.", each.kind, row.server, each.kept)
                 return True

@@ -1,13 +1,20 @@
-"""Bugs to plant in the drop-in. Each takes a `MonkeyPatch`."""
+"""Bugs to plant in the drop-in. Run this module to see that the simulation catches each."""
 
+import sys
 from dataclasses import replace
+
+import pytest
 
 from flows.actions import port_writes
 from flows.model.errors import Code, PortError
 from flows.reconcile import witnesses
+from flows.runtime import engine
 from orchestrator.nova import build_failure, vifs
 from orchestrator.nova.sweep import cleaning
+from tests.simulation import shortcut
 from tests.simulation.bugs import an_added_address_is_taken_for_ours
+from tests.simulation.nova.episode import NovaEpisode
+from tests.simulation.oracle import Violation
 
 
 def the_info_cache_is_emptied_while_a_hand_back_is_owed(patch):
@@ -46,3 +53,26 @@ BUGS = {
     an_added_address_is_taken_for_ours: "a chosen address stays",
 }
 """Each bug, and the rule by which it must be caught."""
+
+
+def broken_rule(seed):
+    try:
+        NovaEpisode(seed).run()
+    except Violation as violation:
+        return violation.rule
+    return None
+
+
+def main():
+    engine.execute = shortcut.execute
+    for bug, rule in BUGS.items():
+        with pytest.MonkeyPatch.context() as patch:
+            bug(patch)
+            seed = next((seed for seed in range(1, 3000, 2) if broken_rule(seed) == rule), None)
+        if seed is None or broken_rule(seed):
+            sys.exit(f"{bug.__name__} is not caught, or seed {seed} fails without it too.")
+        print(f"{bug.__name__} is caught in seed {seed}.", flush=True)
+
+
+if __name__ == "__main__":
+    main()

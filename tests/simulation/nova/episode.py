@@ -1,6 +1,7 @@
 """One seed of Nova with the drop-in, from an empty cloud to one at rest."""
 
 import contextlib
+import itertools
 import sys
 import traceback
 from dataclasses import replace
@@ -75,9 +76,11 @@ class NovaEpisode(Stage):
             self._rest(20)
         self._rest(35)
         self.oracle.judge_ports_at_rest()  # The sweep alone has freed them.
-        for server in self.database.rows:
+        # If two services are wrong at once, only an operator can tell which.
+        for server, reviewed in itertools.product(self.database.rows, (False, True, True)):
             if not self.oracle.is_well(server):
-                scheduler.wait(Process(self, "portctl").submit(repair, self, server))
+                command = partial(repair, self, server, reviewed=reviewed)
+                scheduler.wait(Process(self, "portctl").submit(command))
         self.oracle.judge_guests_at_rest()
         self.oracle.judge_allocations_at_rest()
 

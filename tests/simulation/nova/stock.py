@@ -192,7 +192,7 @@ class Stock:
                 self._world.edit_port(port.id, profile=profile, **free)
             else:
                 require(not self._oracle.is_users(port.id), "a user's port is never deleted", port)
-                self._world.state.ports[port.id].trunk = None
+                self._episode.scene.remove_trunk(port.id)
                 self._world.remove_port(port.id)
         self._db.set_cache(server, [])
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from flows.model import Constraints, Request
 from flows.model.errors import PortError
+from flows.reconcile.findings import Approval
 from orchestrator.clients.inventory import Inventory
 from orchestrator.nova import marks
 from orchestrator.tools.audit import repairs, search
@@ -42,7 +43,7 @@ class Life:
                 step = self._chance.choice((self.unshelve, self.unshelve, self.repair, self.delete))
             else:
                 moves = (self.live_migrate, self.live_migrate, self.migrate, self.migrate)
-                others = (self.shelve, self.repair, self.fall_behind, self.delete)
+                others = (self.shelve, self.drift, self.fall_behind, self.delete)
                 step = self._chance.choice((*moves, *others))
             self._episode.operations[f"{step.__name__} in Nova"] += 1
             self._episode.log(f"{self.server}: ASKS {step.__name__}")
@@ -83,6 +84,23 @@ class Life:
         process, server = Process(self._episode, "portctl"), self.server
         process.longest_stall = 40
         process.submit(repair, self._episode, server)
+
+    def drift(self):
+        """Something goes wrong that the sweep does not see, and the operator repairs it."""
+        if self._oracle.is_well(self.server) and (other := self._target()):
+            what = self._chance.choice(("host", "binding", "claim", "no claim"))
+            with contextlib.suppress(PortError):
+                if what == "host":
+                    self._oracle.set_running(self.server, False)
+                    self._bind(other.host)
+                elif what == "binding":
+                    self._stock.neutron.create_binding(self._ports()[0], other.host, {})
+                elif what == "claim":
+                    self._world.hold_more(self.server, other.allocations)
+                else:
+                    self._world.hold(self.server, {})
+        self.repair()
+        self._clock.sleep(self._chance.uniform(1, 3))
 
     def fall_behind(self):
         """For a while Nova's row is one of its earlier ones, or names a host at random."""
@@ -166,7 +184,8 @@ class Life:
                 self._hold_again(held)
                 return
             for port in self._ports():
-                neutron.activate_binding(port.id, target.host)
+                with contextlib.suppress(PortError):  # A late delete may have broken the port.
+                    neutron.activate_binding(port.id, target.host)
             self._arrive(target.host)
             self._take_time()
             for port in self._ports() if self._chance.random() < 0.6 else ():
@@ -211,13 +230,12 @@ class Life:
                     self._bind(None)
 
 
-def repair(episode, server):
-    """As `portctl repair --all --apply --server SERVER`."""
+def repair(episode, server, *, reviewed=False):
+    """As `portctl repair --apply --server SERVER`, with `--all` or a review that approves all."""
     reader, pause = Reader(Inventory.of(episode.world, server)), episode.scheduler.owner.pause
     with contextlib.suppress(PortError):
         findings = search.audit(reader, lambda: pause(1), server=server).findings
-        for outcome in repairs.apply(reader, findings, episode.log):
-            episode.log(
-                f"{server}: repair of {outcome.finding.kind} ends {outcome.result} {outcome.detail}"
-            )
-            episode.faults.counts[f"repair: {outcome.result}"] += 1
+        approved = {each.id: Approval.REVIEWED for each in findings if reviewed}
+        for each in repairs.apply(reader, findings, episode.log, approved):
+            episode.log(f"{server}: repair of {each.finding.kind} is {each.result} {each.detail}")
+            episode.faults.counts[f"{'reviewed ' * reviewed}repair: {each.result}"] += 1

@@ -126,6 +126,18 @@ def in_ledger(run: Run, work: Work, *, trusted: bool) -> Facts:
     )
 
 
+def unlisted(run: Run, work: Work) -> Facts:
+    """What Neutron and Placement have of a server that has no live record."""
+    ports = adoption.unlisted_ports(run, None, work.request)
+    facts = Facts(server=run.server, work=work, ports=tuple(ports))
+    debts = run.record.debts if run.unit.current else ()
+    if ports or run.nova_network or any(debt.consumers for debt in debts):
+        return facts
+    held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
+    waiting = held.providers and adoption.unlisted_ports(run, None, work.request, reserved=True)
+    return replace(facts, allocation=held, waiting=tuple(waiting))
+
+
 def in_cloud(run: Run, facts: Facts, sighting: Sighting | None = None) -> Facts:
     """Add what Neutron shows. If the record is not trusted, add Placement's allocations too."""
     record, read, request = facts.record, run.retry.a_few_times, facts.work.request

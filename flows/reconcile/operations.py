@@ -7,7 +7,7 @@ question for `plan`. What it cannot decide is kept, and is shown as undecided.
 import logging
 from dataclasses import replace
 
-from flows.actions import adoption, cleanup
+from flows.actions import cleanup
 from flows.model import Request, Sighting
 from flows.model.errors import Code, LeaseLost, PortError
 from flows.reconcile import freshness, observe, record_drift
@@ -82,8 +82,7 @@ def _before_call(run: Run, request: Request | None) -> None:
             if not (error.retryable and run.kind in freshness.ENDS_A_MOVE):
                 raise
     if request and run.kind == "allocate" and not (run.unit.current and run.record.live):
-        ports = tuple(adoption.unlisted_ports(run, None, request))
-        facts = Facts(server=run.server, work=_work(run, request), ports=ports)
+        facts = observe.unlisted(run, _work(run, request))
         for finding in plan(facts, [Kind.UNRECORDED]):
             if finding.kept:
                 raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} {finding.kept}.")

@@ -92,7 +92,10 @@ def current(facts: Facts) -> Iterator[Drift]:
     if needs_comparing(facts) and _is_true(facts):
         record, kind = freshness.record_of(facts), facts.work.kind
         stuck = record.move and record.undecided and kind not in ENDS_A_MOVE | NO_GUEST | {"follow"}
-        yield Drift(obstacle="its move was interrupted" if stuck else "")
+        if kind == "allocate" and record.request.nics and list(vanished(facts)):
+            yield Drift(obstacle="it has no port and no allocation, so it may have been released")
+        else:
+            yield Drift(obstacle="its move was interrupted" if stuck else "")
 
 
 def outdated(facts: Facts) -> Iterator[Drift]:
@@ -201,6 +204,8 @@ def unrecorded(facts: Facts) -> Iterator[Drift]:
         has = {key for port in facts.ports for key in (port.id, port.network_id)}
         same = all((nic.port_id or nic.network_id) in has for nic in request.nics)
         yield Drift(obstacle="" if same else "already exists with other NICs; release it first")
+    elif request and facts.allocation.consumer_type == markers.CONSUMER_TYPE and not facts.waiting:
+        yield Drift(obstacle="has an allocation and no port, so it may run; release it first")
 
 
 def vanished(facts: Facts) -> Iterator[Drift]:

@@ -13,9 +13,9 @@ import pytest
 from oslo_config import cfg
 
 from flows import allocate, move, release
-from flows.operation import perform
 from flows.model import NOVA, Candidate, Constraints, Nic, Request, markers
 from flows.model.errors import Code, PortError
+from flows.operation import perform
 from flows.reconcile.facts import Life, Word
 from flows.reconcile.findings import Kind
 from flows.reconcile.rounds import reconcile

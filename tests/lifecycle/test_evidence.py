@@ -439,3 +439,26 @@ def test_a_lost_server_with_no_port_is_released_when_its_caller_names_its_projec
             rig.client.release(server, sighting)
     rig.client.release(server, Sighting(host="a1", ports={}, project_id=rig.project))
     assert rig.held(server) == {}
+
+
+def test_a_repeated_allocate_does_not_move_the_claim_of_a_lost_server_that_has_no_port(rig):
+    restore = backup(rig)
+    request = rig.request(mode="none", hosts=("a1",), resources=VCPU)
+    rig.client.allocate(request)
+    restore()
+    with refused(Code.SERVER_CONFLICT, "has an allocation and no port"):
+        rig.client.allocate(replace(request, hosts=("b1",)))
+    assert rig.held(request.server) == {"a1": VCPU}
+
+
+def test_a_restored_record_that_nothing_confirms_does_not_answer_for_a_new_server(rig):
+    request = rig.request(rig.plain())
+    [first] = rig.client.allocate(request).ports
+    rig.client.detach(request.server, first.port.id)
+    restore = backup(rig)
+    rig.client.release(request.server)
+    restore()
+    with refused(Code.UNDECIDED, "may have been released"):
+        rig.client.allocate(request)
+    rig.client.release(request.server)
+    assert len(rig.client.allocate(request).ports) == 1

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta, timezone
 
 from flows.actions import allocations, port_writes
 from flows.model import Candidate, Constraints
+from flows.model.guarantees import on_segment
 from orchestrator.clients.cache import Cache
 from orchestrator.clients.identity import Identity
 from orchestrator.clients.servers import Server
-from flows.model.guarantees import on_segment
 from tests.doubles import World
 from tests.doubles.neutron import Neutron
 from tests.doubles.placement import Placement

@@ -114,6 +114,8 @@ class Life:
             if self.server in self.oracle.moving:
                 self.oracle.set_running(self.server, False)
                 self.oracle.guests.pop(self.server, None)
+            if self.server not in self.oracle.guests:
+                self._drop_own_claim()
             raise Gone
         return None if self.error else reply
 

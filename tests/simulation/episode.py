@@ -119,10 +119,15 @@ class Episode(Stage):
 
         for server in sorted(oracle.shaken & oracle.guests.keys()):
             Life(self, server).release()
-        for found in self.scheduler.wait(worker.submit(run)):
-            self.log(f"reconcile: {found.finding.kind} {found.facts.server} {found.result}")
-            if found.finding.kind is Kind.UNLISTED_ALLOCATION:
-                oracle.reported.add(found.facts.server)
+        busy = True
+        while busy:
+            differences = self.scheduler.wait(worker.submit(run))
+            for found in differences:
+                self.log(f"reconcile: {found.finding.kind} {found.facts.server} {found.result}")
+                if found.finding.kind is Kind.UNLISTED_ALLOCATION:
+                    oracle.reported.add(found.facts.server)
+            if busy := any(found.result is Result.BUSY for found in differences):
+                self.scheduler.sleep(60)
         for server in [each.server for each in self.fleet.ask(lambda q: q.list_servers())]:
             if server not in oracle.guests:
                 Life(self, server).release()

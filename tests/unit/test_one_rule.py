@@ -1,4 +1,4 @@
-"""A destructive write is made by a running graph or by the reconciler's `apply`, and by no other."""
+"""A destructive write is made only by a running graph or by the reconciler's `apply`."""
 
 import ast
 from pathlib import Path

@@ -6,11 +6,12 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from orchestrator.api import Code, PortError
+from orchestrator.api import Code, PortError, State
 from orchestrator.conf import checks, nova
 from orchestrator.conf.loading import Configuration
 from orchestrator.sandbox import seed
@@ -75,6 +76,33 @@ def test_the_example_starts_no_guest_that_would_have_no_nic():
     with pytest.raises(RuntimeError, match="rpc_pin is 0"):
         build(rig.client, "one", rig.project, rig.plain().id, lambda _: ["a1"], pytest.fail)
     assert list(rig.client.list_servers()) == []
+
+
+@pytest.mark.parametrize("status", ["ACTIVE", "DOWN"])
+@pytest.mark.parametrize(("hosts", "overlaps"), [(["a2"], False), ([], False), ([], True)])
+def test_a_repeat_of_the_example_never_frees_a_running_servers_ports(status, hosts, overlaps):
+    rig, running = Rig(World()), []
+    example = runpy.run_path(str(EXAMPLES / "own_scheduler.py"))
+    build = partial(example["build"], rig.client, "one", rig.project, rig.plain().id)
+
+    def first_build():
+        build(lambda _: ["a1"], lambda _host, ports: rig.world.touch(ports[0].id, status=status))
+        running.extend(rig.ports())
+
+    def overtaken(_constraints):
+        first_build()
+        return hosts
+
+    if overlaps:  # The repeat has begun before the commit, and fails after it.
+        with pytest.raises(PortError):
+            build(overtaken, pytest.fail)
+    else:
+        first_build()
+        build(lambda _: hosts, pytest.fail)
+    rig.wait(120)
+    assert len(running) == 1
+    assert rig.ports() == running
+    assert rig.client.show("one").state is State.COMMITTED
 
 
 def test_each_configuration_in_the_manual_loads_without_a_warning(tmp_path):

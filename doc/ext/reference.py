@@ -7,6 +7,7 @@ from sphinx.ext.graphviz import graphviz
 from sphinx.util.docutils import SphinxDirective
 
 from flows.model.errors import Code
+from flows.reconcile import plan
 from orchestrator import conf
 from orchestrator.conf import nova
 
@@ -40,6 +41,31 @@ class ErrorCodes(SphinxDirective):
     def run(self):
         rows = [(f"``{code}``", code.status, code.action, _plain(code.meaning)) for code in Code]
         return self.parse_text_to_nodes(_table(("code", "status", "then", "meaning"), rows))
+
+
+class Rules(SphinxDirective):
+    """The reconciler's rules, for the servers of `nova` or of `others`."""
+
+    required_arguments = 1
+
+    def run(self):
+        for_nova = {"nova": True, "others": False}[self.arguments[0]]
+        rows = [
+            (
+                f"``{rule.kind}``",
+                self._sentences(rule.facts),
+                f"``{rule.action}``",
+                self._sentences(rule.witnesses),
+            )
+            for rule in plan.TABLE
+            if (rule in plan.FOR_NOVA) == for_nova
+        ]
+        return self.parse_text_to_nodes(_table(("kind", "facts", "action", "witnesses"), rows))
+
+    def _sentences(self, function):
+        if not function.__doc__:
+            raise self.error(f"{function.__name__} needs a docstring for the table of rules.")
+        return _plain(function.__doc__)
 
 
 class Options(SphinxDirective):
@@ -92,5 +118,6 @@ def setup(app):
     app.add_directive("flow", Flow)
     app.add_directive("states", States)
     app.add_directive("error-codes", ErrorCodes)
+    app.add_directive("rules", Rules)
     app.add_directive("options", Options)
     app.add_directive("commands", Commands)

@@ -25,7 +25,8 @@ from orchestrator.store import migrations
 
 DOC = Path(__file__).resolve().parents[1]
 KEYSTONEAUTH_GROUPS = ("neutron", "placement", "nova", "identity")
-FOR_PORTCTL = ("status", "report_audit", "observations")  # These methods of Client are internal.
+# These methods of Client are internal.
+FOR_PORTCTL = ("status", "report_audit", "observations", "cloud_name", "list_records", "get_record")
 
 
 def commands():

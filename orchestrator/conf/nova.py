@@ -84,8 +84,8 @@ OPTIONS: list[cfg.Opt] = [
         "pause_cleanup",
         default=False,
         mutable=True,
-        help="Make the sweep free only the ports of deleted servers, and reserved ports that no "
-        "boot uses. Set this before you restore one of Nova's databases.",
+        help="Make the sweep clean up only after deleted servers, and delete our ports that no "
+        "boot or server uses. Set this before you restore one of Nova's databases.",
     ),
     cfg.BoolOpt(
         "check_ovn_controllers",

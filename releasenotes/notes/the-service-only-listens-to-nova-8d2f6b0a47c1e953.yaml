@@ -22,13 +22,14 @@ upgrade:
     chooses each MAC address, and applies its own policy to the user's token. A caller whose users must
     obey that policy must give the token to ``Client.for_request``.
   - |
-    The ledger has format 0004. Back it up, stop every worker, and run ``portctl db sync``. An earlier
-    release cannot use it afterwards. The record of each of Nova's servers becomes a last operation in
-    its history, of kind ``upgrade``. Nova's unfinished operations end as ``CANCELLED``. Of Nova's debts,
+    Back the ledger up, stop every worker, and run ``portctl db sync``. An earlier
+    release cannot use the ledger afterwards. In format 0004, the record of each of Nova's servers
+    becomes a last operation in its history,
+    of kind ``upgrade``. Nova's unfinished operations end as ``CANCELLED``. Of Nova's debts,
     only those that delete a port are kept. So run ``portctl recover`` before the upgrade, until
     ``portctl list --debt`` shows no server of Nova's, and run ``portctl audit`` after it.
   - |
-    ``portctl cleanup pause`` and ``[conductor] cleanup_limit`` no longer apply to Nova's conductors. To
+    ``portctl cleanup pause`` no longer applies to Nova's conductors. To
     pause their clean-up, set ``[port_orchestrator] pause_cleanup`` in ``nova.conf``. If clean-up is
     paused when you upgrade, set that option first. The metrics ``cleanup_paused``, ``debts`` and
     ``undecided_servers`` describe only the service.

@@ -78,9 +78,9 @@ def serving(conf: cfg.ConfigOpts, transport: oslo_messaging.Transport) -> Iterat
     with contextlib.closing(Database.from_conf(conf)) as database:
         database.ensure_current()
         worker = Worker.from_conf(conf, database)
-        endpoint = Endpoint(
-            Queries(database, worker.runner.system, conf.conductor.hold_seconds), lambda: worker
-        )
+        hold = conf.conductor.hold_seconds
+        queries = Queries(database, worker.runner.system, hold, worker.cloud_name)
+        endpoint = Endpoint(queries, lambda: worker)
         server = get_server(transport, endpoint, socket.gethostname())
         with _metrics_and_notifications(conf, worker, transport):
             client = Client.over(transport, "port-conductor", timeout=PING_SECONDS)

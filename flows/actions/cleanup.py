@@ -183,7 +183,9 @@ def _pay(run: Run, debt: Debt) -> PortRecord | Candidate | None:
             run, debt.port, may_have_twin=run.writes.may_arrive_late or debt.watch_until > 0
         )
     else:
-        port_writes.hand_back(run, debt.port)
+        # The service watches for a late write. Nova's conductor cannot, so it prevents one.
+        late = run.in_nova and (run.writes.may_arrive_late or debt.watch_until > 0)
+        port_writes.hand_back(run, debt.port, bind_may_arrive=late and not debt.paid)
     return None
 
 

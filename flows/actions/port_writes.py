@@ -30,7 +30,18 @@ PCI_KEYS = frozenset(
 
 
 def read(run: Run, entry: PortRecord) -> Port | None:
-    return run.network.ports([entry.port.id]).get(entry.port.id)
+    """Raise if a guest has begun to use the port since this run decided what to do."""
+    port, known = run.network.ports([entry.port.id]).get(entry.port.id), run.writes.known_active
+    if port and port.status == "ACTIVE" and known is not None and (port.id, port.host) not in known:
+        record = run.record
+        stays = record.state is State.COMMITTED and record.entry(entry.key) and record.active
+        if not (stays and stays.host == port.host):
+            raise PortError(
+                Code.UNDECIDED,
+                f"Port {port.id} was not changed, because a guest may use it.",
+                f"it is ACTIVE on {port.host}",
+            )
+    return port
 
 
 def put(
@@ -110,7 +121,7 @@ def give(
     hostname = run.record.request.hostname
     marker = markers.description(run.server)
     description = port.description
-    if description in (markers.RESERVED, marker):
+    if description in (markers.RESERVED, marker) or markers.is_spare(port):
         description = marker if entry.owned else ""
     profile = profile_for(port, target)
     change = PortChange(
@@ -345,11 +356,23 @@ def delete_port(run: Run, port: Port) -> None:
     run.unit.note("delete", port=port.id, network=port.network_id)
 
 
-def hand_back(run: Run, entry: PortRecord) -> None:
+def hand_back(run: Run, entry: PortRecord, *, bind_may_arrive: bool) -> None:
     """Return the user's port as it came, unless it is no longer this server's."""
     port = read(run, entry) if entry.touched else None
     if port and _is_still_servers(run, entry, port):
         unassign(run, port_checks.observed(run, entry, port), port)
+    elif port and bind_may_arrive and port.is_free:
+        refuse_late_binds(run, port)
+
+
+def refuse_late_binds(run: Run, port: Port) -> None:
+    """Give a free port a new revision, so that a bind that is still on its way fails its If-Match.
+
+    Otherwise the port could come to a server whose info cache no longer says that it is the user's.
+    Nova would delete it with that server. Only a real change moves the revision.
+    """
+    for device_id in run.server, "":
+        port = run.writes.send(run.network.update_port, port, PortChange(device_id=device_id))
 
 
 def unassign(run: Run, entry: PortRecord, port: Port) -> None:

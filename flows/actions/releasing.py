@@ -45,7 +45,8 @@ def _find_claim(run: Run, sighting: Sighting | None) -> bool:
         raise PortError(
             Code.UNDECIDED,
             f"The ledger does not know server {run.server}, which has an allocation and no port. "
-            "If it is yours, release it again with a sighting that names its project.",
+            "If it is yours, release it again with a sighting that names its project, or with "
+            "`portctl release --project`.",
         )
     request = Request(server=run.server, project_id=held.project_id)
     run.unit.store_later(Record(request=request, caller=run.caller))

@@ -1,6 +1,5 @@
 """Checks that a server's ports are still its own, and what has changed about them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,11 +37,7 @@ def observed(run: Run, entry: PortRecord, port: Port) -> PortRecord:
 
 
 def _is_from_unanswered_bind(run: Run, entry: PortRecord, port: Port) -> bool:
-    """The first read after a bind whose reply we lack stands in for it, if it looks like that.
-
-    A bind gives the port to the server or changes its host, and takes one address of each IP
-    version, apart from those that follow from the MAC.
-    """
+    """The first read after a bind whose reply we lack stands in for it, if it looks like that."""
     before, record = entry.port, run.record
     unanswered = (
         run.writes.may_arrive_late
@@ -51,10 +46,8 @@ def _is_from_unanswered_bind(run: Run, entry: PortRecord, port: Port) -> bool:
         or port.needs_pci
     )
     moved = port.host != before.host or not markers.is_given(before, run.server)
-    if not (unanswered and moved and markers.is_given(port, run.server)):
-        return False
-    versions = Counter(":" in each.ip_address for each in port.fixed_ips if not each.follows_mac)
-    return max(versions.values(), default=0) <= 1
+    given = markers.is_given(port, run.server)
+    return unanswered and moved and given and not port.has_added_address
 
 
 def with_floating_ips(run: Run, entries: Sequence[PortRecord]) -> list[PortRecord]:

@@ -10,6 +10,8 @@ RESERVED = "Reserved by port-orchestrator"
 """The description of a port that we have created, until we give it to its server."""
 RESTORED = "Restored by port-orchestrator"
 """The description of a port of ours that `repair` made again. It goes when it is detached."""
+RESTORED_FOR_USER = "Restored by port-orchestrator for its owner"
+"""The description of a user's port that `repair` made again. It is never deleted."""
 DESCRIPTION_PREFIX = "port-orchestrator:"
 # Neutron's bindings API serves only owners that start with "compute:".
 OWNER_PREFIX = "compute:port-orchestrator:"

@@ -160,6 +160,16 @@ class Port:
         return bool(self.host) and self.vif_type not in ("unbound", "binding_failed")
 
     @property
+    def is_free(self) -> bool:
+        return not (self.device_id or self.device_owner or self.host)
+
+    @property
+    def has_added_address(self) -> bool:
+        """A bind takes one address of each IP version, apart from those that follow the MAC."""
+        versions = [":" in each.ip_address for each in self.fixed_ips if not each.follows_mac]
+        return len(versions) > len(set(versions))
+
+    @property
     def needs_pci(self) -> bool:
         return self.vnic_type in PCI_VNIC_TYPES
 

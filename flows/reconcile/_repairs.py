@@ -20,13 +20,15 @@ def _entry(port: Port) -> PortRecord:
 
 
 def _delete_port(run: Run, facts: Facts, finding: Finding) -> None:
-    found = (port for port in (*facts.ports, *facts.others) if port.id == finding.port)
-    port_writes.delete_port(run, next(found))
+    port_writes.delete_port(run, facts.port(finding.port))
 
 
 def _hand_back(run: Run, facts: Facts, finding: Finding) -> None:
     port = facts.port(finding.port)
-    port_writes.unassign(run, _entry(port), port)
+    if port.is_free:
+        port_writes.refuse_late_binds(run, port)
+    else:
+        port_writes.unassign(run, _entry(port), port)
 
 
 def _delete_binding(run: Run, facts: Facts, finding: Finding) -> None:
@@ -90,17 +92,22 @@ def restore_port(run: Run, facts: Facts, finding: Finding, attach: Callable[[str
         _bind(run, facts, nic.now, PortChange(device_owner=owner, fixed_ips=addresses))
         return
     port = _make_again(run, facts, nic)
-    attach(port.id)
-    # Nova keeps a port that was attached by its id. With this marker, the sweep deletes it.
-    run.retry.a_few_times(_describe, run, port.id, markers.RESTORED if nic.owned else "")
+    try:
+        attach(port.id)
+    except PortError as error:
+        if run.network.ports([port.id]):
+            raise
+        # The sweep cannot tell a port that waits for its attach from one that was detached.
+        raise PortError(Code.CONCURRENT_UPDATE, f"Port {port.id} has been deleted.") from error
 
 
 def _make_again(run: Run, facts: Facts, nic: LostNic) -> Port:
     assert nic.was
-    was, marker = nic.was, markers.description(run.server)
+    # Nova keeps a port that was attached by its id. If it has our marker, the sweep deletes it.
+    was, marker = nic.was, markers.RESTORED if nic.owned else markers.RESTORED_FOR_USER
     for port in run.network.ports_marked(marker):  # An earlier repair may have made it.
-        same = (port.project_id, port.mac_address) == (was.project_id, was.mac_address)
-        if same and not port.device_id:
+        same = (port.network_id, port.mac_address) == (was.network_id, was.mac_address)
+        if same and port.is_free and port.project_id == facts.word.project_id:
             return port
     new = NewPort(
         network_id=was.network_id,
@@ -115,13 +122,6 @@ def _make_again(run: Run, facts: Facts, nic: LostNic) -> Port:
     port = run.writes.send(run.network.create_port, new)
     run.unit.note("create", port=port.id, network=port.network_id)
     return port
-
-
-def _describe(run: Run, port_id: str, description: str) -> None:
-    for port in run.network.ports([port_id]).values():
-        if port.device_id == run.server:
-            change = PortChange(device_id=run.server, description=description)
-            run.writes.send(run.network.update_port, port, change)
 
 
 def _addresses(port: Port) -> tuple[FixedIp, ...]:

@@ -106,6 +106,7 @@ class Facts:
     ports: tuple[Port, ...] = ()
     # Ports that have the server's id, but belong to another project, another service or a trunk.
     others: tuple[Port, ...] = ()
+    waiting: tuple[Port, ...] = ()  # Ports that are meant for the server, which has not got them.
     inactive: Mapping[str, list[Binding]] = field(default_factory=dict)  # By port.
     segments: Mapping[str, Segment] = field(default_factory=dict)  # By subnet.
     reached: frozenset[str] | None = None  # The physical networks of the host, if they are known.
@@ -118,19 +119,20 @@ class Facts:
     traits: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     # The ledger's history
-    made: frozenset[str] = frozenset()  # The ports that we created for this server.
+    made: Mapping[str, bool] = field(default_factory=dict)  # By port: false if it is the user's.
     lost: tuple[LostNic, ...] = ()
 
     # A server of the service's
     record: Record | None = None
     trusted: bool = False  # The ledger has lost no commit since it last knew the record to be true.
     work: Work = Work(kind="")
-    waiting: tuple[Port, ...] = ()  # The record's ports that the server had not got, as of now.
     move_holds: bool = False  # The consumer of a move still holds the source's resources.
     has_neutron: bool = True
 
     def port(self, port_id: str | None) -> Port:
-        return next(port for port in self.ports if port.id == port_id)
+        return next(
+            port for port in (*self.ports, *self.others, *self.waiting) if port.id == port_id
+        )
 
     def lists(self, port: Port) -> bool:
         """Whether Nova shows the port as one of the server's NICs."""
@@ -138,8 +140,12 @@ class Facts:
 
     def is_ours(self, port: Port) -> bool:
         """Any sign that the port is the user's wins over our marker."""
-        marked = markers.made_for(port, self.server) or port.id in self.made
+        marked = self.made.get(port.id, markers.made_for(port, self.server))
         return (self.word.owned or {}).get(port.id, marked)
+
+    def is_users(self, port: Port) -> bool:
+        """Nova's database says which ports are the user's. So does the history."""
+        return not self.is_ours(port) and (self.word.owned is not None or port.id in self.made)
 
     @property
     def macs_without_port(self) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from flows.model import Stage, State
+from flows.model.errors import Code
 from flows.model.record import Debt, Record, entry_of
 from flows.model.resources import Port
 from flows.reconcile.facts import Facts
@@ -16,6 +17,14 @@ NO_GUEST = frozenset({"prepare", "bind", "reschedule"})
 def record_of(facts: Facts) -> Record:
     assert facts.record
     return facts.record
+
+
+def has_lapsed(record: Record) -> bool:
+    return bool(record.failure and record.failure.code == Code.HOLD_EXPIRED)
+
+
+def ended_by_caller(record: Record) -> bool:
+    return not (record.live or has_lapsed(record))
 
 
 def no_guest_can_exist(facts: Facts) -> bool:
@@ -157,5 +166,9 @@ def may_be_reused(facts: Facts, debt: Debt, port: Port | None) -> bool:
         return bool(record.live or held or not same)
     # A new server's claim looks like the old one's. But its boot would have freed the old ports.
     unpaid = [each.port for each in record.debts if each.port and not (each.paid or each.blocked)]
-    left = [port for port in facts.ports if (entry := entry_of(unpaid, port)) and entry.owned]
+    left = [
+        port
+        for port in facts.ports
+        if (entry := entry_of(unpaid, port)) and (entry.owned or record.has_unchanged(port))
+    ]
     return bool(held) and (debt.paid or not left or is_newer(record, facts.ports))

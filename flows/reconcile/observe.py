@@ -36,6 +36,10 @@ def observe(
     portless = word.life is Life.ABANDONED and not facts.ports
     if placed or unlisted or portless or Kind.LEAKED_ALLOCATION in kinds:
         facts = replace(facts, allocation=read(run.placement.allocation, run.server))
+    if word.life in (Life.NEVER_RAN, Life.ABANDONED) and Kind.ORPHAN_PORT in kinds:
+        users = {key for key, owned in (word.owned or {}).items() if not owned}
+        if absent := sorted(users - {port.id for port in facts.ports}):
+            facts = replace(facts, waiting=tuple(read(network.ports, absent).values()))
     if not placed:
         return replace(facts, trees=trees or Trees())
     facts = replace(
@@ -134,7 +138,9 @@ def unlisted(run: Run, work: Work) -> Facts:
     if ports or run.nova_network or any(debt.consumers for debt in debts):
         return facts
     held = run.retry.until_deadline(run.placement.allocation, markers.consumer(run.server))
-    waiting = held.providers and adoption.unlisted_ports(run, None, work.request, reserved=True)
+    if not held.providers:
+        return facts
+    waiting = adoption.unlisted_ports(run, None, work.request, reserved=True)
     return replace(facts, allocation=held, waiting=tuple(waiting))
 
 

@@ -20,6 +20,7 @@ from flows.runtime.context import Run
 LOG = logging.getLogger(__name__)
 
 ASK_AGAIN_SECONDS = 5.0
+STARTS = ("allocate", "prepare")
 
 
 def before_graph(run: Run, request: Request | None) -> bool:
@@ -64,8 +65,11 @@ def _take_over(run: Run, request: Request | None) -> bool:
 
 def _observe(run: Run, work: Work, *, trusted: bool) -> Facts:
     facts = observe.in_ledger(run, work, trusted=trusted)
-    is_enough = trusted and not (facts.record and facts.record.live)  # As a deleted row is.
-    return facts if is_enough else observe.in_cloud(run, facts)
+    if trusted and (facts.record is None or freshness.ended_by_caller(facts.record)):
+        return facts  # That is enough alone, as a deleted row is.
+    facts = observe.in_cloud(run, facts)
+    run.writes.known_active = {(p.id, p.host) for p in facts.ports if p.status == "ACTIVE"}
+    return facts
 
 
 def _before_call(run: Run, request: Request | None) -> None:
@@ -81,12 +85,14 @@ def _before_call(run: Run, request: Request | None) -> None:
             # The end of a move can still be recorded. Its debts are checked when they are paid.
             if not (error.retryable and run.kind in freshness.ENDS_A_MOVE):
                 raise
-    if request and run.kind == "allocate" and not (run.unit.current and run.record.live):
+    if request and run.kind in STARTS and not (run.unit.current and run.record.live):
         facts = observe.unlisted(run, _work(run, request))
         for finding in plan(facts, [Kind.UNRECORDED]):
             if finding.kept:
                 raise PortError(Code.SERVER_CONFLICT, f"Server {run.server} {finding.kept}.")
             apply(run, facts, finding)
+            if run.kind == "prepare":  # It now asks to build a server that exists.
+                _before_call(run, None)
 
 
 def _compare(run: Run, facts: Facts) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flows.model import markers
+from flows.model import NOVA, markers
 from flows.model.resources import Port
 from flows.reconcile import shares
 from flows.reconcile.facts import Facts, Life, LostNic
@@ -52,9 +52,8 @@ def _extra(port: Port, obstacle: str = "") -> Drift:
 
 def orphans(facts: Facts) -> Iterator[Drift]:
     """A port that was created for a server is left, and that server is gone or never ran."""
-    # Nova's database says which ports are the user's. Without it, an operator must say.
-    anybodys = facts.word.owned is None and facts.word.life is not Life.NEVER_RAN
     for port in _left_behind(facts):
+        anybodys = not facts.is_users(port) and facts.word.life is not Life.NEVER_RAN
         if facts.is_ours(port) or (anybodys and port.device_id and port.device_owner):
             yield Drift(
                 port=port,
@@ -67,9 +66,16 @@ def orphans(facts: Facts) -> Iterator[Drift]:
 
 def users_orphans(facts: Facts) -> Iterator[Drift]:
     """A port of the user's still names a server that is gone or never ran."""
-    for port in _left_behind(facts) if facts.word.owned is not None else ():
-        if not facts.is_ours(port):
+    for port in _left_behind(facts):
+        if facts.is_users(port) and port.device_id:
             yield Drift(port=port, expected="a free port", actual=_fate(facts))
+
+
+def unanswered_binds(facts: Facts) -> Iterator[Drift]:
+    """A failed boot lists a free port of the user's, for which a bind may still be on its way."""
+    for port in facts.waiting:
+        if port.is_free:
+            yield Drift(port=port, expected="a new revision", actual=_fate(facts))
 
 
 def _left_behind(facts: Facts) -> list[Port]:
@@ -116,7 +122,7 @@ def wrong_segments(facts: Facts) -> Iterator[Drift]:
 def _address_in_use(facts: Facts, port: Port, move: str) -> str:
     if port.id in facts.floating:
         return f"A floating IP points to the address. {move}"
-    if port.ip_allocation != "deferred" or sum("." in ip.ip_address for ip in port.fixed_ips) > 1:
+    if port.ip_allocation != "deferred" or port.has_added_address:
         return f"The user has chosen the address. {move}"
     if not facts.word.stopped:
         return f"The guest is using the address. {move}, or stop it and repair again"
@@ -213,6 +219,10 @@ def _restore_obstacle(facts: Facts, nic: LostNic) -> tuple[str, Approval]:
     never = Approval.IMPOSSIBLE
     if nic.now and nic.now.device_id:
         return f"Device {nic.now.device_id} has the port now. Attach another port", never
+    if nic.now and nic.now.host not in ("", facts.word.host):
+        return f"The port is bound on {nic.now.host} now. Attach another port", never
+    if nic.now and not markers.belongs_to(nic.now, NOVA):
+        return f"The port belongs to {nic.now.device_owner} now. Attach another port", never
     if nic.now and not (nic.owned or facts.lists(nic.now)):
         # Nova cannot attach it again, because it never detached it.
         return (

@@ -25,7 +25,8 @@ def asks_to_rebuild(facts: Facts) -> bool:
     record, work = facts.record, facts.work
     if not (record and record.live and work.kind in NO_GUEST) or work.continuing:
         return False
-    return record.state is State.COMMITTED or record.was_committed or not facts.trusted
+    had_host = record.state is State.COMMITTED or record.was_committed or record.placed
+    return bool(had_host) or not facts.trusted
 
 
 def bound_boot(facts: Facts) -> Iterator[Drift]:
@@ -196,7 +197,7 @@ def _matches(record: Record, ports: Sequence[Port]) -> bool:
 
 
 def unrecorded(facts: Facts) -> Iterator[Drift]:
-    """A caller's server has ports, but no record. An `allocate` may repeat a call that was lost."""
+    """A caller's server has ports, but no record. The caller may repeat a call that was lost."""
     request = facts.work.request
     if facts.work.kind == SURVEY and facts.record is None and _given(facts):
         yield Drift(actual=_shown(facts))

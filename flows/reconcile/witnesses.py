@@ -265,7 +265,7 @@ def risky_debts(facts: Facts) -> list[Debt]:
 def _owed(facts: Facts, record: Record, debt: Debt) -> Proof:
     port = next(filter(debt.port.describes, facts.ports), None) if debt.port else None
     leaves = not record.live or bool(debt.port and not record.entry(debt.key))
-    if (facts.trusted and leaves) or (debt.port and not port):
+    if (facts.trusted and leaves and not freshness.has_lapsed(record)) or (debt.port and not port):
         return SURE
     if objection := _active([port] if port and leaves else freshness.out_of_place(facts)):
         return objection

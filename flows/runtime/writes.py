@@ -18,6 +18,8 @@ class Writes:
         self.planned = False  # Only the reconciler's `apply` sets it.
         self.may_arrive_late = False  # A write got no answer, or the operation was taken over.
         self.addresses: set[FixedIp] = set()  # Those that this run's own writes have returned.
+        # If it is set, a port that is ACTIVE on another host than these is not written to.
+        self.known_active: set[tuple[str, str]] | None = None
 
     @property
     def allowed(self) -> bool:

@@ -20,11 +20,14 @@ class Follow(PortTask):
         move = run.unit.found.move if run.unit.found else None
         if move and move.id != sighting.move_id:
             return  # Another move has begun since the caller looked.
+        source = run.unit.found.placed if run.unit.found else None
         record = following.committed_record(run, sighting)
         if move is None and run.unit.trusts_record:
             return
         placed = following.with_claimed_providers(run, record)
         run.unit.store_later(after(Event.CLOSE_MOVE, record, move=None, placed=placed))
+        # A port stays ACTIVE on a host that is down. Anywhere else, it shows where the guest runs.
+        run.writes.known_active = {(each.port.id, source.host) for each in record.ports if source}
         outcomes = run.in_parallel(
             lambda entry: run.retry.a_few_times(port_writes.restore, run, entry),
             [entry for entry in record.ports if not entry.port.bound_by_ironic],

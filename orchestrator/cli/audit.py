@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flows.model.errors import PortError
-from orchestrator.cli import ledger, text
+from orchestrator.cli import base, ledger, text
 from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 
@@ -54,14 +54,14 @@ class Audit(Checker):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         from orchestrator.tools.audit import repairs, review
 
-        decisions, new_file = read_review(parsed_args), parsed_args.write_review
+        decisions, new_file = read_review(self, parsed_args), parsed_args.write_review
         if new_file is not None and (Path(new_file).exists() or not Path(new_file).parent.is_dir()):
             raise UsageError(
                 f"--write-review needs a new file in an existing directory: {new_file}"
             )
         _, report = self.search(parsed_args)
         if new_file:
-            review.write(new_file, report.findings, decisions, text.printable)
+            review.write(new_file, self.cloud().name, report.findings, decisions, text.printable)
         if findings := self.unacknowledged(report, decisions):
             self.exit_code = Exit.FAILED
         self.warn_busy(report)
@@ -80,8 +80,10 @@ class Audit(Checker):
         args: argparse.Namespace,
         chosen: "Mapping[str, Approval] | None" = None,
         security_groups: Sequence[str] = (),
+        *,
+        only_chosen: bool = False,
     ) -> tuple["Reader", "Report"]:
-        """With `chosen`, look only for the findings that have these ids."""
+        """`chosen` has the operator's approvals, by the id of the finding."""
         from orchestrator.tools.audit import search
         from orchestrator.tools.audit.reading import Reader
 
@@ -98,8 +100,9 @@ class Audit(Checker):
             self.progress,
             security_groups=security_groups,
         )
+        ids = chosen if only_chosen else None
         report = search.audit(
-            reader, settle, host=args.host, server=args.server, ids=chosen, approved=chosen
+            reader, settle, host=args.host, server=args.server, ids=ids, approved=chosen
         )
         self.show_status("")
         if report.remark:
@@ -141,13 +144,22 @@ def add_review_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_review(args: argparse.Namespace) -> "dict[str, Decision]":
+def read_review(command: base.Command, args: argparse.Namespace) -> "dict[str, Decision]":
     from orchestrator.tools.audit import review
 
+    if args.review is None:
+        return {}
     try:
-        return {} if args.review is None else review.read(args.review)
+        clouds, decisions = review.read(args.review)
     except PortError as error:
         raise UsageError(error.message) from None
+    for name in clouds:
+        if not command.cloud().is_named(name):
+            raise UsageError(
+                f"{args.review} is for the cloud at {name}, but the account is for "
+                f"{command.cloud().name}. Nothing was done."
+            )
+    return decisions
 
 
 def subject(finding: "Finding") -> tuple[object, ...]:

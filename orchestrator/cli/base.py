@@ -96,12 +96,13 @@ class Command(command.Command):
             self.warn(warning)
         region = os.environ.get("OS_REGION_NAME", "").strip()
         if region and conf.has_credentials:
-            if conf.neutron.region_name not in (None, "", region):
-                raise _disagreement(
-                    f"{self._region_source} names the region {region}",
-                    f"[neutron] region_name in {conf.files} is {conf.neutron.region_name}",
-                )
             for group in SERVICE_TYPES:
+                # One Keystone often serves every region.
+                if group != "identity" and conf[group].region_name not in (None, "", region):
+                    raise _disagreement(
+                        f"{self._region_source} names the region {region}",
+                        f"[{group}] region_name in {conf.files} is {conf[group].region_name}",
+                    )
                 conf.set_override("region_name", conf[group].region_name or region, group)
         return conf
 
@@ -179,13 +180,18 @@ class Command(command.Command):
         self._opened.callback(transport.cleanup)
         return transport
 
+    def over_the_bus(self) -> "Client":
+        """Call `require_named_cloud` before you trust its answers."""
+        from orchestrator.rpc.client import Client
+
+        timeout = self.app.options.timeout
+        return Client.over(self.transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+
     @functools.cached_property
     def _client(self) -> "Client":
         timeout = self.app.options.timeout
         if self.conf.has_transport:
-            from orchestrator.rpc.client import Client
-
-            client = Client.over(self.transport, CALLER, timeout=timeout, wait_if_overloaded=True)
+            client = self.over_the_bus()
             self.require_named_cloud(client)
             return client
         from orchestrator.rpc.local import local_client

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flows.model import HandOff, Request
+from flows.model import HandOff, Request, Sighting
 from flows.model.errors import Code
 from orchestrator.cli import arguments, names, views
 from orchestrator.cli.exits import Exit
@@ -110,9 +110,14 @@ class Release(Operating):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_server(parser)
+        parser.add_argument(
+            "--project", help="the name or id of the server's project, if the ledger has lost it"
+        )
 
     def operate(self, args: argparse.Namespace) -> HandOff:
-        hand_off = self.client().release(args.server)
+        project = args.project and (names.project(self, args.project) or args.project)
+        sighting = Sighting(host=None, ports={}, project_id=project) if project else None
+        hand_off = self.client().release(args.server, sighting)
         if hand_off.debts:
             self.exit_code = Exit.FAILED
         elif not (hand_off.request.project_id or self._has_history(hand_off.server)):

@@ -46,7 +46,7 @@ class Move(Operating):
         ending = action in (CONFIRM, REVERT)
         misplaced = {
             "--host": args.host and (ending or action is MoveKind.SHELVE),
-            "--resource": args.resource and action is not MoveKind.COLD,
+            "--resource": args.resource and action not in (MoveKind.COLD, MoveKind.UNSHELVE),
             "--no-confirm": args.no_confirm and ending,
         }
         for option, wrong in misplaced.items():

@@ -24,7 +24,7 @@ class PublishAudit(audit.Audit):
         from flows.reconcile.findings import AUDITED
 
         ledger.require(self.conf)
-        decisions = audit.read_review(parsed_args)
+        decisions = audit.read_review(self, parsed_args)
         _, report = self.search(parsed_args)
         found = Counter(each.kind for each in self.unacknowledged(report, decisions))
         findings = {kind.value: found[kind] for kind in AUDITED}

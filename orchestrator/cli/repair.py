@@ -39,10 +39,23 @@ class Repair(Audit):
         from orchestrator.tools.audit import repairs
         from orchestrator.tools.audit.repairs import Outcome, Result
 
-        decisions = read_review(parsed_args)
+        decisions = read_review(self, parsed_args)
         chosen = _chosen(parsed_args, decisions)
-        reader, report = self.search(parsed_args, chosen, parsed_args.security_group)
-        findings = self.unacknowledged(report, decisions)
+        reader, report = self.search(
+            parsed_args, chosen, parsed_args.security_group, only_chosen=not parsed_args.all
+        )
+        findings = [
+            each
+            for each in self.unacknowledged(report, decisions)
+            if each.id in chosen or each.id not in decisions
+        ]
+        busy = {finding.id: (finding, state) for finding, state in report.skipped.items()}
+        unseen = sorted(chosen.keys() - {each.id for each in report.findings})
+        for each in unseen:
+            if each not in busy:
+                self.warn(
+                    f"There is no finding {each} now. Run `portctl audit` for the current ids."
+                )
         if parsed_args.apply:
             outcomes = repairs.apply(reader, findings, self.warn, chosen)
             self.show_status("")
@@ -52,13 +65,8 @@ class Repair(Audit):
                 self.warn("Nothing was changed. To make these repairs, add --apply.")
         if parsed_args.all:
             self.warn_busy(report)
-        unseen = set(chosen or ()) - {each.id for each in report.findings}
-        for finding, state in report.skipped.items():
-            if finding.id in unseen:
-                unseen.remove(finding.id)
-                outcomes.append(Outcome(finding, Result.SKIPPED, f"the server is busy: {state}"))
-        for each in sorted(unseen):
-            self.warn(f"There is no finding {each} now. Run `portctl audit` for the current ids.")
+        for finding, state in (busy[each] for each in unseen if each in busy):
+            outcomes.append(Outcome(finding, Result.SKIPPED, f"the server is busy: {state}"))
         if any(each.result is Result.UNKNOWN for each in outcomes):
             self.exit_code = Exit.UNREACHABLE
         elif any(each.remains for each in outcomes):
@@ -69,10 +77,8 @@ class Repair(Audit):
         ]
 
 
-def _chosen(
-    args: argparse.Namespace, decisions: "Mapping[str, Decision]"
-) -> dict[str, Approval] | None:
-    """The operator's approval of each chosen finding. None chooses all, and approves none."""
+def _chosen(args: argparse.Namespace, decisions: "Mapping[str, Decision]") -> dict[str, Approval]:
+    """The operator's approval of each chosen finding."""
     from orchestrator.tools.audit.review import Decision, is_id
 
     if (args.ids and args.all) or not (args.ids or args.all or args.review is not None):
@@ -85,4 +91,4 @@ def _chosen(
     reviewed = {key: Approval.REVIEWED for key in decisions if decisions[key] is Decision.REPAIR}
     if args.ids:
         return {key: reviewed.get(key, Approval.NAMED) for key in args.ids}
-    return None if args.all else reviewed
+    return reviewed

@@ -72,9 +72,11 @@ def _of_service(command: base.Command) -> Status:
         if can_work and not ledger.missing_file(conf):
             return command.client().status()
         return _of_cloud(command, *_ledger_format(command))
-    client = command.client()
     try:
-        replace(client, timeout=min(client.timeout, WORKER_SECONDS)).ping()
+        client = command.over_the_bus()
+        briefly = replace(client, timeout=min(client.timeout, WORKER_SECONDS))
+        briefly.ping()
+        command.require_named_cloud(briefly)
         return client.status()
     except PortError as error:
         if exits.status(error) is not Exit.UNREACHABLE:

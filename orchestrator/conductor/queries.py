@@ -1,6 +1,6 @@
 """The conductor's calls that run no operation. Those that read only the ledger import no graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from flows.checks import validation
@@ -42,7 +42,15 @@ def _listed(record: Record) -> HandOff:
 
 
 class Queries:
-    def __init__(self, database: Database, system: System, hold_seconds: float = 30) -> None:
+    def __init__(
+        self,
+        database: Database,
+        system: System,
+        hold_seconds: float = 30,
+        own_cloud: Callable[[], CloudName | None] = lambda: None,
+    ) -> None:
+        """`own_cloud` names the cloud of the service's account, which an empty ledger cannot."""
+        self._own_cloud = own_cloud
         self._ledger, self._journal = Ledger(database), Journal(database, system)
         self._reports, self._system, self._hold_seconds = Reports(database), system, hold_seconds
         self._pause, self._owner = Pause(database, system, hold_seconds), Owner(database)
@@ -57,7 +65,7 @@ class Queries:
         return self._ledger.get(validation.server(server))
 
     def cloud_name(self) -> CloudName | None:
-        return self._owner.name()
+        return self._own_cloud() or self._owner.name()
 
     def list_operations(
         self,

@@ -13,6 +13,7 @@ from oslo_config import cfg
 from typing_extensions import Self
 
 from flows.model import Stage
+from flows.model.clouds import CloudName
 from flows.model.errors import Code, PortError
 from flows.runtime.context import Settings
 from flows.runtime.gateways import Gateways
@@ -144,6 +145,10 @@ class Worker:
         if options.check_ovn_controllers and not cells:
             worker.ovn_prompt = ovn.LivenessPrompt()
         return worker
+
+    def cloud_name(self) -> CloudName | None:
+        has_account = self.cloud and self.cloud.has_credentials and not self.cells
+        return self.cloud.name if self.cloud and has_account else None
 
     def use(self, cloud: Cloud) -> None:
         """Use these credentials from now on. A running operation keeps the ones that it has."""

@@ -54,7 +54,7 @@ def test_f40_the_variable_or_the_option_chooses_one_of_the_regions(account):
     assert region(OS_REGION_NAME="lab") == ("lab", "internal")
     assert region("--os-region-name", "lab", OS_REGION_NAME="first") == ("lab", "internal")
     assert region(OS_INTERFACE="admin") == ("first", "admin")
-    assert region(OS_REGION_NAME="lab", OS_INTERFACE="admin") == ("lab", "internal")
+    assert region(OS_REGION_NAME="lab", OS_INTERFACE="admin") == ("lab", "admin")
     assert "OS_REGION_NAME" not in os.environ
     result, _ = account(clouds=clouds, OS_CLOUD="mine", OS_REGION_NAME="Lab")
     result.refused(1, "MISCONFIGURED", "Lab", "first,lab")
@@ -67,13 +67,14 @@ def test_f40_a_missing_password_comes_from_the_variable_or_is_named(account):
     account(clouds=clouds, OS_CLOUD="mine")[0].refused(1, "lacks password", "OS_PASSWORD")
 
 
-def test_no_variable_replaces_or_adds_to_a_complete_account(account):
+def test_no_variable_replaces_or_adds_to_a_complete_login(account):
     clouds = {"mine": {"auth": AUTH, "region_name": "one"}}
     _, alone = account(clouds=clouds, OS_CLOUD="mine")
     other = {"OS_USERNAME": "admin", "OS_PASSWORD": "new", "OS_PROJECT_ID": "production"}
-    result, adapter = account(clouds=clouds, OS_CLOUD="mine", OS_REGION_NAME="two", **other)
+    result, adapter = account(clouds=clouds, OS_CLOUD="mine", **other)
     assert (result.err, login(adapter), adapter.region_name) == ("", login(alone), "one")
     account("--os-region-name", "two", clouds=clouds, OS_CLOUD="mine")[0].refused(1, "two")
+    account(clouds=clouds, OS_CLOUD="mine", OS_REGION_NAME="two")[0].refused(1, "two")
 
 
 def test_the_password_of_another_keystone_is_not_sent(account):
@@ -124,9 +125,21 @@ def test_the_only_cloud_needs_no_name(account):
         account(clouds=clouds)[0].refused(1, "no credentials", "openrc")
 
 
-def test_the_configurations_account_ignores_the_variables_but_not_the_option(portctl, account):
+def configure(portctl, more=""):
     options = "".join(f"{name} = {value}\n" for name, value in AUTH.items())
-    portctl.configure(f"[neutron]\nauth_type = password\nregion_name = one\n{options}")
-    _, adapter = account(**OPENRC | {"OS_USERNAME": "you", "OS_REGION_NAME": "two"})
-    assert (login(adapter)["username"], adapter.region_name) == ("me", "one")
-    assert account("--os-region-name", "two")[1].region_name == "two"
+    portctl.configure(f"[neutron]\nauth_type = password\nregion_name = one\n{options}{more}")
+
+
+def test_a_named_cloud_is_used_before_the_configurations_account(portctl, account):
+    configure(portctl)
+    assert login(account()[1])["username"] == "me"
+    _, adapter = account(**OPENRC | {"OS_USERNAME": "you", "OS_REGION_NAME": "one"})
+    assert (login(adapter)["username"], adapter.region_name) == ("you", "one")
+
+
+def test_a_region_that_the_configuration_does_not_have_is_refused(portctl, account):
+    configure(portctl)
+    account("--os-region-name", "two")[0].refused(1, "--os-region-name", "two", "[neutron]", "one")
+    account(OS_REGION_NAME="two")[0].refused(1, "OS_REGION_NAME", "two", "[neutron]", "one")
+    configure(portctl, "[placement]\nregion_name = two\n")
+    account(OS_REGION_NAME="one")[0].refused(1, "OS_REGION_NAME", "[placement]", "two")

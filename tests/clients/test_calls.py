@@ -250,6 +250,8 @@ def test_a_host_is_dead_if_no_live_agent_can_bind_that_kind_of_port(mock, cloud)
         agent("ovn", False, "bridge-mappings"),
         agent("ovn", True, "bridge-mappings", "OVN Metadata agent"),
         agent("dhcp", False, "networks"),
+        agent("migrated", False, "bridge_mappings"),
+        agent("migrated", True, "bridge-mappings"),
     ]
     mock.routes["/agents"] = (200, {"agents": agents})
     assert cloud.network().dead_hosts(None, pci=False) == {"sriov", "ovn"}
@@ -379,6 +381,12 @@ def test_a_create_that_neutron_refuses_the_user_is_not_sent_as_the_service(
     assert [(seen.headers["X-Auth-Token"], seen.body) for seen in mock.seen] == [
         ("theirs", {"port": {"network_id": "n", "project_id": "t"}})
     ]
+
+
+def test_a_new_port_that_is_deleted_before_its_guarantee_is_read_is_not_used(mock, cloud):
+    body = port_body("p") | {"qos_network_policy_id": "q"}
+    mock.routes["/ports"] = 200, {"port": body, "ports": []}
+    assert refusal(cloud.network(user_token="theirs").create_port, NEW) is Code.CONCURRENT_UPDATE
 
 
 @pytest.mark.parametrize(

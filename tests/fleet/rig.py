@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import oslo_messaging
 
-from flows.operation import perform
 from flows.model import NOVA, Stage, State, Step
 from flows.model.errors import Fault, PortError
+from flows.operation import perform
 from flows.runtime.context import Run, Settings
 from flows.runtime.gateways import Gateways
 from flows.runtime.scratch_ledger import ScratchLedger

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import MoveKind, MoveRequest, Sighting, Sign, State, markers
+from flows.model import Candidate, MoveKind, MoveRequest, Sighting, Sign, State, markers
 from flows.model.errors import Code
 from tests.lifecycle.rig import VCPU, Killed, die, nic, outcome, refused
 
@@ -462,3 +462,82 @@ def test_a_restored_record_that_nothing_confirms_does_not_answer_for_a_new_serve
         rig.client.allocate(request)
     rig.client.release(request.server)
     assert len(rig.client.allocate(request).ports) == 1
+
+
+def bound_but_not_committed(rig, network=None):
+    server = rig.client.prepare(rig.request(network or rig.plain())).server
+    return rig.client.bind(server, [rig.candidate("a1")])
+
+
+@pytest.mark.parametrize("when", [("after", "ports_of"), ("before", "delete_port")])
+def test_a_port_that_becomes_active_while_its_hold_is_ended_is_not_deleted(rig, when):
+    bound_but_not_committed(rig)
+    getattr(rig.world, when[0])(when[1], lambda _: start_guest(rig))
+    rest(rig)
+    assert [port.status for port in rig.ports()] == ["ACTIVE"]
+
+
+def test_the_debt_of_a_lapsed_hold_is_not_taken_for_the_callers_release(rig):
+    server = bound_but_not_committed(rig).server
+    rig.world.refuse("delete_port", times=math.inf)
+    rest(rig)
+    assert rig.world.count("delete_port")
+    start_guest(rig)
+    rig.world.heal()
+    rest(rig)
+    assert rig.ports() and "ACTIVE" in listed(rig, server).undecided
+    rig.client.release(server)
+    rest(rig)
+    assert rig.ports() == []
+
+
+def test_a_server_that_runs_without_a_commit_is_not_bound_elsewhere(rig):
+    server = bound_but_not_committed(rig, rig.routed()).server
+    start_guest(rig)
+    before = rig.ports()
+    with refused(Code.SERVER_CONFLICT, "active port"):
+        rig.client.bind(server, [rig.candidate("b1")])
+    assert rig.ports() == before
+
+
+def test_a_running_server_that_the_ledger_has_lost_is_not_prepared_again(rig):
+    restore = backup(rig)
+    request = rig.request(rig.plain(), hosts=("a1",), resources=VCPU)
+    rig.client.allocate(request)
+    start_guest(rig)
+    before = rig.ports()
+    restore()
+    with refused(Code.SERVER_CONFLICT, "active port"):
+        rig.client.prepare(request)
+    assert (rig.ports(), rig.held(request.server)) == (before, {"a1": VCPU})
+
+
+def test_a_follow_does_not_take_a_port_that_has_become_active_on_another_host(rig):
+    running = rig.boot(rig.plain(), hosts=("a1",))
+    port = running.ports[0].port
+    rig.client.prepare_move(running.server, MoveRequest())
+    move_id = rig.client.get_record(running.server).move.id
+    rig.world.edit_port(port.id, host="a2")
+
+    def next_move(_call):
+        rig.world.edit_port(port.id, host="b1")
+        start_guest(rig)
+
+    rig.world.before("update_port", next_move)
+    sighting = Sighting(host="a1", ports={port.id: True}, move_id=move_id)
+    with refused(Code.UNDECIDED, "a guest may use it"):
+        rig.client.follow(running.server, sighting)
+    assert rig.world.port(port.id).host == "b1"
+
+
+def test_a_bind_for_nova_that_arrives_after_the_hand_back_is_refused(rig):
+    nova, mine = rig.nova(), rig.port(rig.plain())
+    server = nova.prepare(rig.request(mine)).server
+    late = rig.world.hold_back("update_port", times=math.inf)
+    with refused(Code.UNAVAILABLE):
+        nova.bind(server, [Candidate(host="a1", zone="nova", claimed=True)])
+    rig.world.heal()
+    nova.release(server)
+    with refused(Code.CONCURRENT_UPDATE):
+        late[0].run()
+    assert replace(rig.world.port(mine.id), revision=mine.revision) == mine

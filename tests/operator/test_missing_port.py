@@ -147,7 +147,8 @@ def test_the_groups_of_a_users_deleted_port_are_asked_for(estate, portctl, run):
     assert "--security-group" in portctl("repair", key, "--apply").only(result="manual")["detail"]
     portctl("repair", key, "--security-group", "web", "--apply").only(result="repaired")
     [made] = estate.ports(estate.project)
-    assert (made.name, made.description, estate.groups_of(made.id)) == (name, "", {group})
+    assert (made.name, estate.groups_of(made.id)) == (name, {group})
+    assert not markers.made_for(made, made.device_id)
 
 
 def test_a_port_that_the_record_has_dropped_is_still_missed(estate, portctl, run, follow):
@@ -231,3 +232,59 @@ def test_a_healthy_server_costs_one_read_of_the_ledger(estate, portctl, run, mon
         run(on(network))
     monkeypatch.setattr(Endpoint, "handle", lambda *args: asked.append(args[1]) or handle(*args))
     assert (portctl("audit").rows, asked) == ([], ["cloud_name", *["list_operations"] * 5])
+
+
+@pytest.mark.parametrize("taken", [{"device_owner": "trunk:subport"}, {"host": "a2"}])
+def test_a_lost_nic_that_is_used_elsewhere_is_not_taken(estate, portctl, run, strip, taken):
+    mine = estate.add_port(estate.project, estate.plain())
+    server, _ = run(Nic(port_id=mine.id))
+    strip(server)
+    estate.become(server, macs=frozenset({mine.mac_address}))
+    before = estate.edit_port(mine.id, **taken)
+    portctl("repair", "--all", "--apply").only(result="manual")
+    assert estate.port(mine.id) == before
+
+
+def test_a_port_that_the_history_knows_as_the_users_is_handed_back(estate, portctl, run):
+    mine = estate.add_port(estate.project, estate.plain())
+    server, _ = run(Nic(port_id=mine.id))
+    estate.hold(server, {})
+    estate.delete(server)
+    portctl("repair", "--all", "--apply").only(repair="hand-back", result="repaired")
+    assert estate.port(mine.id).is_free
+
+
+def test_the_port_of_a_restore_that_failed_is_left_for_the_sweep(estate, portctl, run, strip):
+    server, _ = run(on(estate.plain()))
+    strip(server)
+    key = portctl("audit").only()["id"]
+    estate.refuse("attach")
+    portctl("repair", key, "--apply")
+    [left] = estate.ports(estate.project)
+    assert markers.is_spare(left)
+
+
+def test_a_restore_goes_on_if_the_sweep_deletes_its_new_port(estate, portctl, run, strip):
+    server, _ = run(on(estate.plain()))
+    strip(server)
+    key = portctl("audit").only()["id"]
+    estate.before("attach", lambda _: estate.remove_port(estate.ports(estate.project)[0].id))
+    portctl("repair", key, "--apply").only(result="repaired")
+    assert [port.device_id for port in estate.ports(estate.project)] == [server]
+
+
+@pytest.mark.parametrize("users", [False, True])
+def test_a_restore_whose_attach_lost_its_reply_keeps_the_ports_owner(estate, portctl, run, users):
+    network = estate.plain()
+    estate.add_security_group(estate.project, "web")
+    nic = Nic(port_id=estate.add_port(estate.project, network).id) if users else on(network)
+    server, port = run(nic)
+    estate.remove_port(port.id)
+    key = portctl("audit").only()["id"]
+    estate.lose_reply("attach")
+    for _ in range(2):
+        portctl("repair", key, "--security-group", "web", "--apply")
+    [made] = estate.ports(estate.project)
+    estate.delete(server)  # Its compute is down.
+    portctl("repair", "--all", "--apply")
+    assert bool(estate.port(made.id)) is users

@@ -91,9 +91,9 @@ def test_a_port_is_kept_without_proof(estate, in_nova, portctl, why):
         server, port = build(estate, in_nova, Nic(network_id=network.id))
         estate.edit_port(port, host="")  # As that of a shelved server.
     else:
-        brought = Nic(port_id=estate.add_port(estate.project, network).id)
-        server, port = build(estate, in_nova, brought)
-        release_in_vain(estate, in_nova, server)
+        server, port = estate.boot("a1", network)  # Stock Nova or the user has made this port.
+        estate.hold(server, {})
+        estate.delete(server)
     assert why in portctl("repair", "--all", "--apply").only(result="manual")["detail"]
     assert estate.port(port)
 

@@ -2,6 +2,10 @@
 
 import pytest
 
+from flows.model import markers
+from flows.model.clouds import CloudName
+from flows.model.resources import FixedIp
+
 
 @pytest.fixture
 def leaks(estate):
@@ -112,3 +116,54 @@ def test_an_edited_file_is_never_overwritten(portctl, leaks, file):
     file.write_text("acknowledge 0123456789")
     assert portctl("audit", "--write-review", str(file)).status == 2
     assert file.read_text() == "acknowledge 0123456789"
+
+
+def test_an_approval_is_only_for_what_the_operator_saw(estate, portctl, reviewed):
+    [server] = estate.boot("a1")
+    estate.hold_more(server, {estate.provider("a2"): {"VCPU": 1}})
+    option = reviewed()
+    portctl("repair", *option, "--apply").only(result="repaired")
+    estate.become(server, host="", state="shelved_offloaded")  # Nova's row is now wrong.
+    assert "There is no finding" in portctl("repair", *option, "--apply").err
+    assert estate.allocation(server).providers
+
+
+def test_an_acknowledgement_does_not_hide_a_later_fault_of_that_port(estate, portctl, reviewed):
+    _, port = estate.boot("a1", estate.plain())
+    estate.edit_port(port, host="a2")
+    option = reviewed("acknowledge")
+    estate.edit_port(port, host="")
+    portctl("audit", *option).only(kind="WRONG_HOST", actual="no host")
+
+
+@pytest.mark.parametrize(("decision", "ours"), [("skip", True), ("repair", False)])
+def test_all_follows_the_files_decisions(estate, portctl, reviewed, decision, ours):
+    server, port = estate.boot("a1", estate.plain())
+    estate.edit_port(port, description=markers.description(server) if ours else "")
+    estate.delete(server)
+    portctl("repair", "--all", *reviewed(decision), "--apply")
+    assert bool(estate.port(port)) is (decision == "skip")
+
+
+def test_another_clouds_file_is_refused(estate, portctl, reviewed):
+    server, port = estate.boot("a1", estate.plain())
+    estate.delete(server)
+    estate.name = CloudName(url="staging.invalid", region="Region One")
+    option = reviewed()
+    assert portctl("repair", *option).rows
+    estate.name = CloudName(url="production.invalid")  # Staging was cloned from it.
+    ran = portctl("repair", *option, "--apply")
+    assert (ran.status, bool(estate.port(port))) == (2, True)
+    assert "staging.invalid, region Region One" in ran.err and "production.invalid" in ran.err
+
+
+def test_no_review_replaces_an_ipv6_address_that_the_user_added(estate, portctl, reviewed):
+    network = estate.routed(a=["10.1.0.0/24", "fd01::/64"], b=["10.2.0.0/24", "fd02::/64"])
+    server, port = estate.boot("a1", network, state="stopped")
+    had = estate.port(port).fixed_ips
+    subnet = next(each.subnet_id for each in had if ":" in each.ip_address)
+    estate.edit_port(port, fixed_ips=(*had, FixedIp(subnet_id=subnet, ip_address="fd01::beef")))
+    estate.become(server, host="b1")
+    estate.hold(server, {estate.provider("b1"): {"VCPU": 1, "MEMORY_MB": 512}})
+    portctl("repair", *reviewed(), "--apply").only(result="manual")
+    assert "fd01::beef" in [each.ip_address for each in estate.port(port).fixed_ips]

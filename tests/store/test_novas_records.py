@@ -37,7 +37,7 @@ def old(server, tmp_path, request):
         with database.transaction() as connection:
             settings.attributes["connection"] = connection
             command.upgrade(settings, "0003")
-            for name in schema.METADATA.tables:
+            for name in (each for each in schema.METADATA.tables if each != "cloud"):
                 table = sa.Table(name, sa.MetaData(), autoload_with=connection)
                 if rows := [dict(row) for row in source.execute(f"SELECT * FROM {name}")]:
                     connection.execute(table.insert(), rows)

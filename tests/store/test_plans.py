@@ -14,11 +14,10 @@ from tests.store.helpers import rows
 
 FILLER = 3000
 
-# The heartbeat is one row, and the brake trips before its count of recent clean-ups is long.
-SMALL = re.compile(r"(FROM|UPDATE) (service|cleanups)\b")
+SMALL = re.compile(r"(FROM|UPDATE) (service|cloud)\b")  # Each has one row.
 GROWING = set(schema.METADATA.sorted_tables) - {
     schema.service,
-    schema.cleanups,
+    schema.cloud,
     schema.members,  # No request reads these three.
     schema.counts,
     schema.observations,

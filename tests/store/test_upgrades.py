@@ -75,12 +75,12 @@ def test_work_in_flight_when_every_worker_was_stopped_loses_nothing(name):
     rig.wait(31)
     assert rig.client.list_operations(running=True) == []
     listed = {each.server: each for each in rig.client.list_servers()}
-    assert {server for server, each in listed.items() if each.undecided} == {"binding"}
+    assert {server for server, each in listed.items() if each.undecided} == {"binding", "moving"}
     for server, host in {
         "running": "a1",
         "attaching": "a1",
         "binding": "a1",
-        "moving": "a1",
+        "moving": "a2",  # Its port had reached the target, so its guest may have followed.
     }.items():
         [port] = rig.world.network().ports_of(server)
         assert port.host == host and host in rig.held(server)

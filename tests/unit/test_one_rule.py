@@ -27,7 +27,12 @@ DESTROYS = {
     "unbind_ports",
 }
 GATEWAYS = ("orchestrator.clients", "orchestrator.sandbox")  # The sandbox runs the services.
-GRAPHS = ("flows.tasks", "flows.nova_network.tasks", "flows.nova_network.allocation")
+GRAPHS = (
+    "flows.operation",  # It runs the graphs.
+    "flows.tasks",
+    "flows.nova_network.tasks",
+    "flows.nova_network.allocation",
+)
 APPLY = ("flows.reconcile.apply", "flows.reconcile._repairs")
 
 
@@ -83,14 +88,8 @@ def writers(modules):
 
 
 def strays(modules):
-    """`flows.actions` has the writes that both share. `flows.operation` runs the graphs."""
-    allowed = (
-        *GRAPHS,
-        *APPLY,
-        "flows.actions.",
-        "flows.nova_network.addresses.",
-        "flows.operation.",
-    )
+    """`flows.actions` has the writes that both share."""
+    allowed = (*GRAPHS, *APPLY, "flows.actions.", "flows.nova_network.addresses.")
     return {each for each in writers(modules) if not each.startswith(allowed)}
 
 

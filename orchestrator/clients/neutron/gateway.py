@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 from typing import Any
 
-from flows.model.errors import Code
+from flows.model.errors import Code, PortError
 from flows.model.resources import Binding, FloatingIp, NewPort, Port, PortChange
 from orchestrator.clients.http import Query, Reply, path
 from orchestrator.clients.neutron import parse, refusals
@@ -57,7 +57,9 @@ class Neutron(Topology):
             raise refusals.of_create(reply, port)
         made = parse.port(reply["port"])
         if reply["port"].get("qos_network_policy_id") and "resource_request" not in reply["port"]:
-            return self.ports([made.id]).get(made.id, made)  # Neutron hides that from a member.
+            if found := self.ports([made.id]):  # Neutron hides the guarantee from a member.
+                return found[made.id]
+            raise PortError(Code.CONCURRENT_UPDATE, f"The new port {made.id} has been deleted.")
         return made
 
     def update_port(self, port: Port, change: PortChange, *, as_user: bool = False) -> Port:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from oslo_utils.uuidutils import is_uuid_like
 
-from flows.model import NOVA, markers
+from flows.model import NOVA, HandedPort, markers
 from flows.model.resources import Port
 from flows.reconcile.facts import Facts, Life
 from orchestrator.rpc.client import Client
@@ -34,18 +34,22 @@ def has_novas_allocation(facts: Facts) -> bool:
     return not (foreign or named_by_us) and any(map(facts.trees.nodes.get, held.providers))
 
 
-def made_by_us(ledger: Client, server: str, ports: Sequence[Port]) -> frozenset[str]:
-    """The ports that the history shows we created for the server, unless somebody took them."""
+def made_by_us(ledger: Client, server: str, ports: Sequence[Port]) -> dict[str, bool]:
+    """True for a port that we created for the server, and false for one that is the user's."""
     last_use = {use.port_id: use for use in ledger.port_uses([port.id for port in ports])}
-    made = {key for key, use in last_use.items() if use.made_by_us and use.server == server}
-    if loose := {port.id for port in ports if port.id in made and not port.device_id}:
-        made -= loose & _ever_attached(ledger, server)
-    return frozenset(made)
+    used = {key: use.made_by_us for key, use in last_use.items() if use.server == server}
+    made = {key: True for key in used if used[key]}
+    # We never clear the device_id of a port of ours, so somebody has taken such a port.
+    loose = {port.id for port in ports if not port.device_id}
+    if used.keys() - (made.keys() - loose):
+        for each in _handed(ledger, server):
+            key = each.port.id
+            if key in used and (not each.owned or (key in loose and each.port.device_id)):
+                made[key] = used[key] and key not in loose
+    return made
 
 
-def _ever_attached(ledger: Client, server: str) -> set[str]:
-    """The ports that have had the server's device_id. We never clear that on a port of ours."""
+def _handed(ledger: Client, server: str) -> list[HandedPort]:
     listed = ledger.list_operations(server, limit=PAGE)
     outcomes = (ledger.get_operation(each.id).outcome for each in listed if each.state == "done")
-    replies = (each.hand_off for each in outcomes if each and each.hand_off)
-    return {each.port.id for reply in replies for each in reply.ports if each.port.device_id}
+    return [port for each in outcomes if each and each.hand_off for port in each.hand_off.ports]

@@ -112,7 +112,7 @@ class Reader:
                 reached=agents[word.host].mapped if word.host in agents else None,
                 segments=segments,
                 trees=self._trees,
-                made=frozenset(port.id for port in ports),
+                made={port.id: True for port in ports},
             )
             return _only_novas(observe.with_traits(facts, traits))
 

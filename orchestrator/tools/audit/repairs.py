@@ -93,7 +93,7 @@ def _explain(finding: Finding, error: PortError) -> str:
 def _repair(
     reader: Reader, finding: Finding, log: Callable[[str], None], approved: Approvals | None
 ) -> Outcome:
-    attempts: Counter[str] = Counter()
+    attempts: Counter[tuple[str, ...]] = Counter()
     last: Finding | None = None  # That of the last write.
     wrote = False
     while True:
@@ -104,16 +104,16 @@ def _repair(
         left = [
             each
             for each in plan(facts, AUDITED, approved)
-            if each.id == finding.id or (wrote and _is_part_of_repair(each, finding))
+            if each.about == finding.about or (wrote and _is_part_of_repair(each, finding))
         ]
         if activity and (left or not wrote):
             return Outcome(finding, Result.SKIPPED, f"the server is busy: {activity}")
         if not left:
             return Outcome(finding, Result.REPAIRED if wrote else Result.GONE)
         now = min(left, key=lambda each: bool(each.kept))
-        if stop := _reason_to_stop(reader, finding, now, attempts[now.id]):
+        if stop := _reason_to_stop(reader, finding, now, attempts[now.about]):
             return stop
-        attempts[now.id] += 1
+        attempts[now.about] += 1
         log(f"{finding.id} {finding.kind} before: {_state(facts, now)}")
         try:
             _write(reader, facts, now)
@@ -138,7 +138,7 @@ def _reason_to_stop(reader: Reader, first: Finding, now: Finding, attempts: int)
     if now.kept:
         return Outcome(first, Result.MANUAL, advice(now))
     # Repair only what the audit saw twice. Anything else may be Nova's work in progress.
-    if now.id == first.id and (now.expected, now.actual) != (first.expected, first.actual):
+    if now.about == first.about and now.id != first.id:
         changed = f"the finding has changed to {now.actual}; run the audit again"
         return Outcome(first, Result.SKIPPED, changed)
     if attempts == MAX_WRITES:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from flows.model.clouds import CloudName
 from flows.model.enums import StrEnum
 from flows.reconcile.findings import ID_LENGTH, Approval, Finding
 from orchestrator.conf import textfile
@@ -13,7 +14,7 @@ HEADER = """\
 #
 #   repair       You have checked it. It is repaired, unless a service shows that a guest uses it.
 #   acknowledge  It is known. It is not repaired, and the audit no longer fails for it.
-#   skip         Nothing is done, as when you delete the line.
+#   skip         Nothing is done.
 #
 # Then run `portctl repair --review FILE --apply`. The text after a # is ignored.
 """
@@ -29,10 +30,15 @@ def is_id(word: str) -> bool:
     return bool(re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", word))
 
 
-def read(path: str) -> dict[str, Decision]:
-    file, found = textfile.read(path), dict[str, Decision]()
+def read(path: str) -> tuple[set[CloudName], dict[str, Decision]]:
+    """Return the clouds that the file names, and its decisions."""
+    file, clouds, found = textfile.read(path), set[CloudName](), dict[str, Decision]()
     for number, line in enumerate(file.text.split("\n"), 1):
         if not (words := line.partition("#")[0].lower().split()):
+            continue
+        if words[0] == "cloud" and len(words) > 1:
+            _, url, *region = line.partition("#")[0].split(maxsplit=2)
+            clouds.add(CloudName(url=url, region="".join(region).strip()))
             continue
         if len(words) != 2 or words[0] not in list(Decision) or not is_id(words[1]):
             choices = ", ".join(Decision)
@@ -40,17 +46,18 @@ def read(path: str) -> dict[str, Decision]:
         decision, key = Decision(words[0]), words[1]
         if found.setdefault(key, decision) is not decision:
             raise file.error(number, f"an earlier line says `{found[key]}` for finding {key}.")
-    return found
+    return clouds, found
 
 
 def write(
     path: str,
+    cloud: CloudName,
     findings: Iterable[Finding],
     earlier: Mapping[str, Decision],
     printable: Callable[[str], str],
 ) -> None:
     """Write a new file. No line says `repair`, because that means that somebody has checked."""
-    lines = []
+    lines = [f"cloud {cloud.url} {cloud.region}".strip() + "\n\n"]
     for each in findings:
         known = earlier.get(each.id) is Decision.ACKNOWLEDGE
         server = f"server {each.server} {each.server_name}".strip()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from flows.reconcile.facts import Facts
-from flows.reconcile.findings import AUDITED, Approval, Finding
+from flows.reconcile.findings import AUDITED, ID_LENGTH, ID_PREFIX, Approval, Finding
 from flows.reconcile.plan import plan
 from orchestrator.tools.audit.reading import Reader
 
@@ -35,11 +35,11 @@ def audit(
         return Report(remark="This cloud has no Nova, so there is nothing to compare.")
     report = Report()
 
-    def findings_of(servers: Iterable[Facts]) -> list[Finding]:
-        found = []
+    def findings_of(servers: Iterable[Facts], length: int = ID_LENGTH) -> list[Finding]:
+        found, wanted = [], {each[:length] for each in ids or ()}
         for facts in servers:
             for finding in plan(facts, AUDITED, approved):
-                if ids is not None and finding.id not in ids:
+                if ids is not None and finding.id[:length] not in wanted:
                     continue
                 if facts.word.activity:
                     report.skipped[finding] = facts.word.activity
@@ -59,7 +59,7 @@ def audit(
     elif host is not None:
         suspects = reader.on_host(host)
     else:
-        suspects = {finding.server for finding in findings_of(reader.scan())}
+        suspects = {finding.server for finding in findings_of(reader.scan(), ID_PREFIX)}
     if first := set(findings_of(reader.read(sorted(suspects)))):
         settle()
         reader.survey()

@@ -43,12 +43,10 @@ def test_names_find_a_server_and_its_port(lab):
     port = lab.port(lab.routed(a=2), name=f"{lab.name}-port")
     assert rows("explain", port["name"])[-1]["result"] == "DEFERRED"
     server = lab.boot(port)
-    assert rows("show", lab.name)["server"] == server["id"]
+    assert rows("explain", lab.name) == rows("explain", server["id"])
     assert [row["result"] for row in rows("explain", port["name"])[-2:]] == ["ok", "ok"]
-    listed = rows("list", "--project", "demo", "--host", host_of(server))
-    assert server["id"] in [row["server"] for row in listed]
     lab.boot(lab.shared("overlay0"))
-    portctl("show", lab.name, status=2)
+    portctl("explain", lab.name, status=2)
 
 
 def test_the_printed_commands_move_the_servers(lab):

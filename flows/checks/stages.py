@@ -8,14 +8,18 @@ from flows.model.record import PortRecord
 from flows.runtime.context import Run
 
 
-def choose(run: Run, *, resource_request: bool = False) -> Stage:
-    """Put the highest stage that the gate and the caller allow in the record."""
+def highest(run: Run, cap: Stage, *, resource_request: bool = False) -> tuple[Stage, str]:
+    """The highest stage that the gate and the caller allow, and the reason for it."""
     stage, reason = run.retry.until_deadline(
         run.site.stage, run.caller, resource_request=resource_request
     )
-    cap = run.record.request.max_stage
     if cap.version < stage.version:
-        stage, reason = cap, f"the caller allows no more than stage {cap}"
+        return cap, f"the caller allows no more than stage {cap}"
+    return stage, reason
+
+
+def choose(run: Run, *, resource_request: bool = False) -> Stage:
+    stage, reason = highest(run, run.record.request.max_stage, resource_request=resource_request)
     run.unit.store_later(replace(run.record, stage=stage, stage_reason=reason))
     return stage
 

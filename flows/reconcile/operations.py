@@ -8,7 +8,8 @@ import logging
 from dataclasses import replace
 
 from flows.actions import cleanup
-from flows.model import Request, Sighting
+from flows.checks import stages
+from flows.model import Request, Sighting, Stage
 from flows.model.errors import Code, LeaseLost, PortError
 from flows.reconcile import freshness, observe, record_drift
 from flows.reconcile.apply import apply
@@ -20,7 +21,6 @@ from flows.runtime.context import Run
 LOG = logging.getLogger(__name__)
 
 ASK_AGAIN_SECONDS = 5.0
-STARTS = ("allocate", "prepare")
 
 
 def before_graph(run: Run, request: Request | None) -> bool:
@@ -85,7 +85,7 @@ def _before_call(run: Run, request: Request | None) -> None:
             # The end of a move can still be recorded. Its debts are checked when they are paid.
             if not (error.retryable and run.kind in freshness.ENDS_A_MOVE):
                 raise
-    if request and run.kind in STARTS and not (run.unit.current and run.record.live):
+    if request and not (run.unit.current and run.record.live) and _makes_ports(run, request):
         facts = observe.unlisted(run, _work(run, request))
         for finding in plan(facts, [Kind.UNRECORDED]):
             if finding.kept:
@@ -93,6 +93,12 @@ def _before_call(run: Run, request: Request | None) -> None:
             apply(run, facts, finding)
             if run.kind == "prepare":  # It now asks to build a server that exists.
                 _before_call(run, None)
+
+
+def _makes_ports(run: Run, request: Request) -> bool:
+    if run.kind == "prepare":  # At the first stage it must work without Neutron.
+        return stages.highest(run, request.max_stage)[0] is not Stage.COMPUTE
+    return run.kind == "allocate"
 
 
 def _compare(run: Run, facts: Facts) -> None:

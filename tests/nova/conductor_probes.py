@@ -4,6 +4,7 @@ from tests.nova import probes  # noqa: F401, I001 - it imports Nova's command fi
 
 import contextlib
 import datetime
+import math
 import os
 import subprocess
 import threading
@@ -22,6 +23,9 @@ from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 
 from flows.model import NOVA, markers
+from flows.model.errors import PortError
+from flows.model.resources import Allocation, PortChange
+from orchestrator.nova import ports
 from tests.doubles import World
 from orchestrator.monitoring.nova import KEY, Answer, Settings
 from orchestrator.nova import census, listener, marks, services
@@ -253,13 +257,34 @@ def sweep_of_a_bind_that_lands_after_the_delete_and_the_archive():
     return swept.after_a_pass()
 
 
-def claims_dropped_while_placement_is_away(*answers):
+def claims_while_placement_is_away():
+    """Whether the claim is left after the conductor's try, a sweep, and Placement's return."""
     swept = Swept(vm_state="building", deleted_minutes=0)
-    drop = swept.tasks.report_client.delete_allocation_for_instance
-    drop.side_effect = answers
-    for _ in range(len(answers) + 1):
+    world = swept.world
+    providers = {world.state.hosts["a1"].providers[0].id: {"VCPU": 1}}
+    claim = Allocation(consumer=swept.server, providers=providers, project_id="p", user_id="u")
+    world.placement().replace([claim])
+    world.refuse("replace", times=math.inf)
+    with mock.patch.object(ports, "SHORT_SECONDS", 0.1):
+        ours = ports.Ports(swept.tasks.services, context.get_admin_context(), swept.server)
+        held = [not ours.drop_claim()]
+    for before in (lambda: None), world.heal:
+        before()
         swept.after_a_pass()
-    return drop.call_count
+        held.append(bool(world.allocation(swept.server).providers))
+    return held
+
+
+def sweep_of_a_failed_build_whose_bind_may_still_arrive():
+    """Its conductor has died. Returns what the sweep leaves, and the answer to the late bind."""
+    swept = Swept(vm_state="error")
+    seen = swept.world.port(swept.users)
+    left = swept.after_a_pass()
+    try:
+        swept.world.network().update_port(seen, PortChange(device_id=swept.server))
+    except PortError as error:
+        return left, error.code
+    return left, "bound"
 
 
 def race_for_a_boot():

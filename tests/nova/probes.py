@@ -10,11 +10,9 @@ import uuid
 from importlib import metadata
 from unittest import mock
 
-from keystoneauth1.exceptions import ConnectFailure
 from nova import exception, objects, service
 from nova.conductor import manager
 from nova.notifications.objects.exception import ExceptionPayload
-from nova.scheduler.client import report
 
 from flows.model.errors import PortError, Code
 from orchestrator.nova import build_failure, internals, main, marks, translate, vifs
@@ -153,22 +151,13 @@ def spill(hand_off, bare_metal, other_host, placement_answers):
     with (
         mock.patch.object(scheduling, "any_host", return_value=other_host),
         mock.patch.object(scheduling, "is_bare_metal", return_value=bare_metal),
-        mock.patch.object(spilling.report, "report_client_singleton") as placement,
         mock.patch.object(spilling.query, "SchedulerQueryClient") as scheduler,
     ):
-        placement().delete_allocation_for_instance.return_value = placement_answers or None
+        build.ports.drop_claim.return_value = placement_answers
         claim = scheduler().select_destinations
         claim.return_value = [[mock.Mock(service_host=other_host)]]
         spilling.spread(None, spec, hand_off, room, [build], [hosts])
     return hosts[0].service_host, build.claim_lost, claim.call_count
-
-
-def dropping_a_claim(status):
-    """What `drop_claim` makes of Nova's own client. With no status, Placement is not reached."""
-    client = object.__new__(report.SchedulerReportClient)
-    reply = mock.MagicMock(status_code=status, **{"__bool__.return_value": status == 204})
-    client.delete = mock.Mock(side_effect=[reply if status else ConnectFailure()])
-    return build_failure.drop_claim(client, mock.Mock(), str(uuid.uuid4()))
 
 
 def physical_networks_of_a_second_scheduling(hand_off):

@@ -101,7 +101,12 @@ def test_a_late_bind_is_undone_even_after_the_row_is_archived(probe):
 
 
 def test_a_claim_is_dropped_again_until_placement_answers(probe):
-    assert probe("claims_dropped_while_placement_is_away", None, None, True) == 3
+    assert probe("claims_while_placement_is_away") == [True, True, False]
+
+
+def test_the_cache_forgets_a_users_port_only_when_no_bind_of_it_can_arrive(probe):
+    left, late_bind = probe("sweep_of_a_failed_build_whose_bind_may_still_arrive")
+    assert (left, late_bind) == ([[], []], "CONCURRENT_UPDATE")
 
 
 def test_an_overruled_conductor_cannot_send_its_build(probe):

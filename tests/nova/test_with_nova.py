@@ -164,8 +164,3 @@ def test_a_server_that_does_not_fit_its_cell(
     probe, bare_metal, other_host, placement_answers, outcome
 ):
     assert probe("spill", hand_off(), bare_metal, other_host, placement_answers) == outcome
-
-
-@pytest.mark.parametrize(("status", "gone"), [(204, True), (404, True), (None, False)])
-def test_a_claim_is_gone_only_if_placement_says_so(probe, status, gone):
-    assert probe("dropping_a_claim", status) is gone

@@ -102,8 +102,9 @@ class Episode(Stage):
             Life(self, server).release()
         self._drain(scheduler.now)
         if self.disasters.losses or not self.oracle.clocks_agree:
-            self._reconcile()
-            self._drain(scheduler.now)
+            for _ in range(2):  # The second run is for the servers that were busy.
+                self._reconcile()
+                self._drain(scheduler.now)
         self.oracle.judge_rest()
 
     def _reconcile(self) -> None:
@@ -119,15 +120,11 @@ class Episode(Stage):
 
         for server in sorted(oracle.shaken & oracle.guests.keys()):
             Life(self, server).release()
-        busy = True
-        while busy:
-            differences = self.scheduler.wait(worker.submit(run))
-            for found in differences:
-                self.log(f"reconcile: {found.finding.kind} {found.facts.server} {found.result}")
-                if found.finding.kind is Kind.UNLISTED_ALLOCATION:
-                    oracle.reported.add(found.facts.server)
-            if busy := any(found.result is Result.BUSY for found in differences):
-                self.scheduler.sleep(60)
+        differences = self.scheduler.wait(worker.submit(run))
+        for found in differences:
+            self.log(f"reconcile: {found.finding.kind} {found.facts.server} {found.result}")
+            if found.finding.kind is Kind.UNLISTED_ALLOCATION:
+                oracle.reported.add(found.facts.server)
         for server in [each.server for each in self.fleet.ask(lambda q: q.list_servers())]:
             if server not in oracle.guests:
                 Life(self, server).release()

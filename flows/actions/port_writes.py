@@ -32,7 +32,8 @@ PCI_KEYS = frozenset(
 def read(run: Run, entry: PortRecord) -> Port | None:
     """Raise if a guest has begun to use the port since this run decided what to do."""
     port, known = run.network.ports([entry.port.id]).get(entry.port.id), run.writes.known_active
-    if port and port.status == "ACTIVE" and known is not None and (port.id, port.host) not in known:
+    used = port and port.status == "ACTIVE" and port.device_id == run.server
+    if port and used and known is not None and (port.id, port.host) not in known:
         record = run.record
         stays = record.state is State.COMMITTED and record.entry(entry.key) and record.active
         if not (stays and stays.host == port.host):
@@ -361,7 +362,7 @@ def hand_back(run: Run, entry: PortRecord, *, bind_may_arrive: bool) -> None:
     port = read(run, entry) if entry.touched else None
     if port and _is_still_servers(run, entry, port):
         unassign(run, port_checks.observed(run, entry, port), port)
-    elif port and bind_may_arrive and port.is_free:
+    elif port and bind_may_arrive and markers.is_free(port):
         refuse_late_binds(run, port)
 
 
@@ -369,10 +370,11 @@ def refuse_late_binds(run: Run, port: Port) -> None:
     """Give a free port a new revision, so that a bind that is still on its way fails its If-Match.
 
     Otherwise the port could come to a server whose info cache no longer says that it is the user's.
-    Nova would delete it with that server. Only a real change moves the revision.
+    Nova would delete it with that server. Only a real change moves the revision. A device_owner
+    alone does not keep the user from booting with the port meanwhile.
     """
-    for device_id in run.server, "":
-        port = run.writes.send(run.network.update_port, port, PortChange(device_id=device_id))
+    for owner in markers.PASSING_OWNER, "":
+        port = run.writes.send(run.network.update_port, port, PortChange(device_owner=owner))
 
 
 def unassign(run: Run, entry: PortRecord, port: Port) -> None:

@@ -15,6 +15,8 @@ RESTORED_FOR_USER = "Restored by port-orchestrator for its owner"
 DESCRIPTION_PREFIX = "port-orchestrator:"
 # Neutron's bindings API serves only owners that start with "compute:".
 OWNER_PREFIX = "compute:port-orchestrator:"
+PASSING_OWNER = "port-orchestrator"
+"""A free port of the user's has this device_owner for a moment, to get a new revision."""
 OTHER_OWNERS = (OWNER_PREFIX, "compute:kuryr", "compute:zun")
 
 _NAMESPACE = uuid.UUID("0b5f3c0e-6c1d-4a53-9d0c-7f6f1b2e8a41")
@@ -28,6 +30,10 @@ def description(server: str) -> str:
 def is_reserved(port: Port, server: str) -> bool:
     """Whether we created the port for this server, and no guest has had it."""
     return (port.device_id, port.description) == (server, RESERVED) and not port.host
+
+
+def is_free(port: Port) -> bool:
+    return not (port.device_id or port.host) and port.device_owner in ("", PASSING_OWNER)
 
 
 def is_spare(port: Port) -> bool:

@@ -160,10 +160,6 @@ class Port:
         return bool(self.host) and self.vif_type not in ("unbound", "binding_failed")
 
     @property
-    def is_free(self) -> bool:
-        return not (self.device_id or self.device_owner or self.host)
-
-    @property
     def has_added_address(self) -> bool:
         """A bind takes one address of each IP version, apart from those that follow the MAC."""
         versions = [":" in each.ip_address for each in self.fixed_ips if not each.follows_mac]

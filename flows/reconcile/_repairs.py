@@ -25,7 +25,7 @@ def _delete_port(run: Run, facts: Facts, finding: Finding) -> None:
 
 def _hand_back(run: Run, facts: Facts, finding: Finding) -> None:
     port = facts.port(finding.port)
-    if port.is_free:
+    if markers.is_free(port):
         port_writes.refuse_late_binds(run, port)
     else:
         port_writes.unassign(run, _entry(port), port)
@@ -107,7 +107,7 @@ def _make_again(run: Run, facts: Facts, nic: LostNic) -> Port:
     was, marker = nic.was, markers.RESTORED if nic.owned else markers.RESTORED_FOR_USER
     for port in run.network.ports_marked(marker):  # An earlier repair may have made it.
         same = (port.network_id, port.mac_address) == (was.network_id, was.mac_address)
-        if same and port.is_free and port.project_id == facts.word.project_id:
+        if same and markers.is_free(port) and port.project_id == facts.word.project_id:
             return port
     new = NewPort(
         network_id=was.network_id,

@@ -42,6 +42,7 @@ class Word:
     offloaded: bool = False  # It is shelved, and holds no host.
     stopped: bool = False
     overruled: bool = False  # The sweep has already freed the ports of this abandoned boot.
+    outdated_by: str = ""  # A port that has changed long after this row of a boot was written.
     # For each port that Nova lists, whether it goes with the server. Only its database has this.
     owned: Mapping[str, bool] | None = None
     macs: frozenset[str] = frozenset()  # The NICs that Nova's API lists.

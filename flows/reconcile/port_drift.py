@@ -72,9 +72,9 @@ def users_orphans(facts: Facts) -> Iterator[Drift]:
 
 
 def unanswered_binds(facts: Facts) -> Iterator[Drift]:
-    """A failed boot lists a free port of the user's, for which a bind may still be on its way."""
+    """A boot has ended early, and a bind of a free port of the user's may still be on its way."""
     for port in facts.waiting:
-        if port.is_free:
+        if markers.is_free(port):
             yield Drift(port=port, expected="a new revision", actual=_fate(facts))
 
 

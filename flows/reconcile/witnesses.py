@@ -82,7 +82,8 @@ def operator(facts: Facts, drift: Drift) -> Proof:
 
 
 def no_guest(facts: Facts, drift: Drift) -> Proof:
-    """A deleted row alone. Or no port is ACTIVE, and Nova's row shows that the server never ran.
+    """A deleted row alone. Or Nova's row shows that the server never ran, and no port is ACTIVE or
+    much newer than that row.
     If there is no row, a port must still be bound, and Placement must hold nothing.
     """
     life, held = facts.word.life, facts.allocation.providers
@@ -91,6 +92,9 @@ def no_guest(facts: Facts, drift: Drift) -> Proof:
     said = "it has no row for the server" if life is Life.UNKNOWN else "it says that no guest ran"
     if objection := _active(facts.ports):
         doubt = f"{NOVA} looks wrong: {said}, but {objection.doubt}. {LOOK}"
+        return Proof(neutron=OBJECTS, doubt=doubt)
+    if port := facts.word.outdated_by:
+        doubt = f"{NOVA} looks wrong: {said}, but port {port} has changed long after that. {LOOK}"
         return Proof(neutron=OBJECTS, doubt=doubt)
     if life is Life.ABANDONED and not (facts.ports or facts.word.overruled):
         doubt = f"It has an allocation, and no port that could show a guest. {LOOK}"

@@ -43,6 +43,9 @@ upgrade:
     finding. It also needs a review if only Nova's row shows where a server is. Without one, the result is
     ``manual``, and the exit code is 1.
   - |
+    The ids of findings have changed. An id now also changes when the finding shows something else. Run
+    ``portctl audit`` again before you repair by id.
+  - |
     ``portctl audit`` now checks the bindings of offloaded servers, so it can have new findings. Repair or
     acknowledge them.
   - |
@@ -50,14 +53,14 @@ upgrade:
     ``deleted``. Leave out ``--apply`` if it must change nothing in Neutron. A script must also accept the
     new kind ``UNLISTED_ALLOCATION``, whose result is ``manual``.
   - |
-    For a server that has been committed, ``prepare``, ``bind`` and ``reschedule`` now fail with
+    For a server that has been bound, ``prepare``, ``bind`` and ``reschedule`` now fail with
     ``SERVER_CONFLICT`` while one of its ports is ``ACTIVE``. Stop the guest first, or move the server. If
     your Neutron backend reports each bound port as ``ACTIVE``, use a move in place of ``reschedule``.
   - |
     After the ledger was restored or lost, two calls can ask for a fact. The move of a server that has no
     allocation fails with ``INVALID_REQUEST``, until you give its ``resources``. The ``release`` of an
     unknown server that has an allocation and no port fails with ``UNDECIDED``, until you give a
-    ``Sighting`` that names its project.
+    ``Sighting`` that names its project, or ``portctl release --project``.
   - |
     With nova-network, a debt from before an outage or a restore is no longer paid by itself. Release each
     undecided server that does not run.
@@ -68,6 +71,9 @@ upgrade:
     If you have copied the manual's example for a caller with its own scheduler, copy it again. It called
     ``release`` after a failure, so a repeat could delete a running server's ports.
 fixes:
+  - |
+    A user's port is no longer deleted with a server whose build failed while Neutron was away, or whose
+    bind arrived late.
   - |
     ``portctl repair`` no longer takes a running guest's port or allocation when Nova's database names the
     wrong host.

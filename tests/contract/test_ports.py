@@ -195,12 +195,14 @@ def test_a_put_that_only_repeats_the_binding_or_addresses_is_not_checked(
 
 
 def test_every_change_moves_the_revision_and_the_reply_has_it(world, project, plain):
-    # A PUT that repeats a description moves it too, but only if the clock's second has changed.
+    # A PUT that only repeats a description may or may not move it.
     port = world.add_port(project, plain, device_id="vm", host="a1")
     for change in (
         {"dns_name": ""},
         {"description": "e"},
         {"device_id": ""},
+        {"device_owner": markers.PASSING_OWNER},
+        {"device_owner": ""},
         {"profile": {"a": 1}},
         {"host": "a2"},
     ):

@@ -3,6 +3,7 @@
 import functools
 import random
 import threading
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
@@ -70,6 +71,12 @@ class PortRow:
     broken: bool = False  # Its active binding was deleted.
     floating_ips: list[FloatingIp] = field(default_factory=list)
     trunk: str | None = None
+    clock = staticmethod(time.time)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "port":
+            self.changed_at = self.clock()
 
 
 class State:

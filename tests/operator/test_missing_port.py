@@ -251,7 +251,7 @@ def test_a_port_that_the_history_knows_as_the_users_is_handed_back(estate, portc
     estate.hold(server, {})
     estate.delete(server)
     portctl("repair", "--all", "--apply").only(repair="hand-back", result="repaired")
-    assert estate.port(mine.id).is_free
+    assert markers.is_free(estate.port(mine.id))
 
 
 def test_the_port_of_a_restore_that_failed_is_left_for_the_sweep(estate, portctl, run, strip):

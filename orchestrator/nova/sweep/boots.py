@@ -1,6 +1,7 @@
 """Find the boots whose conductor has died, and the reserved ports that no boot uses."""
 
 import contextlib
+import datetime
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,14 +91,21 @@ class Boots:
         nova = Nova(stop_build=partial(self._stop if dead else self._overrule, boot))
         try:
             if dead or ports:
-                for each in self._cleaner.end_boot(
-                    boot.server, _abandoned(boot.row, boot.owner), ports, nova
-                ):
+                for each in self._cleaner.end_boot(boot.server, self._word(boot), ports, nova):
                     LOG.warning("The conductor of server %s is gone. %s.", boot.server, each.kept)
         except LeaseLost:
             pass  # The boot has gone on.
         except Exception as error:  # Nova's database raises errors of its own.
             LOG.warning("The sweep will check server %s again. %s", boot.server, error)
+
+    def _word(self, boot: _Boot) -> Word:
+        """A row from a backup can show a boot too. But then a guest has used its ports since."""
+        word = _abandoned(boot.row, boot.owner)
+        if boot.row is None or boot.owner.overruled or boot.seconds < SILENT_SECONDS:
+            return word
+        since = boot.row.changed_at + datetime.timedelta(seconds=SILENT_SECONDS)
+        newer = self._cleaner.used_since(boot.server, since)
+        return replace(word, outdated_by=newer[0].id) if newer else word
 
     def _stop(self, boot: _Boot) -> None:
         """A server that has a row is then in ERROR, and is freed as any failed build is."""

@@ -1,6 +1,7 @@
 """Run the reconciler for the sweep. Each write goes out only while Nova's row is as it was read."""
 
 import contextlib
+import datetime
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -34,6 +35,12 @@ class Cleaner:
     def ports_of(self, servers: Collection[str]) -> dict[str, list[Port]]:
         found = self._tasks.services.cloud.network().find_ports({"device_id": sorted(servers)})
         return {server: [] for server in servers} | _by_server(found)
+
+    def used_since(self, server: str, moment: datetime.datetime) -> list[Port]:
+        """The ports that the server was given, and that have changed since that moment."""
+        query = {"device_id": [server], "changed_since": [moment.strftime("%Y-%m-%dT%H:%M:%SZ")]}
+        found = self._tasks.services.cloud.network().find_ports(query)
+        return [port for port in _by_server(found)[server] if markers.is_given(port, server)]
 
     def spare_ports(self) -> dict[str, list[Port]]:
         """The ports that say that no guest has them. Those that name no server come under ""."""

@@ -213,3 +213,53 @@ def test_a_reschedule_whose_conductor_is_killed_in_the_bind_ends_soon(lab):
     lab.heal()
     assert lab.settle(server, seconds=90)["status"] == "ERROR"
     lab.assert_nothing_made()
+
+
+def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab):
+    lab.inject({"match": BIND, "delay_before": 3})
+    server = lab.request(lab.shared("overlay0"))
+    marks = "instance_system_metadata where instance_uuid = %s and `key` like '%%owner'"
+    [(key, owner)] = eventually(
+        lambda: tools.sql("nova_cell1", f"select `key`, value from {marks}", server["id"]) or False,
+        every=0.05,
+    )
+    lab.active(server)
+    lab.crash("conductor")  # The process that the row names has ended.
+    lab.heal()
+    lab.user("POST", "nova", f"/servers/{server['id']}/action", {"os-stop": None})
+    lab.reach(server, "SHUTOFF")
+    (port,) = lab.ports(server)
+    lab.admin("PUT", "neutron", f"/ports/{port['id']}", {"port": {"name": "stopped"}})
+    tools.sql("neutron", "update ports set status = 'DOWN' where id = %s", port["id"])
+    columns = "vm_state", "task_state", "host", "launched_at", "updated_at"
+    query = f"select {', '.join(columns)} from instances where uuid = %s"
+    [true] = tools.sql("nova_cell1", query, server["id"])
+    update = f"update instances set {' = %s, '.join(columns)} = %s where uuid = %s"
+    lab.faults.callback(tools.sql, "nova_cell1", update, *true, server["id"])
+    lab.faults.callback(tools.sql, "nova_cell1", f"delete from {marks}", server["id"])
+    tools.sql("nova_cell1", f"delete from {marks}", server["id"])
+    tools.sql(
+        "nova_cell1", update, "building", "scheduling", None, None, "2020-01-01", server["id"]
+    )
+    insert = "insert instance_system_metadata (instance_uuid, `key`, value, deleted) values"
+    tools.sql("nova_cell1", f"{insert} (%s, %s, %s, 0)", server["id"], key, owner)
+    log = cloud.ROOT / "log/conductor.log"
+    eventually(lambda: f"port {port['id']} has changed long after" in log.read_text(), 90)
+    assert [each["id"] for each in lab.ports(server)] == [port["id"]]
+    assert lab.show(server)["status"] == "BUILD"
+    lab.heal()
+
+
+def test_a_dead_conductors_bind_of_a_users_port_is_refused_when_it_arrives(lab):
+    port, network = lab.port(lab.shared("overlay1")), lab.shared("overlay0")
+    bind = rf"^PUT /v2.0/ports/{port['id']}"
+    lab.inject({"match": bind, "delay_before": 70})
+    server = lab.request(port, network)
+    eventually(lambda: bool(lab.calls(BIND)), every=0.05)
+    lab.crash("conductor")
+    lab.heal()
+    lab.reach(server, "ERROR")
+    eventually(lambda: 412 in [each["status"] for each in lab.calls(bind)], 90)
+    lab.user("DELETE", "nova", f"/servers/{server['id']}")
+    lab.assert_nothing_made()
+    lab.boot(port)

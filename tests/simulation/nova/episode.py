@@ -1,6 +1,7 @@
 """One seed of Nova with the drop-in, from an empty cloud to one at rest."""
 
 import contextlib
+import datetime
 import itertools
 import sys
 import traceback
@@ -28,10 +29,11 @@ from orchestrator.nova.conductor import (
 )
 from orchestrator.nova.sweep import boots, changes, cleaning, rows, stopping
 from tests.doubles.neutron import Neutron
+from tests.doubles.state import PortRow
 from tests.simulation.faults import LATEST
 from tests.simulation.nova import stock
 from tests.simulation.nova.conductors import Conductors, context_of
-from tests.simulation.nova.database import Database
+from tests.simulation.nova.database import START, Database
 from tests.simulation.nova.users import Life, repair
 from tests.simulation.oracle import Oracle, Violation
 from tests.simulation.processes import Process
@@ -154,6 +156,7 @@ class NovaEpisode(Stage):
             (marks, "replace_owner", db.replace_owner),
             (stopping, "stop_build", nova.stop_build),
             (Neutron, "find_ports", _find_ports),
+            (PortRow, "clock", staticmethod(lambda: self.scheduler.now)),
             (vifs, "network_info", _network_info),
             (vifs, "save_info_cache", db.save_info_cache),
             (vifs, "create_virtual_interfaces", nothing),
@@ -194,8 +197,12 @@ def _ports_of_the_sweep(services, _context, server, **options):
 
 
 def _find_ports(neutron, filters):
-    [(name, values)] = filters.items()
-    return [row.port for row in neutron.state.ports.values() if getattr(row.port, name) in values]
+    (name, values), *times = filters.items()
+    rows = [row for row in neutron.state.ports.values() if getattr(row.port, name) in values]
+    for _, [since] in times:
+        seconds = datetime.datetime.fromisoformat(since.removesuffix("Z")) - START
+        rows = [row for row in rows if row.changed_at >= seconds.total_seconds()]
+    return [row.port for row in rows]
 
 
 def _network_info(_context, hand_off):

@@ -108,12 +108,12 @@ class Life:
         if not self._oracle.is_well(self.server):  # Only one witness at a time is wrong.
             return
         true = copy.deepcopy(self.row)
-        # Nothing tells a stopped guest from a boot that was bound and never sent.
-        earlier = [each for each in self._earlier if each.launched or self.guest.running]
         false = self._chance.choice(
-            [*earlier, replace(true, host=self._chance.choice(list(HOSTS)))]
+            [*self._earlier, replace(true, host=self._chance.choice(list(HOSTS)))]
         )
         self._store(replace(false, moves=true.moves + 1))
+        if not (false.launched or self.guest.running):  # It was stopped long after the backup.
+            self.row.changed_at -= 3600
         self._episode.faults.counts["Nova's row is wrong"] += 1
         self.repair()
         self._clock.sleep(self._chance.uniform(5, 40))

@@ -373,7 +373,7 @@ def refuse_late_binds(run: Run, port: Port) -> None:
     Nova would delete it with that server. Only a real change moves the revision. A device_owner
     alone does not keep the user from booting with the port meanwhile.
     """
-    for owner in markers.PASSING_OWNER, "":
+    for owner in ("",) if port.device_owner else (markers.PASSING_OWNER, ""):
         port = run.writes.send(run.network.update_port, port, PortChange(device_owner=owner))
 
 

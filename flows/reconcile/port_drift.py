@@ -74,7 +74,8 @@ def users_orphans(facts: Facts) -> Iterator[Drift]:
 def unanswered_binds(facts: Facts) -> Iterator[Drift]:
     """A boot has ended early, and a bind of a free port of the user's may still be on its way."""
     for port in facts.waiting:
-        if markers.is_free(port):
+        # A deleted server cannot take the port with it, so only finish what was begun.
+        if markers.is_free(port) and (facts.word.life is not Life.DELETED or port.device_owner):
             yield Drift(port=port, expected="a new revision", actual=_fate(facts))
 
 

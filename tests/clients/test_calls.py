@@ -1,5 +1,6 @@
 """What the sandbox cannot show: the wire, and services that misbehave."""
 
+import datetime
 import logging
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -381,6 +382,14 @@ def test_a_create_that_neutron_refuses_the_user_is_not_sent_as_the_service(
     assert [(seen.headers["X-Auth-Token"], seen.body) for seen in mock.seen] == [
         ("theirs", {"port": {"network_id": "n", "project_id": "t"}})
     ]
+
+
+def test_the_ports_that_have_changed_are_told_by_their_own_time(mock, cloud):
+    times = {"old": "2027-01-01T09:59:59Z", "new": "2027-01-01T10:00:00Z"}
+    ports = [port_body(name) | {"updated_at": time} for name, time in times.items()]
+    mock.routes["/ports"] = 200, {"ports": ports}
+    found = cloud.network().changed_since("vm", datetime.datetime(2027, 1, 1, 10))
+    assert [port.id for port in found] == ["new"]
 
 
 def test_a_new_port_that_is_deleted_before_its_guarantee_is_read_is_not_used(mock, cloud):

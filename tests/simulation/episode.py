@@ -4,10 +4,11 @@ import atexit
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from flows.model import HandOff
+from flows.model import HandOff, markers
 from flows.model.errors import PortError
 from flows.reconcile.findings import Kind
 from flows.runtime.context import Settings
@@ -128,6 +129,11 @@ class Episode(Stage):
         for server in [each.server for each in self.fleet.ask(lambda q: q.list_servers())]:
             if server not in oracle.guests:
                 Life(self, server).release()
+        # A caller drops the claims that it has made itself, and that nobody has written to since.
+        running = {markers.consumer(server) for server in oracle.guests}
+        for held in list(self.world.state.allocations.values()):
+            if (held.user_id, held.generation) == ("caller", 1) and held.consumer not in running:
+                self.world.placement().replace([replace(held, providers={})])
 
     def _every(self, seconds: float, action: Callable[[], None]) -> None:
         def loop() -> None:

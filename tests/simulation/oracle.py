@@ -376,7 +376,8 @@ class Oracle:
             reserved = connection.execute(sa.select(schema.reservations)).all()
         # Nothing shows a server that has no port and no allocation to a ledger that has lost it.
         seen = {key for key, guest in self.guests.items() if guest.ports.keys() - self.lost}
-        needed = seen if self._episode.disasters.losses else self.guests.keys()
+        reconciled = self._episode.disasters.losses or not self.clocks_agree
+        needed = seen if reconciled else self.guests.keys()
         require(
             needed <= {row.id for row in rows} <= self.guests.keys()
             and all(row.state == "committed" and row.hold_until is None for row in rows),

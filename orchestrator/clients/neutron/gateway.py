@@ -1,5 +1,6 @@
 """Implements the `Network` gateway. It adds ports and bindings to what `Topology` reads."""
 
+import datetime
 import logging
 from collections.abc import Collection
 from typing import Any
@@ -28,6 +29,12 @@ class Neutron(Topology):
         return [
             parse.port(each) for each in self.transport.list("/ports", parse.PORT_FIELDS, filters)
         ]
+
+    def changed_since(self, device_id: str, moment: datetime.datetime) -> list[Port]:
+        """Neutron's own filter of this name is refused where filters are validated."""
+        fields, since = (*parse.PORT_FIELDS, "updated_at"), moment.isoformat(timespec="seconds")
+        found = self.transport.list("/ports", fields, {"device_id": device_id})
+        return [parse.port(each) for each in found if each.get("updated_at", "") >= since]
 
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         return {port.id: port for port in self.find_ports({"id": list(ids)})}

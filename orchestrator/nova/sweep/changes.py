@@ -148,7 +148,9 @@ class Changes:
             kept = cleaner.free(cell, row, row.word, ports)
             if not row.launched:  # The scheduler's claim can land after a delete.
                 kept += cleaner.drop_allocation(row.server, row.word, ports)
-            return may_be_binding, kept
+            # A dead conductor's bind of a user's port can land after the delete, too.
+            lists_users = row.deleted and not (row.launched or all(row.ports.values()))
+            return may_be_binding or (lists_users and recent), kept
         if row.launched and row.ports and not (row.deleted or row.migrating):
             if not row.at_rest:
                 return True, []

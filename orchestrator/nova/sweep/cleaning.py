@@ -38,8 +38,7 @@ class Cleaner:
 
     def used_since(self, server: str, moment: datetime.datetime) -> list[Port]:
         """The ports that the server was given, and that have changed since that moment."""
-        query = {"device_id": [server], "changed_since": [moment.strftime("%Y-%m-%dT%H:%M:%SZ")]}
-        found = self._tasks.services.cloud.network().find_ports(query)
+        found = self._tasks.services.cloud.network().changed_since(server, moment)
         return [port for port in _by_server(found)[server] if markers.is_given(port, server)]
 
     def spare_ports(self) -> dict[str, list[Port]]:

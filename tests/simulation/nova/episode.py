@@ -1,7 +1,6 @@
 """One seed of Nova with the drop-in, from an empty cloud to one at rest."""
 
 import contextlib
-import datetime
 import itertools
 import sys
 import traceback
@@ -156,6 +155,7 @@ class NovaEpisode(Stage):
             (marks, "replace_owner", db.replace_owner),
             (stopping, "stop_build", nova.stop_build),
             (Neutron, "find_ports", _find_ports),
+            (Neutron, "changed_since", _changed_since),
             (PortRow, "clock", staticmethod(lambda: self.scheduler.now)),
             (vifs, "network_info", _network_info),
             (vifs, "save_info_cache", db.save_info_cache),
@@ -197,12 +197,13 @@ def _ports_of_the_sweep(services, _context, server, **options):
 
 
 def _find_ports(neutron, filters):
-    (name, values), *times = filters.items()
-    rows = [row for row in neutron.state.ports.values() if getattr(row.port, name) in values]
-    for _, [since] in times:
-        seconds = datetime.datetime.fromisoformat(since.removesuffix("Z")) - START
-        rows = [row for row in rows if row.changed_at >= seconds.total_seconds()]
-    return [row.port for row in rows]
+    [(name, values)] = filters.items()
+    return [row.port for row in neutron.state.ports.values() if getattr(row.port, name) in values]
+
+
+def _changed_since(neutron, server, moment):
+    since, rows = (moment - START).total_seconds(), neutron.state.ports.values()
+    return [row.port for row in rows if row.port.device_id == server and row.changed_at >= since]
 
 
 def _network_info(_context, hand_off):

@@ -151,7 +151,16 @@ class Oracle:
         return self.lost.isdisjoint(self.guests[server].ports)
 
     def can_serve(self, host: str, ports: list[Port]) -> bool:
-        return self._state.hosts[host].alive and all(self._is_routed(each, host) for each in ports)
+        return self._state.hosts[host].alive and all(
+            self._is_routed(each, host) and (each.fixed_ips or self._is_wired(each, host))
+            for each in ports
+        )
+
+    def _is_wired(self, port: Port, host: str) -> bool:
+        network, physnets = self._state.networks[port.network_id], self._state.hosts[host].physnets
+        if network.net.routed:
+            return bool(network.addresses.segments_on(physnets))
+        return network.net.physical_network in (None, *physnets)
 
     def _is_routed(self, port: Port, host: str) -> bool:
         addresses = self._state.networks[port.network_id].addresses

@@ -194,6 +194,10 @@ class Stock:
                 require(not self._oracle.is_users(port.id), "a user's port is never deleted", port)
                 self._episode.scene.remove_trunk(port.id)
                 self._world.remove_port(port.id)
+        # Nova also clears the device_owner of a preserved port that does not name the server.
+        for port in self.neutron.ports(sorted(preserved)).values():
+            if port.device_owner and not port.device_id:
+                self._world.edit_port(port.id, device_owner="")
         self._db.set_cache(server, [])
 
     # The API.

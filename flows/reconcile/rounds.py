@@ -1,7 +1,7 @@
 """Observe, plan and apply for one server of Nova's, until nothing is left that may be done."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from flows.model.errors import Code, PortError
@@ -37,8 +37,11 @@ def reconcile(
     rounds: int = MAX_ROUNDS,
 ) -> Left:
     """The run's ledger must raise `LeaseLost` from `check` as soon as `word` is no longer true."""
+    had: set[str] = set()  # No earlier bind of these ports can still arrive.
     for _ in range(rounds):
         facts, named = observe(run, word, kinds, named), None
+        had |= {port.id for port in facts.ports}
+        facts = replace(facts, waiting=tuple(each for each in facts.waiting if each.id not in had))
         findings = plan(facts, kinds)
         # Each write gives a port a new revision, so a port gets one write in a round.
         due = list({each.port: each for each in reversed(findings) if not each.kept}.values())

@@ -373,8 +373,18 @@ def refuse_late_binds(run: Run, port: Port) -> None:
     Nova would delete it with that server. Only a real change moves the revision. A device_owner
     alone does not keep the user from booting with the port meanwhile.
     """
-    for owner in ("",) if port.device_owner else (markers.PASSING_OWNER, ""):
-        port = run.writes.send(run.network.update_port, port, PortChange(device_owner=owner))
+    try:
+        if not port.device_owner:
+            change = PortChange(device_owner=markers.PASSING_OWNER)
+            run.writes.send(run.network.update_port, port, change)
+    finally:  # The write may have succeeded although its reply says otherwise.
+        run.retry.a_few_times(_clear_passing_owner, run, port.id)
+
+
+def _clear_passing_owner(run: Run, port_id: str) -> None:
+    for port in run.network.ports([port_id]).values():
+        if port.device_owner == markers.PASSING_OWNER:
+            run.writes.send(run.network.update_port, port, PortChange(device_owner=""))
 
 
 def unassign(run: Run, entry: PortRecord, port: Port) -> None:

@@ -383,8 +383,8 @@ def refuse_late_binds(run: Run, port: Port) -> None:
 
 def _clear_passing_owner(run: Run, port_id: str) -> None:
     for port in run.network.ports([port_id]).values():
-        if port.device_owner == markers.PASSING_OWNER:
-            run.writes.send(run.network.update_port, port, PortChange(device_owner=""))
+        if port.device_owner and markers.is_free(port):
+            run.writes.send_unleased(run.network.update_port, port, PortChange(device_owner=""))
 
 
 def unassign(run: Run, entry: PortRecord, port: Port) -> None:

@@ -34,6 +34,8 @@ def test_a_worker_can_leave_the_controllers_unchecked(
     options.register(conf)
     rig = Rig(World())
     if has_server:
-        rig.boot(rig.plain())
+        network = rig.plain()
+        rig.boot(network)
+        mock.routes["/networks"] = 200, {"networks": [{"id": network.id, "revision_number": 1}]}
     Worker.from_conf(conf, rig.database).prompt_ovn()
     assert any("/agents" in each.path for each in mock.seen) is lists

@@ -5,7 +5,7 @@ import re
 import signal
 from contextlib import closing
 
-from flows.model import Nic, Request
+from flows.model import Nic, Request, markers
 from flows.model.errors import Code
 from orchestrator.conductor import reloading
 from orchestrator.conf.loading import Configuration
@@ -66,6 +66,8 @@ def test_a_worker_serves_only_with_a_password_that_works(site, tmp_path):
 def test_operations_use_the_new_credentials(site):
     site.configure(password="wrong")
     site.services.routes["/networks"] = 200, {"networks": []}
+    site.services.routes["/ports"] = 200, {"ports": []}
+    site.services.routes[f"/allocations/{markers.consumer('web')}"] = 200, {"allocations": {}}
     site.serve()
     request = Request(server="web", project_id="p", nics=(Nic(network_id=MISSING),))
     with refused(Code.CREDENTIALS_REFUSED):

@@ -58,7 +58,7 @@ def test_every_method_works_over_the_bus(bus):
     assert client.cleanup_status().undecided == 1
     assert client.adopt("web").undecided == ""
     assert client.get_record("web") in client.list_records()
-    assert client.cloud_name() is None
+    assert client.cloud_name() == bus.world.name
     assert client.pause_cleanup("a test").reason == "a test"
     with refused(Code.CLEANUP_PAUSED, "a test"):
         client.permit_cleanup("web", Sign.DELETED)

@@ -58,7 +58,7 @@ def _stage(stage, stock, ours):
         return [_line(f"{stage}: servers served", len(wanted), ends)]
     if not _same_story(stock, ours) or (stage == "followed" and stock["then"] != ours["then"]):
         return []
-    also = _after_a_failed_build(stock, ours)
+    also = _after_a_failed_build(stock, ours) + [MTU] * _read_mtu_as_it_changed(wanted)
     found, candidates = [], [normal.server(each, ours) for each in got]
     for server in (normal.server(each, stock) for each in wanted):
         lines, match = min(
@@ -77,6 +77,13 @@ def _same_story(stock, ours):
     brought = all("port" in nic["how"] for nic in stock["case"]["nics"])
     lost = acted_on_ports and replaced and not brought
     return stock.get("meanwhile") == ours.get("meanwhile") and not lost
+
+
+def _read_mtu_as_it_changed(servers):
+    """If stock Nova gives one network two MTUs, it has no right answer to compare with."""
+    networks = [vif["network"] for server in servers for vif in server["info_cache"]]
+    mtus = {(each["id"], each["meta"]["mtu"]) for each in networks}
+    return len(mtus) > len(dict(mtus))
 
 
 def _after_a_failed_build(stock, ours):

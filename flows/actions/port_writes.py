@@ -361,7 +361,8 @@ def hand_back(run: Run, entry: PortRecord, *, bind_may_arrive: bool) -> None:
     """Return the user's port as it came, unless it is no longer this server's."""
     port = read(run, entry) if entry.touched else None
     if port and _is_still_servers(run, entry, port):
-        unassign(run, port_checks.observed(run, entry, port), port)
+        # The entry keeps the port as it was, because a lost binding takes the user's profile.
+        unassign(run, replace(entry, pinned=port_checks.observed(run, entry, port).pinned), port)
     elif port and bind_may_arrive and markers.is_free(port):
         refuse_late_binds(run, port)
 

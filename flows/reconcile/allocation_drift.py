@@ -79,7 +79,8 @@ def missing(facts: Facts) -> Iterator[Drift]:
         return
     if not shares.has_host_allocation(facts):
         # An allocation on another host may mean that the guest runs there, and that Nova is wrong.
-        plain = word.claim and facts.allocation.providers == shares.on_own_host(facts)
+        only_here = facts.allocation.providers == shares.on_own_host(facts)
+        plain = word.claim and (only_here or facts.bound_only_at_home)
         yield Drift(
             expected=f"an allocation on {word.node}",
             actual=facts.trees.describe(facts.allocation.providers),

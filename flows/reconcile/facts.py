@@ -202,6 +202,13 @@ class Facts:
             and (owned is None or port.id in owned)  # Nova may still be attaching it.
         )
 
+    @property
+    def bound_only_at_home(self) -> bool:
+        """Whether Neutron has the server on Nova's host, and shows no sign of a move."""
+        return {port.host for port in self.nics} == {self.word.host} and not any(
+            self.inactive.get(port.id) for port in self.nics
+        )
+
     def segment_of(self, port: Port) -> Segment | None:
         found = (self.segments.get(address.subnet_id) for address in port.fixed_ips)
         return next(filter(None, found), None)

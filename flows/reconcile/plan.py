@@ -43,7 +43,7 @@ FOR_NOVA = (
     Rule(Kind.LEAKED_ALLOCATION,    claims.of_nobody,            Action.RELEASE,            ask.operator),
     Rule(Kind.LEAKED_ALLOCATION,    claims.on_other_hosts,       Action.RELEASE,            ask.host_of_allocation),
     Rule(Kind.LEAKED_ALLOCATION,    claims.of_deleted_ports,     Action.RELEASE,            ask.unused_guarantee),
-    Rule(Kind.MISSING_ALLOCATION,   claims.missing,              Action.CLAIM,              ask.undisputed),
+    Rule(Kind.MISSING_ALLOCATION,   claims.missing,              Action.CLAIM,              ask.host_to_claim),
     Rule(Kind.WRONG_ALLOCATION_KEY, ports.wrong_allocation_keys, Action.SET_ALLOCATION_KEY, ask.undisputed),
 )
 FOR_OTHER_CALLERS = (

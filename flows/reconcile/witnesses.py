@@ -145,6 +145,11 @@ def host_of_allocation(facts: Facts, drift: Drift) -> Proof:
     return _whereabouts(facts, PLACEMENT, needed=2)
 
 
+def host_to_claim(facts: Facts, drift: Drift) -> Proof:
+    """Nova, if neither of the others names another host. Or every port is only on Nova's host."""
+    return (host_of_allocation if facts.bound_only_at_home else undisputed)(facts, drift)
+
+
 def undisputed(facts: Facts, drift: Drift) -> Proof:
     """Nova, if neither of the others names another host."""
     return _whereabouts(facts, "", needed=1)

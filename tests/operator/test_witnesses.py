@@ -99,3 +99,12 @@ def test_a_server_that_changes_between_the_read_and_the_write_is_read_again(esta
     estate.after("bindings", begin_move, 99)
     portctl("repair", "--all", "--apply").only(result="skipped")
     assert estate.writes == []
+
+
+def test_a_claim_on_another_host_is_moved_if_nova_and_neutron_agree(estate, portctl):
+    """A late write can replace a claim, because an emptied consumer's generation starts again."""
+    server, _ = estate.boot("a1", estate.plain())
+    estate.hold(server, {estate.provider("a2"): SMALL})
+    for _ in range(2):
+        portctl("repair", "--all", "--apply")
+    assert estate.allocation(server).providers == {estate.provider("a1"): SMALL}

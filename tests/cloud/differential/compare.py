@@ -58,7 +58,7 @@ def _stage(stage, stock, ours):
         return [_line(f"{stage}: servers served", len(wanted), ends)]
     if not _same_story(stock, ours) or (stage == "followed" and stock["then"] != ours["then"]):
         return []
-    also = _after_a_failed_build(stock, ours) + [MTU] * _read_mtu_as_it_changed(wanted)
+    also = _after_a_failed_build(stock, ours) + [MTU] * _read_mtu_as_it_changed(stock, wanted)
     found, candidates = [], [normal.server(each, ours) for each in got]
     for server in (normal.server(each, stock) for each in wanted):
         lines, match = min(
@@ -79,8 +79,10 @@ def _same_story(stock, ours):
     return stock.get("meanwhile") == ours.get("meanwhile") and not lost
 
 
-def _read_mtu_as_it_changed(servers):
+def _read_mtu_as_it_changed(stock, servers):
     """If stock Nova gives one network two MTUs, it has no right answer to compare with."""
+    if stock["case"].get("meanwhile", {}).get("what") != "change-mtu":
+        return False
     networks = [vif["network"] for server in servers for vif in server["info_cache"]]
     mtus = {(each["id"], each["meta"]["mtu"]) for each in networks}
     return len(mtus) > len(dict(mtus))

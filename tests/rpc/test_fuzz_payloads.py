@@ -60,7 +60,7 @@ class Scene:
             **dict.fromkeys(["get_operation", "cancel_operation"], (operation_id,)),
             **dict.fromkeys(["release", "follow", "adopt"], ("running", seen)),
             "renew": (["prepared"],),
-            **dict.fromkeys(["list_servers", "list_records", "gate", "capacity", "cloud_name"], ()),
+            **dict.fromkeys(["list_servers", "list_records", "gate", "capacity", "ping"], ()),
             "get_record": ("running",),
             "pause_cleanup": ("a reason",),
             "permit_cleanup": ("running", Sign.STOPPED),
@@ -113,7 +113,8 @@ class Scene:
         assert len(self.rig.ports()) == 1
 
 
-FUZZED = sorted(set(METHODS) - {"ping", "status", "recover", "cleanup_status", "resume_cleanup"})
+NOTHING_TO_BREAK = {"status", "recover", "cleanup_status", "resume_cleanup", "cloud_name"}
+FUZZED = sorted(set(METHODS) - NOTHING_TO_BREAK)
 
 
 @pytest.mark.slow
@@ -133,6 +134,11 @@ def test_a_broken_message_gets_a_clear_answer_and_leaves_the_ledger_sound(data):
 @pytest.fixture(scope="module")
 def scene():
     return Scene()
+
+
+@pytest.mark.parametrize("method", FUZZED)
+def test_each_fuzzed_method_has_a_message_with_something_to_break(scene, method):
+    assert scene.message(method)
 
 
 @seeded(100)

@@ -210,6 +210,16 @@ cast_prep_resize = _method(
     "ctxt, instance, image, flavor, host, migration, request_spec, filter_properties, node, "
     "clean_shutdown, host_list",
 )
+cast_unshelve = _method(
+    f"{_COMPUTE_RPC}.unshelve_instance",
+    "ctxt, instance, host, request_spec, image, filter_properties, node, accel_uuids",
+)
+_method(
+    f"{_COMPUTE_RPC}.rebuild_instance",
+    "ctxt, instance, new_pass, injected_files, image_ref, orig_image_ref, orig_sys_metadata, bdms, "
+    "recreate, on_shared_storage, host, node, preserve_ephemeral, migration, limits, request_spec, "
+    "accel_uuids, reimage_boot_volume, target_state",
+)
 _method(
     f"{_COMPUTE_RPC}.check_can_live_migrate_destination",
     "ctxt, instance, destination, block_migration, disk_over_commit, migration, limits",

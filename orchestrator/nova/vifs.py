@@ -138,21 +138,26 @@ def keep_only(context: Any, instance: Any, port_ids: Collection[str]) -> None:
     save_info_cache(context, instance, model.NetworkInfo(kept))
 
 
-def update_pci_requests(
-    context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
-) -> None:
-    """Take each SR-IOV port's virtual function from the device whose bandwidth was claimed.
+def pci_providers(hand_off: HandOff, mappings: Mapping[str, str]) -> dict[str, list[str]]:
+    """For each SR-IOV port, the device whose bandwidth was claimed.
 
-    Nova does this only if the mapping has port ids as keys, but request groups have their own ids.
+    Nova takes the virtual function from that device only if its mapping has the port's id as a
+    key, but request groups have their own ids.
     """
-    by_port = {
+    return {
         each.port.id: [mappings[group.id]]
         for each in hand_off.ports
         if each.port.needs_pci
         for group in each.port.resource_request.groups
         if group.id in mappings and any(name.startswith("NET_BW") for name in group.resources)
     }
-    if by_port and instance.pci_requests:
+
+
+def update_pci_requests(
+    context: Any, report_client: Any, instance: Any, hand_off: HandOff, mappings: Mapping[str, str]
+) -> None:
+    """Name each SR-IOV port's device in a new server's PCI requests, and store them."""
+    if (by_port := pci_providers(hand_off, mappings)) and instance.pci_requests:
         compute_utils.update_pci_request_with_placement_allocations(
             context, report_client, instance.pci_requests.requests, by_port
         )

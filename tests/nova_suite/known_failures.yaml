@@ -3,37 +3,6 @@
 # fault: the test shows a fault of ours.
 # mock: the test mocks a call that we have moved, or expects what that call did in its old place.
 
-- kind: fault
-  reason: >-
-    We update the PCI request of a move in the conductor, and do not handle an error from that. An
-    evacuation stays in REBUILD with claims on both hosts, and a failed unshelve keeps its claim and
-    sends no notification. A cold migration ends at once with the server ACTIVE, where stock Nova's
-    compute puts it in ERROR.
-  tests:
-    - test_servers_resource_request.NonAdminServerMoveWithMultiGroupResReqTests.test_evacuate_with_qos_port_pci_update_fail
-    - test_servers_resource_request.NonAdminServerMoveWithMultiGroupResReqTests.test_migrate_server_with_qos_port_pci_update_fail_not_reschedule
-    - test_servers_resource_request.NonAdminServerMoveWithMultiGroupResReqTests.test_unshelve_offloaded_server_with_qos_port_pci_update_fails
-    - test_servers_resource_request.NonAdminServerMoveWithPortResourceRequestTests.test_evacuate_with_qos_port_pci_update_fail
-    - test_servers_resource_request.NonAdminServerMoveWithPortResourceRequestTests.test_migrate_server_with_qos_port_pci_update_fail_not_reschedule
-    - test_servers_resource_request.NonAdminServerMoveWithPortResourceRequestTests.test_unshelve_offloaded_server_with_qos_port_pci_update_fails
-    - test_servers_resource_request.ServerMoveWithMultiGroupResourceRequestBasedSchedulingTest.test_evacuate_with_qos_port_pci_update_fail
-    - test_servers_resource_request.ServerMoveWithMultiGroupResourceRequestBasedSchedulingTest.test_migrate_server_with_qos_port_pci_update_fail_not_reschedule
-    - test_servers_resource_request.ServerMoveWithMultiGroupResourceRequestBasedSchedulingTest.test_unshelve_offloaded_server_with_qos_port_pci_update_fails
-    - test_servers_resource_request.ServerMoveWithPortResourceRequestTest.test_evacuate_with_qos_port_pci_update_fail
-    - test_servers_resource_request.ServerMoveWithPortResourceRequestTest.test_migrate_server_with_qos_port_pci_update_fail_not_reschedule
-    - test_servers_resource_request.ServerMoveWithPortResourceRequestTest.test_unshelve_offloaded_server_with_qos_port_pci_update_fails
-
-- kind: fault
-  reason: >-
-    We store the PCI request for a live migration's target before the migration has succeeded. If it
-    fails, the request still names the target's device.
-  tests:
-    - test_servers_resource_request.LiveMigrateAbortWithPortResourceRequestTest.test_live_migrate_with_qos_port_abort_migration
-    - test_servers_resource_request.NonAdminServerMoveWithMultiGroupResReqTests.test_live_migrate_with_qos_port_reschedule_fails
-    - test_servers_resource_request.NonAdminServerMoveWithPortResourceRequestTests.test_live_migrate_with_qos_port_reschedule_fails
-    - test_servers_resource_request.ServerMoveWithMultiGroupResourceRequestBasedSchedulingTest.test_live_migrate_with_qos_port_reschedule_fails
-    - test_servers_resource_request.ServerMoveWithPortResourceRequestTest.test_live_migrate_with_qos_port_reschedule_fails
-
 - kind: mock
   reason: >-
     The test makes Nova's lookup of a segment's aggregates fail, in the scheduler's prefilter. We

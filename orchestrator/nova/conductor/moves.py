@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from nova import exception
+from nova import exception, objects
+from nova.compute import utils as compute_utils
 from oslo_log import log
 
 from flows.model import HandOff, MoveKind, MoveRequest
@@ -40,8 +41,15 @@ class Move:
             host_lists = schedule_within(
                 select, spec, prepared.constraints, self._too_old, recheck=recheck
             )
-        if self._kind is not MoveKind.COLD:
-            self.update_pci_requests(translate.candidate(host_lists[0][0]).mappings)
+        mappings = translate.candidate(host_lists[0][0]).mappings
+        if self._kind is MoveKind.LIVE and (by_port := vifs.pci_providers(prepared, mappings)):
+            # Nova does the same next. The target stores the requests when the guest has arrived.
+            compute_utils.update_pci_request_with_placement_allocations(
+                self._context,
+                self._tasks.report_client,
+                self._instance.pci_requests.requests,
+                by_port,
+            )
         return host_lists
 
     def check_forced_host(self, host: str) -> None:
@@ -55,12 +63,17 @@ class Move:
                     "claim. Name the host without forcing it."
                 )
 
-    def update_pci_requests(self, mappings: dict[str, str]) -> None:
-        """Nova has claimed a host. `mappings` has the provider of each request group."""
-        if prepared := self._prepare(None):
-            vifs.update_pci_requests(
-                self._context, self._tasks.report_client, self._instance, prepared, mappings
-            )
+    def spec_for_target(self, spec: Any) -> Any:
+        """The request spec, with a mapping from which the target updates the PCI requests."""
+        if not (spec and spec.maps_requested_resources and (prepared := self._prepare(None))):
+            return spec
+        mappings = translate.first_providers(spec.get_request_group_mapping())
+        spec = spec.obj_clone()
+        for port_id, providers in vifs.pci_providers(prepared, mappings).items():
+            if port_id not in mappings:
+                group = objects.RequestGroup(requester_id=port_id, provider_uuids=providers)
+                spec.requested_resources.append(group)
+        return spec
 
     @contextlib.contextmanager
     def _recording_refusal(self) -> Iterator[None]:

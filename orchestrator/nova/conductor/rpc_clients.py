@@ -9,7 +9,7 @@ from typing import Any
 from nova.compute import rpcapi as compute_rpcapi
 from nova.scheduler.client import query
 
-from orchestrator.nova import internals, translate
+from orchestrator.nova import internals
 from orchestrator.nova.conductor.binding import PortBinder
 from orchestrator.nova.conductor.boot import Boot
 from orchestrator.nova.conductor.moves import Move
@@ -75,8 +75,16 @@ class ComputeAPI(compute_rpcapi.ComputeAPI):
         )
 
     def prep_resize(self, *args: Any, **kwargs: Any) -> None:
-        if isinstance(CURRENT.operation, Move):  # An alternate comes here without the scheduler.
-            spec = internals.cast_prep_resize.arguments(*args, **kwargs)["request_spec"]
-            mappings = translate.first_providers(spec.get_request_group_mapping())
-            CURRENT.operation.update_pci_requests(mappings)
-        super().prep_resize(*args, **kwargs)
+        super().prep_resize(**_for_target(internals.cast_prep_resize.arguments(*args, **kwargs)))
+
+    def unshelve_instance(self, *args: Any, **kwargs: Any) -> None:
+        super().unshelve_instance(**_for_target(internals.cast_unshelve.arguments(*args, **kwargs)))
+
+    def rebuild_instance(self, ctxt: Any, **kwargs: Any) -> None:
+        super().rebuild_instance(ctxt, **_for_target(kwargs))
+
+
+def _for_target(cast: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(CURRENT.operation, Move):
+        cast["request_spec"] = CURRENT.operation.spec_for_target(cast["request_spec"])
+    return cast

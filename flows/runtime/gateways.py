@@ -105,8 +105,11 @@ class Network(Protocol):
 
     def security_groups_of(self, port_id: str) -> set[str]: ...
 
-    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
-        """By subnet, the unused addresses in its allocation pools, as of now."""
+    def free_addresses(self, network_ids: Collection[str], enough: int = 1) -> dict[str, int]:
+        """By subnet, the unused addresses in its allocation pools, as of now.
+
+        A count of `enough` or more can be too low.
+        """
 
     def physical_networks(
         self, hosts: Collection[str] | None, *, fresh: bool = False

@@ -46,13 +46,13 @@ class Reads:
         stale = [entry.network_id for entry in entries if entry.seen and outdated(entry.seen)]
         return self.load_networks(stale, fresh=True)
 
-    def free_addresses(self, network_ids: Collection[str]) -> Mapping[str, int]:
+    def free_addresses(self, network_ids: Collection[str], enough: int) -> Mapping[str, int]:
         """Return the number of free addresses in each subnet."""
         if self._free is None:
             if not network_ids:
                 return {}
             ids = sorted(set(network_ids))
-            self._free = self._retry.until_deadline(self._network.free_addresses, ids)
+            self._free = self._retry.until_deadline(self._network.free_addresses, ids, enough)
             # The count lists every subnet, so it shows a new one that the cache lacks.
             known = {subnet.id for each in self.networks.values() for subnet in each.subnets}
             if self._free.keys() - known:

@@ -34,7 +34,8 @@ def with_free_addresses(
     run: Run, entries: Sequence[PortRecord]
 ) -> tuple[list[Need], segments.Free]:
     flexible = [need.network.id for need in of_ports(run, entries) if need.flexible]
-    free = run.reads.free_addresses(flexible)  # This may find that a network has a new subnet.
+    most = len(entries) * run.record.request.batch_size
+    free = run.reads.free_addresses(flexible, most)  # This may find a network's new subnet.
     return of_ports(run, entries), free
 
 

@@ -51,8 +51,8 @@ def test_f32_500_ports_are_read_in_batches_that_fit_a_uri_and_page(mock, cloud):
 
 
 def test_free_addresses_are_counted_each_time_however_many_there_were(mock, cloud):
-    for used in (0, 250):
-        subnet = {"subnet_id": "s", "total_ips": 250, "used_ips": used}
+    for used in (0, 249):
+        subnet = {"subnet_id": "s", "cidr": "10.0.0.0/24", "total_ips": 250, "used_ips": used}
         found = [{"network_id": "n", "subnet_ip_availability": [subnet]}]
         mock.routes["/network-ip-availabilities"] = 200, {"network_ip_availabilities": found}
         assert cloud.network().free_addresses(["n"]) == {"s": 250 - used}

@@ -130,7 +130,7 @@ class Neutron:
         return self.state.groups_of[project_id]
 
     @atomic
-    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
+    def free_addresses(self, network_ids: Collection[str], enough: int = 1) -> dict[str, int]:
         return {
             subnet: pool.free
             for each in network_ids

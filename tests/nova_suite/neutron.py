@@ -165,7 +165,12 @@ class Neutron:
             {
                 "network_id": each["network_id"],
                 "subnet_ip_availability": [
-                    {"subnet_id": each["id"], "total_ips": ADDRESSES, "used_ips": used[each["id"]]}
+                    {
+                        "subnet_id": each["id"],
+                        "cidr": each["cidr"],
+                        "total_ips": ADDRESSES,
+                        "used_ips": used[each["id"]],
+                    }
                 ],
             }
             for each in self.subnets()

@@ -183,6 +183,7 @@ class NeutronApi(Answering, NeutronTransport):
                 total = self.estate.pool_sizes[subnet]
                 yield {
                     "subnet_id": subnet,
+                    "used_ips": total - pool.free,
                     "ip_availability_details": {
                         "total_ips_in_allocation_pool": total,
                         "used_ips_in_allocation_pool": total - pool.free,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from flows.model.resources import Port, Segment
 from orchestrator.clients.http import Json, Query
-from orchestrator.clients.neutron import parse
+from orchestrator.clients.neutron import addresses, parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 
 PAGE = "1000"
@@ -28,14 +28,6 @@ class Agents:
 
     def dead_for(self, port: Port) -> bool:
         return self.sriov_dead if port.needs_pci else self.switch_dead
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """Addresses in a subnet's allocation pools."""
-
-    total: int
-    free: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,16 +85,9 @@ class NeutronInventory:
         found = self._list("/segments", parse.SEGMENT_FIELDS, filters)
         return [parse.segment(each) for each in found]
 
-    def usage(self, network_ids: Collection[str]) -> dict[str, Usage]:
+    def usage(self, network_ids: Collection[str]) -> dict[str, addresses.Usage]:
         """Return the address counts by subnet id."""
-        found = self._transport.list(
-            "/network-ip-availabilities", filters={"network_id": list(network_ids)}
-        )
-        return {
-            subnet["subnet_id"]: Usage(_pool_size(subnet), parse.free_addresses(subnet))
-            for network in found
-            for subnet in network["subnet_ip_availability"]
-        }
+        return addresses.count(self._transport, network_ids)
 
     def _list(self, path: str, fields: Sequence[str], filters: Query | None = None) -> list[Json]:
         return self._transport.list(path, fields, {**(filters or {}), "limit": PAGE})
@@ -110,8 +95,3 @@ class NeutronInventory:
 
 def _mapped(agents: Iterable[Json]) -> frozenset[str]:
     return frozenset(name for agent in agents for name in parse.mapped_networks(agent) or ())
-
-
-def _pool_size(subnet: Json) -> int:
-    details = subnet.get("ip_availability_details")
-    return int(details["total_ips_in_allocation_pool"] if details else subnet["total_ips"])

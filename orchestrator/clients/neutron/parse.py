@@ -264,15 +264,6 @@ def cannot_bind(agents: list[Json], *, pci: bool) -> bool:
     return bool(needed) and not any(each["alive"] for each in needed)
 
 
-def free_addresses(body: Json) -> int:
-    """Count the free addresses in one entry of `subnet_ip_availability`."""
-    if details := body.get("ip_availability_details"):
-        free = details["total_ips_in_allocation_pool"] - details["used_ips_in_allocation_pool"]
-    else:  # Older releases count addresses outside the pools as used.
-        free = body["total_ips"] - body["used_ips"]
-    return max(int(free), 0)
-
-
 def new_port_body(new: NewPort) -> Json:
     body: Json = {"network_id": new.network_id, "project_id": new.project_id}
     optional = {

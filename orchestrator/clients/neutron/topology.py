@@ -10,7 +10,7 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Net, ResourceRequest, Subnet
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, Reply, fit_for_header, path
-from orchestrator.clients.neutron import parse
+from orchestrator.clients.neutron import addresses, parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 from orchestrator.system import RealSystem
 
@@ -176,16 +176,9 @@ class Topology:
             for group in self.transport.list("/security-groups", ("id", "name"), filters)
         }
 
-    def free_addresses(self, network_ids: Collection[str]) -> dict[str, int]:
-        # Never cached: a bind picks its subnet by this count, and a failed bind loses that host.
-        found = self.transport.list(
-            "/network-ip-availabilities", filters={"network_id": list(network_ids)}
-        )
-        return {
-            subnet["subnet_id"]: parse.free_addresses(subnet)
-            for network in found
-            for subnet in network["subnet_ip_availability"]
-        }
+    def free_addresses(self, network_ids: Collection[str], enough: int = 1) -> dict[str, int]:
+        counts = addresses.count(self.transport, network_ids, enough)
+        return {subnet: each.free for subnet, each in counts.items()}
 
     def physical_networks(
         self, hosts: Collection[str] | None, *, fresh: bool = False

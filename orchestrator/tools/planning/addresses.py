@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flows.model.resources import Net
 from flows.scheduling import segments
-from orchestrator.clients.neutron.inventory import Usage
+from orchestrator.clients.neutron.addresses import Usage
 
 EMPTY = Usage(total=0, free=0)
 
@@ -25,6 +25,7 @@ def by_segment(network: Net, usage: Mapping[str, Usage]) -> dict[str, Usage | No
                 Usage(
                     total=sum(usage.get(subnet.id, EMPTY).total for subnet in subnets),
                     free=sum(usage.get(subnet.id, EMPTY).free for subnet in subnets),
+                    used=sum(usage.get(subnet.id, EMPTY).used for subnet in subnets),
                 )
                 for subnets in families
             ),

@@ -30,7 +30,7 @@ class Constraints:
     same_subtree: tuple[tuple[str, ...], ...] = ()
     reason: str = ""  # What to tell the tenant if the constraints leave no host.
     vnic_types: tuple[str, ...] = ()  # The host must support these kinds of port.
-    # The hosts that are known to serve the routed ports. Only `check_constraints` lists them.
+    # The hosts that are known to serve the ports. Only a move and `check_constraints` list them.
     suitable_hosts: tuple[str, ...] | None = None
 
 

@@ -7,7 +7,7 @@ they are known to name no host or segment. An empty list of ids gives an empty r
 Methods that take `fresh` may otherwise answer from a cache.
 """
 
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -119,6 +119,12 @@ class Network(Protocol):
         If `hosts` is None, all hosts are listed.
 
         A host with no such agent is left out.
+        """
+
+    def wiring(self, *, pci: bool, fresh: bool = False) -> Mapping[str, frozenset[str] | None]:
+        """For each host with agents for such a port, the physical networks where they can bind it.
+
+        None means that they are dead now. The rest can be minutes old, unless it is `fresh`.
         """
 
     def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:

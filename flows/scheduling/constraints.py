@@ -10,6 +10,7 @@ from flows.model.record import PortKeys, PortRecord
 from flows.model.resources import Net, RequestGroup, ResourceRequest
 from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT, physnet_trait
 from flows.runtime.context import Run
+from flows.scheduling import fitness
 from flows.scheduling.needs import usable_segments, with_free_addresses
 from flows.scheduling.segments import Need, SegmentMatcher, Unfit, misplaced, pools
 
@@ -74,7 +75,8 @@ def _note_ruled_out(run: Run, needs: Sequence[Need], allowed: Sequence[set[str] 
 
 def for_another_scheduler(run: Run, ports: PortKeys) -> Constraints:
     """Do as `gather`, and also name the hosts to exclude where aggregates cannot express that."""
-    return _without_unwired_hosts(run, ports, _for_segments(run, ports), fresh=False)
+    fresh = bool(run.record.move or run.record.failed_hosts)
+    return fitness.without_unfit_hosts(run, ports, _for_segments(run, ports), fresh=fresh)
 
 
 def _for_segments(run: Run, ports: PortKeys) -> Constraints:
@@ -107,40 +109,7 @@ def by_name(run: Run, ports: PortKeys) -> Constraints:
     Neutron stops filling a segment's aggregate at the first host that is not one of Nova's
     computes, so an aggregate can lack any of its hosts.
     """
-    return _without_unwired_hosts(run, ports, _for_segments_by_name(run, ports), fresh=True)
-
-
-def _without_unwired_hosts(
-    run: Run, ports: PortKeys, constraints: Constraints, *, fresh: bool
-) -> Constraints:
-    """Keep a move off the hosts that lack the physical network of a plain VLAN or flat network.
-
-    A boot learns that from its bind. Nothing binds a move's ports before the guest is there.
-    """
-    if not run.record.move:
-        return constraints
-    entries = run.unit.entries(ports)
-    known = run.reads.networks_of(entries)
-    networks = {entry.network_id: known[entry.network_id] for entry in entries}
-    wired = [
-        network
-        for network in networks.values()
-        if not network.routed and network.network_type in ("vlan", "flat")
-    ]
-    if not wired:
-        return constraints
-    hosts = run.retry.until_deadline(run.network.physical_networks, None, fresh=fresh)
-    for network in wired:
-        unwired = {host for host, names in hosts.items() if network.physical_network not in names}
-        # If no agent maps it, a driver that has no agents binds it.
-        if 0 < len(unwired) < len(hosts):
-            constraints = replace(
-                constraints,
-                excluded_hosts=tuple(sorted(unwired.union(constraints.excluded_hosts))),
-                reason=constraints.reason
-                or f"the server can only run where it can reach network {network.label}",
-            )
-    return constraints
+    return fitness.without_unfit_hosts(run, ports, _for_segments_by_name(run, ports), fresh=True)
 
 
 def _for_segments_by_name(run: Run, ports: PortKeys) -> Constraints:

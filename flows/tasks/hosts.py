@@ -17,7 +17,7 @@ from flows.operation import as_port_error
 from flows.runtime import engine
 from flows.runtime.context import Run
 from flows.scheduling import constraints as scheduler_constraints
-from flows.scheduling import sources
+from flows.scheduling import fitness, sources
 from flows.scheduling.shortlist import Choice, EveryHostFailed, Shortlist
 from flows.tasks.base import PortTask
 
@@ -29,9 +29,10 @@ class Constrain(PortTask):
 
     def apply(self, run: Run, ports: PortKeys) -> Constraints:
         constraints, move = scheduler_constraints.for_another_scheduler(run, ports), run.record.move
-        if move and move.hosts:  # The scheduler never sees a forced host, so check it here.
+        if move and move.hosts:
             forced = [Candidate(host=host) for host in move.hosts]
             Shortlist(run, ports, lambda _: forced, constraints=constraints).next()
+            fitness.require_one_of(move.hosts, constraints)
         return constraints
 
 

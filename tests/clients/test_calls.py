@@ -259,6 +259,18 @@ def test_a_host_is_dead_if_no_live_agent_can_bind_that_kind_of_port(mock, cloud)
     assert cloud.network().dead_hosts(None, pci=True) == {"ovn"}
 
 
+def test_the_wiring_is_cached_but_a_dead_host_is_asked_for_again(mock, cloud):
+    switch = {"host": "h1", "alive": False, "configurations": {"bridge_mappings": {"rack": "br"}}}
+    sriov = {"host": "h1", "alive": True, "configurations": {"device_mappings": {"fast": ["pf"]}}}
+    mock.routes["/agents"] = (200, {"agents": [switch, sriov]})
+    assert cloud.network().wiring(pci=False) == {"h1": None}
+    assert cloud.network().wiring(pci=True) == {"h1": {"fast"}}
+    mock.routes["/agents"] = (200, {"agents": [switch | {"alive": True}, sriov]})
+    for _ in range(2):
+        assert cloud.network().wiring(pci=False) == {"h1": {"rack"}}
+    assert len(mock.seen) == 2
+
+
 def test_a_project_is_remembered_once_found_or_forbidden_but_not_once_missed(mock, cloud):
     mock.routes |= {
         "/projects/found": (200, {"project": {}}),

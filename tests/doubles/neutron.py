@@ -150,6 +150,11 @@ class Neutron:
         }
 
     @atomic
+    def wiring(self, *, pci: bool, fresh: bool = False) -> dict[str, frozenset[str] | None]:
+        hosts = self.state.hosts
+        return {name: host.physnets if host.alive else None for name, host in hosts.items()}
+
+    @atomic
     def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
         dead = {name for name, host in self.state.hosts.items() if not host.alive}
         return dead if hosts is None else dead.intersection(hosts)

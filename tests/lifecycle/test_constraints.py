@@ -17,7 +17,7 @@ def test_checked_constraints_name_the_hosts_and_no_aggregate(rig):
     assert (checked.member_of, checked.excluded_hosts) == ((), ("a1", "a2"))
     assert checked.suitable_hosts == ("b1", "b2")
     fresh = {call.method for call in rig.world.calls if call.kwargs.get("fresh")}
-    assert (fresh, rig.world.writes) == ({"networks", "physical_networks"}, [])
+    assert (fresh, rig.world.writes) == ({"networks", "physical_networks", "wiring"}, [])
 
 
 def test_checked_constraints_keep_a_running_guest_on_its_segment(rig):
@@ -84,3 +84,31 @@ def test_a_move_skips_the_hosts_that_lack_a_plain_networks_physical_network(rig,
     server = rig.boot(rig.plain(physnet=physnet), hosts=("a1",))
     told = rig.client.prepare_move(server.server, MoveRequest()).constraints
     assert told.excluded_hosts == excluded
+
+
+def test_a_boot_skips_the_hosts_that_cannot_bind(rig):
+    rig.world.kill_agent("a1")
+    net = rig.plain(physnet="rack-a")
+    told = rig.nova().prepare(rig.request(net)).constraints
+    assert told.excluded_hosts == ("a1", "b1", "b2") and net.id in told.reason
+
+
+def test_a_boot_goes_on_if_the_agents_cannot_be_listed(rig):
+    rig.world.refuse("wiring", times=float("inf"))
+    assert rig.nova().prepare(rig.request(rig.plain())).constraints.excluded_hosts == ()
+
+
+def test_a_move_skips_dead_hosts_and_other_racks_whatever_the_aggregates_say(rig):
+    server = rig.boot(rig.routed(), hosts=("a1",)).server
+    rig.world.kill_agent("a2")
+    told = rig.client.prepare_move(server, MoveRequest()).constraints
+    assert (told.excluded_hosts, told.suitable_hosts) == (("a2", "b1", "b2"), ("a1",))
+
+
+@pytest.mark.parametrize("host", ["a2", "b1", "no-agent"])
+def test_a_move_to_a_named_host_that_cannot_bind_is_refused(rig, host):
+    net = rig.plain(physnet="rack-a")
+    server = rig.boot(net, hosts=("a1",)).server
+    rig.world.kill_agent("a2")
+    with refused(Code.NO_VALID_HOST):
+        rig.client.prepare_move(server, MoveRequest(hosts=(host,)))

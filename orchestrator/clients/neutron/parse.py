@@ -264,6 +264,14 @@ def cannot_bind(agents: list[Json], *, pci: bool) -> bool:
     return bool(needed) and not any(each["alive"] for each in needed)
 
 
+def live_networks(agents: list[Json], *, pci: bool) -> frozenset[str] | None:
+    """The physical networks on which a host can bind such a port; None if its agents are dead."""
+    if cannot_bind(agents, pci=pci):
+        return None
+    usable = (each for each in agents if each["alive"] and (pci or not is_sriov(each)))
+    return frozenset(name for each in usable for name in mapped_networks(each) or ())
+
+
 def new_port_body(new: NewPort) -> Json:
     body: Json = {"network_id": new.network_id, "project_id": new.project_id}
     optional = {

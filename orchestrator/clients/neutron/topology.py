@@ -17,6 +17,8 @@ from orchestrator.system import RealSystem
 MANY_HOSTS = 200
 """For more hosts than this, listing all agents once is cheaper than asking in batches."""
 
+Wiring = dict[str, frozenset[str] | None]
+
 
 class Caches:
     def __init__(self, seconds: float) -> None:
@@ -26,6 +28,7 @@ class Caches:
         self.rules: Cache[str, list[Json]] = Cache(seconds)
         self.hosts: Cache[str, frozenset[str] | None] = Cache(seconds, size=50_000)
         self.all_hosts: Cache[None, dict[str, frozenset[str]]] = Cache(seconds)
+        self.wiring: Cache[None, dict[bool, Wiring]] = Cache(seconds and SLOW_SECONDS)
 
 
 class Topology:
@@ -207,12 +210,32 @@ class Topology:
                 found[agent["host"]] = names.union(found.get(agent["host"], ()))
         return found
 
+    def wiring(self, *, pci: bool, fresh: bool = False) -> Wiring:
+        cached = not fresh and None in self._caches.wiring
+        both = self._caches.wiring.get(None, partial(self._read_wiring, None), fresh=fresh)
+        found = both[pci] if both else {}
+        if cached and (dead := [host for host, names in found.items() if names is None]):
+            now = self._read_wiring(dead)[pci]
+            found.update({host: now.get(host, frozenset()) for host in dead})
+        return found
+
     def dead_hosts(self, hosts: Collection[str] | None, *, pci: bool) -> set[str]:
+        return {host for host, names in self._read_wiring(hosts)[pci].items() if names is None}
+
+    def _read_wiring(self, hosts: Collection[str] | None) -> dict[bool, Wiring]:
         filters = {} if hosts is None else {"host": list(hosts)}
         by_host = defaultdict(list)
         for agent in self.transport.list("/agents", parse.LIVENESS_FIELDS, filters):
-            by_host[agent["host"]].append(agent)
-        return {host for host, agents in by_host.items() if parse.cannot_bind(agents, pci=pci)}
+            if parse.binds_ports(agent):
+                by_host[agent["host"]].append(agent)
+        return {
+            pci: {
+                host: parse.live_networks(agents, pci=pci)
+                for host, agents in by_host.items()
+                if pci or not all(map(parse.is_sriov, agents))
+            }
+            for pci in (False, True)
+        }
 
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:
         if not (policy := network.qos_policy_id):

@@ -53,6 +53,8 @@ def schedule_within(
 
     They are a first guess, because an aggregate can lack hosts and a cached fact can be old.
     """
+    if recheck:
+        constraints = _only_known_hosts(recheck, constraints)
     try:
         return select(translate.constrained(spec, constraints, skip))
     except exception.NoValidHost as error:
@@ -104,11 +106,7 @@ def is_bare_metal(context: Any, selection: Any) -> bool:
 
 
 def _checked(recheck: Recheck, first: Constraints) -> Constraints:
-    """The constraints without aggregates.
-
-    A boot may try any host, because its bind checks the host. Nothing checks the target of a move
-    before the guest is there, so a move gets only hosts that are known to suit.
-    """
+    """The constraints without aggregates."""
     try:
         checked = recheck.ports.check_constraints()
     except PortError as error:
@@ -120,6 +118,11 @@ def _checked(recheck: Recheck, first: Constraints) -> Constraints:
             error.message,
         )
         return first if recheck.moving else replace(first, member_of=(), excluded_hosts=())
+    return _only_known_hosts(recheck, checked)
+
+
+def _only_known_hosts(recheck: Recheck, checked: Constraints) -> Constraints:
+    """A boot may try a host that has no agent, because its bind checks the host. A move may not."""
     if not recheck.moving or checked.suitable_hosts is None:
         return checked
     computes = {host for host, _version in versions.of_computes(recheck.context)}

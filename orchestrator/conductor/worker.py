@@ -1,6 +1,5 @@
 """One worker: a runner with its gateways, and the threads that renew leases and recover."""
 
-import contextlib
 import logging
 import os
 import socket
@@ -18,7 +17,6 @@ from flows.model.errors import Code, PortError
 from flows.runtime.context import Settings
 from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
-from orchestrator.clients.neutron import ovn
 from orchestrator.conductor import operations, ownership, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
@@ -64,7 +62,6 @@ class Worker:
         self.runner, self.gate, self.cloud = runner, gate, cloud
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # This is set only with the nova-network backend.
-        self.ovn_prompt: ovn.LivenessPrompt | None = None
         self.fleet = Fleet(runner, gate, lambda: None if self.cells else self.cloud)
         self._periodic = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
@@ -142,8 +139,6 @@ class Worker:
             cloud,
         )
         worker.cells = cells
-        if options.check_ovn_controllers and not cells:
-            worker.ovn_prompt = ovn.LivenessPrompt()
         return worker
 
     def cloud_name(self) -> CloudName | None:
@@ -177,18 +172,10 @@ class Worker:
 
         if bus:
             self._periodic.every(WRITE_SECONDS, self.fleet.announce)
-            self._periodic.every(ovn.SECONDS, self.prompt_ovn)
         self._periodic.every(BEAT_SECONDS, beat)
         self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
             self._periodic.every(RECOVERY_SECONDS, self._recover)
-
-    def prompt_ovn(self) -> None:
-        """This changes where Neutron binds, for stock Nova too. So it needs a server of ours."""
-        prompt, cloud = self.ovn_prompt, self.cloud
-        if prompt and cloud and cloud.has_credentials and self.runner.ledger.has_live_server():
-            with contextlib.suppress(PortError):  # Operations report an outage of Neutron.
-                prompt.send(cloud.network().transport)
 
     def _recover(self) -> None:
         if not self.runner.draining:

@@ -55,14 +55,6 @@ CONDUCTOR: list[cfg.Opt] = [
         "physical networks, are cached. The cache only saves calls: what a guest is given, and "
         "each reason for a refusal, is checked against Neutron first.",
     ),
-    cfg.BoolOpt(
-        "check_ovn_controllers",
-        default=True,
-        help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
-        "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
-        "Neutron's agent_down_time. A worker makes these checks only while "
-        "its ledger has a server. Nova's servers do not count.",
-    ),
 ]
 
 SCHEDULER: list[cfg.Opt] = [

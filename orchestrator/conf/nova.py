@@ -88,13 +88,6 @@ OPTIONS: list[cfg.Opt] = [
         "boot or server uses. Set this before you restore one of Nova's databases.",
     ),
     cfg.BoolOpt(
-        "check_ovn_controllers",
-        default=True,
-        help="With OVN, make Neutron check its controllers, so that it binds no port to one that "
-        "has crashed. Neutron then also refuses to bind while OVN itself answers later than "
-        "Neutron's agent_down_time. No checks are made while the conductor serves no request.",
-    ),
-    cfg.BoolOpt(
         "require_credentials",
         default=False,
         help="Refuse to start port-nova-conductor without [neutron] credentials. If this is "

@@ -134,11 +134,6 @@ class Ledger:
             rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()
         return [_parse_or_mark(row) for row in rows]
 
-    def has_live_server(self) -> bool:
-        query = sa.select(servers.c.id).where(servers.c.state != State.RELEASED.value).limit(1)
-        with self._database.transaction() as connection:
-            return connection.execute(query).first() is not None
-
     def reserved(self, port_ids: Collection[str], *, but_for: str) -> list[str]:
         with self._database.transaction() as connection:
             return list(

@@ -28,9 +28,9 @@ upgrade:
     ``[neutron]`` has the roles ``admin`` and ``service``. The service's section ``[conductor]`` no longer
     applies to Nova's boots.
   - |
-    With OVN, Nova's conductor now makes Neutron check its controllers. If you have set
-    ``[conductor] check_ovn_controllers = false``, set ``[port_orchestrator] check_ovn_controllers = false``
-    in ``nova.conf`` before you restart the conductors. Otherwise the checks begin again.
+    Remove ``[conductor] check_ovn_controllers``. It is ignored, with a warning. With OVN, we no longer list
+    agents in the background, because that could make Neutron take live controllers for dead, and refuse
+    stock Nova's binds. If you want those checks, let your monitoring run ``openstack network agent list``.
   - |
     Remove ``[port_orchestrator] build_start_timeout``. It is ignored, with a warning. A build that no
     compute begins now stays in ``BUILD``, as on stock Nova. Its ports are freed when you delete the server.

@@ -63,7 +63,3 @@ upgrade:
     ``port-conductor``, and every command of ``portctl`` but ``status`` and ``upgrade check``, refuse
     Nova's configuration files. If you gave them ``nova.conf``, or keep ``[port_orchestrator]`` in the same
     file as their options, give them a file of their own.
-fixes:
-  - |
-    With OVN, a worker makes Neutron check its controllers only while the service has a server of its own
-    callers. A worker that only keeps Nova's history changes nothing in Neutron.

@@ -73,7 +73,6 @@ class DropIns(fixtures.Fixture):
         front = self.useFixture(Front(self._case))
         nova_options.register(services.CONF)  # Each test resets the defaults that this sets.
         self._case.flags(auth_type="password", group="neutron")
-        self._case.flags(check_ovn_controllers=False, group=nova_options.GROUP)
         self.useFixture(fixtures.MockPatchObject(baserpc, "BaseRPCAPI", baserpc.BaseRPCAPI))
         for each in (
             (census.Census, "_list_conductors", _list_only_this_conductor),

@@ -19,9 +19,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from flows.model import Nic, Request
 from flows.model.errors import Code, PortError
 from orchestrator import service
+from orchestrator.clients.cloud import Cloud
 from orchestrator.conductor.queries import Queries
 from orchestrator.conf.loading import Configuration
 from orchestrator.monitoring.notifications import Notifications
+from orchestrator.periodic import Periodic
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
 from orchestrator.store.database import Database
@@ -231,16 +233,12 @@ def test_a_taken_port_is_named(serve):
     assert "[monitoring] cannot listen" in refused.value.message
 
 
-def test_ovn_is_prompted_only_while_the_service_has_a_server(serve):
-    served, sent = serve(), []
-    served.worker.ovn_prompt.send = sent.append
-    tell(served.client, "history", operation=ended())
-    served.worker.prompt_ovn()
-    assert sent == []
-    served.allocate()
-    served.worker.prompt_ovn()
-    assert sent
-    served.client.release("web")
-    sent.clear()
-    served.worker.prompt_ovn()
-    assert sent == []
+def test_a_worker_asks_neutron_nothing_between_calls(serve, monkeypatch):
+    """With OVN, a list of agents can make Neutron take a controller that lags for dead."""
+    jobs, asked = [], []
+    monkeypatch.setattr(Periodic, "every", lambda _, _seconds, job: jobs.append(job))
+    serve().allocate()
+    monkeypatch.setattr(Cloud, "network", lambda *_: asked.append("Neutron"))
+    for job in jobs:
+        job()
+    assert jobs and not asked

@@ -106,18 +106,32 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
             group: Adapter(
                 session,
                 service_type=kind,
-                interface=region.get_interface(kind),
+                interface=_interface(name, region.get_interface(kind)),
                 region_name=region.get_region_name(kind) or None,
                 endpoint_override=region.get_endpoint(kind),
             )
             for group, kind in services.SERVICE_TYPES.items()
         }
+    except PortError:
+        raise
     except Exception as error:  # noqa: BLE001
         raise PortError(
             Code.MISCONFIGURED,
             f"Cloud {name!r} of clouds.yaml cannot be used{_cause(error)}.",
             type(error).__name__,
         ) from None
+
+
+def _interface(cloud: str, given: Any) -> Any:
+    """keystoneauth would only say that the catalog has no such endpoint."""
+    for each in given if isinstance(given, list) else [given or "public"]:
+        if str(each).removesuffix("URL") not in INTERFACES:
+            raise PortError(
+                Code.MISCONFIGURED,
+                f"Cloud {cloud!r} has the interface {each!r}, from clouds.yaml or OS_INTERFACE. "
+                "Write public, internal or admin.",
+            )
+    return given
 
 
 def _cause(error: Exception) -> str:

@@ -4,6 +4,7 @@ The SDK alone would skip a file that it cannot parse, and use the next one that 
 """
 
 import difflib
+import functools
 import itertools
 import logging
 import os
@@ -23,6 +24,7 @@ LOG = logging.getLogger(__name__)
 
 NAMES = ("auth", "auth_type", "cacert", "cert", "interface", "profile", "region_name", "verify")
 """The SDK accepts any name, so a mistyped one of these would be ignored without a word."""
+MAX_VALUES = 200_000
 
 _NEED_A_VALUE = ("auth", "auth_type", "cache", "client", "interface", "metrics", "region_name")
 _LISTS_OF_CLOUDS = ("clouds", "public-clouds")
@@ -90,7 +92,14 @@ def _check_file(file: TextFile, cloud: str) -> list[Setting]:
                 number, "this line has a no-break space or an invisible character. Type it again."
             )
     try:
-        settings = list(_check_mapping(file, yaml.compose(file.text, yaml.SafeLoader), (), cloud))
+        root = yaml.compose(file.text, yaml.SafeLoader)
+        if _expanded_size(root) > MAX_VALUES:
+            raise PortError(
+                Code.MISCONFIGURED,
+                f"{file.path} is too large: its anchors repeat more than {MAX_VALUES} values. "
+                "Remove the anchors that contain each other.",
+            )
+        settings = list(_check_mapping(file, root, (), cloud))
         content = yaml.safe_load(file.text) or {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:  # Its text quotes the line.
         mark = getattr(error, "problem_mark", None)
@@ -106,6 +115,18 @@ def _check_file(file: TextFile, cloud: str) -> list[Setting]:
             f"{file.path} must contain `clouds:`, with each cloud indented under it.",
         )
     return settings
+
+
+def _expanded_size(root: yaml.Node | None) -> int:
+    """The SDK makes a copy for each use of an anchor, which can take hours for a short file."""
+
+    @functools.cache
+    def size(node: yaml.Node | None) -> int:
+        if isinstance(node, yaml.MappingNode):
+            return 1 + sum(map(size, itertools.chain(*node.value)))
+        return 1 + sum(map(size, node.value)) if isinstance(node, yaml.SequenceNode) else 1
+
+    return size(root)
 
 
 def _check_mapping(

@@ -43,7 +43,8 @@ def check(setting: Setting) -> list[str]:
         raise setting.error(
             f"the value of {name} begins or ends with an invisible character. Type it again."
         )
-    if name in _KEYWORD_OPTIONS and value != lower and "$" not in value:
+    keyword = value.removesuffix("URL")  # Keystone's older name of an interface.
+    if name in _KEYWORD_OPTIONS and keyword != keyword.lower() and "$" not in value:
         raise setting.error(f"write the value of {name} in lower case.")
     if _CURLY_QUOTED.fullmatch(value):
         problem = (

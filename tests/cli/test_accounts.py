@@ -112,6 +112,7 @@ def test_an_openrc_with_an_application_credential(account):
         ({"OS_PASSWORD": ""}, "The environment lacks password. Set OS_PASSWORD"),
         ({"OS_AUTH_URL": ""}, "lacks auth_url"),
         ({"OS_PASSWORD": "hunter2\r"}, "OS_PASSWORD ends with a carriage return"),
+        ({"OS_INTERFACE": "internal."}, "interface 'internal.'"),
         ({"OS_AUTH_TYPE": "pasword"}, "OS_AUTH_TYPE, is not known"),
     ],
 )

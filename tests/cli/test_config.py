@@ -1,6 +1,7 @@
 """Configuration files and clouds.yaml, as people save them."""
 
 import pytest
+import yaml
 from openstack.config.defaults import get_defaults
 from oslo_config import cfg
 from oslo_log import log
@@ -33,6 +34,14 @@ clouds:
       password: "0123"
       project_id: {PROJECT}
 """
+NO_LOGIN = "clouds:\n  mine:\n    auth_type: none\n"
+
+
+def nested(level):
+    """Twenty anchors, each of which repeats the one before it."""
+    lines = (f"a{n}: &a{n} {level.format(f'*a{n - 1}')}\n" for n in range(1, 20))
+    return "a0: &a0 {a: b}\n" + "".join(lines)
+
 
 SAVED = {
     "clean": str.encode,
@@ -113,6 +122,18 @@ def test_a_number_that_keeps_its_spelling_needs_no_quotes(clouds):
     )
     adapter = sessions.from_clouds_yaml("mine")["neutron"]
     assert (adapter.region_name, adapter.session.auth.auth_methods[0].password) == ("1", "1234")
+
+
+@pytest.mark.parametrize("written", ["internal", "internalURL", "[admin, public]"])
+def test_each_way_to_write_an_interface_is_taken(clouds, written):
+    clouds.write_text(f"{NO_LOGIN}    interface: {written}\n")
+    assert sessions.from_clouds_yaml("mine")["neutron"].interface == yaml.safe_load(written)
+
+
+def test_a_thousand_clouds_may_share_an_anchor(clouds):
+    others = "".join(f"  c{number}: {{<<: *mine}}\n" for number in range(1000))
+    clouds.write_text(YAML.replace("mine:", "mine: &mine") + others)
+    assert load_clouds("c999").cloud_config["clouds"]["c999"]["region_name"] == "one"
 
 
 def test_secure_yaml_adds_the_password(clouds, tmp_path, monkeypatch):
@@ -266,6 +287,13 @@ def test_a_file_that_cannot_be_read_is_named(portctl, path):
         (YAML + "    interface: Public\n", "line 8: write the value of interface in lower case"),
         (YAML.replace("  mine", "\u00a0\u00a0mine"), "line 2: this line has a no-break space"),
         (YAML.replace("one", "one\u00a0"), "line 3: this line has a no-break space"),
+        (nested("[{0}, {0}, {0}]") + YAML + "    more: *a19\n", "its anchors repeat"),
+        (nested("{{a: {0}, b: {0}, c: {0}}}") + YAML, "its anchors repeat"),
+        (nested("{{<<: [{0}, {0}, {0}]}}") + YAML, "its anchors repeat"),
+        (YAML + "    more: &more {again: *more}\n", "is not valid YAML"),
+        (NO_LOGIN + "    interface: internal.\n", "interface 'internal.'"),
+        (NO_LOGIN + "    placement_interface: [admin, intern]\n", "interface 'intern'"),
+        (NO_LOGIN + "    endpoint_type: private\n", "Write public, internal or admin"),
         (None, "cannot be read: No such file"),
     ],
 )

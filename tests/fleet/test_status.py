@@ -125,12 +125,12 @@ def test_each_host_and_setting_that_holds_the_stage_back_is_named(site):
 
 @pytest.mark.parametrize(
     ("rollout", "said"),
-    [(Rollout(observe=True), "observe leaves every boot"), (Rollout(percent=0), "percent is 0")],
+    [(Rollout(observe=True), "only observes"), (Rollout(percent=0), "serves no server")],
 )
-def test_a_rollout_that_serves_nobody_is_not_shown_as_bind(site, rollout, said):
+def test_a_rollout_that_serves_nobody_is_no_problem_and_is_not_shown_as_bind(site, rollout, said):
     site.conductor(answer(settings=replace(OURS, rollout=rollout)))
-    *outcome, problems = verdict(site.serve())
-    assert outcome == [1, 1, "compute"] and said in problems
+    assert verdict(site.serve()) == (0, 1, "compute", "")
+    assert said in site.portctl("status").out
 
 
 def test_a_rollout_that_names_what_does_not_exist(alone):

@@ -46,15 +46,14 @@ def status(replies: Replies, in_nova: Sequence[Member]) -> Status:
     if not (replies.ours and (nova := replies.status)):
         return _without_status(replies, in_nova)
     rollout = replies.ours.settings.rollout
-    gate = _in_force(nova.gate, rollout)
     conductors = sorted(nova.conductors, key=lambda each: (each.cell, each.host))
     running = f"{sum(each.up for each in conductors)} running, and none is stock."
     return Status(
-        gate=gate,
+        gate=_in_force(nova.gate, rollout),
         checks=(
             *or_ok(_conductor_problems(nova), "conductors", running),
             *or_ok(_sweep_problems(nova), "sweep", "A conductor frees the ports that are left."),
-            *stage(gate),
+            *stage(nova.gate),
             Check("rollout", Result.OK, rollout.describe()),
         ),
         members=(
@@ -92,7 +91,10 @@ def _without_status(replies: Replies, in_nova: Sequence[Member]) -> Status:
 
 
 def _in_force(gate: GateStatus, rollout: Rollout) -> GateStatus:
-    """While the rollout serves nobody, the computes do all the work, whatever the gate allows."""
+    """While the rollout serves nobody, the computes do all the work, whatever the gate allows.
+
+    That is no problem to warn of. It can last for weeks, and would hide those that are.
+    """
     if rollout.observe:
         name, reason = f"{SECTION} observe", f"{SECTION} observe leaves every boot to stock Nova"
     elif rollout.chooses_nobody:
@@ -203,7 +205,7 @@ def stage(gate: GateStatus | None) -> list[Check]:
         Check("stage", Result.WARN, f"Held back because {some(found)}.", remedy)
         for remedy, found in reasons.items()
     )
-    return or_ok(held, "stage", "Nothing holds it back.")
+    return or_ok(held, "stage", "No host or limit holds it back.")
 
 
 def _remedy(holdback: Holdback) -> str:

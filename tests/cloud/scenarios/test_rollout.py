@@ -57,7 +57,7 @@ def test_only_the_chosen_servers_are_served(lab):
     choose(percent=0)
     assert not moves_with_our_help(lab, inside, "cold")
     assert tools.stage_of(lab.boot(chosen)) is None
-    assert "serves no server" in tools.portctl("status", status=1, config=tools.NOVA_CONF)
+    assert "serves no server" in tools.portctl("status", config=tools.NOVA_CONF)
     assert cloud.running("conductor") == pid
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from cliff import command, lister, show
 
 from flows.model.errors import Code, PortError
-from orchestrator.cli import ledger, text
+from orchestrator.cli import ledger, tables, text
 from orchestrator.cli.exits import Exit, UsageError
 
 if TYPE_CHECKING:
@@ -60,6 +60,11 @@ class Command(command.Command):
         """Print a line of the result, for a command that has no `-f`."""
         print(text.printable(line), file=self.app.stdout, flush=True)
 
+    def say_wrapped(self, head: str, prose: str) -> None:
+        """Print a paragraph after its heading. A quoted command is never broken."""
+        for line in tables.paragraph(head, text.printable(prose), tables.width(self.app.stdout)):
+            self.say(line)
+
     def warn(self, line: str) -> None:
         """Print a remark on standard error."""
         print(f"portctl: {text.printable(line)}", file=self.app.stderr, flush=True)
@@ -77,6 +82,10 @@ class Command(command.Command):
         same = [word for each in options.config_file for word in ("--config-file", each)]
         same += [word for each in options.config_dir for word in ("--config-dir", each)]
         return shlex.join(["portctl", *words, *same, *self.cloud_options])
+
+    def openstack(self, *words: str) -> str:
+        """Spell out an `openstack` command for the same cloud."""
+        return shlex.join(["openstack", *self.cloud_options, *words])
 
     def quote(self, *words: str) -> str:
         """The same command, for use inside a message."""
@@ -263,6 +272,10 @@ class _Display(Command):
         self._generate_columns_and_selector(parsed_args, self.columns)
         return super().run(parsed_args)
 
+    def fit_tables(self, parsed_args: argparse.Namespace) -> None:
+        if parsed_args.formatter == "table":
+            self.formatter = tables.Fitted()
+
     def _generate_columns_and_selector(
         self, parsed_args: argparse.Namespace, column_names: Sequence[str]
     ) -> tuple[list[str], list[bool] | None]:
@@ -306,6 +319,7 @@ class Lister(_Display, lister.Lister):
             if self.when_empty:
                 self.warn(self.when_empty)
             return 0
+        self.fit_tables(parsed_args)
         return super().produce_output(parsed_args, column_names, rows)
 
 
@@ -325,4 +339,5 @@ class ShowOne(_Display, show.ShowOne):
         self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]
     ) -> int:
         values = [text.for_format(value, parsed_args.formatter) for value in data]
+        self.fit_tables(parsed_args)
         return super().produce_output(parsed_args, column_names, values)

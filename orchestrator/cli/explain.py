@@ -11,21 +11,26 @@ from flows.model import NOVA, Step, markers
 from flows.model.errors import Code, PortError
 from flows.model.markers import named_server
 from flows.model.resources import Port
-from orchestrator.cli import exits, ledger, names, views
+from orchestrator.cli import exits, ledger, names, status, views
 from orchestrator.cli.exits import UsageError
 from orchestrator.cli.steps import StepLister
 from orchestrator.clients.inventory import Inventory
+from orchestrator.clients.server_details import Boot
 from orchestrator.store.rows import Operation
+from orchestrator.tools.audit.reading import Reader
 from orchestrator.tools.planning import boots, ports
+from orchestrator.tools.planning.verdict import Judge, Verdict
 
 CLAIM, BIND_ALL, BIND_ONE = "claim-host", "bind-ports", "bind"
 ALWAYS_SHOWN = ("rule-out", "take-over", "lapse", "owe")
+NOW = "now"  # The operation of a verdict's row.
 
 
 class Explain(StepLister):
-    """List each attempt on a host, why each host and segment was ruled out, and how it ended.
+    """Say what is wrong with a server of Nova's now, and what to do. Then show its history.
 
-    The last row says why the boot failed. For a port, it says why the port has no address.
+    The history has each attempt on a host, each host and segment that was ruled out, and each
+    failed action. The last row says how the boot ended. For a port, it says why it has no address.
     """
 
     table_columns = (
@@ -36,15 +41,21 @@ class Explain(StepLister):
         "network",
         "segment",
         "result",
-        "seconds",
         "detail",
     )
-    columns = (*table_columns, "time", "port", "addresses", "operation_id", "request_id")
+    columns = (
+        *table_columns[:-1],
+        *("seconds", "detail", "time", "port", "addresses", "operation_id", "request_id", "fix"),
+    )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
         add("server", metavar="SERVER", help="the name or id of a server or port").required = False
         add("--port", help="the name or id of a port, in place of SERVER")
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self._in_prose = parsed_args.formatter == "table" and not parsed_args.columns
+        return super().run(parsed_args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
         server, port = parsed_args.server, parsed_args.port
@@ -56,16 +67,37 @@ class Explain(StepLister):
                 raise PortError(Code.PORT_NOT_FOUND, f"There is no port {port}.")
         elif not (rows := self._of_server_or_port(server)):
             raise names.no_history(self, "server or port", server)
+        if self._in_prose and rows[0]["operation"] == NOW:
+            self._tell([row for row in rows if row["operation"] == NOW])
+            rows = [row for row in rows if row["operation"] != NOW]
         return self.steps(parsed_args, rows)
+
+    def _tell(self, verdicts: Sequence[views.Fields]) -> None:
+        self.say(self._heading)
+        for row in verdicts:
+            self.say()
+            self.say_wrapped(f"{row['result']}: ", row["detail"])
+            if row["fix"]:
+                self.say_wrapped("  What to do: ", row["fix"])
+        self.say()
+        self.say("History:")
 
     def _find_ledger(self) -> bool:
         """Nova and Neutron can answer alone, as they must on a cloud that has no service."""
         try:
+            if self.conf.has_transport and self._has_neutron:
+                bus = self.over_the_bus()
+                replace(bus, timeout=min(bus.timeout, status.WORKER_SECONDS)).ping()
             self.client()
-        except ledger.Missing:
-            if not self._has_neutron:
+        except PortError as error:
+            missing = isinstance(error, ledger.Missing)
+            if not (self._has_neutron and (missing or error.code in exits.NO_ANSWER)):
                 raise
-            self.warn("There is no ledger here. To see its steps, give the worker's --config-file.")
+            self.warn(
+                "There is no ledger here. To see its steps, give the worker's --config-file."
+                if missing
+                else f"The ledger's steps are not shown. {exits.describe(error)}"
+            )
             return False
         return True
 
@@ -102,8 +134,7 @@ class Explain(StepLister):
             try:
                 nova = names.nova(self)
                 if boot := nova and nova.boot(server):
-                    steps = boots.in_nova(boot)
-                    return rows + [_row(step, "boot", n, boot.request_id) for n, step in steps]
+                    return [*self._verdicts(boot), *rows, *_in_nova(boot)]
                 why = "It has no such server." if nova else "Give an account that can reach it."
             except PortError as error:
                 if not operations:
@@ -113,6 +144,25 @@ class Explain(StepLister):
                 self.warn(f"Nova's part of the boot is not shown. {why}")
         ending = boots.in_ledger(operations)
         return [*rows, _row(ending, "boot")] if ending else rows
+
+    def _verdicts(self, boot: Boot) -> list[views.Fields]:
+        reader = Reader(
+            Inventory.of(self.cloud()), self.client if self._has_ledger else lambda: None
+        )
+        found: list[Verdict] = []
+        try:
+            for each in Judge(boot, reader, self.portctl, self.openstack).verdicts():
+                found.append(each)
+        except PortError as error:
+            cause = f"Its ports and its host were not checked. {exits.describe(error)}"
+            found.append(Verdict("NOT_CHECKED", cause))
+        self._heading = f"Server {boot.server.name} ({boot.server.id})"
+        now = Step(at=time.time(), name="verdict", host=boot.server.host or None)
+        return [
+            _row(replace(now, result=each.result, port=each.port, detail=each.cause), NOW)
+            | {"fix": each.fix or None}
+            for each in found
+        ]
 
     def _of_port(self, key: str) -> list[views.Fields]:
         """The rows of the port's latest server, and then the port as Neutron has it now."""
@@ -158,7 +208,17 @@ def _row(
         "operation": operation,
         "operation_id": None,
         "request_id": request_id,
+        "fix": None,
     }
+
+
+def _in_nova(boot: Boot) -> Iterator[views.Fields]:
+    """The newest action comes first, so that the last row says how the boot ended."""
+    for action, step in boots.failed_actions(boot):
+        yield _row(step, action.name, None, action.request_id)
+    create = boot.action("create")
+    for attempt, step in boots.in_nova(boot):
+        yield _row(step, "boot", attempt, create.request_id if create else None)
 
 
 def _decisions(operation: Operation) -> Iterator[tuple[int | None, Step]]:

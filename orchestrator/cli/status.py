@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from flows.model.errors import PortError
-from orchestrator.cli import base, exits, ledger, text, views
+from orchestrator.cli import base, exits, ledger, tables, text, views
 from orchestrator.cli.exits import Exit
 from orchestrator.monitoring.status import cloud_checks, fleet, nova_checks, service_checks
 from orchestrator.monitoring.status.messages import Check, Member, Result, Status
@@ -152,9 +152,9 @@ class Show(base.ShowOne):
         fields = dict(zip(column_names, data, strict=True))
         self._table(parsed_args, fields["members"])
         for check in fields["checks"]:
-            self.say(f"{check['result']:<10}{check['name']:<12}{check['detail']}")
+            self.say_wrapped(f"{check['result']:<10}{check['name']:<12}", check["detail"])
             if check["remedy"]:
-                self.say(f"{'':<22}{check['remedy']}")
+                self.say_wrapped(" " * 22, check["remedy"])
         self.say()
         if any(each["role"] == "worker" for each in fields["members"]):  # Only they count these.
             counts = ", ".join(f"{name} {count}" for name, count in fields["fallbacks"].items())
@@ -169,5 +169,4 @@ class Show(base.ShowOne):
     def _table(self, parsed_args: argparse.Namespace, rows: list[dict[str, Any]]) -> None:
         if rows:
             cells = [[text.for_format(value, "table") for value in row.values()] for row in rows]
-            formatter: Any = self.formatter
-            formatter.emit_list(list(rows[0]), cells, self.app.stdout, parsed_args)
+            tables.Fitted().emit_list(list(rows[0]), cells, self.app.stdout, parsed_args)

@@ -10,6 +10,10 @@ from orchestrator.clients.http import Json, path
 from orchestrator.clients.servers import Server, Servers, _exists, _seconds, _server
 
 WITH_EVENT_DETAILS = {"OpenStack-API-Version": "compute 2.84"}
+# The events in which our conductor keeps a reason.
+FAILED_BUILD_EVENT, FAULT_EVENT = "port_orchestrator_failed_build", "port_orchestrator_fault"
+FAIL_SILENTLY = ("unshelve", "live-migration")  # Nova does not always mark these as failed.
+MAX_ACTIONS_READ = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,18 +24,32 @@ class Event:
     seconds: float | None  # None until it ends.
     failed: bool
     details: str
+    traceback: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    name: str
+    request_id: str
+    started_at: float
+    updated_at: float  # When one of its events last began or ended.
+    failed: bool
+    # Oldest first. They are read only for the boot, and for the newest that may have failed.
+    events: tuple[Event, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Boot:
-    """A server as it is now, and what happened when it was created."""
+    """A server as it is now, and what has happened to it since it was created."""
 
     server: Server
-    fault: str  # Nova gives it only for a server that is in ERROR or deleted.
+    fault: str  # Nova gives it only for a server that is in ERROR.
     fault_details: str
     changed_at: float
-    request_id: str | None = None
-    events: tuple[Event, ...] = ()  # Oldest first.
+    actions: tuple[Action, ...] = ()  # Newest first.
+
+    def action(self, name: str) -> Action | None:
+        return next((each for each in self.actions if each.name == name), None)
 
 
 class ServerDetails(Servers):
@@ -65,14 +83,16 @@ class ServerDetails(Servers):
         where = path("servers", server_id, "os-instance-actions")
         if not _exists(self._get(where, {"limit": "1"}, 404)):
             return boot
-        for action in self._actions(server_id):
-            if action["action"] == "create":
+        actions, left = [], MAX_ACTIONS_READ
+        for action in map(_action, self._actions(server_id)):
+            if action.name == "create" or left and (action.failed or action.name in FAIL_SILENTLY):
                 reply = self._transport.call(
-                    "GET", where + path(action["request_id"]), headers=WITH_EVENT_DETAILS
+                    "GET", where + path(action.request_id), headers=WITH_EVENT_DETAILS
                 )
                 events = map(_event, reversed(reply["instanceAction"].get("events", ())))
-                return replace(boot, request_id=action["request_id"], events=tuple(events))
-        return boot
+                action, left = replace(action, events=tuple(events)), left - 1
+            actions.append(action)
+        return replace(boot, actions=tuple(actions))
 
     def _shown(self, server_id: str) -> Json | None:
         """Whatever its policy, Nova hides other projects' servers from all but an administrator."""
@@ -97,6 +117,16 @@ class ServerDetails(Servers):
         return next((each for each in listed if each["id"] == server_id), None)
 
 
+def _action(body: Json) -> Action:
+    return Action(
+        name=body["action"],
+        request_id=body["request_id"],
+        started_at=_seconds(body["start_time"]),
+        updated_at=_seconds(body.get("updated_at") or body["start_time"]),
+        failed=bool(body.get("message")),
+    )
+
+
 def _event(body: Json) -> Event:
     started_at, end = _seconds(body["start_time"]), body["finish_time"]
     return Event(
@@ -106,4 +136,5 @@ def _event(body: Json) -> Event:
         seconds=_seconds(end) - started_at if end else None,
         failed=body["result"] == "Error",
         details=body.get("details") or "",
+        traceback=body.get("traceback") or "",
     )

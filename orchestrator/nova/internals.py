@@ -284,8 +284,8 @@ BUILD_EVENT = _literal(
 )
 BUILD_NOTIFICATION = _literal(bury_in_cell0.path, "build_instances")
 REBUILD_NOTIFICATION = _literal(f"{_TASKS}.rebuild_instance", "rebuild_server")
-RETRY, RETRY_HOSTS, RETRY_ATTEMPTS = _literals(
-    "nova.scheduler.utils:populate_retry", "retry", "hosts", "num_attempts"
+RETRY, RETRY_HOSTS, RETRY_ATTEMPTS, RETRY_REASON = _literals(
+    "nova.scheduler.utils:populate_retry", "retry", "hosts", "num_attempts", "exc_reason"
 )
 ENDED_MIGRATION_STATUSES = _literals(
     f"{_DB}:migration_get_in_progress_by_host_and_node",

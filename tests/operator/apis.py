@@ -114,7 +114,7 @@ class NeutronApi(Answering, NeutronTransport):
     def _port(self, key):
         port = self.state.ports[key].port
         plain = ("id", "network_id", "project_id", "mac_address", "name", "description", "status")
-        more = ("ip_allocation", "device_id", "device_owner", "dns_name")
+        more = ("admin_state_up", "ip_allocation", "device_id", "device_owner", "dns_name")
         bound = ("vif_type", "vif_details", "vnic_type", "profile")
         return {
             **{name: getattr(port, name) for name in plain + more},
@@ -333,8 +333,8 @@ class NovaApi(Answering, NovaTransport):
 
     def _actions(self, key, request):
         action = self.estate.unfinished.get(key)
-        if request == "req-create":
-            return 200, {"instanceAction": {"events": self.estate.events[key][::-1]}}
+        if (key, request) in self.estate.events:
+            return 200, {"instanceAction": {"events": self.estate.events[key, request][::-1]}}
         if request:
             return 200, {"instanceAction": {"events": [{"finish_time": None}] if action else []}}
         return 200, {"instanceActions": [action] if action else self.estate.actions.get(key, [])}

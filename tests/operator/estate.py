@@ -40,7 +40,7 @@ class Estate(World):
         self.pool_sizes, self.segment_totals = {}, {}
         self.agentless, self.shared, self.named_projects = set(), set(), []
         self.hidden = set()  # Servers of other projects, for an account that is no administrator.
-        self.faults, self.events = {}, {}  # By server, as Nova's API gives them.
+        self.faults, self.events = {}, {}  # As Nova's API gives them; events by request too.
         self._indexes = None
 
     # As `Cloud`.
@@ -117,7 +117,7 @@ class Estate(World):
                 port.id, device_id=key, device_owner="compute:nova", host=host, profile=profile
             )
         macs = frozenset(port.mac_address for port in ports)
-        usual = {"name": key[:8], "launched_at": "2020-01-01T00:00:05.000000"}
+        usual = {"name": key[:8], "launched_at": "2020-01-01T00:00:05.000000", "updated": ago(0)}
         self.servers[key] = Server(id=key, host=host, macs=macs, **usual | fields)
         return key, *(port.id for port in ports)
 
@@ -127,6 +127,7 @@ class Estate(World):
     def delete(self, server):
         """Nova deletes the server, keeps its row, and cleans up nothing."""
         self.deleted[server] = replace(self.servers.pop(server), state="deleted")
+        self.faults.pop(server, None)
 
     def launch(self, server, host="a1"):
         """Nova runs a server whose ports are there already."""
@@ -145,9 +146,11 @@ class Estate(World):
         ports = [port for port in self.ports(self.project) if port.device_id == server]
         self.become(server, macs=frozenset(port.mac_address for port in ports))
 
-    def add_action(self, server, action, message=None):
-        done = {"action": action, "request_id": "done", "start_time": ago(0), "message": message}
-        self.actions.setdefault(server, []).append(done)
+    def add_action(self, server, action, message=None, events=(), age=0):
+        request = f"req-{action}"
+        done = {"action": action, "request_id": request, "start_time": ago(age), "message": message}
+        self.actions.setdefault(server, []).insert(0, done)
+        self.events[server, request] = events
 
     def hold(self, consumer, providers, consumer_type=None):
         """Set the consumer's whole allocation."""

@@ -1,5 +1,6 @@
 """explain, for Nova's servers and for ports. Nova's replies are as its source code builds them."""
 
+import json
 import math
 from dataclasses import replace
 
@@ -33,8 +34,8 @@ def nova(estate):
         key = estate.state.new_id()
         updated = "2026-01-01T00:00:04Z"
         estate.servers[key] = Server(id=key, name="web", state=state, updated=updated, **fields)
-        estate.actions[key] = [{"action": "create", "request_id": "req-create"}] * bool(events)
-        estate.events[key] = events
+        if events:
+            estate.add_action(key, "create", events=events, age=60)
         if fault:
             estate.faults[key] = {"message": fault, "details": details, "created": updated}
         return key
@@ -49,7 +50,12 @@ def prepare(estate, in_nova, server, network):
 
 def story(ran):
     assert ran.status == 0, ran.err
-    return [(row["operation"], row["step"], row["host"], row["result"]) for row in ran.rows]
+    return [(row["operation"], row["step"], row["host"], row["result"]) for row in past(ran).rows]
+
+
+def past(ran):
+    """Without the verdict."""
+    return replace(ran, out=json.dumps([row for row in ran.rows if row["operation"] != "now"]))
 
 
 @pytest.mark.parametrize(
@@ -74,14 +80,11 @@ def test_a_boot_that_found_no_host(estate, portctl, in_nova, nova, fault, said):
     assert (ran.rows[-1]["request_id"], ran.err) == ("req-create", "")
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, in_nova, nova, deleted):
+def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, in_nova, nova):
     fault = RETRIES + "Exceeded max scheduling attempts 3 for instance x. Last exception: no disk"
     server = nova(*(event(host=each) for each in ("a1", "a2", "b1")), fault=fault)
     prepare(estate, in_nova, server, estate.plain())
-    if deleted:
-        estate.delete(server)
-    ran = portctl("explain", "web")
+    ran = past(portctl("explain", "web"))
     assert story(ran)[1:] == [
         ("boot", "build", "a1", "RESCHEDULED"),
         ("boot", "build", "a2", "RESCHEDULED"),
@@ -90,6 +93,34 @@ def test_a_boot_that_failed_to_spawn_on_three_hosts(estate, portctl, in_nova, no
     ]
     assert ran.column("attempt")[1:] == [1, 2, 3, None]
     assert ran.column("detail")[-2:] == ["no disk", fault]
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_each_build_has_the_reason_that_the_conductor_kept(estate, portctl, nova, deleted):
+    fault = RETRIES + "Exhausted all hosts"
+    server = nova(
+        event(host="a1"),
+        event("port_orchestrator_failed_build", "a1", "no disk"),
+        event(host="a2"),
+        event("port_orchestrator_failed_build", "a2", "no memory"),
+        event("port_orchestrator_fault", None, fault),
+        fault=fault,
+    )
+    if deleted:
+        estate.delete(server)
+    ran = portctl("explain", "web")
+    assert past(ran).column("detail") == ["no disk", "no memory", fault]
+    assert ran.column("result")[: 1 + deleted] == ["BUILD_FAILED", "DELETED"][: 1 + deleted]
+    assert ran.rows[0]["detail"] == "The build failed on a1: no disk; and on a2: no memory."
+
+
+@pytest.mark.parametrize(("age", "result"), [(0, "ERROR"), (61, "CANCELLED")])
+def test_a_deleted_server_was_cancelled_only_if_its_build_went_on(
+    estate, portctl, nova, age, result
+):
+    estate.delete(server := nova(event(host="a1"), fault="No disk"))
+    estate.add_action(server, "delete", age=age)
+    assert past(portctl("explain", server)).column("result") == [result, result]
 
 
 def test_a_fault_gets_its_cause_from_its_traceback(portctl, in_nova, nova):
@@ -101,7 +132,7 @@ def test_a_fault_gets_its_cause_from_its_traceback(portctl, in_nova, nova):
     )
     nova(event(host="a1"), fault="Build aborted", details=details)
     said = "Build aborted (libvirt.libvirtError: cannot open the disk)"
-    assert portctl("explain", "web").column("detail") == [said, said]
+    assert past(portctl("explain", "web")).column("detail") == [said, said]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +146,7 @@ def test_a_fault_gets_its_cause_from_its_traceback(portctl, in_nova, nova):
     ],
 )
 def test_only_a_failed_boot_ends_in_an_error(portctl, in_nova, nova, events, fields, results):
-    assert portctl("explain", nova(*events, **fields)).column("result") == results
+    assert past(portctl("explain", nova(*events, **fields))).column("result") == results
 
 
 def test_without_a_ledger_novas_part_is_shown_and_none_is_made(portctl, nova, tmp_path):
@@ -127,10 +158,10 @@ def test_without_a_ledger_novas_part_is_shown_and_none_is_made(portctl, nova, tm
 
 def test_a_reader_gets_the_fault_of_another_projects_server(estate, portctl, in_nova, nova):
     estate.hidden.add(nova(event(host="a1"), fault="No disk"))
-    portctl("explain", "web").only(result="ERROR", detail="No disk")
+    past(portctl("explain", "web")).only(result="ERROR", detail="No disk")
 
 
-@pytest.mark.parametrize(("bind", "result"), [(True, "NO_VALID_HOST"), (False, "CANCELLED")])
+@pytest.mark.parametrize(("bind", "result"), [(True, "NO_VALID_HOST"), (False, "UNKNOWN")])
 def test_without_nova_the_ledger_says_why(estate, portctl, in_nova, nova, bind, result):
     server = nova(fault="No valid host")
     prepare(estate, in_nova, server, estate.plain())

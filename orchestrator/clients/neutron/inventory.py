@@ -47,6 +47,15 @@ class NeutronInventory:
             for each in self._list("/ports", (*parse.PORT_FIELDS, "created_at"), filters)
         ]
 
+    def closed_ports(self, device_id: str) -> set[str]:
+        """Return the device's ports that drop all traffic, because they have no security group."""
+        fields = ("id", "port_security_enabled", "security_groups")
+        return {
+            each["id"]
+            for each in self._list("/ports", fields, {"device_id": device_id})
+            if each.get("port_security_enabled") and each.get("security_groups") == []
+        }
+
     def subports(self) -> set[str]:
         """Return the ids of all subports. Neutron must have the trunk extension."""
         trunks = self._list("/trunks", ("id", "sub_ports"))

@@ -72,6 +72,7 @@ class ConductorManager(manager.ConductorManager):
                 args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
         if objmethod == "create" and isinstance(objinst, objects.InstanceFault):
             faults.add_reason(context, objinst)
+            faults.keep_fault(context, objinst.instance_uuid, objinst.message, objinst.details)
         if objmethod == "save":
             self.compute_task_mgr.chooser.see_save(objinst)
         return super().object_action(context, objinst, objmethod, args, kwargs)

@@ -17,7 +17,7 @@ from oslo_log import log
 from flows.model import MoveKind
 from flows.model.record import Record
 from orchestrator.nova import build_failure, internals, marks, translate
-from orchestrator.nova.conductor import rpc_clients, scheduling, versions
+from orchestrator.nova.conductor import faults, rpc_clients, scheduling, versions
 from orchestrator.nova.conductor.boot import Boot, Build
 from orchestrator.nova.conductor.boot_queue import BootQueue
 from orchestrator.nova.conductor.choosing import Chooser
@@ -109,6 +109,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     def build_instances(self, context: Any, instances: Any, **kwargs: Any) -> None:
         """A reschedule. The compute was told of no NICs, so they come from the record."""
         properties = kwargs["filter_properties"]
+        faults.keep_failed_build(context, instances[0].uuid, properties)
         if not kwargs.get("host_lists") or marks.KEY not in instances[0].system_metadata:
             self.chooser.see_reschedule(instances[0], properties)
             super().build_instances(context, instances, **kwargs)
@@ -147,6 +148,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         with self._moving(context, instance, MoveKind.UNSHELVE) as move:
             super().unshelve_instance(context, instance, **kwargs)
         if move.refusal:  # Nova only logs it.
+            faults.keep_fault(context, instance.uuid, move.refusal)
             compute_utils.add_instance_fault_from_exc(
                 context, instance, exception.NoValidHost(message=move.refusal), sys.exc_info()
             )
@@ -166,6 +168,8 @@ class ComputeTaskManager(manager.ComputeTaskManager):
             ports = boot.builds[instance.uuid].ports
             with self.threads.waiting():
                 build_failure.free_resources(self, ports, context, instance)
+        if isinstance(error := args[0], exception.NovaException):
+            faults.keep_fault(context, instance.uuid, error.format_message())
         internals.cleanup_when_reschedule_fails(self, context, instance, *args)
 
     @internals.cold_migrate.override

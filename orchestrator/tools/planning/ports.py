@@ -34,6 +34,8 @@ def diagnose(cloud: Inventory, port: Port) -> Step:
 
 def _with_address(port: Port) -> tuple[str, str]:
     has = f"The port has {', '.join(each.ip_address for each in port.fixed_ips)}"
+    if not port.admin_state_up:
+        return "PORT_DISABLED", f"{has}, but it is administratively down."
     if port.bound:
         return "ok", f"{has}, and is bound on {port.host}. Its status is {port.status}."
     if port.vif_type == "binding_failed":

@@ -13,6 +13,7 @@ from alembic.script import ScriptDirectory
 
 from orchestrator import api, compute, conf
 from orchestrator.cli import views
+from orchestrator.cli.capacity import SUBNET_FIELDS
 from orchestrator.cli.commands import COMMANDS
 from orchestrator.cli.lifecycle import DRY_RUN_FIELDS
 from orchestrator.cli.main import Portctl
@@ -92,6 +93,7 @@ def _output():
         if fields := getattr(_command(name), "columns", ()):
             yield f"fields of {name}:", fields
     yield "fields of allocate --dry-run:", DRY_RUN_FIELDS
+    yield "fields of capacity --by-subnet:", SUBNET_FIELDS
     port = api.Port(id="", network_id="", project_id="", mac_address="")
     yield "fields of a port:", views.port(api.HandedPort(port=port, owned=True))
     yield "fields of a step:", views.step(api.Step(at=0, name=""))

@@ -43,7 +43,7 @@ class UnitOfWork:
     def record(self) -> Record:
         if self.ledger.record is None:
             raise PortError(
-                Code.SERVER_NOT_FOUND, f"The port service has no ports for server {self.server}."
+                Code.SERVER_NOT_FOUND, f"The port service has no record of server {self.server}."
             )
         return self.ledger.record
 

@@ -2,20 +2,37 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import Cell
 from orchestrator.tools.planning.rows import SegmentCapacity
 
+if TYPE_CHECKING:
+    from orchestrator.tools.planning.subnets import Count
+
 BAR_WIDTH = 10
+SUBNET_FIELDS = (
+    "network",
+    "segment",
+    "subnet",
+    "cidr",
+    "total",
+    "used",
+    "free",
+    "usage",
+    "outside",
+)
 
 
 class Capacity(Checker):
     """Count each segment's free addresses, and how many more servers fit."""
 
-    columns = ("network", "segment", "hosts_up", "total", "used", "free", "usage", "fits", "limit")
+    columns: Sequence[str] = (
+        *("network", "segment", "hosts_up", "total", "used", "free", "usage"),
+        *("fits", "limit", "outside"),
+    )
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument
@@ -25,31 +42,56 @@ class Capacity(Checker):
             metavar="NETWORK",
             help="name or ID (default: all routed networks)",
         )
-        add("--flavor", help="also count how many servers of this flavor fit on the hosts")
+        either = parser.add_mutually_exclusive_group().add_argument
+        either("--flavor", help="also count how many servers of this flavor fit on the hosts")
+        either("--by-subnet", action="store_true", help="list subnets in place of segments")
         add(
             "--min-free",
             type=int,
             default=0,
             metavar="N",
-            help="exit 1 if a segment has fewer than N free addresses",
+            help="exit 1 if a row has fewer than N free addresses",
         )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from orchestrator.tools.planning.capacity import capacity
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        if parsed_args.by_subnet:
+            self.columns = SUBNET_FIELDS
+        return super().run(parsed_args)
 
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         if parsed_args.min_free < 0:
             raise UsageError("--min-free cannot be negative.")
-        rows = capacity(self.inventory(), parsed_args.network, parsed_args.flavor)
-        if not rows:
+        rows = (self._subnets if parsed_args.by_subnet else self._segments)(parsed_args)
+        if not rows and parsed_args.network is None:
             self.warn("There is no routed network. Name another network to count its addresses.")
+        return self.columns, rows
+
+    def _segments(self, args: argparse.Namespace) -> list[Any]:
+        from orchestrator.tools.planning.capacity import capacity
+
+        rows = capacity(self.inventory(), args.network, args.flavor)
         for row in rows:
-            if row.free is not None and row.free < parsed_args.min_free:
-                where = f"{row.network_name or row.network} {row.segment_name}".strip()
-                self.warn(
-                    f"{where} has {row.free} free addresses, fewer than {parsed_args.min_free}."
-                )
-                self.exit_code = Exit.FAILED
-        return self.columns, [_cells(row) for row in rows]
+            where = f"{row.network_name or row.network} {row.segment_name}".strip()
+            self._require(args.min_free, where, row.free)
+            if row.segment and row.unmapped:
+                check = self.quote("check-segment", row.network, row.segment)
+                self.warn(f"{where} does not count {', '.join(row.unmapped)}. {check} says why.")
+        return [_cells(row) for row in rows]
+
+    def _subnets(self, args: argparse.Namespace) -> list[Any]:
+        from orchestrator.tools.planning.subnets import counts
+
+        rows = counts(self.inventory(), args.network)
+        self.when_empty = "The network has no subnet." if args.network else ""
+        for row in rows:
+            where = f"{row.network.name or row.network.id} {row.subnet.cidr}"
+            self._require(args.min_free, where, row.usage.free)
+        return [_subnet_cells(row) for row in rows]
+
+    def _require(self, least: int, where: str, free: int | None) -> None:
+        if free is not None and free < least:
+            self.warn(f"{where} has {free} free addresses, fewer than {least}.")
+            self.exit_code = Exit.FAILED
 
 
 def _cells(row: SegmentCapacity) -> tuple[object, ...]:
@@ -63,6 +105,23 @@ def _cells(row: SegmentCapacity) -> tuple[object, ...]:
         _usage(row.used, row.total),
         row.fits,
         row.limit,
+        row.outside,
+    )
+
+
+def _subnet_cells(row: "Count") -> tuple[object, ...]:
+    net, subnet, total, free = row.network, row.subnet, row.usage.total, row.usage.free
+    segment = next((each for each in net.segments if each.id == subnet.segment_id), None)
+    return (
+        named(net.id, net.name),
+        segment and named(segment.id, segment.name or segment.physical_network or ""),
+        named(subnet.id, row.name),
+        subnet.cidr,
+        total,
+        total - free,
+        free,
+        _usage(total - free, total),
+        row.usage.outside,
     )
 
 

@@ -16,7 +16,7 @@ from cliff import app, commandmanager
 
 from flows.model.errors import PortError
 from orchestrator.cli import exits
-from orchestrator.cli.commands import COMMANDS
+from orchestrator.cli.commands import COMMANDS, GROUPS
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.cli.text import printable
 from orchestrator.sandbox.errors import SandboxError
@@ -200,9 +200,13 @@ class Portctl(app.App):
         return [name for name in COMMANDS if name.startswith(f"{word} ")]
 
     def _print_help(self) -> None:
-        lines = [f"  {name:<18}{summary}" for name, (_target, summary) in COMMANDS.items()]
-        print(self.parser.format_help(), "commands:", *lines, sep="\n", file=self.stdout)
-        print(f"\n{EXIT_CODES}", file=self.stdout)
+        usage, description, options = self.parser.format_help().split("\n\n", 2)
+        groups = [
+            "\n".join([f"{job}:", *(f"  {name:<18}{line}" for name, (_, line) in group.items())])
+            for job, group in GROUPS.items()
+        ]
+        parts = usage, description, *groups, options.rstrip(), EXIT_CODES
+        print(*parts, sep="\n\n", file=self.stdout)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """Turn the names on a command line into ids. An id costs no request, and needs no account."""
 
+import contextlib
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,16 @@ def nova_server(command: "Command", name: str) -> str | None:
     from orchestrator.tools.planning.lookup import only_server
 
     return only_server(name, found)
+
+
+def of_novas(command: "Command", name: str) -> str | None:
+    """Return the id of Nova's server with this name or id, if Nova can tell."""
+    with contextlib.suppress(PortError):
+        if not validation.is_uuid(name):
+            return nova_server(command, name)
+        if (servers := nova(command)) and servers.name_of(key := validation.server(name)):
+            return key
+    return None
 
 
 def server_with_history(command: "Command", name: str) -> str | None:

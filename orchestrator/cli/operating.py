@@ -7,7 +7,7 @@ from typing import Any
 
 from flows.model import HandOff
 from flows.model.errors import Action, Code, PortError
-from orchestrator.cli import base, views
+from orchestrator.cli import base, names, views
 
 HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 
@@ -15,6 +15,12 @@ HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 def _add_note(error: BaseException, note: str) -> None:
     """As `error.add_note`, which Python 3.10 lacks."""
     vars(error).setdefault("__notes__", []).append(note)
+
+
+def _may_be_novas(error: PortError, server: str) -> bool:
+    """Nova allows more names than we do."""
+    refused = error.code in (Code.SERVER_NOT_FOUND, Code.WRONG_CALLER)
+    return refused or not names.could_be_in_ledger(server)
 
 
 class Operating(base.ShowOne):
@@ -35,6 +41,12 @@ class Operating(base.ShowOne):
                 _add_note(
                     error, f"{self.quote('history', '--server', server)} shows how far it got."
                 )
+            elif _may_be_novas(error, server) and (key := names.of_novas(self, server)):
+                raise PortError(
+                    error.code,
+                    f"Server {key} is Nova's, and this command is only for the servers of other "
+                    f"callers. Use `openstack server`. {self.quote('explain', key)} checks it.",
+                ) from error
             elif error.code is Code.PROJECT_NOT_FOUND:
                 _add_note(error, "--project takes an id, or a name that your account may list.")
             raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from flows.model.errors import Code
-from orchestrator.cli import base, names, views
+from orchestrator.cli import base, labels, names, views
 from orchestrator.cli.exits import Exit, UsageError
 from orchestrator.store.rows import PAGE, Operation
 
@@ -50,7 +50,9 @@ class List(base.Lister):
         found = client.list_operations(
             server, running=parsed_args.running, limit=limit, error=error
         )
-        return self.rows(map(views.operation, found))
+        rows = [views.operation(each) for each in found]
+        labels.add(self, parsed_args, rows)
+        return self.rows(rows)
 
 
 class Show(base.ShowOne):

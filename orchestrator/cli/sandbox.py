@@ -68,6 +68,18 @@ class Up(_AtDirectory):
             }
         )
 
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Sequence[Any]
+    ) -> int:
+        """The commands go under the table, so that they can be copied."""
+        if parsed_args.formatter != "table" or parsed_args.columns:
+            return super().produce_output(parsed_args, column_names, data)
+        super().produce_output(parsed_args, column_names[:-2], data[:-2])
+        for name, command in zip(column_names[-2:], data[-2:], strict=True):
+            self.say(f"# {name}")
+            self.say(command)
+        return 0
+
 
 class Down(_AtDirectory):
     """Stop the sandbox and remove its files. With none running, this does nothing."""

@@ -7,7 +7,7 @@ from typing import Any
 from flows.checks import validation
 from flows.model import HandOff, State
 from flows.model.errors import Code, PortError
-from orchestrator.cli import arguments, base, names, views
+from orchestrator.cli import arguments, base, labels, names, views
 from orchestrator.cli.exits import Exit
 from orchestrator.cli.text import Cell
 from orchestrator.store.rows import is_damaged
@@ -73,7 +73,9 @@ class List(base.Lister):
         self.when_empty = ("No server matches." if servers else "The ledger has no servers.") + (
             " Nova's servers are not listed: use `portctl explain` or `portctl history` for those."
         )
-        return self.rows(_row(each) for each in servers if matches(each) or is_damaged(each))
+        rows = [_row(each) for each in servers if matches(each) or is_damaged(each)]
+        labels.add(self, parsed_args, rows)
+        return self.rows(rows)
 
     def _project(self, name: str, servers: Sequence[HandOff]) -> str:
         if any(each.request.project_id == name for each in servers):
@@ -88,9 +90,13 @@ class List(base.Lister):
 
 
 def _row(hand_off: HandOff) -> views.Fields:
+    networks = {each.id: each.name or each.id for each in hand_off.networks}
     ports = Cell(
         [views.port(each) for each in hand_off.ports],
-        [" ".join([each.port.id, *views.addresses(each)]) for each in hand_off.ports],
+        [
+            " ".join([networks.get(each.port.network_id, each.port.id), *views.addresses(each)])
+            for each in hand_off.ports
+        ],
     )
     unknown = {"stage": None} if is_damaged(hand_off) else {}
     return views.server(hand_off) | {"ports": ports} | unknown

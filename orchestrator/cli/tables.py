@@ -14,7 +14,9 @@ from cliff.formatters.table import TableFormatter
 
 WIDTH = 120
 NARROWEST_PROSE = 18
-ID = re.compile(r"^((?:req-)?[0-9a-f]{8})(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24})$", re.M)
+ID = r"((?:req-)?[0-9a-f]{8})(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24})$"
+NAMED_ID, ANY_ID = re.compile(rf"(?<=\n){ID}"), re.compile(f"^{ID}", re.MULTILINE)
+SHORTENED = "Some ids are shortened. `-c COLUMN` or `-f json` shows them whole.\n"
 WORD = re.compile(r" *[^ ]+")
 WORD_OR_COMMAND = re.compile(r" *(?:`[^`]*`|[^ ])+")
 
@@ -45,21 +47,15 @@ class Fitted(TableFormatter):
         parsed_args: argparse.Namespace,
     ) -> None:
         rows = [[_shown(value) for value in row] for row in data]
-        short = [
-            [
-                ID.sub(r"\1", value) if isinstance(value, str) and name != "id" else value
-                for name, value in zip(column_names, row, strict=True)
-            ]
-            for row in rows
-        ]
         room = _room(stdout, parsed_args, len(column_names))
-        for choice in rows, short:
-            if widths := _share(list(zip(column_names, *choice, strict=True)), room):
-                wrapped = [list(map(_wrap, row, widths)) for row in choice]
-                return super().emit_list(column_names, wrapped, stdout, _unlimited(parsed_args))
+        for shown in _ever_shorter(column_names, rows):
+            if widths := _share(list(zip(column_names, *shown, strict=True)), room):
+                wrapped = [list(map(_wrap, row, widths)) for row in shown]
+                super().emit_list(column_names, wrapped, stdout, _unlimited(parsed_args))
+                stdout.write(SHORTENED if shown is not rows else "")
+                return
         for row in rows:
             self.emit_one(column_names, row, stdout, parsed_args)
-        return None
 
     def emit_one(
         self,
@@ -87,6 +83,21 @@ def _unlimited(args: argparse.Namespace) -> argparse.Namespace:
 
 def _shown(value: Any) -> Any:
     return value.human_readable() if isinstance(value, FormattableColumn) else value
+
+
+def _ever_shorter(names: Sequence[str], rows: list[list[Any]]) -> Iterator[list[list[Any]]]:
+    """First shorten the ids that have a name above them. Then the others, from the right."""
+    yield rows
+    columns = [n for n, name in enumerate(names) if name != "id"]
+    for ids, chosen in ((NAMED_ID, columns), *((ANY_ID, [n]) for n in reversed(columns))):
+        rows = [
+            [
+                ids.sub(r"\1", value) if n in chosen and isinstance(value, str) else value
+                for n, value in enumerate(row)
+            ]
+            for row in rows
+        ]
+        yield rows
 
 
 def _share(columns: Sequence[Sequence[Any]], room: int) -> list[int] | None:

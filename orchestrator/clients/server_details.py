@@ -65,6 +65,9 @@ class ServerDetails(Servers):
     def get(self, server_id: str) -> Server | None:
         return _server(body) if (body := self._shown(server_id)) else None
 
+    def name_of(self, server_id: str) -> str:
+        return str((self._even_if_deleted(server_id) or {}).get("name", ""))
+
     def extra_specs(self, server_id: str) -> dict[str, str]:
         body = self._shown(server_id)
         return dict(body["flavor"].get("extra_specs", {})) if body else {}

@@ -48,7 +48,7 @@ def _record(runner: Runner, server: str) -> Record:
     ):
         raise PortError(
             Code.SERVER_NOT_FOUND,
-            f"The port service has no ports for server {server}. If it is a server of Nova's, "
+            f"The port service has no record of server {server}. If it is a server of Nova's, "
             "use `portctl explain` or `portctl history`.",
         )
     return record

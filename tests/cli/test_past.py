@@ -31,13 +31,13 @@ def test_explain_gives_each_hosts_cause(portctl, routed, troubled):
         (None, None, None, "ok"),
     ]
     table = portctl("explain", "web").out
-    assert f"rack-a ({rack_a[:8]})" in table and f"tight ({routed.id[:8]})" in table
+    assert all(f"| {each}" in table for each in ("rack-a", rack_a[:8], "tight", routed.id[:8]))
 
 
 def test_explain_needs_no_neutron(portctl, cloud, routed, troubled):
     cloud.refuse("*", times=math.inf)
     result = portctl("explain", "web")
-    assert (result.code, result.err, routed.segments[0].id in result.out) == (0, "", True)
+    assert (result.code, result.err, routed.segments[0].id[:8] in result.out) == (0, "", True)
 
 
 def test_explain_ends_with_the_refusal(portctl, routed, allocate):

@@ -103,6 +103,14 @@ class NeutronApi(Answering, NeutronTransport):
             ids = sorted(key for key in query["id"] if key in ports)
         elif "description" in query:
             ids = self.estate.index(ports_by_description).get(query["description"][0], ())
+        elif "fixed_ips" in query:
+            ids = sorted(
+                key
+                for key, row in ports.items()
+                if any(
+                    f"subnet_id={ip.subnet_id}" in query["fixed_ips"] for ip in row.port.fixed_ips
+                )
+            )
         elif "name" in query:
             ids = sorted(key for key in ports if ports[key].port.name in query["name"])
         elif "binding:host_id" in query:
@@ -146,6 +154,10 @@ class NeutronApi(Answering, NeutronTransport):
                 for host in map(self.state.hosts.get, query.get("host", self.state.hosts))
                 if host and host.name not in self.estate.agentless
             ]
+            + [
+                {"host": host, "alive": True, "configurations": {"device_mappings": {"fabric": []}}}
+                for host in self.estate.with_sriov
+            ]
         }
 
     def get_networks(self, query):
@@ -162,6 +174,7 @@ class NeutronApi(Answering, NeutronTransport):
                 "network_id": key,
                 "project_id": row.net.project_id,
                 "name": subnet.cidr,
+                "allocation_pools": self.estate.pool_ranges.get(subnet.id, []),
                 **vars(subnet),
             }
             for key, row in self.state.networks.items()

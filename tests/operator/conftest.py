@@ -62,6 +62,8 @@ def portctl(config):
         app.stdout, app.stderr = io.StringIO(), Terminal() if terminal else io.StringIO()
         quick = ["--settle", "0"] if argv[0] in ("audit", "repair") else []
         status = app.run(["--config-file", str(config), argv[0], *quick, *argv[1:], "-f", format])
+        borders = [line for line in app.stdout.getvalue().splitlines() if line.startswith("+-")]
+        assert max(map(len, borders), default=0) <= 120
         return Ran(status, app.stdout.getvalue(), app.stderr.getvalue())
 
     return run

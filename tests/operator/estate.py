@@ -41,6 +41,7 @@ class Estate(World):
         self.agentless, self.shared, self.named_projects = set(), set(), []
         self.hidden = set()  # Servers of other projects, for an account that is no administrator.
         self.faults, self.events = {}, {}  # As Nova's API gives them; events by request too.
+        self.with_sriov, self.pool_ranges = set(), {}
         self._indexes = None
 
     # As `Cloud`.

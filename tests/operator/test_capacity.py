@@ -35,7 +35,7 @@ def test_the_scarcer_family_decides_and_slaac_never_runs_out(estate, portctl):
 @pytest.mark.parametrize("column", ["free", "usage"])
 def test_every_format_sorts_by_value_with_blanks_last(estate, portctl, format, column):
     network = estate.routed(a=[slaac("fd01::/64")])
-    blank, counted = (each.id for each in network.segments)
+    blank, counted = (each.id[:8] for each in network.segments)
     out = portctl("capacity", "--sort-column", column, format=format).out
     assert out.index(counted) < out.index(blank)
 

@@ -46,6 +46,17 @@ def test_a_host_outside_the_aggregate_and_no_inventory(estate, check, portctl):
     assert "lacks a2" in portctl("check-segment", network.id, "rack-a").out
 
 
+def test_a_host_whose_mapping_another_agent_has_replaced(estate, check, portctl):
+    network = estate.routed()
+    estate.with_sriov |= {"a1", "a2"}
+    assert check(network, "rack-a") == {"bind": "skip"}
+    estate.unaggregated |= {"a1", "a2"}
+    assert check(network, "rack-a")["hosts-mapped"] == "FAIL"
+    ran = portctl("capacity")
+    assert (ran.rows[0]["fits"], ran.rows[0]["limit"]) == (0, "hosts")
+    assert "rack-a does not count a1, a2" in ran.err
+
+
 def test_only_the_last_dead_agent_fails_the_segment(estate, check):
     network = estate.routed()
     estate.kill_agent("a1")

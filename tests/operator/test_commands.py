@@ -150,7 +150,7 @@ def test_a_table_has_names_beside_ids_and_keeps_hostile_ones_text(estate, portct
     server, port = estate.boot("a1", estate.plain(), name="\x1b[2Jweb")
     estate.edit_port(port, host="=cmd()", name="eth0\r")
     table = portctl("audit", format="table").out
-    assert server in table and r"\x1b[2Jweb" in table and r"eth0\r" in table
+    assert server[:8] in table and r"\x1b[2Jweb" in table and r"eth0\r" in table
     assert table.replace("\n", "").isprintable()
     assert '"\'=cmd()"' in portctl("audit", format="csv").out
     row = portctl("audit").only(server=server, actual="=cmd()")

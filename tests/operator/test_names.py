@@ -40,7 +40,24 @@ def test_a_nova_server_is_found_by_its_name(estate, portctl, boot, command, name
     server, _longer = boot(name), boot(f"{name}-2")
     by_name = portctl(*command.split(), name)
     assert by_name.status == 0 and by_name.rows
-    assert by_name == portctl(*command.split(), server)
+    untimed = {"time": None}  # A verdict has the time at which it was given.
+    assert [row | untimed for row in by_name.rows] == [
+        row | untimed for row in portctl(*command.split(), server).rows
+    ]
+
+
+@pytest.mark.parametrize("name", ["web", "zoë's (web) 1"])
+def test_move_says_that_the_server_is_novas(portctl, boot, name):
+    server = boot(name)
+    for ran in portctl("move", server), portctl("move", name):
+        assert ran.status == 1 and f"Server {server} is Nova's" in ran.err
+
+
+def test_a_list_of_operations_names_novas_servers(estate, portctl, boot):
+    estate.delete(boot("gone"))
+    boot("web")
+    table = portctl("operation", "list", format="table").out
+    assert "| gone " in table and "| web " in table
 
 
 @pytest.mark.parametrize("name", ["web", "zoë's (web) 1"])

@@ -22,6 +22,11 @@ class Usage:
     free: int  # Also in the pools.
     used: int = 0  # In the whole subnet, so it can be more than `total`.
 
+    @property
+    def outside(self) -> int:
+        """How many addresses are in use outside the pools."""
+        return max(self.used - (self.total - self.free), 0)
+
 
 def count(
     neutron: NeutronTransport, network_ids: Collection[str], enough: float = math.inf

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 from flows.model.resources import Port, Segment
 from orchestrator.clients.http import Json, Query
@@ -23,6 +24,7 @@ class Agents:
 
     mapped: frozenset[str] = frozenset()  # The physical networks of all agents, up or down.
     live: frozenset[str] = frozenset()  # The physical networks of the agents that are up.
+    contested: frozenset[str] = frozenset()  # Those that one agent maps, and another does not.
     switch_dead: bool = False
     sriov_dead: bool = False
 
@@ -35,6 +37,20 @@ class Named:
     id: str
     project: str
     shared: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Pools:
+    """A subnet's allocation pools, each with its first and last address."""
+
+    id: str
+    name: str
+    network_id: str
+    ranges: tuple[tuple[str, str], ...]
+
+    def __contains__(self, address: str) -> bool:
+        number = int(ip_address(address))
+        return any(int(ip_address(a)) <= number <= int(ip_address(z)) for a, z in self.ranges)
 
 
 class NeutronInventory:
@@ -71,6 +87,12 @@ class NeutronInventory:
             name: Agents(
                 mapped=_mapped(agents),
                 live=_mapped(each for each in agents if each["alive"]),
+                contested=frozenset(
+                    name
+                    for each in agents
+                    if (own := _mapped([each]))
+                    for name in _mapped(agents) - own
+                ),
                 switch_dead=parse.cannot_bind(agents, pci=False),
                 sriov_dead=parse.cannot_bind(agents, pci=True),
             )
@@ -83,6 +105,18 @@ class NeutronInventory:
         return [
             Named(each["id"], each["project_id"], each.get("shared", False))
             for each in self._list(f"/{kind}s", ("id", "project_id", "shared"), query)
+        ]
+
+    def pools(self, filters: Query) -> list[Pools]:
+        fields = ("id", "name", "network_id", "allocation_pools")
+        return [
+            Pools(
+                each["id"],
+                each["name"],
+                each["network_id"],
+                tuple((pool["start"], pool["end"]) for pool in each["allocation_pools"]),
+            )
+            for each in self._list("/subnets", fields, filters)
         ]
 
     def routed_network_ids(self) -> set[str]:

@@ -28,11 +28,7 @@ def capacity(
     hosts = lookup.hosts(cloud).values()
     size = _size(cloud, flavor, resources)
     room = _FreeResources(cloud, size) if size else None
-    if network is None:
-        found = cloud.network.networks(cloud.ports.routed_network_ids(), fresh=True)
-        networks = sorted(found.values(), key=lambda each: (each.name, each.id))
-    else:
-        networks = [lookup.network(cloud, network)]
+    networks = lookup.networks(cloud, network)
     usage = cloud.ports.usage([each.id for each in networks])
     hosts_by_network: dict[str | None, list[Host]] = defaultdict(list)
     for host in hosts:
@@ -48,7 +44,8 @@ def capacity(
                 members = hosts_by_network[segment.physical_network]
             else:
                 members = [host for host in hosts if segment or host.reaches(net)]
-            up = [host for host in members if not host.remedy]
+            lost = lookup.unmapped(cloud, segment, members) if segment else []
+            up = [host for host in members if not (host.remedy or host in lost)]
             count = counts.get(segment.id if segment else net.id, addresses.EMPTY)
             limits = [(count.free, "addresses")] if count else []
             if not up:
@@ -68,6 +65,8 @@ def capacity(
                 free=count.free if count else None,
                 fits=fits,
                 limit=limit,
+                outside=count.outside if count else None,
+                unmapped=tuple(host.name for host in lost),
             )
 
     return [row for each in networks for row in rows(each)]

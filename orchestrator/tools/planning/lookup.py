@@ -84,6 +84,29 @@ def network(cloud: Inventory, name_or_id: str) -> Net:
     )
 
 
+def networks(cloud: Inventory, name_or_id: str | None) -> list[Net]:
+    """Return the network that was named, or else every routed network."""
+    if name_or_id is not None:
+        return [network(cloud, name_or_id)]
+    found = cloud.network.networks(cloud.ports.routed_network_ids(), fresh=True)
+    return sorted(found.values(), key=lambda each: (each.name, each.id))
+
+
+def unmapped(cloud: Inventory, segment: Segment, hosts: Sequence[Host]) -> list[Host]:
+    """Return the hosts whose agent maps the segment, although Neutron has dropped that mapping.
+
+    When an agent first reports, Neutron replaces its host's mappings with that agent's alone.
+    No API shows the mappings, but Neutron takes the host out of the segment's aggregate too.
+    """
+    doubtful = [
+        host for host in hosts if host.agents and segment.physical_network in host.agents.contested
+    ]
+    if not (doubtful and (aggregate := cloud.placement.segment_aggregate(segment.id, fresh=True))):
+        return []
+    members = cloud.providers.providers(member_of=aggregate)
+    return [host for host in doubtful if host.roots and members.keys().isdisjoint(host.roots)]
+
+
 def segments(cloud: Inventory, wanted: str, **filters: str) -> list[Segment]:
     """Return the segments with this id; or else this name; or else this physical network."""
     queries = [{"name": wanted}, {"physical_network": wanted}]

@@ -55,7 +55,7 @@ def check(cloud: Inventory, network: str, segment: str, *, bind: bool = False) -
         subnet = Check("subnet", Result.FAIL, f"all {count.total} addresses are in use")
     else:
         subnet = Check("subnet", Result.FAIL, "no subnet has an allocation pool for servers")
-    checks = [subnet, _mapped(found, mapped)]
+    checks = [subnet, _mapped(found, mapped, lookup.unmapped(cloud, found, mapped))]
     if pooled:
         checks += [_aggregate(cloud, found, mapped, hosts), _inventory(cloud, found, pooled)]
     else:
@@ -76,10 +76,17 @@ def _agent_is_up(host: Host, segment: Segment) -> bool:
     return bool(host.agents and segment.physical_network in host.agents.live)
 
 
-def _mapped(segment: Segment, mapped: Sequence[Host]) -> Check:
+def _mapped(segment: Segment, mapped: Sequence[Host], lost: Sequence[Host]) -> Check:
     name, physnet = "hosts-mapped", segment.physical_network
     if not mapped:
         return Check(name, Result.FAIL, f"no compute host's agent maps {physnet or 'the segment'}")
+    if lost:
+        detail = (
+            f"Neutron seems to have dropped the mapping of {_names(lost)} to {physnet}. It does so "
+            "when another agent there, such as SR-IOV's, first reports. If --probe fails there, "
+            "delete the switch agent with `openstack network agent delete`, and restart it."
+        )
+        return Check(name, Result.FAIL, detail)
     remedies = [
         host.remedy or f"start the network agent on {host.name}"
         for host in mapped

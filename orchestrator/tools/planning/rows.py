@@ -22,3 +22,5 @@ class SegmentCapacity:
     free: int | None
     fits: int | None  # How many more servers fit, with one port each.
     limit: str | None  # What runs out first: "hosts", "addresses", "traits" or a resource class.
+    outside: int | None = None  # Addresses in use outside the pools. `used` does not count them.
+    unmapped: tuple[str, ...] = ()  # Hosts that Neutron seems to have taken off the segment.

@@ -102,7 +102,7 @@ class Judge:
                 hosts.setdefault(step.detail, []).append(step.host or "a host")
         again = "Then create the server again."
         if not hosts:
-            room = "No valid host" in ending or "free address" in ending
+            room = "No valid host" in ending or "address" in ending
             hint = f": `{self.portctl('capacity')}` shows what is left" if room else ""
             return Verdict("BOOT_FAILED", ending, f"Remove that cause{hint}. {again}")
         builds = [f"on {', '.join(names)}: {why.rstrip('.')}" for why, names in hosts.items()]

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import RACKS, cloud, eventually
-from tools import on_product
+from tools import on_product, switch
 
 pytestmark = pytest.mark.skipif(not on_product(), reason="needs the drop-ins")
 
@@ -47,6 +47,7 @@ def command(rows):
 
 
 def running(lab):
+    switch(lab, "vif_plugged", "plug")
     lab.prefer("a1")
     server = lab.boot(lab.shared("overlay0"))
     await_port(lab, server)
@@ -149,12 +150,13 @@ def test_a_full_network(lab, explain):
     lab.boot(network)
     server = lab.reach(lab.request(network), "ERROR")
     before = explain(server, "BOOT_FAILED")[0]["detail"]
-    assert "free address" in before
+    assert "no free IP address" in before
     lab.delete_servers()
     assert explain(server, "BOOT_FAILED", "DELETED")[0]["detail"] == before
 
 
 def test_a_boot_that_succeeds_on_its_second_host_is_not_marked_as_failed(lab, explain):
+    switch(lab, "vif_plugged", "plug")
     lab.prefer("a1", "a2")
     lab.fail("spawn", "a1")
     server = lab.boot(lab.shared("overlay0"))

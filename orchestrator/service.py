@@ -126,8 +126,8 @@ def _check_readiness(worker: Worker) -> Callable[[], None]:
 
     def check() -> None:
         nonlocal serving
-        worker.fleet.check_account()
-        was_serving, serving = serving, not worker.fleet.presence.account.refused
+        worker.check_account()
+        was_serving, serving = serving, not worker.fleet.account.refused
         if serving and not was_serving:
             LOG.info("Worker %s is serving.", worker.runner.worker)
 
@@ -151,7 +151,7 @@ def _serve(argv: Sequence[str]) -> None:
         logins, check = Periodic("The check of the account"), _check_readiness(worker)
         logins.every(LOGIN_SECONDS, check)
         while received.get() == signal.SIGHUP:
-            was_refused = worker.fleet.presence.account.refused
+            was_refused = worker.fleet.account.refused
             _reload(conf, worker, argv)
             if was_refused:
                 check()

@@ -10,7 +10,7 @@ from typing import Any
 from flows.model.errors import PortError
 from orchestrator.cli import base, exits, ledger, tables, text, views
 from orchestrator.cli.exits import Exit
-from orchestrator.monitoring.status import cloud_checks, fleet, nova_checks, service_checks
+from orchestrator.monitoring.status import cloud_checks, nova_checks, service_checks
 from orchestrator.monitoring.status.messages import Check, Member, Result, Status
 from orchestrator.store.database import Database
 
@@ -57,7 +57,7 @@ def _of_cloud(command: base.Command, *before: Check) -> Status:
     cloud = None
     if command.conf.conductor.backend == "neutron" and command.has_account:
         cloud = command.cloud()
-        if error := fleet.log_in(cloud).error:
+        if error := cloud_checks.log_in(cloud).error:
             result = Result.NO_ANSWER if PortError.from_fault(error).retryable else Result.FAIL
             remedy = "Check Keystone, and the account that portctl was given."
             cloud, before = None, (*before, Check("account", result, error.message, remedy))

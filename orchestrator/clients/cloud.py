@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from keystoneauth1.adapter import Adapter
+from keystoneauth1.session import Session
 from oslo_config import cfg
 from typing_extensions import Self
 
@@ -46,6 +47,14 @@ class Cloud:
 
     def is_named(self, name: CloudName) -> bool:
         return naming.is_named(self._endpoints["neutron"].adapter, name)
+
+    def log_in(self) -> tuple[str, ...] | None:
+        """Log in afresh with each account, and return the roles of the one for Neutron."""
+        roles: dict[Session, tuple[str, ...] | None] = {}
+        for group, endpoint in self._endpoints.items():
+            if (session := endpoint.adapter.session) not in roles:
+                roles[session] = sessions.log_in(group, session)
+        return roles[self._endpoints["neutron"].adapter.session]
 
     def network(
         self, request_id: str | None = None, user_token: str | None = None

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import requests
 from keystoneauth1 import exceptions, loading
 from keystoneauth1.adapter import Adapter
+from keystoneauth1.identity.base import BaseIdentityPlugin
 from keystoneauth1.plugin import BaseAuthPlugin
 from keystoneauth1.session import Session
 from oslo_config import cfg
@@ -140,6 +141,19 @@ def _cause(error: Exception) -> str:
         return f": it lacks {', '.join(option.dest for option in error.options)}"
     stray = re.search(r"unexpected keyword argument '(\w+)'", str(error))
     return f": its auth_type has no option {stray[1]}" if stray else ""
+
+
+def log_in(group: str, session: Session) -> tuple[str, ...] | None:
+    if not isinstance(session.auth, BaseIdentityPlugin):  # Such an account has no login or roles.
+        return None
+    try:
+        return tuple(sorted(session.auth.get_auth_ref(session).role_names or ()))
+    except (exceptions.Unauthorized, exceptions.Forbidden, exceptions.BadRequest) as error:
+        message = f"Keystone refused the account of [{group}]."
+        raise PortError(Code.CREDENTIALS_REFUSED, message, type(error).__name__) from None
+    except (exceptions.ClientException, OSError) as error:
+        message = f"Keystone could not be reached with the options of [{group}]."
+        raise PortError(Code.UNAVAILABLE, message, type(error).__name__) from None
 
 
 def _session(conf: cfg.ConfigOpts, group: str) -> Session | None:

@@ -61,7 +61,7 @@ def show(runner: Runner, context: Context, server: str) -> HandOff:
 
 
 def check_constraints(
-    runner: Runner, context: Context, server: str, move_id: str | None
+    runner: Runner, context: Context, server: str, move_id: str | None = None
 ) -> Constraints:
     record = _record(runner, server)
     if move_id and not (record.move and record.move.id == move_id):

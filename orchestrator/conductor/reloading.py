@@ -11,13 +11,14 @@ from orchestrator.clients.cloud import Cloud
 from orchestrator.conductor.ownership import claim_ledger
 from orchestrator.conductor.worker import Worker
 from orchestrator.conf.services import SERVICE_TYPES
-from orchestrator.monitoring.status.fleet import log_in
+from orchestrator.monitoring.status.cloud_checks import log_in
+from orchestrator.monitoring.status.messages import Account
 
 
 def use_credentials(worker: Worker, conf: cfg.ConfigOpts) -> None:
     """Raise, and change nothing, if these do not work while the present ones do."""
     cloud, old = Cloud.from_conf(conf, cache_seconds=conf.conductor.cache_seconds), worker.cloud
-    account = log_in(cloud)
+    account = log_in(cloud) if cloud.has_credentials else Account()
     if old and old.has_credentials:
         if not cloud.has_credentials:
             raise PortError(Code.MISCONFIGURED, "[neutron] no longer has credentials.")
@@ -26,7 +27,7 @@ def use_credentials(worker: Worker, conf: cfg.ConfigOpts) -> None:
                 Code.MISCONFIGURED, f"{account.error.message} The earlier credentials still work."
             )
     if cloud.has_credentials and not worker.cells:
-        claim_ledger(worker.fleet.database, cloud)
+        claim_ledger(worker.database, cloud)
     worker.use(cloud)
     worker.fleet.note_account(account)
 

@@ -21,8 +21,8 @@ from orchestrator.conductor import operations, ownership, recovery
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
-from orchestrator.monitoring.status.fleet import Fleet
-from orchestrator.monitoring.status.workers import WRITE_SECONDS
+from orchestrator.monitoring.status.cloud_checks import log_in
+from orchestrator.monitoring.status.fleet import WRITE_SECONDS, Fleet
 from orchestrator.periodic import Periodic
 from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
@@ -60,9 +60,10 @@ class CloudSite:
 class Worker:
     def __init__(self, runner: Runner, gate: Gate, cloud: Cloud | None = None) -> None:
         self.runner, self.gate, self.cloud = runner, gate, cloud
+        self.database = gate.reports.database
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # This is set only with the nova-network backend.
-        self.fleet = Fleet(runner, gate, lambda: None if self.cells else self.cloud)
+        self.fleet = Fleet(runner, gate)
         self._periodic = Periodic("Recovery")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
@@ -141,9 +142,19 @@ class Worker:
         worker.cells = cells
         return worker
 
+    @property
+    def neutron_cloud(self) -> Cloud | None:
+        """The present cloud, if this worker uses Neutron and has an account for it."""
+        return self.cloud if self.cloud and self.cloud.has_credentials and not self.cells else None
+
     def cloud_name(self) -> CloudName | None:
-        has_account = self.cloud and self.cloud.has_credentials and not self.cells
-        return self.cloud.name if self.cloud and has_account else None
+        return cloud.name if (cloud := self.neutron_cloud) else None
+
+    def check_account(self) -> None:
+        if cloud := self.neutron_cloud:
+            account = log_in(cloud)
+            if cloud is self.cloud:  # Or else a reload has brought other credentials meanwhile.
+                self.fleet.note_account(account)
 
     def use(self, cloud: Cloud) -> None:
         """Use these credentials from now on. A running operation keeps the ones that it has."""
@@ -158,16 +169,15 @@ class Worker:
         `ping` must raise if callers cannot reach any worker. The heartbeat is written only after it
         succeeds. A worker that names its `bus` is listed by `portctl status`.
         """
-        presence = self.fleet.presence
-        presence.bus, presence.bus_answers = bus, True
+        self.fleet.bus, self.fleet.bus_answers = bus, True
 
         def beat() -> None:
             try:
                 ping()
             except PortError:
-                presence.bus_answers = False
+                self.fleet.bus_answers = False
                 raise
-            presence.bus_answers = True
+            self.fleet.bus_answers = True
             self.runner.heartbeat.beat()
 
         if bus:
@@ -186,6 +196,6 @@ class Worker:
         self.runner.draining = True
         self._pool.shutdown()
         self._periodic.stop()
-        self.fleet.presence.leave()
+        self.fleet.leave()
         if self.cells:
             self.cells.close()

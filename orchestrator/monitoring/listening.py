@@ -65,6 +65,7 @@ def history(operation: Operation) -> Operation:
         steps=steps,
         deadline=ended_at,
         fence=1,
+        cancelled=False,
         lease_until=None,
     )
 

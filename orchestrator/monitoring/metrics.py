@@ -74,14 +74,14 @@ class Metrics(Collector):
 
     def ask_nova(self, bus: NovaBus) -> None:
         """Call this every `NOVA_SECONDS`. Nova can take longer to answer than a scrape may last."""
-        cloud, in_nova = self._worker.cloud, list[Member]()
+        cloud, in_nova = self._worker.neutron_cloud, list[Member]()
         with contextlib.suppress(PortError):  # The bus is enough, if our conductor takes the call.
-            if cloud and cloud.has_credentials and not cloud.nova().present():
+            if cloud and not cloud.nova().present():
                 return
 
         def services() -> list[Member]:
             with contextlib.suppress(PortError):
-                if cloud and cloud.has_credentials:
+                if cloud:
                     in_nova.extend(cloud_checks.nova_services(cloud))
             return in_nova
 
@@ -163,9 +163,8 @@ class Metrics(Collector):
         return [refused, workers]
 
     def _count_metrics(self) -> list[Metric]:
-        with self._worker.fleet.database.transaction() as connection:
-            reasons = counts.all_fallbacks(connection)
-            kinds, audited_at = counts.findings(connection)
+        reasons = counts.fallbacks(self._worker.database)
+        kinds, audited_at = counts.findings(self._worker.database)
         fallbacks = CounterMetricFamily(
             PREFIX + "fallbacks",
             "Boots and moves of the whole cloud that took stock Nova's path.",
@@ -189,9 +188,9 @@ class Metrics(Collector):
         return self._addresses.get(None, self._count_addresses) or []
 
     def _count_addresses(self) -> list[Metric]:
-        if not (self._worker.cloud and self._worker.cloud.has_credentials):
+        if not (account := self._worker.neutron_cloud):
             return []
-        cloud = Inventory.of(self._worker.cloud)
+        cloud = Inventory.of(account)
         networks = cloud.network.networks(cloud.ports.routed_network_ids())
         usage = cloud.ports.usage(networks)
         labels = ["network", "segment", "physical_network", "network_name", "segment_name"]
@@ -214,7 +213,7 @@ class Metrics(Collector):
 
 def health(worker: Worker) -> tuple[int, str]:
     """Check the ledger and the account. Restarting a worker would not repair Neutron."""
-    if worker.fleet.presence.account.refused:
+    if worker.fleet.account.refused:
         return 503, "Keystone refuses the account"
     try:
         worker.runner.journal.check_writable()

@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Any
 from oslo_context.context import RequestContext, generate_request_id
 
 from flows.checks import validation
-from flows.model import Constraints, HandOff, Request, Sign
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import (
     Call,
     Context,
-    DryRun,
     GateStatus,
     InProgress,
     Recovered,
@@ -29,6 +27,7 @@ from orchestrator.monitoring import listening
 from orchestrator.monitoring.observing.messages import Observation, Seen
 from orchestrator.monitoring.status.messages import Status
 from orchestrator.rpc import wire
+from orchestrator.store import counts
 from orchestrator.store.observations import Observations
 from orchestrator.store.rows import Operation
 from orchestrator.tools.planning.rows import SegmentCapacity
@@ -57,21 +56,10 @@ LEDGER_QUERIES = (
     "pause_cleanup",
     "resume_cleanup",
 )
-WORKER_QUERIES = (
-    "ping",
-    "show",
-    "check_constraints",
-    "dry_run",
-    "capacity",
-    "gate",
-    "recover",
-    "permit_cleanup",
-    "report_audit",
-    "status",
-    "observations",
-)
+PREVIEWS = ("show", "check_constraints", "dry_run", "permit_cleanup")
+WORKER_QUERIES = ("ping", "capacity", "gate", "recover", "report_audit", "status", "observations")
 FROM_NOVA = ("history", "fallback", "observe")  # Each is sent once, and no boot waits for it.
-METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *WORKER_QUERIES, *FROM_NOVA)
+METHODS = (*wire.OPERATIONS, *LEDGER_QUERIES, *PREVIEWS, *WORKER_QUERIES, *FROM_NOVA)
 
 
 def _context(raw: Mapping[str, Any]) -> Context:
@@ -122,6 +110,11 @@ class Endpoint:
                 )
             elif method in LEDGER_QUERIES:
                 reply = wire.Reply(result=_invoke(getattr(self._queries, method), (), arguments))
+            elif method in PREVIEWS:
+                from orchestrator.conductor import previews
+
+                fixed = self._worker().runner, context
+                reply = wire.Reply(result=_invoke(getattr(previews, method), fixed, arguments))
             else:
                 reply = wire.Reply(result=_invoke(getattr(self, method), (context,), arguments))
         except PortError as error:
@@ -141,31 +134,9 @@ class Endpoint:
     def ping(self, context: Context, neutron: bool = False) -> str:
         worker = self._worker()
         worker.runner.journal.check_writable()
-        if neutron and worker.cloud and worker.cloud.has_credentials and not worker.cells:
-            worker.cloud.network(context.request_id).ports([str(uuid.UUID(int=0))])
+        if neutron and (cloud := worker.neutron_cloud):
+            cloud.network(context.request_id).ports([str(uuid.UUID(int=0))])
         return worker.runner.worker
-
-    def show(self, context: Context, server: str) -> HandOff:
-        from orchestrator.conductor import previews
-
-        return previews.show(self._worker().runner, context, server)
-
-    def check_constraints(
-        self, context: Context, server: str, move_id: str | None = None
-    ) -> Constraints:
-        from orchestrator.conductor import previews
-
-        return previews.check_constraints(self._worker().runner, context, server, move_id)
-
-    def dry_run(self, context: Context, caller: str, request: Request) -> DryRun:
-        from orchestrator.conductor import previews
-
-        return previews.dry_run(self._worker().runner, context, caller, request)
-
-    def permit_cleanup(self, context: Context, server: str, sign: Sign) -> None:
-        from orchestrator.conductor import previews
-
-        previews.permit_cleanup(self._worker().runner, context, server, sign)
 
     def capacity(
         self,
@@ -186,16 +157,22 @@ class Endpoint:
         return self._worker().gate.status(other_caller(caller))
 
     def report_audit(self, context: Context, findings: dict[str, int]) -> None:
-        self._worker().fleet.report_audit(listening.counts(findings))
+        worker = self._worker()
+        counts.put_findings(worker.database, listening.counts(findings), worker.fleet.now())
 
     def status(self, context: Context) -> Status:
-        return self._worker().fleet.status()
+        worker = self._worker()
+        worker.runner.journal.check_writable()
+        worker.check_account()
+        return worker.fleet.status(worker.neutron_cloud)
 
     def history(self, context: Context, operation: Operation) -> None:
         self._worker().runner.add_history(listening.history(operation))
 
     def fallback(self, context: Context, reason: str, servers: int) -> None:
-        self._worker().fleet.count_fallbacks(listening.counts({reason: servers}))
+        worker = self._worker()
+        listening.counts({reason: servers})
+        counts.add_fallbacks(worker.database, reason, servers, worker.fleet.now())
 
     def observe(self, context: Context, seen: Seen) -> None:
         from orchestrator.monitoring.observing.judging import Judge, validated
@@ -203,11 +180,10 @@ class Endpoint:
         worker, seen = self._worker(), validated(seen)
         if worker.cells or worker.cloud is None:
             raise PortError(Code.UNSUPPORTED, "Observe mode needs Neutron.")
-        store = Observations(worker.fleet.database)
-        Judge(worker.runner, worker.cloud, context, store).observe(seen)
+        Judge(worker.runner, worker.cloud, context, Observations(worker.database)).observe(seen)
 
     def observations(self, context: Context, since: float, after: str = "") -> list[Observation]:
-        store = Observations(self._worker().fleet.database)
+        store = Observations(self._worker().database)
         return store.page(since, after and validation.server(after), Observation)
 
     def recover(self, context: Context) -> Recovered:

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-import sqlalchemy as sa
-
+from orchestrator.store.database import Database
 from orchestrator.store.schema import counts
 
 RECENT_SECONDS = 3600
@@ -12,43 +11,35 @@ RECENT_SECONDS = 3600
 _TOTAL, _MINUTE, _AUDIT = "fallbacks", "recent_fallbacks", "audit"
 
 
-def add_fallbacks(connection: sa.Connection, reasons: Mapping[str, int], now: float) -> None:
-    if not reasons:
-        return
-    for subject, at in (_TOTAL, 0), (_MINUTE, int(now) // 60 * 60):
-        for name, amount in sorted(reasons.items()):
-            key = {"subject": subject, "name": name, "at": at}
-            add = counts.update().values(amount=counts.c.amount + amount).filter_by(**key)
-            if not connection.execute(add).rowcount:
-                connection.execute(counts.insert().values(amount=amount, **key))
-    old = counts.c.at < int(now) - RECENT_SECONDS
-    connection.execute(counts.delete().where(counts.c.subject == _MINUTE, old))
+def add_fallbacks(database: Database, reason: str, amount: int, now: float) -> None:
+    row, more = {"name": reason, "amount": amount}, counts.c.amount + amount
+    database.write(
+        database.upsert(counts, row | {"subject": _TOTAL, "at": 0}, amount=more),
+        database.upsert(counts, row | {"subject": _MINUTE, "at": int(now) // 60 * 60}, amount=more),
+        counts.delete().where(counts.c.subject == _MINUTE, counts.c.at < int(now) - RECENT_SECONDS),
+    )
 
 
-def all_fallbacks(connection: sa.Connection) -> Counter[str]:
-    return _sums(connection, _TOTAL, 0)
-
-
-def recent_fallbacks(connection: sa.Connection, now: float) -> Counter[str]:
-    return _sums(connection, _MINUTE, int(now) - RECENT_SECONDS)
-
-
-def put_findings(connection: sa.Connection, kinds: Mapping[str, int], now: float) -> None:
-    connection.execute(counts.delete().where(counts.c.subject == _AUDIT))
-    for name, amount in sorted(kinds.items()):
-        row = {"subject": _AUDIT, "name": name, "at": int(now), "amount": amount}
-        connection.execute(counts.insert().values(row))
-
-
-def findings(connection: sa.Connection) -> tuple[dict[str, int], int | None]:
-    """The count of each kind, and the time of the audit. The time is None if there was none."""
-    rows = connection.execute(sa.select(counts).where(counts.c.subject == _AUDIT)).all()
-    return {row.name: row.amount for row in rows}, max((row.at for row in rows), default=None)
-
-
-def _sums(connection: sa.Connection, subject: str, since: int) -> Counter[str]:
+def fallbacks(database: Database, hour_before: float | None = None) -> Counter[str]:
+    """The count of each reason: of all time, or of the hour before that time."""
+    query = counts.select().filter_by(subject=_TOTAL if hour_before is None else _MINUTE)
     sums = Counter[str]()
-    query = sa.select(counts).where(counts.c.subject == subject, counts.c.at >= since)
-    for row in connection.execute(query):
+    for row in database.read(query.where(counts.c.at >= int(hour_before or 0) - RECENT_SECONDS)):
         sums[row.name] += row.amount
     return sums
+
+
+def put_findings(database: Database, kinds: Mapping[str, int], now: float) -> None:
+    rows = (
+        {"subject": _AUDIT, "name": name, "at": int(now), "amount": amount}
+        for name, amount in sorted(kinds.items())
+    )
+    database.write(
+        counts.delete().filter_by(subject=_AUDIT), *(database.upsert(counts, row) for row in rows)
+    )
+
+
+def findings(database: Database) -> tuple[dict[str, int], int | None]:
+    """The count of each kind, and the time of the audit. The time is None if there was none."""
+    rows = database.read(counts.select().filter_by(subject=_AUDIT))
+    return {row.name: row.amount for row in rows}, max((row.at for row in rows), default=None)

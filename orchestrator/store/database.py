@@ -5,7 +5,7 @@ import logging
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from oslo_db import options as db_options
 from typing_extensions import Self
 
 from flows.model.errors import Code, PortError
+from flows.runtime.gateways import System
 from orchestrator.store import schema
 from orchestrator.store.refusals import is_permanent
 
@@ -43,6 +44,9 @@ ENGINE_OPTIONS = (
     "mysql_wsrep_sync_wait",
     "pool_timeout",
 )
+
+_MYSQL_CLOCK = "SELECT UNIX_TIMESTAMP() + MICROSECOND(NOW(6)) / 1e6"
+_POSTGRESQL_CLOCK = "SELECT extract(epoch FROM clock_timestamp())"
 
 Row: TypeAlias = "sa.Row[*tuple[Any, ...]]"
 
@@ -100,6 +104,31 @@ class Database:
             raise Duplicate from error
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, db_exception.DBError) as error:
             raise self._port_error(error) from error
+
+    def read(self, query: sa.Executable, **values: object) -> Sequence[Row]:
+        with self.transaction() as connection:
+            return connection.execute(query, values).all()
+
+    def write(self, *statements: sa.Executable) -> int:
+        """Run the statements in one transaction. Returns how many rows they have changed."""
+        with self.transaction() as connection:
+            return sum(connection.execute(each).rowcount for each in statements)
+
+    def upsert(self, table: sa.Table, row: Mapping[str, Any], **changes: Any) -> sa.Insert:
+        """A statement that inserts the row. If its key exists, it replaces or changes that row."""
+        from sqlalchemy.dialects import mysql, postgresql, sqlite  # They are slow to import.
+
+        if self.engine.name in ("mysql", "mariadb"):
+            return mysql.insert(table).values(row).on_duplicate_key_update(changes or dict(row))
+        insert = (sqlite.insert if self.sqlite else postgresql.insert)(table).values(row)
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes or row)
+
+    def time(self, system: System) -> float:
+        """The time by the database's clock, which is the same for every worker."""
+        if self.sqlite:
+            return system.now()
+        query = _POSTGRESQL_CLOCK if self.engine.name == "postgresql" else _MYSQL_CLOCK
+        return float(self.read(sa.text(query))[0][0])
 
     def _port_error(self, error: Exception) -> PortError:
         inner = getattr(error, "inner_exception", None) or error

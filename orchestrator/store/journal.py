@@ -1,7 +1,7 @@
 """The operations: one row each, and at most one running for a server."""
 
 import contextlib
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +22,9 @@ UNREPORTED_SECONDS = 3600.0  # A caller has at least this long to learn that its
 IMPLAUSIBLE_LEASE = 60.0  # A longer lease comes from a wrong clock, and must not block its server.
 # The fence of a call that was refused for its deadline. History leaves such calls out.
 NEVER_RAN = 0
+
+_RENAMED = {"key": "call_key", "server": "server_id"}
+_COLUMNS = {each.name: _RENAMED.get(each.name, each.name) for each in fields(Operation)}
 
 _INSERT = operations.insert()
 _SELECT = sa.select(operations)
@@ -44,45 +47,15 @@ def _parse(row: Row) -> Operation:
             outcome = documents.load(row.outcome or "", Outcome, f"outcome of operation {row.id}")
         except PortError as error:
             outcome = Outcome(error=Fault(Code.MISCONFIGURED.value, error.message))
-    return Operation(
-        id=row.id,
-        key=row.call_key,
-        server=row.server_id,
-        kind=row.kind,
-        caller=row.caller,
-        request_id=row.request_id,
-        graph_version=row.graph_version,
-        arguments=row.arguments,
-        worker=row.worker,
-        fence=row.fence,
-        lease_until=row.lease_until,
-        deadline=row.deadline,
-        cancelled=row.cancelled,
-        started_at=row.started_at,
-        ended_at=row.ended_at,
-        steps=steps,
-        outcome=outcome,
-    )
+    stored = {name: getattr(row, column) for name, column in _COLUMNS.items()}
+    return Operation(**stored | {"steps": steps, "outcome": outcome})
 
 
 def _row(operation: Operation) -> dict[str, Any]:
-    return {
-        "id": operation.id,
-        "call_key": operation.key,
-        "server_id": operation.server,
-        "running_on": operation.server,
-        "kind": operation.kind,
-        "caller": operation.caller,
-        "request_id": operation.request_id,
-        "graph_version": operation.graph_version,
-        "arguments": operation.arguments,
-        "worker": operation.worker,
-        "fence": operation.fence,
-        "lease_until": operation.lease_until,
-        "deadline": operation.deadline,
-        "cancelled": False,
-        "started_at": operation.started_at,
-        "steps": "[]",
+    return {column: getattr(operation, name) for name, column in _COLUMNS.items()} | {
+        "running_on": None if operation.outcome else operation.server,
+        "steps": documents.dump(operation.steps),
+        "outcome": operation.outcome and documents.dump(operation.outcome),
     }
 
 
@@ -118,30 +91,19 @@ class Journal:
 
     def refuse(self, operation: Operation, fault: Fault) -> bool:
         """Store the operation as failed without running. Return False if its key is taken."""
-        ended = {
-            "running_on": None,
-            "ended_at": operation.started_at,
-            "fence": NEVER_RAN,
-            "outcome": documents.dump(Outcome(error=fault)),
-        }
+        now, outcome = operation.started_at, Outcome(error=fault)
+        refused = replace(operation, ended_at=now, fence=NEVER_RAN, outcome=outcome)
         with contextlib.suppress(Duplicate):
-            with self._database.transaction() as connection:
-                connection.execute(_INSERT, _row(operation) | ended)
+            self._database.write(_INSERT.values(_row(refused)))
             return True
         return False
 
     def add_ended(self, operation: Operation, *, again: bool = True) -> bool:
         """Store an operation that has no record here. Return False if it is stored already."""
-        ended = {
-            "running_on": None,
-            "ended_at": operation.ended_at,
-            "steps": documents.dump(operation.steps),
-            "outcome": documents.dump(operation.outcome),
-        }
         server, used = operation.server, ports_used(operation)
         try:
             with self._database.transaction() as connection:
-                connection.execute(_INSERT, _row(operation) | ended)
+                connection.execute(_INSERT, _row(operation))
                 ledger.add_ports(connection, server, used, operation.started_at)
                 # A later operation of the server may have arrived first.
                 if made := [port for port, made_by_us in used.items() if made_by_us]:
@@ -157,8 +119,7 @@ class Journal:
         """Forget a refusal for a deadline, so that the call can be sent with another deadline."""
         if operation.fence != NEVER_RAN or operation.deadline == deadline:
             return False
-        with self._database.transaction() as connection:
-            connection.execute(operations.delete().where(operations.c.id == operation.id))
+        self._database.write(operations.delete().filter_by(id=operation.id))
         return True
 
     def take_over(self, operation: Operation, worker: str, deadline: float) -> Lease | None:
@@ -190,9 +151,7 @@ class Journal:
         return lease
 
     def _all(self, query: sa.Executable, **values: object) -> list[Operation]:
-        with self._database.transaction() as connection:
-            rows = connection.execute(query, values).all()
-        return [_parse(row) for row in rows]
+        return [_parse(row) for row in self._database.read(query, **values)]
 
     def get(self, operation_id: str) -> Operation | None:
         return next(iter(self._all(_BY_ID, value=operation_id)), None)
@@ -244,18 +203,13 @@ class Journal:
 
     def check_writable(self) -> None:
         """Raise unless an operation could be written. A locked or read-only ledger still reads."""
-        with self._database.transaction() as connection:
-            for table in (operations, servers):
-                connection.execute(table.update().values(caller="").where(table.c.id == ""))
+        tables = operations, servers
+        self._database.write(*(each.update().values(caller="").filter_by(id="") for each in tables))
 
     def cancel(self, operation_id: str) -> None:
         """Cancel the operation. Its worker reverts it after the next write or renewal."""
-        with self._database.transaction() as connection:
-            connection.execute(
-                operations.update()
-                .values(cancelled=True)
-                .where(operations.c.id == operation_id, operations.c.ended_at.is_(None))
-            )
+        running = operations.update().filter_by(id=operation_id, ended_at=None)
+        self._database.write(running.values(cancelled=True))
 
     def purge(self, before: float) -> int:
         """Drop ended operations, and the history of servers that are gone. Returns how many.
@@ -281,29 +235,20 @@ class Journal:
                 (operations.c.caller != NOVA) | ~is_running,
             )
         )
-        while True:
-            with self._database.transaction() as connection:
-                ids = list(connection.execute(old).scalars())
-                count += connection.execute(
-                    operations.delete().where(operations.c.id.in_(ids))
-                ).rowcount
-            if len(ids) < PURGE_BATCH:
-                break
-        with self._database.transaction() as connection:
-            connection.execute(
-                servers.delete().where(
-                    servers.c.state == State.RELEASED.value,
-                    servers.c.debt_due.is_(None),
-                    servers.c.changed_at < min(before, now - UNREPORTED_SECONDS),
-                    ~sa.exists().where(operations.c.server_id == servers.c.id),
-                )
-            )
-            connection.execute(
-                ports.delete().where(
-                    ports.c.added_at < before,
-                    ~sa.exists().where(servers.c.id == ports.c.server_id),
-                    ~sa.exists().where(operations.c.server_id == ports.c.server_id),
-                )
-            )
-            connection.execute(reports.delete().where(reports.c.expires_at < min(before, now)))
+        while ids := [row.id for row in self._database.read(old)]:
+            count += self._database.write(operations.delete().where(operations.c.id.in_(ids)))
+        self._database.write(
+            servers.delete().where(
+                servers.c.state == State.RELEASED.value,
+                servers.c.debt_due.is_(None),
+                servers.c.changed_at < min(before, now - UNREPORTED_SECONDS),
+                ~sa.exists().where(operations.c.server_id == servers.c.id),
+            ),
+            ports.delete().where(
+                ports.c.added_at < before,
+                ~sa.exists().where(servers.c.id == ports.c.server_id),
+                ~sa.exists().where(operations.c.server_id == ports.c.server_id),
+            ),
+            reports.delete().where(reports.c.expires_at < min(before, now)),
+        )
         return count

@@ -34,6 +34,7 @@ _DELETE = servers.delete().where(servers.c.id == _SERVER)
 _UNRESERVE = reservations.delete().where(reservations.c.server_id == _SERVER)
 _PORTS_OF = sa.select(ports.c.port_id).where(ports.c.server_id == _SERVER)
 _ADD_PORTS = ports.insert()
+_USES = ports.select().where(ports.c.port_id.in_(sa.bindparam("ids"))).order_by(ports.c.added_at)
 
 
 def read_row(connection: sa.Connection, server: str) -> "Row | None":
@@ -116,9 +117,7 @@ class Ledger:
         self._database = database
 
     def get(self, server: str) -> Record | None:
-        with self._database.transaction() as connection:
-            row = read_row(connection, server)
-        return parse(row) if row else None
+        return next(map(parse, self._database.read(_READ_ONE, server=server)), None)
 
     def page(self, after: str = "", limit: int = BATCH) -> list[Record]:
         """Live servers, and released ones that owe something or are undecided, in order of id."""
@@ -130,47 +129,25 @@ class Ledger:
                 servers.c.undecided_at.is_not(None),
             ),
         )
-        with self._database.transaction() as connection:
-            rows = connection.execute(query.order_by(servers.c.id).limit(limit)).all()
+        rows = self._database.read(query.order_by(servers.c.id).limit(limit))
         return [_parse_or_mark(row) for row in rows]
 
     def reserved(self, port_ids: Collection[str], *, but_for: str) -> list[str]:
-        with self._database.transaction() as connection:
-            return list(
-                connection.execute(
-                    sa.select(reservations.c.port_id).where(
-                        reservations.c.port_id.in_(port_ids), reservations.c.server_id != but_for
-                    )
-                ).scalars()
-            )
+        of_others = reservations.select().where(reservations.c.server_id != but_for)
+        rows = self._database.read(of_others.where(reservations.c.port_id.in_(port_ids)))
+        return [row.port_id for row in rows]
 
     def uses(self, port_ids: Sequence[str]) -> list[PortUse]:
         """Which servers have had these ports, and whether we made them."""
-        found: list[PortUse] = []
-        with self._database.transaction() as connection:
-            for start in range(0, len(port_ids), BATCH):
-                rows = connection.execute(
-                    sa.select(ports)
-                    .where(ports.c.port_id.in_(port_ids[start : start + BATCH]))
-                    .order_by(ports.c.added_at)
-                )
-                found += [
-                    PortUse(port_id=row.port_id, server=row.server_id, made_by_us=row.made_by_us)
-                    for row in rows
-                ]
-        return found
+        return [
+            PortUse(port_id=row.port_id, server=row.server_id, made_by_us=row.made_by_us)
+            for start in range(0, len(port_ids), BATCH)
+            for row in self._database.read(_USES, ids=port_ids[start : start + BATCH])
+        ]
 
     def renew(self, caller: str, server_ids: Sequence[str], until: float) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(
-                servers.update()
-                .values(hold_until=until)
-                .where(
-                    servers.c.id.in_(server_ids),
-                    servers.c.caller == caller,
-                    servers.c.hold_until < until,
-                )
-            )
+        named = servers.update().filter_by(caller=caller).where(servers.c.id.in_(server_ids))
+        self._database.write(named.where(servers.c.hold_until < until).values(hold_until=until))
 
     def due(
         self, now: float, *, every_debt: bool = False, limit: int | None = BATCH
@@ -188,24 +165,11 @@ class Ledger:
 
     def postpone(self, server: str, until: float) -> None:
         """Delay the next attempt on a record that cannot be read."""
-        with self._database.transaction() as connection:
-            connection.execute(
-                servers.update()
-                .where(servers.c.id == server)
-                .values(
-                    {
-                        column: sa.case((column.is_not(None), until))
-                        for column in (servers.c.hold_until, servers.c.debt_due)
-                    }
-                )
-            )
+        times = servers.c.hold_until, servers.c.debt_due
+        later = {column: sa.case((column.is_not(None), until)) for column in times}
+        self._database.write(servers.update().filter_by(id=server).values(later))
 
     def debts(self) -> int:
         """Return the number of unpaid debts."""
-        with self._database.transaction() as connection:
-            return int(
-                connection.execute(
-                    sa.select(sa.func.sum(servers.c.owed)).where(_HAS_DEBTS)
-                ).scalar()
-                or 0
-            )
+        [(owed,)] = self._database.read(sa.select(sa.func.sum(servers.c.owed)).where(_HAS_DEBTS))
+        return int(owed or 0)

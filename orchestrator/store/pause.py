@@ -9,6 +9,7 @@ from orchestrator.store.schema import is_set, servers, service
 from orchestrator.store.standing import Heartbeat
 
 _UNDECIDED = sa.select(sa.func.count()).where(is_set(servers.c.undecided_at))
+_PAUSE = sa.select(service.c.paused_at, service.c.pause_reason).where(is_set(service.c.paused_at))
 
 
 class Pause:
@@ -17,26 +18,15 @@ class Pause:
         self._heartbeat = Heartbeat(database, system, hold_seconds)
 
     def status(self) -> CleanupStatus:
-        with self._database.transaction() as connection:
-            row = connection.execute(sa.select(service)).first()
-            undecided = connection.execute(_UNDECIDED).scalar()
-        since = row.paused_at if row else None
-        return CleanupStatus(
-            paused=since is not None,
-            reason=row.pause_reason if row and since is not None else "",
-            since=since,
-            undecided=undecided or 0,
-        )
+        [(undecided,)] = self._database.read(_UNDECIDED)
+        pause = next(iter(self._database.read(_PAUSE)), None)
+        since, reason = pause or (None, "")
+        return CleanupStatus(paused=bool(pause), reason=reason, since=since, undecided=undecided)
 
     def begin(self, reason: str) -> None:
         self._heartbeat.standing()  # This creates the row if it is missing.
-        with self._database.transaction() as connection:
-            connection.execute(
-                service.update()
-                .where(service.c.paused_at.is_(None))
-                .values(paused_at=self._system.now(), pause_reason=reason)
-            )
+        running = service.update().filter_by(paused_at=None)
+        self._database.write(running.values(paused_at=self._system.now(), pause_reason=reason))
 
     def end(self) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(service.update().values(paused_at=None))
+        self._database.write(service.update().values(paused_at=None))

@@ -291,7 +291,7 @@ def test_a_check_that_is_refused_is_a_failure_not_a_warning(portctl):
 )
 @pytest.mark.parametrize("error", [KeyError, PermissionError])
 def test_an_error_in_the_check_itself_is_a_failure(site, monkeypatch, where, error):
-    def fail(_self):
+    def fail(*_):
         raise error("hunter2")
 
     site.bus = ""

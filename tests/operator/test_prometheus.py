@@ -8,7 +8,7 @@ import pytest
 from flows.model.errors import Code, Fault, PortError
 from orchestrator.cli import audit
 from orchestrator.cli.main import Portctl
-from orchestrator.monitoring.status.workers import Account
+from orchestrator.monitoring.status.messages import Account
 from tests.doubles import Sub
 from tests.fleet import prometheus
 from tests.fleet.rig import answer, conductor, tell

@@ -16,6 +16,7 @@ from orchestrator.conductor.recovery import Recovery
 from orchestrator.conductor.runner import Runner
 from orchestrator.rpc.client import Client
 from orchestrator.rpc.endpoint import Endpoint
+from orchestrator.store.database import Database
 from orchestrator.store.lease import RENEW_SECONDS
 from tests.doubles import unavailable
 from tests.simulation.processes import Process
@@ -81,6 +82,8 @@ class Worker(Process):
     def hazard(self) -> None:
         self.episode.disasters.threaten(self)
         super().hazard()
+
+    read, write = Database.read, Database.write  # Both go through `transaction`.
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Any]:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.servers import VERSION
-from orchestrator.clients.survey import Survey
 from orchestrator.monitoring.rollout import Rollout
-from orchestrator.monitoring.status.messages import UNKNOWN, Check, Member, Result, Role, Status
+from orchestrator.monitoring.status.messages import Account, Check, Member, Result, Role, Status
 from orchestrator.system import RealSystem
 
 EXTENSIONS = (
@@ -20,12 +19,19 @@ FOR_SEGMENTS = ("network-ip-availability",)
 ROLES = {"nova-conductor": Role.CONDUCTOR, "nova-compute": Role.COMPUTE}
 
 
+def log_in(cloud: Cloud) -> Account:
+    try:
+        return Account(roles=cloud.log_in())
+    except PortError as error:
+        return Account(error=error.fault)
+
+
 def run(cloud: Cloud | None) -> Status:
     """Make the checks side by side. Give None if there is no working account."""
     if cloud is None:
         names, reason = ("neutron", "placement", "nova"), "There is no working account for it."
         return Status(checks=tuple(Check(name, Result.SKIP, reason) for name in names))
-    survey, in_nova = Survey(cloud), list[Member]()
+    in_nova: list[Member] = []
 
     def nova() -> Check:
         if not cloud.nova().present():
@@ -34,8 +40,8 @@ def run(cloud: Cloud | None) -> Status:
         return Check("nova", Result.OK, f"It offers {VERSION['OpenStack-API-Version']}.")
 
     wanted = {
-        "neutron": lambda: neutron(survey),
-        "placement": lambda: placement(survey),
+        "neutron": lambda: neutron(cloud),
+        "placement": lambda: placement(cloud),
         "nova": nova,
     }
     checks = RealSystem().map(lambda name: attempt(name, name, wanted[name]), list(wanted))
@@ -44,10 +50,12 @@ def run(cloud: Cloud | None) -> Status:
 
 
 def nova_services(cloud: Cloud) -> list[Member]:
+    """A cell that is down leaves out its conductors, and its computes count as down."""
+    reply = cloud.nova().transport.call("GET", "/os-services", headers=VERSION)
     return [
-        Member(role=role, name=each.host, version=UNKNOWN, cell=None, stage=None, up=each.up)
-        for each in Survey(cloud).nova_services()
-        if (role := ROLES.get(each.binary))
+        Member(role=role, name=each["host"], up=each.get("state") == "up")
+        for each in reply["services"]
+        if (role := ROLES.get(each["binary"]))
     ]
 
 
@@ -68,8 +76,8 @@ def attempt(name: str, section: str, check: Callable[[], Check]) -> Check:
         return Check(name, Result.FAIL, detail, remedy)
 
 
-def neutron(survey: Survey) -> Check:
-    present = survey.extensions()
+def neutron(cloud: Cloud) -> Check:
+    present = {each["alias"] for each in cloud.network().transport.list("/extensions")}
     needed = EXTENSIONS + (FOR_SEGMENTS if "segment" in present else ())
     if missing := [each for each in needed if each not in present]:
         return Check(
@@ -81,8 +89,10 @@ def neutron(survey: Survey) -> Check:
     return Check("neutron", Result.OK, "It has the API extensions that we need.")
 
 
-def placement(survey: Survey) -> Check:
-    return Check("placement", Result.OK, f"It offers {survey.placement_microversion()}.")
+def placement(cloud: Cloud) -> Check:
+    transport = cloud.placement().transport
+    transport.call("GET", "/resource_classes/VCPU")  # Any call is refused if it is too old.
+    return Check("placement", Result.OK, f"It offers {transport.microversion}.")
 
 
 def chosen(cloud: Cloud, rollout: Rollout) -> Check:

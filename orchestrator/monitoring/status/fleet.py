@@ -1,59 +1,83 @@
-"""A worker's part in `portctl status`: its own row, the counts, and its answer."""
+"""A worker's part in `portctl status`: the row that it writes, and its answer."""
 
+import contextlib
 import logging
-from collections.abc import Callable, Mapping
+import socket
+import threading
 from dataclasses import replace
 
-import sqlalchemy as sa
-
 from flows.model import Stage
-from flows.model.errors import Code, PortError
+from flows.model.errors import PortError
 from orchestrator.clients.cloud import Cloud
-from orchestrator.clients.survey import Survey
 from orchestrator.conductor.calls import Holdback, status_of
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
-from orchestrator.monitoring.status import cloud_checks, service_checks, workers
-from orchestrator.monitoring.status.messages import Member, Role, Status
-from orchestrator.monitoring.status.workers import Account, Presence, WorkerRow
-from orchestrator.store import counts
-from orchestrator.store.database import Duplicate
-from orchestrator.store.members import ledger_time
+from orchestrator.monitoring.nova import release
+from orchestrator.monitoring.status import cloud_checks, service_checks
+from orchestrator.monitoring.status.messages import Account, Member, Role, Status, WorkerRow
+from orchestrator.store import counts, documents
+from orchestrator.store.schema import members
 
 LOG = logging.getLogger(__name__)
 
-
-def log_in(cloud: Cloud) -> Account:
-    if not cloud.has_credentials:
-        return Account()
-    try:
-        return Account(roles=Survey(cloud).log_in())
-    except PortError as error:
-        return Account(error=error.fault)
+WRITE_SECONDS = 3.0
+LIVE_SECONDS = 12.0
+KEPT_SECONDS = 600.0  # How long a process that died without a word is still listed.
 
 
 class Fleet:
-    """`cloud` returns the worker's present cloud, or None if it does not use Neutron."""
+    def __init__(self, runner: Runner, gate: Gate) -> None:
+        self._runner, self._gate, self._database = runner, gate, gate.reports.database
+        self.bus, self.bus_answers, self.account = "", False, Account()
+        self._started_at: float | None = None  # When this worker wrote its first row.
+        self._lock, self._left = threading.Lock(), False
 
-    def __init__(self, runner: Runner, gate: Gate, cloud: Callable[[], Cloud | None]) -> None:
-        self._runner, self._gate, self._cloud = runner, gate, cloud
-        self.database, self._system = gate.reports.database, runner.system
-        self.presence = Presence(self.database, self._system, runner.worker)
+    def now(self) -> float:
+        return self._database.time(self._runner.system)
 
     def announce(self) -> None:
         """Write this worker's own row."""
-        self.presence.write(self._holdbacks())
+        with self._lock:
+            if self._left:
+                return
+            now = self.now()
+            if self._started_at is None:
+                rows = self._rows()
+                self._remove(*(name for name in rows if now - rows[name].seen_at > KEPT_SECONDS))
+            facts = WorkerRow(
+                host=socket.gethostname(),
+                release=release(),
+                bus=self.bus,
+                started_at=self._started_at or now,
+                seen_at=now,
+                bus_answers=self.bus_answers,
+                holdbacks=tuple(self._holdbacks()),
+                account=self.account,
+            )
+            row = {"kind": "worker", "name": self._runner.worker, "facts": documents.dump(facts)}
+            self._database.write(self._database.upsert(members, row))
+            self._started_at = facts.started_at
 
-    def check_account(self) -> None:
-        if cloud := self._cloud():
-            account = log_in(cloud)
-            if cloud is self._cloud():  # Or else a reload has brought other credentials meanwhile.
-                self.note_account(account)
+    def leave(self) -> None:
+        with self._lock, contextlib.suppress(PortError):
+            self._left = True
+            if self._started_at is not None:
+                self._remove(self._runner.worker)
+
+    def _remove(self, *names: str) -> None:
+        self._database.write(members.delete().where(members.c.name.in_(names)))
+
+    def _rows(self) -> dict[str, WorkerRow]:
+        found = {}
+        for row in self._database.read(members.select()):
+            with contextlib.suppress(PortError):  # That worker's next report replaces the row.
+                found[row.name] = documents.load(row.facts, WorkerRow, "worker")
+        return found
 
     def note_account(self, account: Account) -> None:
-        was_refused = self.presence.account.refused
+        was_refused = self.account.refused
         if not (was_refused and account.error):  # An outage of Keystone does not end a refusal.
-            self.presence.account = account
+            self.account = account
         if account.error and account.refused and not was_refused:
             LOG.error("%s %s", account.error.message, service_checks.NEW_PASSWORD)
         elif was_refused and not account.error:
@@ -62,45 +86,40 @@ class Fleet:
     def _holdbacks(self) -> list[Holdback]:
         reason = "Keystone refuses the account"
         refusal = Holdback(name="[neutron] password", stage=Stage.COMPUTE, reason=reason)
-        return self._gate.own_holdbacks() + ([refusal] if self.presence.account.refused else [])
-
-    def count_fallbacks(self, reasons: Mapping[str, int]) -> None:
-        self._write(lambda connection, now: counts.add_fallbacks(connection, reasons, now))
-
-    def report_audit(self, findings: Mapping[str, int]) -> None:
-        self._write(lambda connection, now: counts.put_findings(connection, findings, now))
-
-    def _write(self, write: Callable[[sa.Connection, float], None], *, again: bool = True) -> None:
-        try:
-            with self.database.transaction() as connection:
-                write(connection, ledger_time(connection, self._system))
-        except Duplicate:  # Another worker has just made the same row.
-            if not again:
-                raise PortError(Code.CONCURRENT_UPDATE, "Another report came at once.") from None
-            self._write(write, again=False)
+        return self._gate.own_holdbacks() + ([refusal] if self.account.refused else [])
 
     def workers(self) -> tuple[dict[str, WorkerRow], dict[str, WorkerRow]]:
-        """Return the workers that are listed, and those of them that are live."""
-        if self.presence.is_overdue:
-            self.announce()
-        with self.database.transaction() as connection:
-            now = ledger_time(connection, self._system)
-            listed = workers.listed(connection, now)
-        return listed, {name: row for name, row in listed.items() if row.is_live(now)}
+        """Return the workers that are listed, and those of them that are live.
 
-    def status(self) -> Status:
-        """Its gate is that of the service's callers, before their computes' reports."""
-        self._runner.journal.check_writable()
-        self.check_account()
-        if self.presence.bus:  # This call has come over that bus.
-            self.presence.bus_answers = True
+        One that has died lately is listed, unless it was started again.
+        """
+        if self.bus and self._started_at is None:
             self.announce()
-        cloud, account = self._cloud(), self.presence.account
-        usable = cloud and cloud.has_credentials and not account.error
-        of_cloud = cloud_checks.run(cloud if usable else None)
+        now, rows = self.now(), self._rows()
+
+        def replaced(old: WorkerRow) -> bool:
+            return now - old.seen_at > WRITE_SECONDS + 1 and any(
+                (new.host, new.bus) == (old.host, old.bus) and new.started_at >= old.seen_at
+                for new in rows.values()
+                if new.seen_at > old.seen_at
+            )
+
+        listed = {
+            name: row
+            for name, row in sorted(rows.items())
+            if now - row.seen_at <= KEPT_SECONDS and not replaced(row)
+        }
+        live = {name: row for name, row in listed.items() if now - row.seen_at <= LIVE_SECONDS}
+        return listed, live
+
+    def status(self, cloud: Cloud | None) -> Status:
+        """Its gate is that of the service's callers, before their computes' reports."""
+        if self.bus:  # This call has come over that bus.
+            self.bus_answers = True
+            self.announce()
+        account = self.account
+        of_cloud = cloud_checks.run(None if account.error else cloud)
         listed, live = self.workers()
-        with self.database.transaction() as connection:
-            fallbacks = counts.recent_fallbacks(connection, ledger_time(connection, self._system))
         accounts = {name: row.account for name, row in live.items()}
         if not accounts or account.error:  # portctl's account is not the workers'.
             accounts[self._runner.worker] = account
@@ -115,7 +134,7 @@ class Fleet:
             of_cloud,
             gate=status_of(own + of_others),
             checks=(
-                service_checks.ledger(self.database.revision()),
+                service_checks.ledger(self._database.revision()),
                 *service_checks.buses(live),
                 *service_checks.worker_rows(listed, live),
                 *service_checks.cleanup(self._runner.pause.status()),
@@ -127,12 +146,11 @@ class Fleet:
                     role=Role.WORKER,
                     name=name,
                     version=row.release,
-                    cell=None,
                     stage=status_of(row.holdbacks).stage,
                     up=name in live,
                     last_report=row.seen_at,
                 )
                 for name, row in listed.items()
             ),
-            fallbacks=dict(fallbacks.most_common()),
+            fallbacks=dict(counts.fallbacks(self._database, self.now()).most_common()),
         )

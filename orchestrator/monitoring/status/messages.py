@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from flows.model import Stage
 from flows.model.enums import StrEnum
-from orchestrator.conductor.calls import GateStatus
+from flows.model.errors import Code, Fault
+from orchestrator.conductor.calls import GateStatus, Holdback
 
 MAX_NAMED = 3
 
@@ -24,11 +25,37 @@ UNKNOWN = "unknown"
 class Member:
     role: Role
     name: str
-    version: str
-    cell: str | None
-    stage: Stage | None  # The highest stage that it allows for plain ports, if that is known.
+    version: str = UNKNOWN
+    cell: str | None = None
+    stage: Stage | None = None  # The highest that it allows for plain ports, if that is known.
     up: bool = True
     last_report: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """The result of a login with the worker's credentials."""
+
+    error: Fault | None = None
+    roles: tuple[str, ...] | None = None  # None if Keystone has not said.
+
+    @property
+    def refused(self) -> bool:
+        return self.error is not None and self.error.code == Code.CREDENTIALS_REFUSED
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerRow:
+    """What a worker has last said of itself. Its times are by the ledger's clock."""
+
+    host: str
+    release: str
+    bus: str
+    started_at: float
+    seen_at: float
+    bus_answers: bool
+    holdbacks: tuple[Holdback, ...]
+    account: Account
 
 
 class Result(StrEnum):

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from flows.model.errors import Code
-from orchestrator.monitoring.status import workers
-from orchestrator.monitoring.status.messages import Check, Result, or_ok, some
+from orchestrator.monitoring.status.messages import Account, Check, Result, WorkerRow, or_ok, some
 from orchestrator.store import schema
 from orchestrator.store.rows import CleanupStatus
 
@@ -23,7 +22,7 @@ def ledger(revision: str | None) -> Check:
     return Check("ledger", Result.WARN, detail, "Upgrade every worker, and portctl.")
 
 
-def buses(live: Mapping[str, workers.WorkerRow]) -> list[Check]:
+def buses(live: Mapping[str, WorkerRow]) -> list[Check]:
     """Each bus on which a worker runs must have one that answers."""
     if not (used := {row.bus for row in live.values()}):
         return [Check("bus", Result.SKIP, "No worker runs.")]
@@ -34,9 +33,7 @@ def buses(live: Mapping[str, workers.WorkerRow]) -> list[Check]:
     return or_ok(silent, "bus", f"A worker answers on {some(used)}.")
 
 
-def worker_rows(
-    listed: Mapping[str, workers.WorkerRow], live: Mapping[str, workers.WorkerRow]
-) -> list[Check]:
+def worker_rows(listed: Mapping[str, WorkerRow], live: Mapping[str, WorkerRow]) -> list[Check]:
     def problems() -> Iterator[Check]:
         if dead := listed.keys() - live.keys():
             remedy = "Read its log, and start it again. It is forgotten after 10 minutes."
@@ -64,7 +61,7 @@ def cleanup(status: CleanupStatus) -> list[Check]:
     return [paused] if status.paused else []
 
 
-def accounts(found: dict[str, workers.Account]) -> list[Check]:
+def accounts(found: dict[str, Account]) -> list[Check]:
     """`found` has the last login of each worker."""
     problems: dict[tuple[Result, str, str], list[str]] = {}
     for name, account in found.items():
@@ -85,6 +82,6 @@ def accounts(found: dict[str, workers.Account]) -> list[Check]:
         Check("account", result, f"{detail} Seen by {some(names)}.", remedy)
         for (result, detail, remedy), names in problems.items()
     )
-    if all(each == workers.Account() for each in found.values()):
+    if all(each == Account() for each in found.values()):
         return [Check("account", Result.SKIP, "No Keystone account is in use.")]
     return or_ok(failed, "account", f"It can log in, and has the roles {' and '.join(ROLES)}.")

@@ -18,6 +18,7 @@ from flows.tasks.binding import BindPorts, ClaimHost
 from flows.tasks.hosts import (
     Constrain,
     ConstrainByName,
+    FindGuarantees,
     LeaveHost,
     ListHosts,
     NameHost,
@@ -76,7 +77,9 @@ def show() -> Flow:
 
 def predict() -> Flow:
     """`prepare` without its writes, for a boot that stock Nova serves while we observe it."""
-    return Flow("predict").add(OpenDryRun(), ResolveNics(dry_run=True), Constrain())
+    return Flow("predict").add(
+        OpenDryRun(), ResolveNics(dry_run=True), Constrain(), FindGuarantees()
+    )
 
 
 def dry_run() -> Flow:

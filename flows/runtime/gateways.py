@@ -23,6 +23,7 @@ from flows.model.resources import (
     NewPort,
     Port,
     PortChange,
+    RequestGroup,
     ResourceRequest,
     Resources,
     Subnet,
@@ -201,6 +202,12 @@ class Placement(Protocol):
 
     def carries_tunnels(self, traits: Collection[str]) -> bool:
         """Whether a provider that has one of these traits also gives bandwidth to tunnels."""
+
+    def has_tunnels_alone(self) -> bool:
+        """Whether a provider gives bandwidth to tunnels, and to no physical network."""
+
+    def reports(self, group: RequestGroup) -> bool:
+        """Whether a provider with the group's traits has such resources, even if used up."""
 
     def candidates(
         self,

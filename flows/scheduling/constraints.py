@@ -7,10 +7,9 @@ from dataclasses import replace
 from flows.model import Constraints
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys, PortRecord
-from flows.model.resources import Net, RequestGroup, ResourceRequest
-from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT, physnet_trait
+from flows.model.resources import Net, ResourceRequest
 from flows.runtime.context import Run
-from flows.scheduling import fitness
+from flows.scheduling import bandwidth, fitness
 from flows.scheduling.needs import usable_segments, with_free_addresses
 from flows.scheduling.segments import Need, SegmentMatcher, Unfit, misplaced, pools
 
@@ -198,24 +197,10 @@ def _resource_request(
         request = ResourceRequest()
     if segment_ids is None or not request.groups:
         return request
-    traits = {physnet_trait(name) for name in _physical_networks(network, segment_ids)}
+    usable = _physical_networks(network, segment_ids)
     return replace(
-        request, groups=tuple(_with_physnet_traits(run, group, traits) for group in request.groups)
+        request, groups=tuple(bandwidth.on_any_of(run, group, usable) for group in request.groups)
     )
-
-
-def _with_physnet_traits(run: Run, group: RequestGroup, traits: set[str]) -> RequestGroup:
-    """Neutron names the physical network of a network's first segment; ask for the usable ones."""
-    rest = tuple(trait for trait in group.required if not trait.startswith(PHYSNET_TRAIT))
-    if rest == group.required:
-        return group
-    if len(traits) == 1:
-        return replace(group, required=(*rest, *traits))
-    # Nova's request groups cannot say "any of these", so forbid the others.
-    others = run.retry.until_deadline(run.placement.physnet_traits) - traits
-    if TUNNEL_TRAIT in others and run.retry.until_deadline(run.placement.carries_tunnels, traits):
-        others = others - {TUNNEL_TRAIT}
-    return replace(group, required=rest, forbidden=tuple(sorted(others)))
 
 
 def _reason(needs: Sequence[Need], requests: Sequence[ResourceRequest]) -> str:

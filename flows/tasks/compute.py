@@ -26,12 +26,16 @@ class TakeHandOff(PortTask):
     def apply(self, run: Run, hand_off: HandOff) -> PortKeys:
         record = run.record
         found = run.retry.until_deadline(run.network.ports, [each.port.id for each in record.ports])
+        chosen = any(nic.fixed_ips or nic.subnet_id for nic in record.request.nics)
         entries = []
         for entry in record.ports:
             port = port_checks.still_ours(run, entry, found.get(entry.port.id))
-            if port.device_id != run.server or port.host not in (entry.port.host, hand_off.host):
+            given = port.device_id in (run.server, entry.port.device_id)
+            if not given or port.host not in (entry.port.host, hand_off.host):
                 raise PortError(Code.PORT_IN_USE, f"Port {port.id} has been detached or rebound.")
-            entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips)))
+            # Neutron chose a reserved port's address before the server's zone was known.
+            ours = not chosen and port == entry.port and entry.is_reserved(port, run.server)
+            entries.append(replace(entry, seen=port, pinned=bool(port.fixed_ips) and not ours))
         # Nova drops the event for a floating IP that is added before the server has a host.
         entries = port_checks.with_floating_ips(run, entries)
         for network in hand_off.networks:  # Each has only the subnets that its ports were on.

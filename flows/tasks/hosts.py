@@ -16,8 +16,8 @@ from flows.model.states import Event, after
 from flows.operation import as_port_error
 from flows.runtime import engine
 from flows.runtime.context import Run
+from flows.scheduling import bandwidth, fitness, sources
 from flows.scheduling import constraints as scheduler_constraints
-from flows.scheduling import fitness, sources
 from flows.scheduling.shortlist import Choice, EveryHostFailed, Shortlist
 from flows.tasks.base import PortTask
 
@@ -33,7 +33,16 @@ class Constrain(PortTask):
             forced = [Candidate(host=host) for host in move.hosts]
             Shortlist(run, ports, lambda _: forced, constraints=constraints).next()
             fitness.require_one_of(move.hosts, constraints)
+        if run.in_nova and not move and not run.record.placed:
+            bandwidth.require_reported(run, constraints)
         return constraints
+
+
+class FindGuarantees(PortTask):
+    """For a prediction: raise if no host has the ports' guarantees free. Writes nothing."""
+
+    def apply(self, run: Run, constraints: Constraints) -> None:
+        bandwidth.require_free(run, constraints)
 
 
 class ConstrainByName(PortTask):

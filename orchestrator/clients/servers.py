@@ -48,6 +48,7 @@ class Server:
     task: str | None = None
     launched_at: str = ""  # To the second, in UTC; empty if it never ran.
     updated: str = ""
+    has_fault: bool = False  # Nova shows a fault only for a server in ERROR.
     macs: frozenset[str] = frozenset()  # The MACs of the NICs for which Nova reports an address.
     pinned_zone: str | None = None
     traits: tuple[str, ...] = ()
@@ -312,6 +313,7 @@ def _server(body: Json) -> Server:
         task=body["OS-EXT-STS:task_state"],
         launched_at=(body["OS-SRV-USG:launched_at"] or "").partition(".")[0],
         updated=body["updated"],
+        has_fault="fault" in body,
         macs=frozenset(
             address["OS-EXT-IPS-MAC:mac_addr"].lower()
             for addresses in body["addresses"].values()

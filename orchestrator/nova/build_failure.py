@@ -36,6 +36,22 @@ def free_resources(tasks: Any, ports: Ports, context: Any, instance: Any) -> Non
     instance.system_metadata.pop(marks.OWNER, None)
 
 
+def free_volumes(
+    tasks: Any, context: Any, devices: Iterable[Any] | None, *, server_is_deleted: bool = False
+) -> None:
+    """Nova's API has reserved the volumes, and expects a compute to free them if the build ends."""
+    for device in devices or ():
+        if "attachment_id" in device and device.attachment_id:
+            try:
+                tasks.volume_api.attachment_delete(context, device.attachment_id)
+                if server_is_deleted and device.delete_on_termination:
+                    tasks.volume_api.delete(context, device.volume_id)
+            except exception.NotFound:
+                pass  # Since Nova 34, the API's delete does this too.
+            except Exception as error:  # Cinder's client raises errors of its own.
+                LOG.warning("Volume %s could not be freed. %s", device.volume_id, error)
+
+
 def forget_released(ports: Ports, context: Any, instance: Any) -> None:
     with contextlib.suppress(exception.InstanceNotFound, exception.InstanceInfoCacheNotFound):
         if ports.not_released is not None:

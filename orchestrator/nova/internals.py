@@ -195,10 +195,6 @@ build_vif_model = _method(
 
 # Public methods that we override, or whose arguments we read by name.
 
-instance_save = _method(
-    "nova.objects.instance:Instance.save",
-    "expected_vm_state, expected_task_state, admin_state_reset",
-)
 cast_build = _method(
     f"{_COMPUTE_RPC}.build_and_run_instance",
     "ctxt, instance, host, image, request_spec, filter_properties, admin_password, "
@@ -292,8 +288,6 @@ ENDED_MIGRATION_STATUSES = _literals(
     *("confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"),
 )
 
-# `ConductorManager.object_action` knows the start of a build by this compare-and-swap.
-_literals(f"{_COMPUTE}._do_build_and_run_instance", "save", "expected_task_state", "SCHEDULING")
 # The upgrade gate learns from the reply to a ping, and from a node's statistics.
 _literals("nova.service:Service.start", "baserpc", "BaseRPCAPI")
 _literals("nova.compute.resource_tracker:ResourceTracker._copy_resources", "stats", "digest_stats")

@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from oslo_log import log
@@ -86,6 +87,17 @@ class Ports:
     def bind(self, candidates: Sequence[Candidate]) -> HandOff:
         timeout = OPTIONS.bind_timeout
         return self._operate("bind", allocate.bind, timeout, candidates=tuple(candidates))
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """Those of the last operation."""
+        return self._memory.steps
+
+    def leave_bind_to(self, compute: Candidate) -> None:
+        """The compute will give the ports to the server and bind them. This writes nothing."""
+        assert self.record
+        touched = (replace(entry, touched=True) for entry in self.record.ports)
+        self._memory.record = replace(self.record.with_ports(*touched), placed=compute)
 
     def commit(self) -> Record:
         """From now on a guest may have the ports. Returns the record that goes with the build."""

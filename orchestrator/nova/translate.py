@@ -1,6 +1,6 @@
 """Convert between Nova's objects and those of the graphs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import os_traits
@@ -11,7 +11,7 @@ from nova.objects import network_request
 from nova.policies import servers as policies
 from oslo_serialization import jsonutils
 
-from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting
+from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, Sighting, Stage
 from flows.model.errors import NO_HOST_CODES, PortError
 from orchestrator.nova import internals, marks
 
@@ -25,7 +25,9 @@ def is_ours(obj: Any) -> bool:
     )
 
 
-def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int) -> Request:
+def request(
+    context: Any, instance: Any, spec: Any, networks: Any, *, count: int, stage: Stage = Stage.BIND
+) -> Request:
     auto = bool(networks) and networks.auto_allocate
     named = [each for each in ([] if auto else networks or []) if each.port_id or each.network_id]
     groups = spec.security_groups if "security_groups" in spec else None
@@ -38,6 +40,7 @@ def request(context: Any, instance: Any, spec: Any, networks: Any, *, count: int
         security_groups=tuple(group.identifier for group in groups or ()),
         hostname=instance.hostname,
         batch_size=count,
+        max_stage=stage,
         rights=Rights(
             any_network=True,  # nova-api has just looked them up with the user's token.
             external_network=context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False),
@@ -174,6 +177,14 @@ def candidate(selection: Any, *, claimed: bool = False) -> Candidate:
     )
 
 
+def selections(encoded: Sequence[str]) -> list[Any]:
+    return [objects.Selection.obj_from_primitive(jsonutils.loads(each)) for each in encoded]
+
+
+def encode(selection: Any) -> str:
+    return str(jsonutils.dumps(selection.obj_to_primitive()))
+
+
 def first_providers(mapping: Mapping[str, list[str]] | None) -> dict[str, str]:
     return {group: providers[0] for group, providers in (mapping or {}).items() if providers}
 
@@ -195,9 +206,19 @@ def ports_in(info_cache: Any, metadata: Mapping[str, str]) -> dict[str, bool]:
 
 
 def nova_error(error: PortError) -> Exception:
-    """The exception whose message becomes the server's fault."""
-    if error.code in NO_HOST_CODES:
-        return exception.NoValidHost(message=error.message)  # type: ignore[no-any-return]
-    return exception.NovaException(  # type: ignore[no-any-return]
-        message=error.message, code=min(error.code.status, 500)
+    """The exception whose message becomes the server's fault.
+
+    Nova reports an error's class to the user, so this is no subclass.
+    """
+    fault: Any = (
+        exception.NoValidHost(message=error.message)
+        if error.code in NO_HOST_CODES
+        else exception.NovaException(message=error.message, code=min(error.code.status, 500))
     )
+    fault.kwargs["blames_ports"] = True
+    return fault  # type: ignore[no-any-return]
+
+
+def blames_ports(error: Exception) -> bool:
+    """Whether `nova_error` has made this exception."""
+    return "blames_ports" in getattr(error, "kwargs", ())

@@ -232,5 +232,17 @@ def test_a_bridge_that_also_carries_tunnels_is_noticed(real):
     try:
         assert placement.carries_tunnels([rack_a, "CUSTOM_PHYSNET_UNKNOWN"])
         assert not placement.carries_tunnels(["CUSTOM_PHYSNET_RACK_B"])
+        assert not placement.has_tunnels_alone()
     finally:
         call("PUT", where, body=after | {"traits": before["traits"]})
+
+
+def test_a_guarantee_is_reported_only_where_a_provider_has_its_traits_and_resources(world):
+    def reports(resource, *required):
+        group = RequestGroup(id="g", resources={resource: 10**9}, required=required)
+        return world.placement().reports(group)
+
+    bandwidth, packets = "NET_BW_EGR_KILOBIT_PER_SEC", "NET_PACKET_RATE_KILOPACKET_PER_SEC"
+    assert reports(bandwidth, "CUSTOM_PHYSNET_FABRIC")
+    assert not reports(packets, "CUSTOM_PHYSNET_FABRIC")
+    assert not reports(bandwidth, "CUSTOM_PHYSNET_UNKNOWN")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from flows.model import Candidate, Constraints
 from flows.model.errors import Code, PortError
-from flows.model.resources import Allocation, Resources
+from flows.model.resources import Allocation, RequestGroup, Resources
 from flows.model.traits import DISABLED_TRAIT, TUNNEL_TRAIT
 from tests.doubles.neutron import trait
 from tests.doubles.state import Host, Provider, State, atomic
@@ -37,6 +37,20 @@ class Placement:
     @atomic
     def carries_tunnels(self, traits: Collection[str]) -> bool:
         return any(not each.traits.isdisjoint(traits) for each in self.state.tunnel_providers)
+
+    @atomic
+    def has_tunnels_alone(self) -> bool:
+        physnets = self.physnet_traits() - {TUNNEL_TRAIT}
+        return any(each.traits.isdisjoint(physnets) for each in self.state.tunnel_providers)
+
+    @atomic
+    def reports(self, group: RequestGroup) -> bool:
+        return any(
+            each.traits.issuperset(group.required)
+            and each.traits.isdisjoint(group.forbidden)
+            and each.totals.keys() >= group.resources.keys()
+            for each in self.state.providers.values()
+        )
 
     @atomic
     def candidates(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import MoveRequest
+from flows.model import MoveRequest, callers
 from flows.model.errors import Code
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, VCPU, refused
@@ -112,3 +112,31 @@ def test_a_move_to_a_named_host_that_cannot_bind_is_refused(rig, host):
     rig.world.kill_agent("a2")
     with refused(Code.NO_VALID_HOST):
         rig.client.prepare_move(server, MoveRequest(hosts=(host,)))
+
+
+def test_tunnels_that_share_a_bridge_on_some_hosts_only_give_no_bandwidth(rig):
+    rig.world.carry_tunnels("a1:Open vSwitch agent:br-rack")
+    rig.world.carry_tunnels("a2:Open vSwitch agent")
+    net = rig.routed(qos_policy_id=rig.world.add_policy(1000))
+    [group] = rig.client.prepare(rig.request(net)).constraints.groups
+    assert "CUSTOM_PHYSNET_RACK_A" in group.required
+
+
+def test_a_guarantee_among_300_racks_fits_in_a_query(rig):
+    racks = {f"CUSTOM_PHYSNET_RACK_{number}" for number in range(300)}
+    rig.world.on("physnet_traits", lambda call: call.run() | racks, float("inf"))
+    net = rig.routed(qos_policy_id=rig.world.add_policy(1000))
+    [group] = rig.client.prepare(rig.request(net)).constraints.groups
+    assert group.forbidden == ("CUSTOM_PHYSNET_FABRIC",)
+    assert group.required == ("CUSTOM_VNIC_TYPE_NORMAL",)
+
+
+def test_a_guarantee_that_no_host_reports_leaves_the_boot_to_nova(rig):
+    net = rig.plain(qos_policy_id=rig.world.add_policy(1000))
+    with refused(Code.UNSUPPORTED, "no host reports") as caught:
+        rig.nova().prepare(rig.request(net))
+    assert callers.own_path_may_succeed(caught.value) and not rig.ports()
+
+
+def test_a_guarantee_that_is_reported_but_too_large_is_asked_of_the_scheduler(rig):
+    assert rig.nova().prepare(rig.request(rig.guaranteed(10**9))).constraints.groups

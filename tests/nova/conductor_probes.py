@@ -146,14 +146,18 @@ def stage_beside_a_service_file(home, text, stage):
         CONF.clear_override("stage", "port_orchestrator")
 
 
-def add_server(name, *, minutes=0, deleted_minutes=None, ports=(), metadata=None, **fields):
-    """`minutes` is the time since Nova last updated it."""
+def add_server(
+    name, *, minutes=0, deleted_minutes=None, ports=(), metadata=None, fault=True, **fields
+):
+    """`minutes` is the time since Nova last updated it. `fault` applies to a server in ERROR."""
     gone = {} if deleted_minutes is None else {"deleted": 1}
     deleted_at = ago(minutes=deleted_minutes) if gone else None
     with writing() as session:
         times = {"updated_at": ago(minutes=minutes), "deleted_at": deleted_at}
         session.add(models.Instance(uuid=name, **times, **gone, **{"project_id": "p", **fields}))
         session.flush()
+        if fault and fields.get("vm_state") == "error":
+            session.add(models.InstanceFault(instance_uuid=name, code=500))
         cache = jsonutils.dumps([{"id": each} if isinstance(each, str) else each for each in ports])
         session.add(models.InstanceInfoCache(instance_uuid=name, network_info=cache, **gone))
         for key, value in ({marks.KEY: "bind"} | (metadata or {})).items():
@@ -240,6 +244,15 @@ def sweep_of_a_failed_build_that_is_still_being_bound():
     with context.target_cell(context.get_admin_context(), CELLS["cell1"]) as inside:
         marks.replace_owner(inside, swept.server, marks.Owner("own", "1:1"), None)
     return during, swept.after_a_pass()
+
+
+def sweep_of_a_build_that_a_restarted_compute_has_put_in_error():
+    swept = Swept(vm_state="error", fault=False)
+    swept.attach()
+    before = swept.after_a_pass()
+    with writing() as session:
+        session.add(models.InstanceFault(instance_uuid=swept.server, code=500))
+    return before, swept.after_a_pass()
 
 
 def sweep_of_a_failed_build_whose_port_cannot_be_deleted():

@@ -63,16 +63,6 @@ def overrides():
     return found
 
 
-def states_that_a_save_accepts(system_metadata, args, kwargs):
-    instance = objects.Instance(system_metadata=system_metadata)
-    ours = object.__new__(conductor.ConductorManager)
-    ours.compute_task_mgr = mock.Mock()
-    with mock.patch.object(manager.ConductorManager, "object_action") as stock:
-        ours.object_action(None, instance, "save", args, kwargs)
-    *_, args, kwargs = stock.call_args.args
-    return internals.instance_save.arguments(*args, **kwargs)["expected_task_state"]
-
-
 def block_device_fields_to_store():
     stored = objects.BlockDeviceMapping(device_name=None, boot_index=0, source_type="image")
     stored.obj_reset_changes()

@@ -92,6 +92,12 @@ def test_the_sweep_waits_for_a_conductor_that_still_binds_a_failed_build(probe):
     assert probe("sweep_of_a_failed_build_that_is_still_being_bound") == [[both, both], [[], []]]
 
 
+def test_the_sweep_frees_a_failed_build_only_once_it_has_a_fault(probe):
+    both = ["ours", "user's"]
+    found = probe("sweep_of_a_build_that_a_restarted_compute_has_put_in_error")
+    assert found == [[both, both], [[], []]]
+
+
 def test_a_port_that_was_handed_back_leaves_the_info_cache_at_once(probe):
     assert probe("sweep_of_a_failed_build_whose_port_cannot_be_deleted") == [["ours"], ["ours"]]
 

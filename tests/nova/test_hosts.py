@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from flows.model import Step
 from flows.model.errors import Code, PortError
 from orchestrator.nova.conductor import hosts
 from tests.nova.samples import error, hand_off
@@ -77,3 +78,18 @@ def test_only_unused_attempts_earn_a_reschedule_new_alternates():
     assert not hosts.has_unused_attempts({}, max_attempts=3)
     assert hosts.has_unused_attempts(properties, max_attempts=3)
     assert not hosts.has_unused_attempts(properties, max_attempts=2)
+
+
+def test_a_host_that_failed_a_bind_is_remembered_until_it_binds_or_time_has_passed():
+    def bind(host, result="ok"):
+        return Step(at=0, name="bind", host=host, result=result)
+
+    now = 0
+    failed = hosts.FailedHosts(lambda: now)
+    failed.learn([bind("a", "BINDING_FAILED"), bind("a"), bind("b", "BINDING_FAILED")])
+    failed.learn([bind("c", "SEGMENT_EXHAUSTED")])
+    assert failed.names() == {"a", "b"}
+    failed.learn([bind("a")])
+    assert failed.names() == {"b"}
+    now = hosts.FAILED_SECONDS
+    assert failed.names() == set()

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from oslo_config import cfg
 
 from orchestrator.conf import nova as options
@@ -59,3 +60,15 @@ def test_the_limits_apply_only_if_they_are_set(tmp_path):
         600,
         None,
     )
+
+
+def test_a_trace_goes_on_in_the_requests_thread():
+    profiler = pytest.importorskip("osprofiler.profiler")
+    trace, seen, threads = profiler.init("key"), [], RequestThreads(1)
+    try:
+        threads.start(lambda: seen.append(profiler.get().get_base_id()))
+    finally:
+        profiler.clean()
+    threads.start(lambda: seen.append(profiler.get()))
+    threads.drain(30)
+    assert set(seen) == {trace.get_base_id(), None}

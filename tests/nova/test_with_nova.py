@@ -42,7 +42,7 @@ def test_the_tested_nova_passes_the_check_and_gets_our_manager(probe):
     ("changed", "said"),
     [
         ("nova.conductor.manager.ComputeTaskManager._cold_migrate", "_cold_migrate takes (some"),
-        ("nova.compute.manager.ComputeManager._do_build_and_run_instance", "'expected_task_state'"),
+        ("nova.compute.manager.ComputeManager._build_resources", "'Failed to allocate the netw"),
         ("nova.scheduler.utils.populate_retry", "populate_retry no longer uses 'num_attempts'"),
     ],
 )
@@ -55,15 +55,6 @@ def test_every_override_is_checked_at_start(probe):
     overrides = probe("overrides")
     assert "nova.compute.manager:ComputeManager._attach_interface" in overrides
     assert [path for path, checked in overrides.items() if not checked] == []
-
-
-def test_a_compute_cannot_begin_a_build_that_the_sweep_has_stopped(probe):
-    ours, either = {"port_orchestrator": "bind"}, ["scheduling", None]
-    accepts = "states_that_a_save_accepts"
-    assert probe(accepts, ours, [], {"expected_task_state": either}) == ["scheduling"]
-    assert probe(accepts, ours, [None, either], {}) == ["scheduling"]
-    assert probe(accepts, ours, [], {"expected_task_state": [None]}) == [None]
-    assert probe(accepts, {}, [], {"expected_task_state": either}) == either
 
 
 def test_a_buried_server_keeps_every_field_of_its_block_devices(probe):

@@ -323,6 +323,12 @@ class NovaApi(Answering, NovaTransport):
         key = server.id
         if server.host in self.estate.lost_cell:
             return {"id": key, "status": "UNKNOWN"}
+        usual = (
+            {"message": "It failed.", "created": server.updated}
+            if server.state == "error"
+            else None
+        )
+        fault = self.estate.faults.get(key, usual)
         return {
             "id": key,
             "name": server.name,
@@ -342,7 +348,7 @@ class NovaApi(Answering, NovaTransport):
             "OS-EXT-STS:vm_state": server.state,
             "OS-EXT-STS:task_state": server.task,
             "OS-SRV-USG:launched_at": server.launched_at or None,
-        } | ({"fault": self.estate.faults[key]} if key in self.estate.faults else {})
+        } | ({"fault": fault} if fault else {})
 
     def _actions(self, key, request):
         action = self.estate.unfinished.get(key)

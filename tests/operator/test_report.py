@@ -162,3 +162,14 @@ def test_since_paging_and_purge(estate, stock, portctl, monkeypatch):
     assert portctl("report", "--since", "last week").status == 2
     assert portctl("db", "purge", "--before", tomorrow).status == 0
     assert portctl("report").rows["boots"] == 0
+
+
+def test_a_guarantee_that_no_host_has_free_is_a_refusal(estate, stock, findings):
+    server = stock.boot(estate.plain(physnet="fabric", qos_policy_id=estate.add_policy(10**9)))
+    assert server in str(findings(status=1)["wrongly_refused"])
+
+
+def test_a_guarantee_that_no_host_reports_is_no_gain(estate, stock, findings):
+    stock.boot(estate.plain(qos_policy_id=estate.add_policy(1000)))
+    found = findings()
+    assert found["left_to_nova"] == 1 and "guarantees_unclaimed" not in found

@@ -108,3 +108,12 @@ def test_a_claim_on_another_host_is_moved_if_nova_and_neutron_agree(estate, port
     for _ in range(2):
         portctl("repair", "--all", "--apply")
     assert estate.allocation(server).providers == {estate.provider("a1"): SMALL}
+
+
+def test_a_build_that_a_restarted_compute_may_still_get_keeps_its_ports(estate, portctl):
+    server, port = estate.boot("a1", estate.plain())
+    estate.touch(port, description=markers.description(server))
+    estate.become(server, host="", state="error", launched_at="")
+    estate.faults[server] = None
+    portctl("repair", "--all", "--apply")
+    assert estate.port(port) and estate.allocation(server).providers

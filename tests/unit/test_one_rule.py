@@ -119,7 +119,8 @@ def test_every_write_passes_the_guard():
     for module, tree in sources():
         calls = [each for each in ast.walk(tree) if isinstance(each, ast.Call)]
         sent = [each.args[0] for each in calls if "writes.send" in ast.unparse(each.func)]
-        writes = [each for each in ast.walk(tree) if is_write(each, imported(tree))]
+        modules = imported(tree)
+        writes = [each for each in ast.walk(tree) if is_write(each, modules)]
         assert [ast.unparse(each) for each in writes if each not in sent] == [], module
 
 

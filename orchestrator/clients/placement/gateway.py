@@ -1,12 +1,12 @@
 """Implements `flows.runtime.gateways.Placement`."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 from flows.model import Candidate, Constraints
 from flows.model.errors import Code, PortError
-from flows.model.resources import Allocation, Resources
+from flows.model.resources import Allocation, RequestGroup, Resources
 from flows.model.traits import PHYSNET_TRAIT, TUNNEL_TRAIT
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import MAX_QUERY, Json, encode, path, plausible
@@ -15,6 +15,7 @@ from orchestrator.clients.placement.transport import UNTYPED, PlacementTransport
 
 AGGREGATES_PER_CALL = 180
 TRAITS_PER_CALL = 25  # The name of a trait can have 255 characters.
+SAMPLE = 10  # If no provider has a resource free, we look for it on so many of them.
 CANDIDATES_PER_HOST = 8
 """A guess at how many candidates one host gives when there are request groups."""
 
@@ -24,7 +25,7 @@ class Caches:
         self.providers: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
         self.names: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
         self.aggregates: Cache[str, str] = Cache(SLOW_SECONDS, size=50_000)
-        self.tunnels: Cache[frozenset[str], bool] = Cache(SLOW_SECONDS)
+        self.facts: Cache[Hashable, bool] = Cache(SLOW_SECONDS)
 
 
 class Placement:
@@ -64,17 +65,46 @@ class Placement:
         }
 
     def carries_tunnels(self, traits: Collection[str]) -> bool:
-        def read() -> bool | None:
-            known = sorted(self.physnet_traits().intersection(traits))  # Others would be refused.
-            batches = (
-                ",".join(known[start : start + TRAITS_PER_CALL])
-                for start in range(0, len(known), TRAITS_PER_CALL)
-            )
-            queries = ({"required": [TUNNEL_TRAIT, f"in:{batch}"]} for batch in batches)
-            # "No" is not cached, because it rules hosts out.
-            return any(map(self.transport.providers, queries)) or None
+        def read() -> bool | None:  # "No" is not cached, because it rules hosts out.
+            return bool(self._tunnel_providers(self.physnet_traits().intersection(traits))) or None
 
-        return bool(self._caches.tunnels.get(frozenset(traits), read))
+        return bool(self._caches.facts.get(frozenset(traits), read))
+
+    def has_tunnels_alone(self) -> bool:
+        def read() -> bool:
+            every = {each["uuid"] for each in self.transport.providers({"required": TUNNEL_TRAIT})}
+            return bool(every - self._tunnel_providers(self.physnet_traits() - {TUNNEL_TRAIT}))
+
+        return bool(self._caches.facts.get(TUNNEL_TRAIT, read))
+
+    def _tunnel_providers(self, any_of: Collection[str]) -> set[str]:
+        traits = sorted(any_of)
+        batches = (
+            traits[at : at + TRAITS_PER_CALL] for at in range(0, len(traits), TRAITS_PER_CALL)
+        )
+        queries = ({"required": [TUNNEL_TRAIT, "in:" + ",".join(batch)]} for batch in batches)
+        return {each["uuid"] for query in queries for each in self.transport.providers(query)}
+
+    def reports(self, group: RequestGroup) -> bool:
+        traits = ",".join((*group.required, *(f"!{each}" for each in group.forbidden)))
+
+        def providers(
+            **query: str,
+        ) -> list[Json]:  # Placement refuses a trait that nobody has made.
+            query |= {"required": traits} if traits else {}
+            reply = self.transport.call("GET", "/resource_providers", query=query, expect=(400,))
+            return list(reply["resource_providers"]) if reply.ok else []
+
+        def has_inventory(provider: Json) -> bool:
+            where = path("resource_providers", provider["uuid"], "inventories")
+            reply = self.transport.call("GET", where, expect=(404,))
+            return reply.ok and group.resources.keys() <= reply["inventories"].keys()
+
+        def read() -> bool | None:
+            some_free = providers(resources=",".join(f"{name}:1" for name in group.resources))
+            return bool(some_free) or any(map(has_inventory, providers()[:SAMPLE])) or None
+
+        return bool(self._caches.facts.get((traits, *sorted(group.resources)), read))
 
     def candidates(
         self,

@@ -1,5 +1,6 @@
 """The last step before Nova casts a build to a compute: bind, and update Nova's records."""
 
+from dataclasses import replace
 from typing import Any
 
 from nova import exception, objects
@@ -9,9 +10,9 @@ from nova.scheduler import utils as scheduler_utils
 from oslo_log import log
 from oslo_serialization import jsonutils
 
-from flows.model import HandOff, Request
+from flows.model import HandOff, Request, Stage
 from flows.model.errors import Code, PortError
-from orchestrator.monitoring.nova import Fallback
+from orchestrator.monitoring.nova import KEY, Fallback
 from orchestrator.nova import build_failure, internals, marks, translate, vifs
 from orchestrator.nova.conductor import fallback, hosts, scheduling
 from orchestrator.nova.conductor.boot import Build
@@ -33,24 +34,26 @@ class PortBinder:
     def prepare_cast(self) -> bool:
         """Returns whether to cast. If not, the server is in ERROR or deleted, and holds nothing."""
         tasks, context, instance, build = self._tasks, self._context, self._instance, self._build
+        volumes = self._cast["block_device_mapping"]
         try:
             if isinstance(build.outcome, PortError):
                 raise build.outcome
             if build.rescheduled and self._ports.record:
-                self._bind_or_leave_to_compute(self._ports.record.request)
+                self._bind_or_use_stock_path(self._ports.record.request)
             elif build.rescheduled:
                 self._ports.recall(translate.sighting(instance))
-                self._bind_and_commit()
+                self._commit(self._bind())
             elif build.outcome:
                 self._first_build(build.outcome)
             return True
         except (
             exception.InstanceNotFound,
             exception.InstanceInfoCacheNotFound,
-            exception.UnexpectedTaskStateError,
+            exception.UnexpectedDeletingTaskStateError,
         ):
-            LOG.info("The server was deleted or stopped during its build.", instance=instance)
+            LOG.info("The server was deleted during its build.", instance=instance)
             build_failure.free_resources(tasks, self._ports, context, instance)
+            build_failure.free_volumes(tasks, context, volumes, server_is_deleted=True)
         except Exception as error:
             LOG.warning(
                 "The build fails, because the server's ports could not be bound. %s",
@@ -59,24 +62,39 @@ class PortBinder:
                 exc_info=not isinstance(error, PortError | exception.NovaException),
             )
             build_failure.free_resources(tasks, self._ports, context, instance)
+            build_failure.free_volumes(tasks, context, volumes)
             fault = translate.nova_error(error) if isinstance(error, PortError) else error
             build_failure.set_error_state(tasks, context, instance, self._spec, fault)
         return False
 
     def _first_build(self, prepared: HandOff) -> None:
-        if self._is_bare_metal():  # A bind now would open the tenant's network to it too early.
+        node = objects.ComputeNode.get_by_uuid(
+            self._context.elevated(), self._selected().compute_node_uuid
+        )
+        if node.hypervisor_type == fields.HVType.IRONIC:
+            # A bind now would open the tenant's network to the node too early.
             self._build.free_ports()
             self._use_stock_path(Fallback.BARE_METAL, "the node is an Ironic node")
+            return
+        if prepared.request.max_stage is Stage.CREATE and KEY in (node.stats or {}):
+            self._leave_bind_to_compute(prepared)
             return
         if not all(each.owned for each in prepared.ports):
             # Nova deletes the user's ports with the server, unless the cache preserves them.
             info = vifs.network_info(self._context, prepared)
             vifs.save_info_cache(self._context, self._instance, info)
-        self._bind_or_leave_to_compute(prepared.request)
+        self._bind_or_use_stock_path(prepared.request)
 
-    def _bind_or_leave_to_compute(self, request: Request) -> None:
+    def _leave_bind_to_compute(self, prepared: HandOff) -> None:
+        selected = self._selected()
+        placed = translate.candidate(selected, claimed=True)
+        self._ports.leave_bind_to(placed)
+        left = hosts.Bound(replace(prepared, placed=placed), selected, self._cast["host_list"], [])
+        self._bind_or_use_stock_path(prepared.request, left)
+
+    def _bind_or_use_stock_path(self, request: Request, result: hosts.Bound | None = None) -> None:
         try:
-            self._bind_and_commit()
+            self._commit(result or self._bind())
         except PortError as error:
             if not fallback.stock_may_succeed(error):
                 raise
@@ -94,9 +112,10 @@ class PortBinder:
         instance, placement = self._instance, self._tasks.report_client
         for key in (marks.KEY, marks.OWNER):
             instance.system_metadata.pop(key, None)
-        for key in (marks.KEY, marks.RECORD):
+        for key in (marks.KEY, marks.RECORD, hosts.ALTERNATES):
             self._properties.pop(key, None)
-        instance.save(expected_task_state=[task_states.SCHEDULING])
+        # A compute that restarts clears the task of each server that is on its way there.
+        instance.save(expected_task_state=[task_states.SCHEDULING, None])
         if self._build.claim_lost:
             selected, admin = self._selected(), self._context.elevated()
             if not (
@@ -121,15 +140,8 @@ class PortBinder:
             if (each.service_host, each.nodename) == (self._cast["host"], self._cast["node"])
         )
 
-    def _is_bare_metal(self) -> bool:
-        uuid = self._selected().compute_node_uuid
-        node = objects.ComputeNode.get_by_uuid(self._context.elevated(), uuid)
-        return bool(node.hypervisor_type == fields.HVType.IRONIC)
-
-    def _bind_and_commit(self) -> None:
-        context, instance = self._context, self._instance
-        result = self._bind()
-        bound = result.hand_off
+    def _commit(self, result: hosts.Bound) -> None:
+        context, instance, bound = self._context, self._instance, result.hand_off
         vifs.save_info_cache(context, instance, vifs.network_info(context, bound))
         if not self._build.rescheduled:
             vifs.create_virtual_interfaces(context, instance, bound)
@@ -150,6 +162,15 @@ class PortBinder:
         self._cast["requested_networks"] = translate.no_networks(bound)
         self._properties[marks.KEY] = wire.encode(bound)
         self._properties[marks.RECORD] = documents.dump(self._ports.commit())
+        self._hide_alternates()
+
+    def _hide_alternates(self) -> None:
+        """If a stock conductor sent this build to a stock compute, the guest would have no NIC."""
+        if hosts.ALTERNATES in self._properties or not (
+            self._build.rescheduled or self._tasks.chooser.computes_are_upgraded()
+        ):
+            alternates, self._cast["host_list"] = self._cast["host_list"], []
+            self._properties[hosts.ALTERNATES] = list(map(translate.encode, alternates))
 
     def _bind(self) -> hosts.Bound:
         return hosts.bind_in_rounds(
@@ -162,12 +183,16 @@ class PortBinder:
 
     def _bind_on_one_of(self, selections: list[Any]) -> HandOff:
         claimed = None if self._build.claim_lost else selections[0]
-        return self._ports.bind(
-            [translate.candidate(each, claimed=each is claimed) for each in selections]
-        )
+        try:
+            return self._ports.bind(
+                [translate.candidate(each, claimed=each is claimed) for each in selections]
+            )
+        finally:
+            self._tasks.failed_hosts.learn(self._ports.steps)
 
     def _schedule_without(self, skipped: list[str]) -> list[Any]:
-        if hosts.is_forced(self._properties, CONF.scheduler.max_attempts):
+        forced = hosts.is_forced(self._properties, CONF.scheduler.max_attempts)
+        if forced or scheduling.names_host(self._spec):
             return []
         return scheduling.schedule_again(
             self._tasks,

@@ -12,8 +12,9 @@ from oslo_log import log
 from flows.model import HandOff, Request
 from flows.model.errors import Code, PortError
 from orchestrator.monitoring.nova import Fallback
-from orchestrator.nova import marks, translate
-from orchestrator.nova.conductor import fallback, faults, spilling
+from orchestrator.nova import build_failure, marks, translate
+from orchestrator.nova.conductor import fallback, faults, scheduling, shortage, spilling
+from orchestrator.nova.conductor.request_threads import in_this_request
 from orchestrator.nova.conductor.scheduling import Recheck, Select, schedule_within
 from orchestrator.nova.ports import Ports
 from orchestrator.system import RealSystem
@@ -61,7 +62,7 @@ class Boot:
     def __init__(self, tasks: Any, context: Any, builds: Sequence[Build]) -> None:
         self._tasks, self._context = tasks, context
         self.builds = {build.server: build for build in builds}
-        self._pool = ThreadPoolExecutor(MAX_PARALLEL_BINDS, initializer=context.update_store)
+        self._pool = ThreadPoolExecutor(MAX_PARALLEL_BINDS)
         self._binds: list[Future[None]] = []
         self._slot = contextlib.ExitStack()
 
@@ -73,16 +74,23 @@ class Boot:
                 self._sign(build.build_request)
             with self._tasks.threads.waiting():
                 self._slot.enter_context(self._tasks.boot_queue.slot())
-                first = self._prepare()
+                first = self._prepare(spec)
+            scheduling.read_group_again(self._context, spec)
             if first:
+                failed = self._tasks.failed_hosts.names()
+                select = scheduling.avoiding(self._context, failed, select)
                 recheck = Recheck(self._context, self.builds[first.server].ports)
                 host_lists = schedule_within(select, spec, first.constraints, recheck=recheck)
                 self._spill_over(spec, first, host_lists)
             else:
                 host_lists = select(spec)
-        except Exception:
+        except Exception as error:
             with self._tasks.threads.waiting():
                 _for_each(Build.free_ports, builds)
+            if translate.blames_ports(error):  # On stock Nova, a compute would free the volumes.
+                for build in builds:
+                    volumes = build.build_request.block_device_mappings
+                    build_failure.free_volumes(self._tasks, self._context, volumes)
             raise
         scheduled = first.constraints.groups if first else ()
         for build, selections in zip(builds, host_lists, strict=True):
@@ -113,7 +121,7 @@ class Boot:
 
     def _spill_over(self, spec: Any, first: HandOff, host_lists: list[list[Any]]) -> None:
         try:
-            if spilling.is_needed(spec, first, len(host_lists)):
+            if spilling.is_needed(first, self._tasks.gate.census.cells.values()):
                 with self._tasks.threads.waiting():
                     room, builds = self.builds[first.server].ports.room(), self.builds.values()
                     spilling.spread(self._context, spec, first, room, builds, host_lists)
@@ -122,15 +130,17 @@ class Boot:
 
     def bind_in_background(self, bind_and_cast: Callable[[], None]) -> None:
         """Nova goes on to the request's next server meanwhile."""
-        self._binds.append(self._pool.submit(bind_and_cast))
+        self._binds.append(self._pool.submit(in_this_request(bind_and_cast)))
 
-    def _prepare(self) -> HandOff | None:
+    def _prepare(self, spec: Any) -> HandOff | None:
         """Returns the hand-off to schedule with, or None if the computes will do all the work."""
         builds = list(self.builds.values())
         # With `auto`, Neutron may make a network for each server, and then delete all but one.
         alone = builds[:1] if builds[0].request and builds[0].request.mode == "auto" else []
         for group in (alone, builds[len(alone) :]):
             _for_each(self._prepare_one, group)
+        if short := [each for each in builds if shortage.is_shortage(each.outcome)]:
+            self._prepare_again(spec, short)
         match fallback.after_prepare([each.outcome for each in builds]):
             case HandOff() as first:
                 return first
@@ -139,6 +149,21 @@ class Boot:
             case fallback.UseStockPath(reason, cause):
                 self._use_stock_path(reason, cause)
         return None
+
+    def _prepare_again(self, spec: Any, short: list[Build]) -> None:
+        """One at a time, since Neutron's quota counts twice a create that is in progress."""
+        assert short[0].request
+        self._slot.close()
+        shortage.wait_for_scheduler(self._context, spec)
+        network = self._tasks.services.cloud.network(self._context.global_id)
+        try:
+            shortage.wait_for_other_boots(network, short[0].request, self.builds)
+        except PortError as error:
+            short[0].outcome = error
+        for build in short:
+            self._prepare_one(build)
+            if isinstance(build.outcome, PortError):
+                return
 
     def _prepare_one(self, build: Build) -> None:
         outcomes = (each.outcome for each in self.builds.values())

@@ -15,9 +15,9 @@ from orchestrator.monitoring.nova import Fallback
 from orchestrator.monitoring.observing.messages import Moment, Seen
 from orchestrator.monitoring.rollout import Rollout
 from orchestrator.nova import translate
-from orchestrator.nova.conductor import hosts
+from orchestrator.nova.conductor import gap, hosts
 from orchestrator.nova.conductor.gate import Gate
-from orchestrator.nova.services import OPTIONS, Services, briefly
+from orchestrator.nova.services import CONF, OPTIONS, Services, briefly
 
 LOG = log.getLogger(__name__)
 
@@ -26,17 +26,16 @@ class Chooser:
     def __init__(self, services: Services, gate: Gate) -> None:
         self._services, self._gate = services, gate
 
-    def takes_boot(self, context: Any, requests: Sequence[Any], spec: Any, networks: Any) -> bool:
+    def stage_of_boot(
+        self, context: Any, requests: Sequence[Any], spec: Any, networks: Any
+    ) -> Stage:
+        """The highest stage that the request may have."""
         if networks and networks.no_allocate:
-            return False
+            return Stage.COMPUTE
         first, has_profile = requests[0].instance, translate.has_device_profile(spec, networks)
         chosen = partial(_is_chosen, first, self._networks_of(context, list(networks or ())))
         if not OPTIONS.observe:
-            if not chosen():
-                return False
-            if has_profile:
-                self._leave(Fallback.DEVICE_PROFILE, "it has a device profile", len(requests))
-            return not has_profile and self._gate_is_open(len(requests))
+            return self._stage(spec, has_profile, len(requests)) if chosen() else Stage.COMPUTE
 
         def describe() -> Seen | None:
             if has_profile:
@@ -49,7 +48,23 @@ class Chooser:
             )
 
         self._observe(describe, only_if=chosen)
-        return False
+        return Stage.COMPUTE
+
+    def _stage(self, spec: Any, has_profile: bool, servers: int) -> Stage:
+        if has_profile:
+            self._leave(Fallback.DEVICE_PROFILE, "it has a device profile", servers)
+            return Stage.COMPUTE
+        if not self._gate_is_open(servers):
+            return Stage.COMPUTE
+        if not (reason := gap.why_bind_on_compute(_asked(spec))):
+            return Stage.BIND
+        if self.computes_are_upgraded():
+            return Stage.CREATE
+        self._leave(Fallback.STAGE, f"{reason}, and some computes are stock", servers)
+        return Stage.COMPUTE
+
+    def computes_are_upgraded(self) -> bool:
+        return self._gate.stage(NOVA, resource_request=True)[0] is not Stage.COMPUTE
 
     def _networks_of(self, context: Any, nics: Sequence[Any]) -> Iterator[str | None]:
         """Neutron is asked for the networks of the user's ports only if the choice needs them."""
@@ -115,6 +130,16 @@ class Chooser:
                 tell("observe", lambda: {"seen": seen} if only_if() else None)
         except Exception:
             LOG.exception("A boot could not be observed. The boot itself is not affected.")
+
+
+def _asked(spec: Any) -> gap.Asked:
+    return gap.Asked(
+        server_group=bool(spec.instance_group),
+        numa_topology=bool(spec.numa_topology),
+        pci_devices=bool(spec.pci_requests and spec.pci_requests.requests),
+        hints=spec.scheduler_hints or (),
+        filters=CONF.filter_scheduler.enabled_filters,
+    )
 
 
 def _serves(instance: Any) -> bool:

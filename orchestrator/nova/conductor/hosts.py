@@ -1,15 +1,35 @@
 """Which hosts a boot tries next. A host that cannot bind the ports costs no build attempt."""
 
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from flows.model import HandOff
-from flows.model.errors import NO_HOST_CODES, PortError
+from flows.model import HandOff, Step
+from flows.model.errors import NO_HOST_CODES, Code, PortError
 from orchestrator.nova.internals import RETRY, RETRY_ATTEMPTS, RETRY_HOSTS
 
 SKIPPED = "port_orchestrator_skipped"
 """The key in filter_properties of the hosts on which the ports could not be bound."""
+ALTERNATES = "port_orchestrator_alternates"
+"""The key in filter_properties of the alternates, if only an upgraded conductor may use them."""
+FAILED_SECONDS = 300.0
+
+
+class FailedHosts:
+    """The hosts that could not bind a port lately. Nova's weigher knows only of failed builds."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._until = clock, dict[str, float]()
+
+    def learn(self, steps: Iterable[Step]) -> None:
+        binds = [(step.host, step.result) for step in steps if step.name == "bind" and step.host]
+        for host, _result in binds:
+            failed = (host, Code.BINDING_FAILED) in binds
+            self._until[host] = self._clock() + FAILED_SECONDS * failed
+
+    def names(self) -> set[str]:
+        return {host for host, until in self._until.copy().items() if self._clock() < until}
 
 
 @dataclass(frozen=True)

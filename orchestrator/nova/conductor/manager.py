@@ -1,15 +1,13 @@
 """nova-conductor's manager, with our task manager and our periodic jobs."""
 
 import time
-from collections.abc import Collection
 from typing import Any
 
 from nova import objects
-from nova.compute import task_states
 from nova.conductor import manager
 from oslo_log import log
 
-from orchestrator.nova import census, internals, translate
+from orchestrator.nova import census, internals
 from orchestrator.nova.conductor import faults
 from orchestrator.nova.conductor.task_manager import ComputeTaskManager
 from orchestrator.nova.services import CONF, OPTIONS, Services
@@ -20,12 +18,6 @@ LOG = log.getLogger(__name__)
 
 CACHE_SECONDS = 20
 LONGEST_DRAIN_SECONDS = 3600.0
-
-
-def begins_build(expected_task_state: object) -> bool:
-    """A compute begins a build with the only save that accepts both `scheduling` and no task."""
-    both = {task_states.SCHEDULING, None}
-    return isinstance(expected_task_state, Collection) and both <= {*expected_task_state}
 
 
 class ConductorManager(manager.ConductorManager):
@@ -65,11 +57,6 @@ class ConductorManager(manager.ConductorManager):
     def object_action(
         self, context: Any, objinst: Any, objmethod: str, args: Any, kwargs: dict[str, Any]
     ) -> Any:
-        """Nova would let a compute build a server in ERROR, whose ports we may have released."""
-        if objmethod == "save" and translate.is_ours(objinst):
-            save = internals.instance_save.arguments(*args, **kwargs)
-            if begins_build(save["expected_task_state"]):
-                args, kwargs = (), {**save, "expected_task_state": [task_states.SCHEDULING]}
         if objmethod == "create" and isinstance(objinst, objects.InstanceFault):
             faults.add_reason(context, objinst)
             faults.keep_fault(context, objinst.instance_uuid, objinst.message, objinst.details)

@@ -12,7 +12,7 @@ from flows.model import HandOff, MoveKind, MoveRequest
 from flows.model.errors import Code, PortError
 from orchestrator.nova import translate, vifs
 from orchestrator.nova.conductor import move_limits, versions
-from orchestrator.nova.conductor.scheduling import Recheck, Select, blames_ports, schedule_within
+from orchestrator.nova.conductor.scheduling import Recheck, Select, schedule_within
 from orchestrator.nova.ports import Ports
 
 LOG = log.getLogger(__name__)
@@ -80,7 +80,7 @@ class Move:
         try:
             yield
         except exception.NoValidHost as error:
-            if self._prepared is None or blames_ports(error) or self._too_old:
+            if self._prepared is None or translate.blames_ports(error) or self._too_old:
                 self.refusal = error.format_message()
             raise
 

@@ -12,10 +12,32 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 
 from oslo_context import context
+from oslo_utils import importutils
+
+profiler = importutils.try_import("osprofiler.profiler")  # Nova does not require it.
 
 LOG = logging.getLogger(__name__)
 
 MAX_THREADS = 1000
+
+
+def in_this_request(work: Callable[[], None]) -> Callable[[], None]:
+    """For another thread, which then has this request's id in its log, and goes on its trace."""
+    request, trace = context.get_current(), profiler and profiler.get()
+    traced = trace and (trace.hmac_key, trace.get_base_id(), trace.get_id())
+
+    def run() -> None:
+        if request:
+            request.update_store()
+        if traced:
+            profiler.init(*traced)
+        try:
+            work()
+        finally:
+            if traced:
+                profiler.clean()
+
+    return run
 
 
 class RequestThreads:
@@ -26,11 +48,8 @@ class RequestThreads:
         self._unfinished: set[futures.Future[None]] = set()
 
     def start(self, work: Callable[[], None]) -> None:
-        request = context.get_current()
-
+        @in_this_request
         def run() -> None:
-            if request:
-                request.update_store()  # oslo.log now logs its id in this thread.
             self._this_thread.is_ours = True
             try:
                 with self._working:

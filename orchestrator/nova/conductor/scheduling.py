@@ -1,8 +1,10 @@
 """Ask Nova's scheduler within the ports' constraints."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import oslo_messaging
@@ -15,7 +17,7 @@ from nova.scheduler.client import query
 from oslo_log import log
 
 from flows.model import Constraints, HandOff
-from flows.model.errors import NO_HOST_CODES, PortError
+from flows.model.errors import NO_HOST_CODES, Code, PortError
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.nova import translate
 from orchestrator.nova.conductor import hosts, versions
@@ -72,19 +74,34 @@ def schedule_within(
     except exception.NoValidHost as error:
         if not (checked.member_of or checked.excluded_hosts or checked.groups):
             raise
-        raise _blame_ports(f"No valid host was found: {checked.reason}.") from error
+        message = f"No valid host was found: {checked.reason}."
+        raise translate.nova_error(PortError(Code.NO_VALID_HOST, message)) from error
 
 
-def _blame_ports(message: str) -> Any:
-    """Nova reports an error's class to the user, so this is no subclass."""
-    error = exception.NoValidHost(message=message)
-    error.kwargs["blames_ports"] = True
-    return error
+def avoiding(context: Any, failed: Collection[str], select: Select) -> Select:
+    """Use these hosts only if no other is left, wherever Nova does so after a failed build."""
+
+    def is_weighed_down(host: str) -> bool:
+        state = SimpleNamespace(aggregates=objects.AggregateList.get_by_host(context, host))
+        name = "build_failure_weight_multiplier"
+        return bool(
+            scheduler_utils.get_weight_multiplier(state, name, CONF.filter_scheduler[name]) > 0
+        )
+
+    def select_others_first(spec: Any) -> list[list[Any]]:
+        with contextlib.suppress(exception.NoValidHost):
+            return select(translate.constrained(spec, Constraints(), avoided))
+        return select(spec)
+
+    avoided = list(filter(is_weighed_down, failed))
+    return select_others_first if avoided else select
 
 
-def blames_ports(error: Any) -> bool:
-    """Whether this NoValidHost says that the server's ports were the cause."""
-    return "blames_ports" in error.kwargs
+def read_group_again(context: Any, spec: Any) -> None:
+    """Nova has listed the hosts of the server's group before we waited for Neutron."""
+    if spec.instance_group:
+        del spec.instance_group.hosts
+        scheduler_utils.setup_instance_group(context, spec)
 
 
 def any_host(context: Any, spec: Any) -> Any:
@@ -111,7 +128,7 @@ def _checked(recheck: Recheck, first: Constraints) -> Constraints:
         checked = recheck.ports.check_constraints()
     except PortError as error:
         if error.code in NO_HOST_CODES:
-            raise _blame_ports(error.message) from error
+            raise translate.nova_error(error) from error
         LOG.warning(
             "The constraints of server %s could not be checked. %s",
             recheck.ports.server,
@@ -200,10 +217,7 @@ def alternates_for_unused_attempts(
 
     Some could not bind the ports, or the aggregates of a routed network have hidden them.
     """
-    destination = spec.requested_destination if "requested_destination" in spec else None
-    if (
-        destination and "host" in destination and destination.host
-    ) or not hosts.has_unused_attempts(properties, CONF.scheduler.max_attempts):
+    if names_host(spec) or not hosts.has_unused_attempts(properties, CONF.scheduler.max_attempts):
         return []
     skipped = properties.get(hosts.SKIPPED, [])
     skip = [*skipped, *hosts.tried(properties)]
@@ -216,6 +230,12 @@ def alternates_for_unused_attempts(
     except Exception as error:
         LOG.warning("No more hosts could be found for the server. %s", error, instance=instance)
         return []
+
+
+def names_host(spec: Any) -> bool:
+    """Whether the user has asked for a host or a node."""
+    asked = spec.requested_destination if "requested_destination" in spec else None
+    return any(asked and name in asked and getattr(asked, name) for name in ("host", "node"))
 
 
 def _is_routed(hand_off: HandOff) -> bool:

@@ -8,11 +8,10 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from nova import context as nova_context
 from nova.scheduler.client import query
 from oslo_log import log
 
-from flows.model import HandOff
+from flows.model import HandOff, Stage
 from flows.model.errors import PortError
 from flows.scheduling.batches import BatchCapacity
 from orchestrator.nova import services, translate
@@ -21,13 +20,12 @@ from orchestrator.nova.conductor import scheduling
 LOG = log.getLogger(__name__)
 
 
-def is_needed(spec: Any, prepared: HandOff, servers: int) -> bool:
-    """Several members of a server group stay, since the scheduler must see them all at once."""
-    nova_context.load_cells()
+def is_needed(prepared: HandOff, cells: Iterable[Any]) -> bool:
+    """A boot that binds on the compute must not wait for Neutron at this point."""
     return (
         bool(prepared.ports)
-        and not (servers > 1 and "instance_group" in spec and spec.instance_group)
-        and sum(not cell.is_cell0() for cell in nova_context.CELLS) > 1
+        and prepared.request.max_stage is Stage.BIND
+        and sum(not cell.is_cell0() for cell in cells) > 1
     )
 
 

@@ -14,10 +14,10 @@ from nova.compute import utils as compute_utils
 from nova.conductor import manager
 from oslo_log import log
 
-from flows.model import MoveKind
+from flows.model import MoveKind, Stage
 from flows.model.record import Record
 from orchestrator.nova import build_failure, internals, marks, translate
-from orchestrator.nova.conductor import faults, rpc_clients, scheduling, versions
+from orchestrator.nova.conductor import faults, hosts, rpc_clients, scheduling, versions
 from orchestrator.nova.conductor.boot import Boot, Build
 from orchestrator.nova.conductor.boot_queue import BootQueue
 from orchestrator.nova.conductor.choosing import Chooser
@@ -50,6 +50,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         self.services, self.gate = services, Gate(self._pin_allows_hand_off)
         self.chooser = Chooser(services, self.gate)
         self.boot_queue = BootQueue(OPTIONS.max_concurrent_boots)
+        self.failed_hosts = hosts.FailedHosts()
         self.stock_query_client = self.query_client
         self.query_client = rpc_clients.SchedulerQueryClient()
         self.compute_rpcapi = rpc_clients.ComputeAPI(self)
@@ -87,14 +88,16 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         requests, specs = kwargs["build_requests"], kwargs["request_specs"]
         networks = kwargs["requested_networks"]
         with self.threads.waiting():
-            chosen = self.chooser.takes_boot(context, requests, specs[0], networks)
-        if not chosen:
+            stage = self.chooser.stage_of_boot(context, requests, specs[0], networks)
+        if stage is Stage.COMPUTE:
             super().schedule_and_build_instances(context, **kwargs)
             return
         builds = [
             Build(
                 Ports(self.services, context, each.instance_uuid, site=self.gate),
-                translate.request(context, each.instance, spec, networks, count=len(requests)),
+                translate.request(
+                    context, each.instance, spec, networks, count=len(requests), stage=stage
+                ),
                 each,
             )
             for each, spec in zip(requests, specs, strict=True)
@@ -115,6 +118,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
             super().build_instances(context, instances, **kwargs)
             return
         (instance,), (alternates,) = instances, kwargs["host_lists"]
+        alternates += translate.selections(properties.get(hosts.ALTERNATES, ()))
         sent = properties.get(marks.RECORD)
         record = documents.load(sent, Record, "record of the build") if sent else None
         ports = Ports(self.services, context, instance.uuid, record=record)

@@ -151,6 +151,8 @@ class Changes:
             # A dead conductor's bind of a user's port can land after the delete, too.
             lists_users = row.deleted and not (row.launched or all(row.ports.values()))
             return may_be_binding or (lists_users and recent), kept
+        if row.failed_without_host and marks.KEY in row.metadata:
+            return rows.seconds_since(row.changed_at) < OVERLAP.total_seconds(), []  # For a fault.
         if row.launched and row.ports and not (row.deleted or row.migrating):
             if not row.at_rest:
                 return True, []

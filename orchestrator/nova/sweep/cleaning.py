@@ -51,9 +51,13 @@ class Cleaner:
         """If a boot still needs a reserved port, it makes it again."""
 
         def delete(server: str) -> None:
-            word = known[server].word if server in known else Word()
-            spare = [port for port in ports[server] if markers.is_spare(port)]
+            row = known.get(server)
+            word = row.word if row else Word()
+            spare = [p for p in ports[server] if markers.is_spare(p)]
+            spare = [p for p in spare if not (row and row.waits_for(p.id))]
             kinds = Kind.ORPHAN_PORT, Kind.DUPLICATE_PORT
+            if not spare:
+                return
             left = self._ports(server).reconcile(word, kinds, spare, rounds=1)
             raise_worst(e for e in left.failed.values() if e.code is not Code.CONCURRENT_UPDATE)
 

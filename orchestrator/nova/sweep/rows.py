@@ -24,7 +24,7 @@ from orchestrator.nova import internals, marks, translate
 # shortly before it deletes it, unless the server has no host.
 UPDATED_BEFORE_DELETE = datetime.timedelta(minutes=10)
 
-Instance, Migration = models.Instance, models.Migration
+Instance, Migration, Fault = models.Instance, models.Migration, models.InstanceFault
 Cache, Metadata = models.InstanceInfoCache, models.InstanceSystemMetadata
 _WAITS = Instance.task_state == task_states.SCHEDULING
 _NO_HOST = Instance.host.is_(None)
@@ -43,6 +43,7 @@ class Row:
     host: str | None
     node: str | None
     launched: bool
+    has_fault: bool
     hidden: bool  # It is being moved between cells.
     migrating: bool
     evacuated_from: frozenset[str]  # The nodes that have not come back since.
@@ -52,9 +53,22 @@ class Row:
     ports: dict[str, bool]
 
     @property
-    def never_ran(self) -> bool:
+    def failed_without_host(self) -> bool:
         failed = (self.vm_state, self.task_state) == (vm_states.ERROR, None)
         return failed and not (self.host or self.launched)
+
+    @property
+    def never_ran(self) -> bool:
+        """A compute that restarts puts the servers on their way to it in ERROR, with no fault.
+
+        It still builds them when their messages arrive.
+        """
+        owner = marks.Owner.of(self.metadata)
+        return self.failed_without_host and (self.has_fault or bool(owner and owner.overruled))
+
+    def waits_for(self, port: str) -> bool:
+        """Whether the server's compute is still to give this port to it."""
+        return port in self.ports and not (self.deleted or self.launched or self.never_ran)
 
     @property
     def at_rest(self) -> bool:
@@ -102,7 +116,10 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
     names = "uuid project_id deleted vm_state task_state host node launched_at hidden"
     times = "created_at", "updated_at", "deleted_at"
     columns = [getattr(Instance, name) for name in (*names.split(), *times)]
-    found = query(*columns, Cache.network_info).filter(Instance.uuid.in_(ids))
+    has_fault = query(Fault.id).filter(Fault.instance_uuid == Instance.uuid).exists()
+    found = query(*columns, Cache.network_info, has_fault.label("has_fault")).filter(
+        Instance.uuid.in_(ids)
+    )
     return {
         row.uuid: Row(
             server=row.uuid,
@@ -113,6 +130,7 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
             host=row.host,
             node=row.node,
             launched=bool(row.launched_at),
+            has_fault=bool(row.has_fault),
             hidden=bool(row.hidden),
             **_from_migrations(moves[row.uuid]),
             changed_at=row.deleted_at or row.updated_at or row.created_at,

@@ -15,6 +15,8 @@ def busy(server: Server, migrations: Sequence[Migration]) -> str | None:
     """Return what Nova is doing to the server, if anything. Give the newest migration first."""
     if server.task or server.state not in AT_REST | DORMANT:
         return server.task or server.state
+    if server.state == "error" and not (server.host or server.launched_at or server.has_fault):
+        return "building"  # Its compute has restarted, and may still get the build.
     last = migrations[0] if migrations else None
     if last and not last.ended and last.idle_seconds < ABANDONED_SECONDS:
         return f"{last.kind} {last.status}"

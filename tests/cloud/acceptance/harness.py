@@ -190,8 +190,8 @@ class Lab:
 
     # Nova and Placement
 
-    def prefer(self, *hosts):
-        """Rank hosts in this order, the rest last. Past build failures stop counting."""
+    def prefer(self, *hosts, weigh_failures=False):
+        """Rank hosts in this order, the rest last. Past build failures count only if asked."""
         for host in RACKS:
             if host not in self.aggregates:
                 made = self.admin.create("nova", "/os-aggregates", "aggregate",
@@ -203,11 +203,11 @@ class Lab:
                                    {"remove_host": {"host": host}})
             weight = 100 * (len(RACKS) - hosts.index(host)) if host in hosts else 1
             metadata = {"ram_weight_multiplier": str(weight),
-                        "build_failure_weight_multiplier": "0"}
+                        "build_failure_weight_multiplier": str(10**6 * weigh_failures)}
             self.admin("POST", "nova", f"{self.aggregates[host]}/action",
                        {"set_metadata": {"metadata": metadata}})
 
-    def request(self, *nics, **fields):
+    def request(self, *nics, hints=None, **fields):
         """POST a server. A NIC is a network, a port, or an entry as Nova's API takes it.
 
         Each may have a `tag`.
@@ -217,7 +217,8 @@ class Lab:
                    for nic in nics]
         body = {"name": self.name, "imageRef": self.image, "flavorRef": "small",
                 "networks": entries or "none", **fields}
-        reply = self.user("POST", "nova", "/servers", {"server": body})
+        hinted = {"os:scheduler_hints": hints} if hints else {}
+        reply = self.user("POST", "nova", "/servers", {"server": body, **hinted})
         servers = [reply["server"]] if "server" in reply else self.servers(**reply)
         for server in servers:
             self.nics[server["id"]] = Counter(

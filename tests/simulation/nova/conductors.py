@@ -3,12 +3,13 @@
 import contextlib
 from types import SimpleNamespace
 
-from flows.model import Constraints
+from flows.model import Constraints, Stage
 from flows.model.errors import Code, PortError
 from orchestrator.monitoring.nova import Answer
 from orchestrator.nova import marks
 from orchestrator.nova.conductor import rpc_clients
 from orchestrator.nova.conductor.boot_queue import BootQueue
+from orchestrator.nova.conductor.hosts import FailedHosts
 from orchestrator.nova.conductor.task_manager import ComputeTaskManager
 from orchestrator.nova.sweep.boots import SILENT_SECONDS, Boots
 from orchestrator.nova.sweep.changes import Changes
@@ -45,8 +46,13 @@ class Conductor(Process):
                 project_exists=lambda _: True,
                 nova_has=lambda _: False,
             ),
-            chooser=SimpleNamespace(takes_boot=lambda *_: True, follows_move=lambda _: True),
+            chooser=SimpleNamespace(
+                stage_of_boot=lambda *_: Stage.BIND,
+                computes_are_upgraded=lambda: True,
+                follows_move=lambda _: True,
+            ),
             boot_queue=BootQueue(None),
+            failed_hosts=FailedHosts(),
             owner=marks.Owner(host, self.name),
             query_client=object.__new__(rpc_clients.SchedulerQueryClient),
             compute_rpcapi=object.__new__(rpc_clients.ComputeAPI),
@@ -59,8 +65,12 @@ class Conductor(Process):
         instance = Instance(self.episode.database, server)
         self.tasks.schedule_and_build_instances(
             context_of(server, self.episode.scene.token),
-            build_requests=[SimpleNamespace(id=1, instance_uuid=server, instance=instance)],
-            request_specs=[SimpleNamespace(server=server, constraints=Constraints())],
+            build_requests=[
+                SimpleNamespace(
+                    id=1, instance_uuid=server, instance=instance, block_device_mappings=()
+                )
+            ],
+            request_specs=[_Spec(server=server, constraints=Constraints(), instance_group=None)],
             requested_networks=None,
         )
 

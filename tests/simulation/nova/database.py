@@ -148,6 +148,7 @@ class Database:
             host=row.host,
             node=row.host,
             launched=row.launched,
+            has_fault=row.vm_state == "error",
             hidden=False,
             migrating=row.migrating,
             evacuated_from=frozenset(),

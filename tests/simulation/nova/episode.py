@@ -23,6 +23,7 @@ from orchestrator.nova.conductor import (
     boot,
     rpc_clients,
     scheduling,
+    shortage,
     spilling,
     task_manager,
 )
@@ -173,6 +174,12 @@ class NovaEpisode(Stage):
             (binding, "scheduler_utils", scheduler_utils),
             (binding, "jsonutils", SimpleNamespace(loads=lambda candidate: candidate)),
             (scheduling, "any_host", nothing),
+            (scheduling, "avoiding", lambda _context, _failed, select: select),
+            (
+                shortage,
+                "time",
+                SimpleNamespace(monotonic=lambda: self.scheduler.now, sleep=self.scheduler.sleep),
+            ),
             (spilling, "is_needed", nothing),
             (internals, "cast_build", SimpleNamespace(arguments=dict)),
             (internals, "set_vm_state_and_notify", lambda _t, _c, server, *_: nova.fail(server)),

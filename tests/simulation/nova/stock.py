@@ -109,6 +109,7 @@ class Stock:
             request_spec=spec,
             filter_properties=properties,
             requested_networks="as asked",
+            block_device_mapping=(),
             host_list=alternates,
         )
 

@@ -30,19 +30,20 @@ def fill(rig):
     rig.boot(net)
     rig.client.report("a1")
     templates = {table: rows(rig.database, table) for table in GROWING}
-    with rig.database.transaction() as connection:
-        for table, found in templates.items():
-            template = found[0]._asdict() if found else {"port_id": "", "server_id": ""}
-            unique = template.keys() & {"id", "call_key", "server_id", "port_id", "name"}
-            fixed = {"caller": "others"} if "caller" in template else {}
-            fixed |= dict.fromkeys(template.keys() & {"arguments", "steps", "outcome"}, "{}")
-            connection.execute(
-                table.insert(),
-                [
-                    template | fixed | {name: str(uuid.uuid4()) for name in unique}
-                    for _ in range(FILLER)
-                ],
-            )
+    for table, found in templates.items():
+        template = found[0]._asdict() if found else {"port_id": "", "server_id": ""}
+        unique = template.keys() & {"id", "call_key", "server_id", "port_id", "name"}
+        fixed = {"caller": "others"} if "caller" in template else {}
+        fixed |= dict.fromkeys(template.keys() & {"arguments", "steps", "outcome"}, "{}")
+        copies = [
+            template | fixed | {name: str(uuid.uuid4()) for name in unique} for _ in range(FILLER)
+        ]
+        for start in range(
+            0, FILLER, 1000
+        ):  # The database ends a transaction that is idle for long.
+            with rig.database.transaction() as connection:
+                connection.execute(table.insert(), copies[start : start + 1000])
+        with rig.database.transaction() as connection:
             word = "TABLE " if connection.dialect.name == "mysql" else ""
             connection.exec_driver_sql(f"ANALYZE {word}{table.name}")
 

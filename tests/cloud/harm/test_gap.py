@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from harness import BIND, RACKS, cloud, eventually, fault_of, host_of, seed
+from harness import BIND, CREATE, RACKS, cloud, eventually, fault_of, host_of, seed
 from timing import Clock, note, summary
 from tools import fault, guest, on_product, stage_of, state, switch
 
@@ -18,17 +18,17 @@ def group(lab, policy):
     return {"group": made["id"]}
 
 
-@pytest.mark.parametrize("policy", ["anti-affinity", "soft-anti-affinity"])
-def test_a_server_group_is_spread_although_binds_are_slow(lab, policy):
-    hints, network, servers = group(lab, policy), lab.shared("overlay0"), []
-    lab.inject({"match": WRITE, "delay_before": 12, "times": -1})
-    for _ in RACKS:
-        servers.append(lab.request(network, hints=hints))
-        eventually(lambda: state(servers[-1])[2], 10, every=0.2)  # It is claimed before any bind.
-    servers = [lab.active(each) for each in servers]
-    assert sorted(map(host_of, servers)) == sorted(RACKS)
-    assert all(len(lab.attempts(each)) == 1 for each in servers)
-    assert {stage_of(each) for each in servers} == {"create" if on_product() else None}
+def test_the_scheduler_sees_a_member_of_a_group_although_its_bind_is_slow(lab):
+    """With its defaults, the scheduler hears of anti-affinity's members only when they run."""
+    hints, network = group(lab, "affinity"), lab.shared("overlay0")
+    lab.inject({"match": WRITE, "delay_before": 25, "times": -1})
+    lab.prefer("a1")
+    first = lab.request(network, hints=hints)
+    eventually(lambda: state(first)[2], 20, every=0.2)
+    lab.prefer("b1")
+    second = lab.request(network, hints=hints)
+    assert [lab.attempts(lab.active(each)) for each in (first, second)] == [["a1"], ["a1"]]
+    assert stage_of(first) == ("create" if on_product() else None)
 
 
 def test_a_member_of_a_group_keeps_its_ports_in_a_reschedule_to_another_rack(lab):
@@ -39,7 +39,7 @@ def test_a_member_of_a_group_keeps_its_ports_in_a_reschedule_to_another_rack(lab
         lab.request(lab.shared("routed"), brought, hints=group(lab, "anti-affinity"))
     )
     assert lab.attempts(server) == ["a1", "b1"]
-    assert len(lab.calls("^POST /v2.0/ports")) == 2  # The user's, and one of ours.
+    assert len(lab.calls(CREATE + ".*Reserved")) == 1
 
 
 def test_a_member_of_a_group_keeps_its_port_while_it_waits_for_its_compute(lab):
@@ -48,7 +48,7 @@ def test_a_member_of_a_group_keeps_its_port_while_it_waits_for_its_compute(lab):
     lab.inject({"match": BIND, "delay_before": 35})
     server = lab.request(lab.shared("overlay0"), hints=group(lab, "anti-affinity"))
     assert lab.attempts(lab.active(server)) == ["a1"]
-    assert len(lab.calls("^POST /v2.0/ports")) == 1
+    assert len(lab.calls(CREATE)) == 1
 
 
 @pytest.mark.parametrize("graceful", [True, False])

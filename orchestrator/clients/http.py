@@ -284,7 +284,7 @@ class Transport:
 
     def _is_from_proxy(self, reply: Reply) -> bool:
         """Whether this error came from a proxy or another program, and not from the service."""
-        return False
+        return not reply.kind
 
     def _root(self) -> str:
         url = self.endpoint.url()

@@ -88,18 +88,7 @@ def from_conf(conf: cfg.ConfigOpts) -> dict[str, Adapter | None]:
 def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
     from orchestrator.conf import clouds  # The SDK is slow to import.
 
-    # The SDK's errors can quote the file, passwords included, so we never repeat them.
-    try:
-        config = clouds.load(name)
-        known = name in config.get_cloud_names()
-    except PortError:
-        raise
-    except Exception as error:  # noqa: BLE001
-        raise PortError(
-            Code.MISCONFIGURED, "clouds.yaml cannot be read.", type(error).__name__
-        ) from None
-    if not known:
-        raise PortError(Code.MISCONFIGURED, f"No readable clouds.yaml has a cloud named {name!r}.")
+    config = clouds.load(name)
     try:
         region = config.get_one(name)
         session = _with_connection_pool(region.get_session())
@@ -115,7 +104,7 @@ def from_clouds_yaml(name: str) -> dict[str, Adapter | None]:
         }
     except PortError:
         raise
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:  # The SDK's errors can quote the file, passwords included.
         raise PortError(
             Code.MISCONFIGURED,
             f"Cloud {name!r} of clouds.yaml cannot be used{_cause(error)}.",

@@ -34,13 +34,7 @@ _TAG = "tag:yaml.org,2002:"
 
 def only_cloud() -> str | None:
     """The cloud of a clouds.yaml that has only one."""
-    try:
-        names = list(read("").get_cloud_names())
-    except PortError:
-        raise
-    except Exception as error:  # The SDK's errors can quote a password.
-        detail = type(error).__name__
-        raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.", detail) from None
+    names = list(read("").get_cloud_names())
     # With no file, the SDK makes up a cloud named defaults.
     return names[0] if len(names) == 1 and names != ["defaults"] else None
 
@@ -48,15 +42,26 @@ def only_cloud() -> str | None:
 def load(cloud: str) -> Accounts:
     """Read the files, and check that they and the variables give that cloud a whole account."""
     config = read(cloud)
-    if cloud in config.get_cloud_names():
-        config.check(cloud)
+    if cloud not in config.get_cloud_names():
+        raise PortError(Code.MISCONFIGURED, f"No readable clouds.yaml has a cloud named {cloud!r}.")
+    config.check(cloud)
     return config
 
 
 def read(cloud: str) -> Accounts:
     """Raises for a mistake in that cloud's entry, and logs a warning for each doubtful line."""
-    if cloud == accounts.openrc_cloud():
-        return Accounts(load_yaml_config=False)
+    try:
+        if cloud == accounts.openrc_cloud():
+            return Accounts(load_yaml_config=False)
+        return _read_files(cloud)
+    except PortError:
+        raise
+    except Exception as error:  # The SDK's errors can quote a password.
+        detail = type(error).__name__
+        raise PortError(Code.MISCONFIGURED, "clouds.yaml cannot be read.", detail) from None
+
+
+def _read_files(cloud: str) -> Accounts:
     clouds = _find(loader.CONFIG_FILES, accounts.variable("client_config_file"))
     secrets = _find(loader.SECURE_FILES, accounts.variable("client_secure_file"))
     settings = [each for file in clouds + secrets for each in _check_file(file, cloud)]

@@ -1,6 +1,6 @@
 """The typed client. It repeats a lost call with the same key, until the call's deadline."""
 
-import functools
+import random
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,17 +21,18 @@ from flows.model import (
     Sign,
 )
 from flows.model.clouds import CloudName
+from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.model.resources import Resources
 from orchestrator.conductor.calls import Arguments, DryRun, GateStatus, Recovered
 from orchestrator.monitoring.observing.messages import Observation
 from orchestrator.monitoring.status.messages import Status
 from orchestrator.rpc import wire
-from orchestrator.rpc.attempts import Attempts
 from orchestrator.store.rows import CleanupStatus, Operation, PortUse
 from orchestrator.tools.planning.rows import SegmentCapacity
 
 T = TypeVar("T")
+Row = TypeVar("Row", HandOff, Record, Observation)
 
 Send = Callable[[str, Mapping[str, Any], Mapping[str, Any], float], Mapping[str, Any]]
 """A function that takes the method, the context, the arguments and the seconds to wait.
@@ -40,6 +41,9 @@ It returns the reply, or raises UNAVAILABLE if none comes.
 """
 
 ATTEMPT_SECONDS = 5.0
+GRACE_SECONDS = 15.0  # Time after the deadline for an operation to revert and reply.
+FIRST_PAUSE_SECONDS = 0.05
+LONGEST_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -212,10 +216,7 @@ class Client:
 
     def list_servers(self) -> Iterator[HandOff]:
         """Every caller's servers, as the ledger has them. Of Nova's it has only history."""
-        after = ""
-        while page := self._ask("list_servers", list[HandOff], after=after):
-            yield from page
-            after = page[-1].server
+        return self._pages("list_servers", list[HandOff])
 
     def list_operations(
         self,
@@ -310,10 +311,7 @@ class Client:
         return name
 
     def list_records(self) -> Iterator[Record]:
-        after = ""
-        while page := self._ask("list_records", list[Record], after=after):
-            yield from page
-            after = page[-1].server
+        return self._pages("list_records", list[Record])
 
     def get_record(self, server: str) -> Record | None:
         record: Record | None = self._ask("get_record", cast(Any, Record | None), server=server)
@@ -323,8 +321,11 @@ class Client:
         self._ask("report_audit", type(None), findings=findings)
 
     def observations(self, since: float) -> Iterator[Observation]:
+        return self._pages("observations", list[Observation], since=since)
+
+    def _pages(self, method: str, kind: type[list[Row]], **arguments: Any) -> Iterator[Row]:
         after = ""
-        while page := self._ask("observations", list[Observation], since=since, after=after):
+        while page := self._ask(method, kind, after=after, **arguments):
             yield from page
             after = page[-1].server
 
@@ -337,34 +338,42 @@ class Client:
             "deadline": deadline,
             "arguments": wire.encode(Arguments(**arguments)),
         }
-        return self._call(method, HandOff, call, deadline, ATTEMPT_SECONDS)
+        return wire.decode(self._call(method, call, deadline), HandOff, "result")
 
     def _ask(self, method: str, kind: type[T], *, slow: bool = False, **arguments: Any) -> T:
-        return self._call(
-            method,
-            kind,
-            wire.encode(arguments),
-            time.time() + self.timeout,
-            self.timeout if slow else ATTEMPT_SECONDS,
-        )
+        deadline, patience = time.time() + self.timeout, self.timeout if slow else ATTEMPT_SECONDS
+        result = self._call(method, wire.encode(arguments), deadline, patience)
+        return wire.decode(result, kind, "result")
 
     def _call(
-        self,
-        method: str,
-        kind: type[T],
-        arguments: dict[str, Any],
-        deadline: float,
-        attempt_seconds: float,
-    ) -> T:
+        self, method: str, call: dict[str, Any], deadline: float, patience: float = ATTEMPT_SECONDS
+    ) -> Any:
+        """Send the call again and again, until it has a result, a final error, or no time left."""
         context = {
             "request_id": self.request_id or f"req-{uuid.uuid4()}",
             "auth_token": self.user_token,
         }
-        attempts = Attempts(
-            functools.partial(self.send, method, context),
-            arguments,
-            deadline,
-            attempt_seconds,
-            self.wait_if_overloaded,
-        )
-        return wire.decode(attempts.run(), kind, "result")
+        until, pause, may_wait = deadline, FIRST_PAUSE_SECONDS, self.wait_if_overloaded
+        while True:
+            seconds = max(0.5, min(patience, until - time.time()))
+            try:
+                reply = wire.decode(self.send(method, context, call, seconds), wire.Reply, "reply")
+            except PortError as no_reply:
+                if not no_reply.retryable:
+                    raise
+                error = no_reply
+            else:
+                if reply.error is None:
+                    return reply.result
+                error = PortError.from_fault(reply.error)
+                if reply.repeat_with:
+                    call = {**call, "key": reply.repeat_with}
+                    if error.code is Code.IN_PROGRESS:
+                        until, pause = deadline + GRACE_SECONDS, FIRST_PAUSE_SECONDS
+                elif not (error.code is Code.OVERLOADED and may_wait):
+                    raise error
+            if pause > until - time.time():
+                raise error
+            time.sleep(pause * random.uniform(0.5, 1))
+            # A worker may be running the operation by now, so another's refusal is not its result.
+            pause, may_wait = min(2 * pause, LONGEST_PAUSE_SECONDS), True

@@ -1,7 +1,9 @@
 """Convert between Neutron's JSON and `flows.model`. Each `*_FIELDS` lists what a parser reads."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 from flows.model.resources import (
     Binding,
@@ -20,28 +22,35 @@ from flows.model.resources import (
 from flows.model.traits import TUNNEL_TRAIT, physnet_trait
 from orchestrator.clients.http import Json
 
-PORT_FIELDS = (
-    "id",
-    "network_id",
-    "project_id",
-    "mac_address",
-    "revision_number",
-    "name",
-    "description",
-    "fixed_ips",
-    "ip_allocation",
-    "device_id",
-    "device_owner",
-    "binding:host_id",
-    "binding:vif_type",
-    "binding:vif_details",
-    "binding:vnic_type",
-    "binding:profile",
-    "status",
-    "admin_state_up",
-    "dns_name",
-    "resource_request",
-)
+T = TypeVar("T")
+
+# Every other field of a port, a subnet or a segment has the name that Neutron gives it.
+_NEUTRONS_NAME = {
+    "revision": "revision_number",
+    "host": "binding:host_id",
+    "vif_type": "binding:vif_type",
+    "vif_details": "binding:vif_details",
+    "vnic_type": "binding:vnic_type",
+    "profile": "binding:profile",
+}
+
+
+@functools.cache
+def _names(kind: Any) -> dict[str, str]:
+    return {_NEUTRONS_NAME.get(each.name, each.name): each.name for each in fields(kind)}
+
+
+def _read(kind: Callable[..., T], body: Json, **converted: Any) -> T:
+    """A field that is null, or that Neutron lacks the extension for, keeps its default."""
+    given = {ours: body[name] for name, ours in _names(kind).items() if body.get(name) is not None}
+    return kind(**given | converted)
+
+
+def _written(value: NewPort | PortChange) -> Json:
+    return {_NEUTRONS_NAME.get(name, name): each for name, each in vars(value).items()}
+
+
+PORT_FIELDS = tuple(_names(Port))
 NETWORK_FIELDS = (
     "id",
     "name",
@@ -57,20 +66,8 @@ NETWORK_FIELDS = (
     "subnets",
     "revision_number",
 )
-SUBNET_FIELDS = (
-    "id",
-    "network_id",
-    "cidr",
-    "segment_id",
-    "gateway_ip",
-    "enable_dhcp",
-    "dns_nameservers",
-    "host_routes",
-    "ipv6_address_mode",
-    "ipv6_ra_mode",
-    "service_types",
-)
-SEGMENT_FIELDS = ("id", "network_id", "name", "physical_network")
+SUBNET_FIELDS = ("network_id", *(name for name in _names(Subnet) if name != "dhcp_server"))
+SEGMENT_FIELDS = ("network_id", *_names(Segment))
 FLOATING_IP_FIELDS = ("id", "port_id", "fixed_ip_address", "floating_ip_address")
 AGENT_FIELDS = ("id", "host", "configurations")
 LIVENESS_FIELDS = (*AGENT_FIELDS, "alive", "agent_type")
@@ -84,29 +81,10 @@ _PACKET_RATE = {
 
 
 def port(body: Json) -> Port:
-    return Port(
-        id=body["id"],
-        network_id=body["network_id"],
-        project_id=body["project_id"],
-        mac_address=body["mac_address"],
-        revision=body.get("revision_number", 0),
-        name=body.get("name") or "",
-        description=body.get("description") or "",
-        fixed_ips=tuple(
-            FixedIp(subnet_id=each["subnet_id"], ip_address=each["ip_address"])
-            for each in body["fixed_ips"]
-        ),
-        ip_allocation=body.get("ip_allocation") or "immediate",
-        device_id=body.get("device_id") or "",
-        device_owner=body.get("device_owner") or "",
-        host=body.get("binding:host_id") or "",
-        vif_type=body.get("binding:vif_type") or "unbound",
-        vif_details=body.get("binding:vif_details") or {},
-        vnic_type=body.get("binding:vnic_type") or "normal",
-        profile=body.get("binding:profile") or {},
-        status=body.get("status") or "DOWN",
-        admin_state_up=body.get("admin_state_up", True),
-        dns_name=body.get("dns_name"),
+    return _read(
+        Port,
+        body,
+        fixed_ips=tuple(_read(FixedIp, each) for each in body["fixed_ips"]),
         resource_request=resource_request(body["id"], body.get("resource_request") or {}),
     )
 
@@ -163,28 +141,18 @@ def policy_request(rules: list[Json], physical_network: str | None) -> ResourceR
 
 
 def subnet(body: Json, dhcp_servers: Mapping[str, str]) -> Subnet:
-    return Subnet(
-        id=body["id"],
-        cidr=body["cidr"],
-        segment_id=body.get("segment_id"),
-        gateway_ip=body.get("gateway_ip"),
-        enable_dhcp=bool(body.get("enable_dhcp")),
+    return _read(
+        Subnet,
+        body,
         dhcp_server=dhcp_servers.get(body["id"]),
         dns_nameservers=tuple(body.get("dns_nameservers") or ()),
-        host_routes=tuple(
-            Route(destination=route["destination"], nexthop=route["nexthop"])
-            for route in body.get("host_routes") or ()
-        ),
-        ipv6_address_mode=body.get("ipv6_address_mode"),
-        ipv6_ra_mode=body.get("ipv6_ra_mode"),
+        host_routes=tuple(_read(Route, each) for each in body.get("host_routes") or ()),
         service_types=tuple(body.get("service_types") or ()),
     )
 
 
 def segment(body: Json) -> Segment:
-    return Segment(
-        id=body["id"], name=body.get("name") or "", physical_network=body.get("physical_network")
-    )
+    return _read(Segment, body)
 
 
 def network(body: Json, subnets: Iterable[Subnet], segments: Iterable[Segment]) -> Net:
@@ -273,29 +241,14 @@ def live_networks(agents: list[Json], *, pci: bool) -> frozenset[str] | None:
 
 
 def new_port_body(new: NewPort) -> Json:
-    body: Json = {"network_id": new.network_id, "project_id": new.project_id}
-    optional = {
-        "description": new.description,
-        "device_id": new.device_id,
-        "device_owner": new.device_owner,
-        "fixed_ips": _addresses(new.fixed_ips),
-        "security_groups": new.security_groups,
-        "mac_address": new.mac_address,
-        "name": new.name,
-        "binding:vnic_type": new.vnic_type,
-    }
-    return {"port": body | {key: value for key, value in optional.items() if value}}
+    body = _written(new) | {"fixed_ips": _addresses(new.fixed_ips)}
+    # With no project, Neutron would give the port to the account that asks. So send even "".
+    return {"port": {name: value for name, value in body.items() if value or name == "project_id"}}
 
 
 def change_body(change: PortChange, old: Port) -> Json:
-    body: Json = {
-        "device_id": change.device_id,
-        "device_owner": change.device_owner,
-        "binding:host_id": change.host,
-        "binding:profile": change.profile,
-        "description": change.description,
-        "dns_name": change.dns_name,
-    }
+    body = _written(change)
+    del body["drop_subnets"]
     if change.fixed_ips is not None or change.drop_subnets:
         kept = (
             change.fixed_ips

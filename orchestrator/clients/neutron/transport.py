@@ -11,7 +11,6 @@ from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
-import tenacity
 from keystoneauth1 import exceptions
 from neutronclient.client import SessionClient
 
@@ -91,9 +90,6 @@ class NeutronTransport(Transport):
                 break  # OVN puts all of its agents on every page.
         return found.values()
 
-    def _is_from_proxy(self, reply: Reply) -> bool:
-        return not reply.kind
-
     def _send(self, url: str, method: str, options: Json) -> requests.Response:
         client, began = SessionClient(self.endpoint.adapter.session), time.monotonic()
         waiting = patience.current()
@@ -116,33 +112,21 @@ class NeutronTransport(Transport):
             ):
                 self._shared_signs.record(response)
 
-        def send() -> requests.Response:
+        first, signs = True, (self._own_signs, self._shared_signs)
+        while True:
             try:
                 response = self._wait_for(partial(request, url, method))
             except exceptions.ConnectionError as error:
-                if not isinstance(
-                    error, exceptions.ConnectTimeout
-                ):  # Slow is not the same as down.
+                if not isinstance(error, exceptions.ConnectTimeout):  # Slow is not down.
                     record(None)
                 raise
             record(response)
-            return response
-
-        def should_repeat(state: tenacity.RetryCallState) -> bool:
-            if not state.outcome or state.outcome.failed:
-                return False
-            response, first = state.outcome.result(), state.attempt_number == 1
-            if not any(
-                signs.should_repeat(response, began, first=first)
-                for signs in (self._own_signs, self._shared_signs)
-            ):
-                return False
+            if not any(each.should_repeat(response, began, first=first) for each in signs):
+                return response
             if waiting and waiting.seconds() <= restarts.PAUSE_SECONDS:
                 raise exceptions.ConnectTimeout("Neutron may still be starting.")
-            return True
-
-        wait = tenacity.wait_fixed(restarts.PAUSE_SECONDS)
-        return tenacity.Retrying(retry=should_repeat, wait=wait)(send)
+            time.sleep(restarts.PAUSE_SECONDS)
+            first = False
 
 
 def _next_page(reply: Reply, key: str) -> dict[str, str]:

@@ -52,18 +52,21 @@ def _amounts(resources: Resources) -> str:
     return ",".join(f"{name}:{amount}" for name, amount in resources.items())
 
 
+def root_of(request: Json, summaries: Json) -> str:
+    """The host's root provider. Those that only share resources with it have other roots."""
+    used = (summaries[provider] for provider in request["allocations"])
+    _, root = min(
+        ("MISC_SHARES_VIA_AGGREGATE" in each["traits"], each["root_provider_uuid"]) for each in used
+    )
+    return str(root)
+
+
 def best_by_root(body: Json) -> dict[str, tuple[tuple[float, float], Json]]:
     """Map each host's root provider to the load and the request of its least loaded candidate."""
     summaries = body["provider_summaries"]
     best: dict[str, tuple[tuple[float, float], Json]] = {}
     for request in body["allocation_requests"]:
-        root = min(
-            (
-                "MISC_SHARES_VIA_AGGREGATE" in summaries[provider]["traits"],
-                summaries[provider]["root_provider_uuid"],
-            )
-            for provider in request["allocations"]
-        )[1]
+        root = root_of(request, summaries)
         loads = {
             provider: sum(
                 _used_fraction(summaries[provider]["resources"][name]) for name in held["resources"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flows.model.errors import Code
 from flows.model.resources import Resources
 from orchestrator.clients.http import Json, path
+from orchestrator.clients.placement import candidates
 from orchestrator.clients.placement.transport import PlacementTransport
 
 
@@ -66,13 +67,7 @@ class PlacementInventory:
             trees.setdefault(summary["root_provider_uuid"], {})[key] = offers[key]
         found: dict[str, dict[str, Offer]] = {}
         for request in reply["allocation_requests"]:
-            _, root = min(
-                (
-                    "MISC_SHARES_VIA_AGGREGATE" in offers[key].traits,
-                    summaries[key]["root_provider_uuid"],
-                )
-                for key in request["allocations"]
-            )
+            root = candidates.root_of(request, summaries)
             found.setdefault(root, dict(trees[root])).update(
                 {key: offers[key] for key in request["allocations"]}
             )

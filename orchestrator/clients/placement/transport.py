@@ -1,6 +1,6 @@
 """Calls to Placement."""
 
-from orchestrator.clients.http import Json, Query, Reply, Transport
+from orchestrator.clients.http import Json, Query, Transport
 
 UNTYPED = {"OpenStack-API-Version": "placement 1.37"}
 """The last version in which a consumer can be written without giving it a type."""
@@ -12,9 +12,6 @@ class PlacementTransport(Transport):
 
     def providers(self, query: Query | None = None) -> list[Json]:
         return list(self.call("GET", "/resource_providers", query=query)["resource_providers"])
-
-    def _is_from_proxy(self, reply: Reply) -> bool:
-        return not reply.kind
 
     def _parse_error(self, body: Json) -> tuple[str, str]:
         errors = body.get("errors")

@@ -108,6 +108,7 @@ class Facts:
     # Ports that have the server's id, but belong to another project, another service or a trunk.
     others: tuple[Port, ...] = ()
     waiting: tuple[Port, ...] = ()  # Ports that are meant for the server, which has not got them.
+    subports: Mapping[str, list[Port]] = field(default_factory=dict)  # By parent port.
     inactive: Mapping[str, list[Binding]] = field(default_factory=dict)  # By port.
     segments: Mapping[str, Segment] = field(default_factory=dict)  # By subnet.
     reached: frozenset[str] | None = None  # The physical networks of the host, if they are known.

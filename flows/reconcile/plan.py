@@ -10,6 +10,7 @@ from flows.model.resources import Port
 from flows.reconcile import allocation_drift as claims
 from flows.reconcile import port_drift as ports
 from flows.reconcile import record_drift as records
+from flows.reconcile import trunk_drift as trunks
 from flows.reconcile import witnesses as ask
 from flows.reconcile.facts import Facts
 from flows.reconcile.findings import Action, Approval, Drift, Finding, Kind
@@ -30,6 +31,7 @@ FOR_NOVA = (
     Rule(Kind.MISSING_PORT,         ports.lost_nics,             Action.RESTORE_PORT,       ask.undisputed),
     Rule(Kind.STALE_BINDING,        ports.stale_bindings,        Action.DELETE_BINDING,     ask.host_of_ports),
     Rule(Kind.WRONG_SEGMENT,        ports.wrong_segments,        Action.READDRESS,          ask.new_address),
+    Rule(Kind.WRONG_SEGMENT,        trunks.unrouted_subports,    Action.READDRESS,          ask.none),
     Rule(Kind.WRONG_HOST,           ports.wrong_hosts,           Action.REBIND,             ask.host_of_ports),
     Rule(Kind.BINDING_FAILED,       ports.failed_bindings,       Action.REBIND,             ask.undisputed),
     Rule(Kind.DUPLICATE_PORT,       ports.late_twins,            Action.DELETE_PORT,        ask.none),

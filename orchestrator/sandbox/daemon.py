@@ -21,6 +21,7 @@ from orchestrator.sandbox import extra, seed
 from orchestrator.sandbox.cloud import Sandbox, check_path
 from orchestrator.sandbox.errors import SandboxError
 from orchestrator.sandbox.polling import poll
+from orchestrator.sandbox.switches import Switches
 
 PID, INFO, LOG, CLOUD = "port-sandbox.pid", "info.json", "daemon.log", "cloud"
 START_SECONDS = 300
@@ -154,6 +155,7 @@ def _serve(directory: Path) -> None:
             seed.flavors(cloud)
             seed.image(cloud)
             cloud.use_drop_ins()
+            Switches(cloud.root).vif_plugged.write_text("plug")  # Ports then become ACTIVE.
             info = Info(directory, cloud.config_file, cloud.clouds_yaml, cloud.project_id, networks)
             draft = cloud.root / INFO
             draft.write_bytes(msgspec.json.encode(info, enc_hook=str))

@@ -141,7 +141,9 @@ class NeutronApi(Answering, NeutronTransport):
 
     def get_trunks(self, query):
         subports = [{"port_id": each} for each in self.estate.subports]
-        return 200, {"trunks": [{"id": "trunk", "sub_ports": subports}]}
+        return 200, {
+            "trunks": [{"id": "trunk", "port_id": self.estate.parent, "sub_ports": subports}]
+        }
 
     def get_agents(self, query):
         return 200, {

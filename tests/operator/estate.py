@@ -42,6 +42,7 @@ class Estate(World):
         self.hidden = set()  # Servers of other projects, for an account that is no administrator.
         self.faults, self.events = {}, {}  # As Nova's API gives them; events by request too.
         self.with_sriov, self.pool_ranges = set(), {}
+        self.parent = ""  # The parent port of all subports.
         self._indexes = None
 
     # As `Cloud`.

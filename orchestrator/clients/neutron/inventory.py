@@ -72,10 +72,10 @@ class NeutronInventory:
             if each.get("port_security_enabled") and each.get("security_groups") == []
         }
 
-    def subports(self) -> set[str]:
-        """Return the ids of all subports. Neutron must have the trunk extension."""
-        trunks = self._list("/trunks", ("id", "sub_ports"))
-        return {each["port_id"] for trunk in trunks for each in trunk["sub_ports"]}
+    def subports(self) -> dict[str, str]:
+        """Return the parent of each subport. Neutron must have the trunk extension."""
+        trunks = self._list("/trunks", ("id", "port_id", "sub_ports"))
+        return {sub["port_id"]: each["port_id"] for each in trunks for sub in each["sub_ports"]}
 
     def agents(self, host: str | None = None) -> dict[str, Agents]:
         """Return the agents by host. A host with no layer 2 agent is left out."""

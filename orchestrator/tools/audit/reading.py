@@ -19,7 +19,7 @@ from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.neutron.inventory import DatedPort
 from orchestrator.clients.servers import Migration, Server
 from orchestrator.rpc.client import Client
-from orchestrator.tools.audit import history, ownership, words
+from orchestrator.tools.audit import history, ownership, trunks, words
 from orchestrator.tools.planning import lookup
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Reader:
         self.cloud, self.ledger, self._progress = cloud, ledger, progress
         self._security_groups = tuple(security_groups)
         self._trees, self._hosts = Trees(), dict[str, str]()
-        self._subports: set[str] = set()
+        self._subports: dict[str, str] = {}
         self._rows: dict[str, Server | None] = {}  # As they were when each was last observed.
         self._migrations: dict[str, Migration | None] = {}  # None if a consumer is not a migration.
 
@@ -72,7 +72,7 @@ class Reader:
             nodes={key: node for key, node in nodes.items() if node in self._hosts},
             roots={each.name: key for key, each in providers.items() if key == each.root},
         )
-        self._subports = cloud.ports.subports() if cloud.network.supports("trunk") else set()
+        self._subports = cloud.ports.subports() if cloud.network.supports("trunk") else {}
         return True
 
     def require_every_cell(self) -> None:
@@ -117,7 +117,7 @@ class Reader:
             return _only_novas(observe.with_traits(facts, traits))
 
         mine = {key for key, ports in named.items() if any(map(ownership.server_of, ports))}
-        return self._with_history([facts_of(key) for key in sorted({*servers, *mine, *held})])
+        return self._complete([facts_of(key) for key in sorted({*servers, *mine, *held})])
 
     def on_host(self, host: str) -> set[str]:
         """The servers that are on the host, or have a port bound or an allocation there."""
@@ -153,7 +153,7 @@ class Reader:
 
     def read(self, ids: Sequence[str]) -> list[Facts]:
         """Observe these servers, with their migrations, actions and history."""
-        found = self._with_history(list(self._each("servers that look wrong", self._observe, ids)))
+        found = self._complete(list(self._each("servers that look wrong", self._observe, ids)))
         self._find_migrations({each.server for each in found if _may_be_migration(each)})
         found = [self._with_proof(self._with_migration(each)) for each in found]
         self.require_every_cell()
@@ -185,7 +185,9 @@ class Reader:
         activity = activity or nova.quiet_action(key) or word.activity
         return _only_novas(replace(facts, word=replace(word, activity=activity)))
 
-    def _with_history(self, found: list[Facts]) -> list[Facts]:
+    def _complete(self, found: list[Facts]) -> list[Facts]:
+        """Add the subports, and the NICs that the ledger's history shows to be lost."""
+        found = trunks.with_subports(self.cloud, self._subports, found)
         launched = [each for each in found if each.word.launched]
         if not (launched and (ledger := self.ledger())):
             return found

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import RACKS, cloud, eventually
-from tools import on_product, switch
+from tools import on_product, portctl, switch
 
 pytestmark = pytest.mark.skipif(not on_product(), reason="needs the drop-ins")
 
@@ -168,3 +168,20 @@ def test_a_boot_that_succeeds_on_its_second_host_is_not_marked_as_failed(lab, ex
         "instanceActions"
     ]
     assert create["message"] is None
+
+
+def test_a_subport_that_is_not_routed_to_its_parents_host(lab, explain):
+    switch(lab, "vif_plugged", "plug")
+    lab.prefer("a1")
+    routed, parent = lab.routed(a=2, b=2), lab.port(lab.shared("overlay0"))
+    subport = lab.port(routed, fixed_ips=[{"ip_address": "198.19.11.10"}])
+    sub = {"port_id": subport["id"], "segmentation_type": "vlan", "segmentation_id": 7}
+    trunk = lab.make("trunk", lab.user, port_id=parent["id"])
+    server = lab.boot(parent)
+    path = f"/trunks/{trunk['id']}"
+    lab.user("PUT", "neutron", f"{path}/add_subports", {"sub_ports": [sub]})
+    assert explain(server, "WRONG_SEGMENT")[0]["port"] == subport["id"]
+    found = portctl("audit", "--settle", "0", "-f", "value", "-c", "kind", "-c", "port", status=1)
+    assert f"WRONG_SEGMENT {subport['id']}" in found
+    lab.user("PUT", "neutron", f"{path}/remove_subports", {"sub_ports": [sub]})
+    explain(server, "ok")

@@ -43,7 +43,7 @@ def test_names_find_a_server_and_its_port(lab):
     port = lab.port(lab.routed(a=2), name=f"{lab.name}-port")
     assert rows("explain", port["name"])[-1]["result"] == "DEFERRED"
     server = lab.boot(port)
-    assert rows("explain", lab.name) == rows("explain", server["id"])
+    assert rows("explain", lab.name)[1:] == rows("explain", server["id"])[1:]  # After the verdict.
     assert [row["result"] for row in rows("explain", port["name"])[-2:]] == ["ok", "ok"]
     lab.boot(lab.shared("overlay0"))
     portctl("explain", lab.name, status=2)

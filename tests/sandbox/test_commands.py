@@ -105,6 +105,11 @@ def test_every_portctl_command_works(up, shell, portctl):
     assert "had already ended" in works(f"operation cancel {operation['id']}", 1).err
     for command in ("explain mail", "history --server mail"):
         assert host in works(command).out
+    assert poll(lambda: "\nok: " in works("explain mail").out, PATIENCE)
+    assert (
+        "mail"
+        in works("subnet holders 198.19.0.0/24").out + works("subnet holders 198.19.1.0/24").out
+    )
     for command in ("show web", "list"):
         assert attached["host"] in works(command).out
     assert "mail" in works(f"drain-plan {host}").out

@@ -102,8 +102,10 @@ class Judge:
                 hosts.setdefault(step.detail, []).append(step.host or "a host")
         again = "Then create the server again."
         if not hosts:
-            room = "No valid host" in ending or "address" in ending
-            hint = f": `{self.portctl('capacity')}` shows what is left" if room else ""
+            hint = ""
+            if "No valid host" in ending or "address" in ending:
+                how = ["--by-subnet"] if "address" in ending else ["--flavor", "FLAVOR"]
+                hint = f": `{self.portctl('capacity', 'NETWORK', *how)}` shows what is left"
             return Verdict("BOOT_FAILED", ending, f"Remove that cause{hint}. {again}")
         builds = [f"on {', '.join(names)}: {why.rstrip('.')}" for why, names in hosts.items()]
         # Nova's own fault then says only that the attempts ran out.

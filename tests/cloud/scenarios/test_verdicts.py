@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import RACKS, cloud, eventually
-from tools import on_product, portctl, switch
+from tools import kill_ports, need_service, on_product, portctl, switch
 
 pytestmark = pytest.mark.skipif(not on_product(), reason="needs the drop-ins")
 
@@ -71,7 +71,6 @@ def test_causes_in_the_port(lab, explain, shell):
     shell(fix.replace("GROUP", port["security_groups"][0]))
 
     edit(lab, port, fixed_ips=[])
-    eventually(lambda: not lab.show(server)["addresses"])
     explain(server, "NO_ADDRESS")
     edit(lab, port, fixed_ips=port["fixed_ips"])
 
@@ -93,6 +92,7 @@ def test_causes_in_the_port(lab, explain, shell):
 def test_causes_on_the_host(lab, explain, shell):
     server, _port = running(lab)
     lab.fail("attach", "a1")
+    lab.tracebacks.expect("InterfaceAttachFailed")
     attach = {"interfaceAttachment": {"net_id": lab.shared("overlay1")["id"]}}
     lab.user("POST", "nova", f"/servers/{server['id']}/os-interface", attach, raise_exc=False)
     assert "attach_interface, failed on a1" in explain(server, "ACTION_FAILED")[0]["detail"]
@@ -143,6 +143,13 @@ def test_failed_builds_keep_their_reasons_after_the_delete(lab, explain, shell, 
     lab.delete_servers()
     after = explain(server, "BUILD_FAILED", "DELETED")
     assert (after[0]["detail"], history(after)) == (before[0]["detail"], history(before))
+
+
+def test_the_verdict_does_not_wait_for_a_service_that_is_down(lab):
+    need_service()
+    server, _port = running(lab)
+    kill_ports(lab)
+    assert portctl("explain", server["id"], "-f", "value", "-c", "result").startswith("ok\n")
 
 
 def test_a_full_network(lab, explain):

@@ -232,10 +232,13 @@ class SandboxWorld(Builder):
             fixed_ip_address=fixed.ip_address,
         )["floating_ip_address"]
 
-    def add_trunk(self, parent: Port) -> str:
-        return self._create("/trunks", "trunk", project_id=parent.project_id, port_id=parent.id)[
-            "id"
+    def add_trunk(self, parent: Port, *subports: Port) -> str:
+        tagged = [
+            {"port_id": each.id, "segmentation_type": "vlan", "segmentation_id": tag}
+            for tag, each in enumerate(subports, 1)
         ]
+        fields = {"project_id": parent.project_id, "port_id": parent.id, "sub_ports": tagged}
+        return self._create("/trunks", "trunk", **fields)["id"]
 
     def remove_trunk(self, trunk_id: str) -> None:
         self._neutron.delete(f"/trunks/{trunk_id}")

@@ -3,9 +3,10 @@
 import ipaddress
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from flows.checks import ports as port_checks
-from flows.checks import rights
+from flows.checks import rights, validation
 from flows.model import Nic, Request, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortRecord
@@ -34,30 +35,39 @@ def of_request(run: Run, request: Request, *, dry_run: bool) -> Sequence[Nic]:
     return [Nic(network_id=network_id) for network_id in found]
 
 
-def resolve(run: Run, request: Request, nics: Sequence[Nic]) -> list[PortRecord]:
+def resolve(
+    run: Run, request: Request, nics: Sequence[Nic], subnets: Sequence[str] = ()
+) -> list[PortRecord]:
     ids = [nic.port_id for nic in nics if nic.port_id]
     if len(ids) < len(nics):
         rights.wait_for_caller(run)
     found = run.retry.until_deadline(run.network.ports, ids)
     ports = {port_id: rights.check_port(request, port_id, found.get(port_id)) for port_id in ids}
     try:
-        entries = _plan(run, request, nics, ports, fresh=False)
+        entries = _plan(run, request, nics, ports, subnets, fresh=False)
     except PortError as error:
         if error.retryable:
             raise
-        entries = _plan(run, request, nics, ports, fresh=True)  # Never refuse on a cached fact.
+        # Never refuse on a cached fact.
+        entries = _plan(run, request, nics, ports, subnets, fresh=True)
     users = port_checks.with_floating_ips(run, [entry for entry in entries if entry.seen])
     by_key = {entry.key: entry for entry in users}
     return [by_key.get(entry.key, entry) for entry in entries]
 
 
 def _plan(
-    run: Run, request: Request, nics: Sequence[Nic], ports: dict[str, Port], *, fresh: bool
+    run: Run,
+    request: Request,
+    nics: Sequence[Nic],
+    ports: dict[str, Port],
+    subnets: Sequence[str],
+    *,
+    fresh: bool,
 ) -> list[PortRecord]:
     ids = [nic.network_id or ports[nic.port_id or ""].network_id for nic in nics]
     found = run.reads.load_networks(ids, fresh=fresh)
     networks = [found[network_id] for network_id in ids]
-    wanted = list(zip(nics, networks, strict=True))
+    wanted = list(zip(_with_subnets(nics, networks, subnets), networks, strict=True))
     rights.check_project(
         run,
         request,
@@ -99,6 +109,24 @@ def _plan(
                 )
             )
     return entries
+
+
+def _with_subnets(
+    nics: Sequence[Nic], networks: Sequence[Net], subnets: Sequence[str]
+) -> list[Nic]:
+    chosen = list(nics)
+    for subnet in validation.subnets(subnets):
+        for index, (nic, network) in enumerate(zip(chosen, networks, strict=True)):
+            if network.subnet(subnet) and not (nic.port_id or nic.subnet_id or nic.fixed_ips):
+                chosen[index] = replace(nic, subnet_id=subnet)
+                break
+        else:
+            raise PortError(
+                Code.ADDRESS_INVALID,
+                f"No NIC is left for subnet {subnet}. Each subnet needs a NIC of its own on the "
+                "subnet's network, with no port and no fixed IP.",
+            )
+    return chosen
 
 
 def owner_at_creation(run: Run, entry: PortRecord) -> str:

@@ -148,6 +148,11 @@ def resources(values: Resources) -> Resources:
     return {name.strip().upper(): amount for name, amount in values.items()}
 
 
+def subnets(values: Sequence[str]) -> tuple[str, ...]:
+    _at_most(MAX_NICS, "subnets", values)
+    return tuple(resource_id("subnet", each) for each in values)
+
+
 def request(value: Request) -> Request:
     _at_most(MAX_NICS, "NICs", value.nics)
     nics = tuple(nic(each) for each in value.nics)
@@ -171,6 +176,7 @@ def request(value: Request) -> Request:
         project_id=_keystone_id("project", value.project_id),
         user_id=None if value.user_id is None else _keystone_id("user", value.user_id),
         nics=nics,
+        subnets=subnets(value.subnets),
         rights=_rights(value.rights),
         security_groups=security_groups(value.security_groups),
         hosts=_hosts(value.hosts),

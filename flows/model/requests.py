@@ -78,6 +78,7 @@ class Request:
     resources: Resources = field(default_factory=dict)  # Claimed with the host that we pick.
     hosts: tuple[str, ...] = ()  # The only hosts that we may pick, in order.
     max_stage: Stage = Stage.BIND
+    subnets: tuple[str, ...] = ()  # Each goes to the next NIC on its network that has none.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -154,6 +154,7 @@ class Port:
     admin_state_up: bool = True
     dns_name: str | None = None  # None if Neutron has no DNS extension.
     resource_request: ResourceRequest = ResourceRequest()
+    has_subports: bool = field(default=False, compare=False)  # It is the parent of a trunk.
 
     @property
     def bound(self) -> bool:

@@ -8,6 +8,7 @@ from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys
 from flows.model.resources import Resources
 from flows.runtime.context import Run
+from flows.scheduling import fitness
 from flows.scheduling.constraints import lacks_resources, refusal
 from flows.scheduling.shortlist import MAX_NOTED, PAUSE, Shortlist
 
@@ -20,7 +21,7 @@ def shortlist(
     """The hosts for a boot or a move, without those that have failed and without the source."""
     record = run.record
     wanted = record.move or record.request
-    skip = set((record.move or record).failed_hosts)
+    skip = {*(record.move or record).failed_hosts, *fitness.unfit_for_subports(run, ports)}
     if record.move and record.placed:
         skip.add(record.placed.host)
 

@@ -26,7 +26,8 @@ class TakeHandOff(PortTask):
     def apply(self, run: Run, hand_off: HandOff) -> PortKeys:
         record = run.record
         found = run.retry.until_deadline(run.network.ports, [each.port.id for each in record.ports])
-        chosen = any(nic.fixed_ips or nic.subnet_id for nic in record.request.nics)
+        asked = record.request
+        chosen = asked.subnets or any(nic.fixed_ips or nic.subnet_id for nic in asked.nics)
         entries = []
         for entry in record.ports:
             port = port_checks.still_ours(run, entry, found.get(entry.port.id))

@@ -26,7 +26,8 @@ class ResolveNics(PortTask):
         entries: list[PortRecord] = []
         if stages.choose(run) is not Stage.COMPUTE:
             sources.check_named(run, request.hosts)
-            entries = nics.resolve(run, request, nics.of_request(run, request, dry_run=dry_run))
+            wanted = nics.of_request(run, request, dry_run=dry_run)
+            entries = nics.resolve(run, request, wanted, request.subnets)
             if stages.falls_back(run, entries):
                 entries = []
         new = [run.reads.networks[entry.network_id] for entry in entries if entry.owned]

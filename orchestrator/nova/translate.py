@@ -15,6 +15,8 @@ from flows.model import Candidate, Constraints, HandOff, Nic, Request, Rights, S
 from flows.model.errors import NO_HOST_CODES, PortError
 from orchestrator.nova import internals, marks
 
+SUBNET_HINT = "port_subnet"
+
 
 def is_ours(obj: Any) -> bool:
     """Whether the object is an instance with our key. This never loads from the database."""
@@ -29,24 +31,30 @@ def request(
     context: Any, instance: Any, spec: Any, networks: Any, *, count: int, stage: Stage = Stage.BIND
 ) -> Request:
     auto = bool(networks) and networks.auto_allocate
-    named = [each for each in ([] if auto else networks or []) if each.port_id or each.network_id]
+    listed = [] if not networks or auto or networks.no_allocate else networks
+    named = [each for each in listed if each.port_id or each.network_id]
     groups = spec.security_groups if "security_groups" in spec else None
     return Request(
         server=instance.uuid,
         project_id=instance.project_id,
         user_id=instance.user_id,
         nics=tuple(_nic(each) for each in named),
-        mode="auto" if auto else None,
+        mode="auto" if auto else "none" if networks and networks.no_allocate else None,
         security_groups=tuple(group.identifier for group in groups or ()),
         hostname=instance.hostname,
         batch_size=count,
         max_stage=stage,
+        subnets=hinted_subnets(spec),
         rights=Rights(
             any_network=True,  # nova-api has just looked them up with the user's token.
             external_network=context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False),
             roles=tuple(context.roles),
         ),
     )
+
+
+def hinted_subnets(spec: Any) -> tuple[str, ...]:
+    return tuple((spec.scheduler_hints or {}).get(SUBNET_HINT, ()))
 
 
 def _nic(asked: Any) -> Nic:

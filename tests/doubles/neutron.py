@@ -207,6 +207,10 @@ class Neutron:
         }
 
     @atomic
+    def subports(self, parent_id: str) -> list[Port]:
+        return list(self.ports(self.state.ports[parent_id].subports).values())
+
+    @atomic
     def ports_of(self, device_id: str) -> list[Port]:
         return list(self.ports(self.state.by_device.get(device_id, ())).values())
 

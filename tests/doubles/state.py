@@ -71,6 +71,7 @@ class PortRow:
     broken: bool = False  # Its active binding was deleted.
     floating_ips: list[FloatingIp] = field(default_factory=list)
     trunk: str | None = None
+    subports: tuple[str, ...] = ()
     clock = staticmethod(time.time)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -309,8 +309,12 @@ class World(Builder):
         return address
 
     @atomic
-    def add_trunk(self, parent: Port) -> str:
-        trunk = self.state.ports[parent.id].trunk = self.state.new_id()
+    def add_trunk(self, parent: Port, *subports: Port) -> str:
+        row = self.state.ports[parent.id]
+        trunk = row.trunk = self.state.new_id()
+        if subports:
+            row.subports = tuple(each.id for each in subports)
+            row.port = replace(row.port, has_subports=True)
         self._trunks[trunk] = parent.id
         return trunk
 

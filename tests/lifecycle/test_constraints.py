@@ -6,6 +6,7 @@ import pytest
 
 from flows.model import MoveRequest, callers
 from flows.model.errors import Code
+from flows.model.resources import FixedIp
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, VCPU, refused
 
@@ -140,3 +141,22 @@ def test_a_guarantee_that_no_host_reports_leaves_the_boot_to_nova(rig):
 
 def test_a_guarantee_that_is_reported_but_too_large_is_asked_of_the_scheduler(rig):
     assert rig.nova().prepare(rig.request(rig.guaranteed(10**9))).constraints.groups
+
+
+def test_a_move_never_falls_back_to_hosts_that_lack_the_network_when_the_others_are_dead(rig):
+    server = rig.boot(rig.plain(physnet="rack-a"), hosts=("a1",)).server
+    rig.world.kill_agent("a1"), rig.world.kill_agent("a2")
+    assert rig.client.prepare_move(server, MoveRequest()).constraints.suitable_hosts == ()
+
+
+def test_subports_keep_their_parent_where_their_addresses_are_routed(rig):
+    net = rig.routed()
+    in_rack_b = FixedIp(subnet_id=net.subnets[1].id)
+    parent = rig.port(rig.plain())
+    rig.world.add_trunk(parent, rig.port(net, fixed_ips=(in_rack_b,)))
+    told = rig.nova().prepare(rig.request(parent)).constraints
+    assert told.excluded_hosts == ("a1", "a2") and net.id in told.reason
+    server = rig.boot(parent)
+    assert server.host in ("b1", "b2")
+    told = rig.client.prepare_move(server.server, MoveRequest()).constraints
+    assert told.suitable_hosts == ("b1", "b2")

@@ -68,3 +68,20 @@ def test_a_reschedule_from_two_segments_keeps_only_what_the_host_reaches(
 ):
     server = rig.client.reschedule(rig.boot(two_segments, hosts=("both", host)).server)
     assert subnets(server.ports[0].port) == {each.id for each in two_segments.subnets[kept]}
+
+
+def test_each_chosen_subnet_goes_to_the_next_free_nic_on_its_network(rig):
+    net, other = rig.routed(b=("10.2.0.0/24", "10.3.0.0/24")), rig.plain()
+    _, first, second = (each.id for each in net.subnets)
+    server = rig.boot(other, net, net, subnets=(second.upper(), first))
+    found = [each.port.fixed_ips[0].subnet_id for each in server.ports]
+    assert found == [other.subnets[0].id, second, first] and server.host in ("b1", "b2")
+
+
+def test_a_chosen_subnet_that_no_nic_can_take_is_refused_before_any_write(rig):
+    net = rig.routed()
+    for nics, count in ([rig.plain()], 1), ([rig.port(net)], 1), ([net], 2):
+        rig.world.calls.clear()
+        with refused(Code.ADDRESS_INVALID, net.subnets[0].id):
+            rig.boot(*nics, subnets=(net.subnets[0].id,) * count)
+        assert not rig.world.writes

@@ -52,6 +52,7 @@ def main():
     else:
         # A listed failure never counts, so CI saves the time of comparing it with stock Nova.
         failed = [test for test in verdict.failures(results) if not (options.ci and test in listed)]
+        failed = [test for test in failed if not selection.is_within(test, selection.OURS)]
         with pool.Pool(pool.command("stock", failed), options.workers, import_path) as workers:
             on_stock = run(workers, "stock", failed, file)
         report = verdict.of_ours(results, on_stock, listed, must_boot=not options.names)

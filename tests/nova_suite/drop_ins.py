@@ -82,7 +82,7 @@ class DropIns(fixtures.Fixture):
             (CastAsCallFixture, "setUp", _run_requests_inline),
             (api.ComputeTaskAPI, "schedule_and_build_instances", _count_boots),
             (Boot, "_prepare", _count_prepared),
-            (PortBinder, "_bind_and_commit", _count_bound),
+            (PortBinder, "_commit", _count_bound),
             (Ports, "prepare_move", _count_moves),
             (Listener, "count_fallback", _count_fallbacks),
         ):
@@ -140,16 +140,16 @@ def _count_boots(cast, *args, **kwargs):
     return cast(*args, **kwargs)
 
 
-def _count_prepared(prepare, boot):
+def _count_prepared(prepare, boot, spec):
     """A boot that we refuse is on our path too. One that falls back has no hand-off."""
     COUNTS[verdict.PREPARED] += len(boot.builds)
-    if not (hand_off := prepare(boot)):
+    if not (hand_off := prepare(boot, spec)):
         COUNTS[verdict.PREPARED] -= len(boot.builds)
     return hand_off
 
 
-def _count_bound(bind, binder):
-    bind(binder)
+def _count_bound(commit, binder, result):
+    commit(binder, result)
     COUNTS[verdict.BOUND] += not binder._build.rescheduled
 
 

@@ -1,6 +1,8 @@
 """Which tests run. A name is a package, module, class or test below `nova.tests.functional`."""
 
+OURS = "ours"  # The module of our own tests, which run beside Nova's.
 CI = (  # The listed failures run too.
+    OURS,
     "test_routed_networks",
     "test_servers_resource_request",
     "test_external_networks",

@@ -27,18 +27,19 @@ def find(package, names):
     import testscenarios
 
     root, tests, broken = Path(package.__file__).parent, {}, {}
-    for file in sorted(root.rglob("test*.py")):
-        module = ".".join(file.relative_to(root).with_suffix("").parts)
+    files = sorted(root.rglob("test*.py"))
+    modules = [(PACKAGE, ".".join(each.relative_to(root).with_suffix("").parts)) for each in files]
+    for parent, module in [*modules, (__package__, selection.OURS)]:
         if not selection.needs_module(module, names):
             continue
         try:
-            loaded = importlib.import_module(f"{PACKAGE}.{module}")
+            loaded = importlib.import_module(f"{parent}.{module}")
             suite = unittest.defaultTestLoader.loadTestsFromModule(loaded)
         except Exception:
             broken[module] = traceback.format_exc()
             continue
         for test in testscenarios.generate_scenarios(suite):
-            tests[test.id().removeprefix(f"{PACKAGE}.")] = test
+            tests[test.id().removeprefix(f"{parent}.")] = test
     return tests, broken
 
 

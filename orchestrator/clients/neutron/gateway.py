@@ -39,6 +39,10 @@ class Neutron(Topology):
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         return {port.id: port for port in self.find_ports({"id": list(ids)})}
 
+    def subports(self, parent_id: str) -> list[Port]:
+        parents = self.transport.list("/ports", ("id", "trunk_details"), {"id": parent_id})
+        return self.find_ports({"id": [key for each in parents for key in parse.subport_ids(each)]})
+
     def ports_of(self, device_id: str) -> list[Port]:
         # Neutron's filter ignores case on MySQL, so compare again.
         return [

@@ -32,6 +32,7 @@ _NEUTRONS_NAME = {
     "vif_details": "binding:vif_details",
     "vnic_type": "binding:vnic_type",
     "profile": "binding:profile",
+    "has_subports": "trunk_details",
 }
 
 
@@ -84,6 +85,7 @@ def port(body: Json) -> Port:
     return _read(
         Port,
         body,
+        has_subports=bool(subport_ids(body)),
         fixed_ips=tuple(_read(FixedIp, each) for each in body["fixed_ips"]),
         resource_request=resource_request(body["id"], body.get("resource_request") or {}),
     )
@@ -189,6 +191,10 @@ def binding(body: Json) -> Binding:
         vif_type=body["vif_type"],
         profile=body.get("profile") or {},
     )
+
+
+def subport_ids(parent: Json) -> list[str]:
+    return [each["port_id"] for each in (parent.get("trunk_details") or {}).get("sub_ports", ())]
 
 
 def mapped_networks(agent: Json) -> frozenset[str] | None:

@@ -72,6 +72,8 @@ class PortBinder:
             self._context.elevated(), self._selected().compute_node_uuid
         )
         if node.hypervisor_type == fields.HVType.IRONIC:
+            if prepared.request.subnets:
+                raise fallback.refusal_of_subnets(Fallback.BARE_METAL)
             # A bind now would open the tenant's network to the node too early.
             self._build.free_ports()
             self._use_stock_path(Fallback.BARE_METAL, "the node is an Ironic node")
@@ -98,6 +100,8 @@ class PortBinder:
         except PortError as error:
             if not fallback.stock_may_succeed(error):
                 raise
+            if request.subnets:
+                raise fallback.refusal_of_subnets(error) from error
             try:
                 self._ports.release()
             except PortError:

@@ -136,7 +136,8 @@ class Boot:
         """Returns the hand-off to schedule with, or None if the computes will do all the work."""
         builds = list(self.builds.values())
         # With `auto`, Neutron may make a network for each server, and then delete all but one.
-        alone = builds[:1] if builds[0].request and builds[0].request.mode == "auto" else []
+        request = builds[0].request
+        alone = builds[:1] if request and request.mode == "auto" else []
         for group in (alone, builds[len(alone) :]):
             _for_each(self._prepare_one, group)
         if short := [each for each in builds if shortage.is_shortage(each.outcome)]:
@@ -146,6 +147,8 @@ class Boot:
                 return first
             case PortError() as error:
                 raise translate.nova_error(error)
+            case fallback.UseStockPath(_, cause) if request and request.subnets:
+                raise translate.nova_error(fallback.refusal_of_subnets(cause))
             case fallback.UseStockPath(reason, cause):
                 self._use_stock_path(reason, cause)
         return None

@@ -58,7 +58,7 @@ class Chooser:
             return Stage.COMPUTE
         if not (reason := gap.why_bind_on_compute(_asked(spec))):
             return Stage.BIND
-        if self.computes_are_upgraded():
+        if self.computes_are_upgraded() or translate.hinted_subnets(spec):
             return Stage.CREATE
         self._leave(Fallback.STAGE, f"{reason}, and some computes are stock", servers)
         return Stage.COMPUTE

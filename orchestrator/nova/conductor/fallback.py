@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from flows.model import HandOff, Stage, callers
-from flows.model.errors import PortError
+from flows.model.errors import Code, PortError
 from orchestrator.monitoring.nova import Fallback
 
 
@@ -14,6 +14,19 @@ class UseStockPath:
 
     reason: str
     cause: Fallback | PortError = field(compare=False)
+
+
+def refusal_of_subnets(cause: Fallback | PortError) -> PortError:
+    """Stock Nova's path would give the server any subnet. A stage's reason can name a host."""
+    reasons = {
+        Fallback.BARE_METAL: "The server would run on a bare-metal node.",
+        Fallback.NO_PORTS: "The server has no NIC.",
+    }
+    if isinstance(cause, PortError):
+        reason = cause.message
+    else:
+        reason = reasons.get(cause, "This cloud leaves the ports of such a server to its computes.")
+    return PortError(Code.UNSUPPORTED, f"The hint port_subnet cannot be followed. {reason}")
 
 
 def stock_may_succeed(outcome: object) -> bool:

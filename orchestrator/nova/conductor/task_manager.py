@@ -89,7 +89,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         networks = kwargs["requested_networks"]
         with self.threads.waiting():
             stage = self.chooser.stage_of_boot(context, requests, specs[0], networks)
-        if stage is Stage.COMPUTE:
+        if stage is Stage.COMPUTE and not translate.hinted_subnets(specs[0]):
             super().schedule_and_build_instances(context, **kwargs)
             return
         builds = [

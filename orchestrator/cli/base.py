@@ -266,6 +266,7 @@ class _Display(Command):
     """Every value goes through `text`. Use a `text.Cell` to show other text in a table."""
 
     columns: Sequence[str]  # The keys of `-f json`, and so part of the public surface.
+    formatter: Any
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         # Check `-c` first: cliff would refuse a bad one only after the work is done.

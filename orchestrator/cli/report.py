@@ -80,8 +80,8 @@ class Show(base.ShowOne):
         self.say()
         self.say(f"Boots that Nova served and that the service would have refused: {len(refused)}")
         for each in refused:
-            self.say(
-                f"{'':8}server {each['server']} of project {each['project']}: {each['reason']}"
+            self.say_wrapped(
+                " " * 8, f"server {each['server']} of project {each['project']}: {each['reason']}"
             )
         return 0
 

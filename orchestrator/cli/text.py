@@ -8,7 +8,8 @@ from typing import Any
 from cliff.columns import FormattableColumn
 
 EXACT_FORMATS = ("json", "yaml")
-FORMULA_SIGNS = ("=", "+", "-", "@")
+# In many countries, a spreadsheet begins a new cell at a semicolon, even inside our quotes.
+FORMULA = re.compile(r"(?:^|(?<=;))(?=\s*[=+@-])")
 
 
 def printable(value: object) -> str:
@@ -45,8 +46,8 @@ def for_format(value: Any, name: str) -> Any:
     if isinstance(value, list | dict):
         value = json.dumps(value)
     text = "" if value is None else printable(value)
-    if name == "csv" and text.lstrip().startswith(FORMULA_SIGNS):
-        return f"'{text}"
+    if name == "csv":
+        return FORMULA.sub("'", text)
     if name == "shell":  # cliff escapes only the quotes.
         return re.sub(r"([\\$`])", r"\\\1", text)
     return text

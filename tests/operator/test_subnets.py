@@ -66,6 +66,6 @@ def test_a_subnet_must_be_named_exactly(estate, portctl, name, said):
 
 
 def test_a_users_text_is_no_formula_in_csv(estate, portctl):
-    estate.edit_port(estate.add_port(estate.project, estate.plain()).id, device_id="=1+1")
+    estate.edit_port(estate.add_port(estate.project, estate.plain()).id, device_id="=1;@A1")
     out = portctl("subnet", "holders", "10.0.0.0/16", format="csv").out
-    assert [row["device_id"] for row in csv.DictReader(io.StringIO(out))] == ["'=1+1"]
+    assert [row["device_id"] for row in csv.DictReader(io.StringIO(out))] == ["'=1;'@A1"]

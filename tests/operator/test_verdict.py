@@ -1,6 +1,7 @@
 """explain begins with what is wrong with the server now. No test here has a ledger."""
 
 import math
+import re
 from dataclasses import replace
 
 import pytest
@@ -73,11 +74,17 @@ def test_the_printed_repair_ends_the_problem(estate, portctl, web):
 def test_a_failed_action_is_history_once_another_has_followed(estate, portctl, web):
     failure = event("compute_attach_interface", "a1", "No slot")
     estate.add_action(web[0], "attach_interface", "Error", [failure])
-    assert "failed on a1: No slot" in portctl("explain", "web").rows[0]["detail"]
+    assert re.search("failed on a1 at .*: No slot", portctl("explain", "web").rows[0]["detail"])
     estate.add_action(web[0], "reboot")
     now, attach, _boot = portctl("explain", "web").rows
     assert now["result"] == "ok" and "An earlier attach_interface failed" in now["detail"]
     assert (attach["operation"], attach["detail"]) == ("attach_interface", "No slot")
+
+
+def test_what_cuts_the_server_off_comes_before_an_old_failure(estate, portctl, web):
+    for cause in "ACTION_FAILED", "PORT_DISABLED":
+        CAUSES[cause](estate, *web)
+    assert verdicts(portctl("explain", "web")) == ["PORT_DISABLED", "ACTION_FAILED"]
 
 
 def test_an_unshelve_that_reached_no_host_has_failed(estate, portctl, web):

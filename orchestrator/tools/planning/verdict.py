@@ -62,13 +62,10 @@ class Judge:
         verdicts = [] if server.state == "deleted" else [*self._of_host(facts)]
         verdicts += [self._of_finding(each) for each in found if each.kind in CAUSES]
         if busy:
-            cause = f"Nova is working on the server ({busy}), so its ports were not judged."
-            fix = (
-                f"Wait. If it lasts, run `{self.openstack('server', 'event', 'list', server.id)}`."
-            )
-            verdicts.append(Verdict("BUSY", cause, fix))
+            verdicts.append(self._busy(busy))
         elif server.launched_at and server.state != "deleted":
             verdicts += self._of_nics(facts, found, explained=bool(verdicts))
+            verdicts += self._of_last_action()
             if verb := WAKE.get(server.state):
                 fix = f"If its owner wants it, run `{self.openstack('server', verb, server.id)}`."
                 verdicts.append(Verdict("NOT_RUNNING", f"The server is {server.state}.", fix))
@@ -82,18 +79,28 @@ class Judge:
             yield self._failed_boot(detail)
         if server.state == "deleted":
             yield Verdict("DELETED", "The server has been deleted.")
-            return
-        action, step = next(boots.failed_actions(boot), (None, None))
-        if action and step and action is boot.actions[0]:
-            where = f" on {step.host}" if step.host else ""
-            cause = f"Its last action, {action.name}, failed{where}: {step.detail}"
-            fix = f"Remove that cause, and try again. Nova's logs have {action.request_id}."
-            yield Verdict("ACTION_FAILED", cause, fix)
         if server.state == "error" and server.launched_at:
             cause = f"Nova has put the server in ERROR: {boots.fault(boot) or 'it has no fault.'}"
             reboot = self.openstack("server", "reboot", "--hard", server.id)
             then = f", and run `{reboot}`" if server.host else ""
             yield Verdict("SERVER_ERROR", cause, f"Remove that cause{then}.")
+
+    def _busy(self, activity: str) -> Verdict:
+        key = self.boot.server.id
+        cause = f"Nova is working on the server ({activity}), so its ports were not judged."
+        if activity == "resized":
+            confirm = self.openstack("server", "resize", "confirm", key)
+            return Verdict("BUSY", cause, f"Revert its move, or run `{confirm}`.")
+        events = self.openstack("server", "event", "list", key)
+        return Verdict("BUSY", cause, f"Wait. If it lasts, run `{events}`.")
+
+    def _of_last_action(self) -> Iterator[Verdict]:
+        for action, step in boots.failed_actions(self.boot):
+            if action is self.boot.actions[0]:
+                where = f" on {step.host}" if step.host else ""
+                cause = f"Its last action, {action.name}, failed{where} at {_time(step.at)}: "
+                fix = f"Remove that cause, and try again. Nova's logs have {action.request_id}."
+                yield Verdict("ACTION_FAILED", cause + step.detail, fix)
 
     def _failed_boot(self, ending: str) -> Verdict:
         hosts: dict[str, list[str]] = {}

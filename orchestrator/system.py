@@ -2,15 +2,30 @@
 
 import contextvars
 import random
+import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from oslo_context import context
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def in_background(call: Callable[[], R]) -> Future[R]:
+    """For a call that may hang. Unlike a pool's thread, this one does not delay the exit."""
+    answer: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return answer
 
 
 class RealSystem:

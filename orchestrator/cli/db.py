@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from orchestrator.cli import base, moments
+from orchestrator.cli import base, ledger, moments
 from orchestrator.store.database import Database
 from orchestrator.store.journal import Journal
 from orchestrator.store.observations import Observations
@@ -54,8 +54,8 @@ class Purge(base.ShowOne):
         )
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+        ledger.require(self.conf, direct=True)
         with contextlib.closing(Database.from_conf(self.conf)) as database:
-            database.require_existing()
             database.ensure_current()
             self.require_cloud(f"The ledger {database.name}", Owner(database).name)
             purged = Journal(database, RealSystem()).purge(parsed_args.before)

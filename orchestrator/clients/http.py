@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent import futures
@@ -22,6 +21,7 @@ from flows.model.errors import Code, PortError
 from flows.runtime import patience
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.sessions import DefaultTimeout
+from orchestrator.system import in_background
 
 LOG = logging.getLogger(__name__)
 
@@ -199,15 +199,7 @@ def _while_wanted(
     send: Callable[[], requests.Response], wanted: Callable[[], bool], at_least: float
 ) -> requests.Response:
     """Send from another thread, because nothing can interrupt a thread that reads a socket."""
-    answer: futures.Future[requests.Response] = futures.Future()
-
-    def work() -> None:
-        try:
-            answer.set_result(send())
-        except BaseException as error:  # noqa: BLE001
-            answer.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
+    answer = in_background(send)
     futures.wait([answer], at_least)
     while not answer.done():
         if not wanted():

@@ -22,6 +22,7 @@ from flows.model import (
 from flows.model.errors import Code, PortError
 
 LONGEST_CALL = 3600.0
+MAX_NAMED = 3  # A reason names at most this many holdbacks. `portctl status` lists them all.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +123,13 @@ def status_of(holdbacks: Collection[Holdback]) -> GateStatus:
         resource_request_stage=_lowest(holdbacks),
         holdbacks=tuple(holdbacks),
     )
+
+
+def stage_and_reason(holdbacks: Collection[Holdback]) -> tuple[Stage, str]:
+    stage = _lowest(holdbacks)
+    reasons = [each.reason for each in holdbacks if each.stage is stage]
+    more = [f"and {len(reasons) - MAX_NAMED} more"] if len(reasons) > MAX_NAMED else []
+    return stage, "; ".join(reasons[:MAX_NAMED] + more)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,10 @@ from oslo_config import cfg
 
 from flows.model import HAND_OFF_VERSION, Stage
 from flows.runtime.gateways import System
-from orchestrator.conductor.calls import GateStatus, Holdback, stage_of, status_of
+from orchestrator.conductor.calls import GateStatus, Holdback, stage_and_reason, stage_of, status_of
 from orchestrator.store.reports import Reports
 
 LOG = logging.getLogger(__name__)
-MAX_NAMED = 3  # A reason names at most this many holdbacks. `status` lists them all.
 
 
 class Gate:
@@ -24,12 +23,7 @@ class Gate:
         self._held: dict[str, Stage] = {}  # The callers that were last below `bind`.
 
     def stage(self, caller: str) -> tuple[Stage, str]:
-        status = self.status(caller)
-        stage = status.stage
-        reasons = [each.reason for each in status.holdbacks if each.stage is stage]
-        reason = "; ".join(reasons[:MAX_NAMED]) + (
-            f"; and {len(reasons) - MAX_NAMED} more" if len(reasons) > MAX_NAMED else ""
-        )
+        stage, reason = stage_and_reason(self.status(caller).holdbacks)
         if self._held.get(caller, Stage.BIND) is not stage:
             self._held[caller] = stage
             LOG.info(

@@ -5,11 +5,13 @@ shared threads stuck. This module imports none of Nova.
 """
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent import futures
+from functools import partial
 from typing import Any, TypeVar
+
+from orchestrator.system import in_background
 
 LOG = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ class Databases:
         """Return each cell's answer, or None. A cell gets no query while one of its is overdue."""
         began = time.monotonic()
         asked = {
-            cell: self._start(cell, query)
+            cell: in_background(partial(self._ask, cell, query))
             for cell, query in queries.items()
             if not (overdue := self._overdue.get(cell)) or overdue.done()
         }
@@ -42,20 +44,13 @@ class Databases:
                 self._overdue[cell] = answer
         return found
 
-    def _start(self, cell: str, query: Callable[[], T]) -> futures.Future[T | None]:
-        answer: futures.Future[T | None] = futures.Future()
-
-        def run() -> None:
-            try:
-                result = query()
-            except Exception as error:
-                if cell not in self._failed:
-                    LOG.warning("Nova's database (%s) cannot be read. %s", cell, error)
-                self._failed.add(cell)
-                answer.set_result(None)
-            else:
-                self._failed.discard(cell)
-                answer.set_result(result)
-
-        threading.Thread(target=run, daemon=True).start()
-        return answer
+    def _ask(self, cell: str, query: Callable[[], T]) -> T | None:
+        try:
+            result = query()
+        except Exception as error:
+            if cell not in self._failed:
+                LOG.warning("Nova's database (%s) cannot be read. %s", cell, error)
+            self._failed.add(cell)
+            return None
+        self._failed.discard(cell)
+        return result

@@ -73,7 +73,6 @@ class Database:
                 Code.MISCONFIGURED, f"[database] connection cannot be used: {cause}."
             ) from None
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._file = url.database if self.sqlite else None
         # SQLite allows one writer at a time. Our lock wakes the next one sooner than SQLite does.
         self._writer_lock = threading.RLock() if self.sqlite else contextlib.nullcontext()
 
@@ -175,15 +174,6 @@ class Database:
                     Code.MISCONFIGURED,
                     f"The ledger at {self.name} was written by a later release: {error}.",
                 ) from None
-
-    def require_existing(self) -> None:
-        """Raise if the SQLite file is missing, so that a command does not run on a new one."""
-        if self._file and not os.path.exists(self._file):
-            raise PortError(
-                Code.MISCONFIGURED,
-                f"There is no ledger at {self.name}. "
-                "Set [database] connection to the value that the workers use.",
-            )
 
     def ensure_current(self) -> None:
         """Create or migrate SQLite. For a database server, tell the operator to do that."""

@@ -48,7 +48,7 @@ def _parse(row: Row) -> Operation:
         except PortError as error:
             outcome = Outcome(error=Fault(Code.MISCONFIGURED.value, error.message))
     stored = {name: getattr(row, column) for name, column in _COLUMNS.items()}
-    return Operation(**stored | {"steps": steps, "outcome": outcome})
+    return replace(Operation(**stored), steps=steps, outcome=outcome)
 
 
 def _row(operation: Operation) -> dict[str, Any]:

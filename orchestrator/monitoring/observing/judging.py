@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 from flows import allocate
 from flows.checks import validation
-from flows.model import NOVA, Request, Stage, callers
+from flows.model import NOVA, Request, callers
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.operation import perform
 from flows.runtime.context import Run
 from flows.runtime.gateways import Site
-from flows.runtime.scratch_ledger import ScratchLedger
+from flows.runtime.scratch_ledger import ScratchLedger, SiteWithoutLedger
 from flows.scheduling.shortlist import Shortlist
 from orchestrator.clients.cloud import Cloud
 from orchestrator.clients.neutron.inventory import NeutronInventory
@@ -26,19 +26,13 @@ LATE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class _Upgraded:
+class _Upgraded(SiteWithoutLedger):
     """The site as it will be when nothing holds the stage back."""
 
     site: Site
 
-    def stage(self, caller: str, *, resource_request: bool) -> tuple[Stage, str]:
-        return Stage.BIND, ""
-
     def project_exists(self, project_id: str) -> bool:
         return self.site.project_exists(project_id)
-
-    def nova_has(self, server: str) -> bool:
-        return False
 
 
 def validated(seen: Seen) -> Seen:

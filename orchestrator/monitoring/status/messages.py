@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from flows.model import Stage
 from flows.model.enums import StrEnum
 from flows.model.errors import Code, Fault
-from orchestrator.conductor.calls import GateStatus, Holdback
-
-MAX_NAMED = 3
+from orchestrator.conductor.calls import MAX_NAMED, GateStatus, Holdback
 
 
 class Role(StrEnum):

@@ -14,7 +14,7 @@ from flows.model import Stage
 from flows.model.errors import PortError
 from flows.runtime.scratch_ledger import SiteWithoutLedger
 from orchestrator.clients.cache import Cache
-from orchestrator.conductor.calls import GateStatus, Holdback, status_of
+from orchestrator.conductor.calls import GateStatus, Holdback, stage_and_reason, status_of
 from orchestrator.conf import ini
 from orchestrator.conf import nova as options
 from orchestrator.conf.spelling import Setting
@@ -29,7 +29,6 @@ LOG = log.getLogger(__name__)
 
 FIRST_CENSUS_SECONDS = 3.0
 COMPUTES_SECONDS = 5.0  # Less than a compute takes to restart.
-MAX_NAMED = 3  # A reason names at most this many holdbacks. `portctl status` lists them all.
 PROJECT = "port-orchestrator"
 
 
@@ -49,10 +48,7 @@ class Gate(SiteWithoutLedger):
         holdbacks = self._holdbacks()
         if resource_request:
             holdbacks += self._stock_computes.get(None, self._compute_holdbacks) or ()
-        stage = status_of(holdbacks).resource_request_stage
-        reasons = [each.reason for each in holdbacks if each.stage is stage]
-        more = [f"and {len(reasons) - MAX_NAMED} more"] if len(reasons) > MAX_NAMED else []
-        return stage, "; ".join(reasons[:MAX_NAMED] + more)
+        return stage_and_reason(holdbacks)
 
     def _holdbacks(self) -> list[Holdback]:
         found, census = list(self._own_holdbacks()), self.census

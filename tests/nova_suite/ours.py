@@ -15,6 +15,10 @@ class Gap(integrated_helpers.ProviderUsageBaseTestCase):
     compute_driver = "fake.MediumFakeDriver"
     microversion = "latest"
 
+    def setUp(self):
+        super().setUp()
+        self.cinder = self.useFixture(fixtures.CinderFixture(self))
+
     def request(self, hints=None, **fields):
         server = self._build_server(networks=[{"uuid": self.neutron.network_1["id"]}]) | fields
         return self.api.post_server({"server": server, "os:scheduler_hints": hints or {}})

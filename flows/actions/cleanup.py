@@ -228,10 +228,6 @@ def watch(run: Run) -> None:
     ]
     if consumers := our_consumers(record):
         new.append(Debt(consumers=consumers, since=now, due=now + SHORTEST_INTERVAL, paid=True))
-    if record.allotment:
-        new.append(
-            Debt(host=record.allotment.host, since=now, due=now + SHORTEST_INTERVAL, paid=True)
-        )
     until = now + run.settings.watch_seconds
     run.unit.store_later(
         replace(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flows.model import HandOff, Request, Stage, markers
+from flows.model import HandOff, Request, markers
 from flows.model.errors import Code, PortError
 from flows.model.resources import Interface
 from flows.runtime.context import Run
@@ -70,15 +70,9 @@ def deallocate(run: Run, host: str) -> None:
 
 
 def settle(run: Run, host: str, *, watching: bool) -> None:
-    """Try once to remove from this host's cell the addresses that the record does not list."""
-    network, request, kept = service(run), run.record.request, run.record.allotment
-    if kept is None or not network.same_cell(kept.host, host):
-        if not watching or network.interfaces(request, host):
-            deallocate(run, host)
-    elif kept.interfaces and run.record.stage is Stage.BIND:
-        # A late allocation adds its addresses to the ones that the guest has. IPv6 ones follow
-        # from the MAC, and cannot be removed.
-        for address in of_interfaces(network.interfaces(request, host)):
-            if address not in of_interfaces(kept.interfaces) and ":" not in address:
-                run.writes.send(network.remove_address, request, kept.host, address)
-                run.unit.note("remove-address", host=host, addresses=(address,))
+    """Try once to deallocate in this host's cell, unless the record has addresses there."""
+    network, kept = service(run), run.record.allotment
+    if kept and network.same_cell(kept.host, host):
+        return
+    if not watching or network.interfaces(run.record.request, host):
+        deallocate(run, host)

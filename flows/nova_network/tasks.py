@@ -1,7 +1,5 @@
 """The tasks that talk to nova-network."""
 
-from dataclasses import replace
-
 from flows.actions import cleanup
 from flows.checks import stages
 from flows.model import Candidate, HandOff, Stage, State
@@ -49,7 +47,7 @@ class AllocateAddresses(PortTask):
 class AllocateHere(PortTask):
     """On a compute: check the handed addresses, or else allocate them.
 
-    Its revert deallocates what this compute asked for. Handed addresses are the conductor's.
+    Never reverted. Only the conductor deallocates, because only it can watch for a late call.
     """
 
     def apply(self, run: Run, hand_off: HandOff, target: Candidate) -> None:
@@ -61,14 +59,13 @@ class AllocateHere(PortTask):
         if hand_off.stage is Stage.BIND:
             addresses.require_handed(hand_off, found)
         elif not addresses.satisfy(found, request):
-            if found:
-                addresses.deallocate(run, host)
-            allocation.allocate(run, host)
+            has = {each.port.network_id for each in found}
+            if has and has >= {nic.network_id for nic in request.nics}:
+                message = f"Server {run.server} has other addresses in nova-network. Reschedule it."
+                raise PortError(Code.SERVER_CONFLICT, message)
+            allocation.allocate(run, host, but_for=has)
             return
         allocation.remember(run, host, found)
-
-    def undo(self, run: Run, error: PortError) -> None:
-        cleanup.undo(run, replace(run.record, allotment=None))
 
 
 class ReadAddresses(PortTask):

@@ -145,7 +145,7 @@ def unlisted(run: Run, work: Work) -> Facts:
 
 
 def in_cloud(run: Run, facts: Facts, sighting: Sighting | None = None) -> Facts:
-    """Add what Neutron shows. If the record is not trusted, add Placement's allocations too."""
+    """Add what Neutron shows, and Placement's allocations where the record alone is not enough."""
     record, read, request = facts.record, run.retry.a_few_times, facts.work.request
     if not facts.has_neutron:
         return facts
@@ -161,7 +161,7 @@ def in_cloud(run: Run, facts: Facts, sighting: Sighting | None = None) -> Facts:
         seen = (entry.seen for entry in record.ports if entry.seen)
         waiting = [port.id for port in seen if not markers.is_given(port, run.server)]
         facts = replace(facts, waiting=tuple(read(run.network.ports, waiting).values()))
-    if facts.trusted:
+    if facts.trusted and (ports or not record.placed or record.state is State.COMMITTED):
         return facts
     moves = {consumer for debt in record.debts if not debt.paid for consumer in debt.consumers}
     moves = (moves | {record.move.id} if record.move else moves) - {record.consumer}

@@ -1,9 +1,9 @@
 """Whether an action may be taken: two witnesses must agree, and none may object.
 
 The witnesses are the caller's own record, Neutron and Placement. Any of them can be empty or
-behind. A port that is ACTIVE objects. A timer and a missing row say nothing. A caller of the
-service has only the ledger's copy of its calls to speak with, and that counts only while the
-ledger is known to have lost no commit.
+behind. A port that is ACTIVE objects. A timer and a missing row say nothing. The ledger can repeat
+what a caller of the service has said, while it is known to have lost no commit. That it has no
+commit of a bound server says nothing.
 """
 
 from collections.abc import Collection, Iterable
@@ -19,6 +19,9 @@ from flows.reconcile.facts import Facts, Life
 from flows.reconcile.findings import Drift
 
 MAY_RUN = "the service was down or the ledger was restored, and a guest may use its ports"
+UNCOMMITTED = (
+    "it has a host and was not committed, and only its caller knows whether it has a guest"
+)
 NEWER = "Neutron has ports or bindings of it that the ledger does not know"
 LOOK = "Look for the guest on the hosts, for example with `virsh list --all`"
 NOVA, NEUTRON, PLACEMENT = "Nova's record", "Neutron", "Placement"
@@ -207,8 +210,8 @@ def idle(facts: Facts, drift: Drift) -> Proof:
 
 
 def never_committed(facts: Facts, drift: Drift) -> Proof:
-    """No port is ACTIVE. Also, either a port was never given to the server, or the ledger is
-    trusted and Neutron shows nothing newer.
+    """No port is ACTIVE. Also, a port was never given to the server, or it has no port and no
+    allocation. Or the ledger is trusted, and neither it nor Neutron has a host for the server.
     """
     record = freshness.record_of(facts)
     if record.state is State.COMMITTED:  # A move that has no target holds nothing.
@@ -219,7 +222,9 @@ def never_committed(facts: Facts, drift: Drift) -> Proof:
         return SURE
     if freshness.is_newer(record, facts.ports):
         return Proof(neutron=OBJECTS, doubt=NEWER)
-    return Proof(caller=_agrees_if(facts.trusted), neutron=AGREES, doubt=MAY_RUN)
+    if not facts.trusted:
+        return Proof(doubt=MAY_RUN)
+    return Proof(caller=_agrees_if(not record.placed), neutron=AGREES, doubt=UNCOMMITTED)
 
 
 def unchanged(facts: Facts, drift: Drift) -> Proof:
@@ -234,7 +239,8 @@ def unchanged(facts: Facts, drift: Drift) -> Proof:
 
 def unanswered(facts: Facts, drift: Drift) -> Proof:
     """The ledger is trusted, so the caller has heard no outcome, and no port is ACTIVE out of
-    place. Or Neutron and Placement show that nothing has followed the operation.
+    place. Or Neutron and Placement show that nothing has followed the operation. To revert a
+    boot needs the same as to end its hold.
     """
     record, work = facts.record, facts.work
     if record is None:
@@ -242,6 +248,8 @@ def unanswered(facts: Facts, drift: Drift) -> Proof:
     if facts.trusted:
         if not record.live or work.kind in freshness.ENDS or freshness.only_owes(facts):
             return SURE
+        if work.stopped and record.state is not State.COMMITTED:
+            return never_committed(facts, drift)
         return _active(freshness.out_of_place(facts)) or Proof(caller=AGREES, neutron=AGREES)
     if record.live and record.state is not State.COMMITTED:
         return never_committed(facts, drift)

@@ -260,8 +260,6 @@ class NovaNetwork(Protocol):
     def deallocate(self, request: Request, host: str) -> None:
         """Free all that the server has in the cell. It is not an error if it has nothing."""
 
-    def remove_address(self, request: Request, host: str, address: str) -> None: ...
-
 
 class Site(Protocol):
     """The rest of the cloud."""

@@ -186,16 +186,6 @@ class NovaNetwork:
             if error.exception != "InstanceNotFound":
                 raise
 
-    def remove_address(self, request: Request, host: str, address: str) -> None:
-        self._call(
-            self.cells.client(host, on_host=False, timeout=self.timeout),
-            "remove_fixed_ip_from_instance",
-            request,
-            host=host,
-            address=address,
-            rxtx_factor=1.0,
-        )
-
     def _call(
         self,
         client: oslo_messaging.RPCClient,

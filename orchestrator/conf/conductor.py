@@ -37,8 +37,8 @@ CONDUCTOR: list[cfg.Opt] = [
         "hold_seconds",
         default=30,
         min=5,
-        help="The number of seconds for which uncommitted ports are kept after their caller last "
-        "renewed the hold.",
+        help="The number of seconds for which ports that are not yet bound are kept after their "
+        "caller last renewed the hold.",
     ),
     cfg.IntOpt(
         "watch_seconds",

@@ -91,7 +91,7 @@ reports = sa.Table(
     sa.Index("reports_version", "caller", "version"),
 )
 
-# One row: the workers' heartbeat, and the pause of clean-up.
+# One row: the workers' heartbeat, and the pause of clean-up. Its id names the database server.
 service = sa.Table(
     "service",
     METADATA,

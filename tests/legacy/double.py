@@ -15,7 +15,6 @@ METHODS = (
     "allocate_for_instance",
     "deallocate_for_instance",
     "get_instance_nw_info",
-    "remove_fixed_ip_from_instance",
 )
 _SERIAL = itertools.count(1)
 
@@ -114,14 +113,11 @@ class Cell:
     def deallocate_for_instance(self, context, instance_id, project_id, host):
         if instance_id not in self._instances:
             raise refusal("InstanceNotFound")
-        for address in self.addresses(instance_id):
-            self.remove_fixed_ip_from_instance(context, instance_id, 1.0, host, address)
-        self._vifs = {key: vif for key, vif in self._vifs.items() if key[0] != instance_id}
-
-    def remove_fixed_ip_from_instance(self, context, instance_id, rxtx_factor, host, address):
         for network in self._networks.values():
-            if network.holders.get(address) == instance_id:
-                del network.holders[address]
+            network.holders = {
+                key: who for key, who in network.holders.items() if who != instance_id
+            }
+        self._vifs = {key: vif for key, vif in self._vifs.items() if key[0] != instance_id}
 
     def get_instance_nw_info(self, context, instance_id, rxtx_factor, host, project_id):
         return [

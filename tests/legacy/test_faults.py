@@ -139,13 +139,20 @@ def test_multi_host_passes_over_a_host_whose_service_is_down(rig, monkeypatch):
     assert rig.cell.calls == ["get_instance_nw_info", "allocate_for_instance"]
 
 
-def test_a_compute_that_fails_deallocates(rig):
+@pytest.mark.parametrize("then", ["release", "finish"])
+def test_what_a_failed_compute_leaves_is_released_or_completed(rig, then):
     rig.conf.set_override("rpc_pin", "0", "upgrade")
     (roomy, _), (full, _) = rig.network(), rig.network(30)
-    rig.finish(rig.client.allocate(rig.request(full)))
+    first = rig.finish(rig.client.allocate(rig.request(full)))
     given = rig.client.allocate(rig.request(roomy, full))
     assert refused(rig.finish, given).code is Code.SEGMENT_EXHAUSTED
-    assert not rig.cell.addresses(given.server)
+    assert "deallocate_for_instance" not in rig.cell.calls
+    if then == "release":
+        rig.client.release(given.server)
+        assert not rig.cell.addresses(given.server)
+    else:
+        rig.client.release(first.server)
+        assert len(addresses(rig.finish(given))) == len(rig.cell.addresses(given.server)) == 2
 
 
 def test_a_malformed_reply_is_an_error(rig):

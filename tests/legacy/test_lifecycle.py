@@ -64,7 +64,7 @@ def test_allocate_show_and_release(rig):
     assert refused(rig.finish, given).code is Code.PORT_NOT_FOUND
 
 
-def test_prepare_creates_nothing_and_a_lapsed_hold_deallocates(rig):
+def test_prepare_creates_nothing_and_a_lapsed_hold_keeps_addresses_until_they_are_abandoned(rig):
     request = rig.request(rig.network()[0])
     assert not rig.client.prepare(request).ports
     assert not rig.cell.addresses(request.server)
@@ -73,8 +73,9 @@ def test_prepare_creates_nothing_and_a_lapsed_hold_deallocates(rig):
     assert len(rig.cell.addresses(request.server)) == 1
     rig.skip(31)
     rig.client.recover()
+    assert rig.cell.addresses(request.server) and rig.client.show(request.server).undecided
+    rig.client.abandon(request.server)
     assert not rig.cell.addresses(request.server)
-    assert refused(rig.client.commit, request.server).code is Code.HOLD_EXPIRED
 
 
 @pytest.mark.parametrize("stage", [Stage.COMPUTE, Stage.CREATE])
@@ -190,24 +191,55 @@ def test_a_take_over_allocates_once(rig, monkeypatch, sent, named):
     assert not sent or [each.port for each in given.ports] == [each.port for each in made]
 
 
-@pytest.mark.parametrize("released", [True, False])
-def test_a_late_allocation_is_undone(rig, monkeypatch, released):
+def hold_back(monkeypatch, method):
+    """The next call gets no answer. Gives the list that will have it, to be run later."""
     late = []
 
-    def hold_back(run):
+    def keep(run):
         late.append(run)
         raise unavailable()
 
-    once(monkeypatch, "allocate", hold_back)
-    given = rig.client.allocate(rig.request(rig.network()[0]))
-    assert given.host == "a2"
-    if released:
-        rig.client.release(given.server)
-    kept = rig.cell.addresses(given.server)
+    once(monkeypatch, method, keep)
+    return late
+
+
+def test_a_late_allocation_is_undone(rig, monkeypatch):
+    late, request = hold_back(monkeypatch, "allocate"), rig.request(rig.network()[0])
+    assert "has not answered an earlier call" in refused(rig.client.allocate, request).message
     late[0]()
-    assert len(rig.cell.addresses(given.server)) == len(kept) + 1
+    assert rig.cell.addresses(request.server)
     rig.client.recover()
-    assert rig.cell.addresses(given.server) == kept == ([] if released else addresses(given))
+    assert not rig.cell.addresses(request.server)
+
+
+def test_no_address_is_given_in_a_cell_where_a_deallocation_may_still_run(rig, monkeypatch):
+    network, _ = rig.network()
+    rig.west.add_network("192.168.1.0/24", rig.project, network)
+    given = rig.client.allocate(rig.request(network, hosts=("a1", "a2", "b1")))
+    late = hold_back(monkeypatch, "deallocate")
+    moved = rig.client.reschedule(given.server)
+    late[0]()
+    assert (moved.host, rig.west.addresses(given.server)) == ("b1", addresses(moved))
+
+
+def test_an_address_that_is_added_during_a_watch_stays_until_the_release(rig, monkeypatch):
+    def die(run):
+        raise Killed
+
+    request = rig.request(rig.network()[0])
+    once(monkeypatch, "allocate", die)
+    with pytest.raises(Killed):
+        rig.client.allocate(request)
+    rig.skip(7)
+    rig.client.recover()
+    rig.cells.gateway().allocate(request, "a1")
+    rig.client.recover()
+    shown = addresses(rig.client.show(request.server))
+    assert len(shown) == 2 and sorted(shown) == rig.cell.addresses(request.server)
+    rig.client.release(request.server)
+    rig.cells.gateway().allocate(request, "a1")  # The dead worker's call.
+    rig.client.recover()
+    assert not rig.cell.addresses(request.server)
 
 
 def test_capacity_is_refused_for_want_of_neutron(rig):

@@ -469,16 +469,47 @@ def bound_but_not_committed(rig, network=None):
     return rig.client.bind(server, [rig.candidate("a1")])
 
 
+def given_but_not_bound(rig):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    rig.world.after("replace", lambda _: rig.world.kill_agent("a1"))
+    with refused(Code.NO_VALID_HOST):
+        rig.client.bind(server, [rig.candidate("a1")])
+    assert markers.is_given(rig.ports()[0], server)
+    return server
+
+
+@pytest.mark.parametrize("nics", [0, 1])
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_stopped_guest_outlives_a_loss_of_its_commit_that_nobody_notices(rig, nics, staged):
+    networks, mode = [rig.plain()] * nics, {} if nics else {"mode": "none"}
+    request = rig.request(*networks, hosts=("a1",), resources=VCPU, **mode)
+    if staged:
+        rig.client.bind(rig.client.prepare(request).server, [rig.candidate("a1")])
+        restore = backup(rig)
+        running = rig.client.commit(request.server)
+    else:
+        restore = backup_at(rig, "replace")
+        running = rig.client.allocate(request)
+    epoch = rig.worker.runner.heartbeat.standing().epoch
+    restore(1)
+    rig.clock.sleep(100)
+    rest(rig)
+    assert rig.worker.runner.heartbeat.standing().epoch == epoch
+    rig.assert_on(running, "a1")
+    assert rig.held(request.server) == {"a1": VCPU}
+    assert listed(rig, request.server).undecided
+
+
 @pytest.mark.parametrize("when", [("after", "ports_of"), ("before", "delete_port")])
 def test_a_port_that_becomes_active_while_its_hold_is_ended_is_not_deleted(rig, when):
-    bound_but_not_committed(rig)
+    given_but_not_bound(rig)
     getattr(rig.world, when[0])(when[1], lambda _: start_guest(rig))
     rest(rig)
     assert [port.status for port in rig.ports()] == ["ACTIVE"]
 
 
 def test_the_debt_of_a_lapsed_hold_is_not_taken_for_the_callers_release(rig):
-    server = bound_but_not_committed(rig).server
+    server = given_but_not_bound(rig)
     rig.world.refuse("delete_port", times=math.inf)
     rest(rig)
     assert rig.world.count("delete_port")

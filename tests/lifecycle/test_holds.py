@@ -1,21 +1,26 @@
 """Uncommitted work expires, and work in progress can be cancelled."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 from flows.model import Stage, State
-from flows.model.errors import Code
-from tests.lifecycle.rig import VCPU, both, eventually, refused
+from flows.model.errors import Code, PortError
+from tests.lifecycle.rig import VCPU, binds_on, both, eventually, refused
 
 
-@pytest.mark.parametrize("bound", [False, True], ids=["prepared", "bound"])
-def test_a_hold_that_nobody_renews_is_released_and_the_caller_is_told(rig, bound):
+@pytest.mark.parametrize("tried", [False, True], ids=["prepared", "bind failed"])
+def test_a_hold_that_nobody_renews_is_released_and_the_caller_is_told(rig, tried):
     mine = rig.port(rig.plain())
     server = rig.client.prepare(rig.request(rig.plain(), mine)).server
-    if bound:
-        rig.client.bind(server, [rig.candidate("a1")])
+    if tried:
+        rig.world.refuse("update_port", when=binds_on("a2"), times=math.inf)
+        with pytest.raises(PortError):
+            rig.client.bind(server, [rig.candidate("a2")])
+        rig.world.heal()
+        rig.client.renew([server])
     rig.wait(29)
     assert len(rig.ports()) == 2
     rig.wait(2)
@@ -25,6 +30,16 @@ def test_a_hold_that_nobody_renews_is_released_and_the_caller_is_told(rig, bound
     with refused(Code.HOLD_EXPIRED):
         rig.client.bind(server, [rig.candidate("a1")])
     assert rig.boot(mine, server=server).state is State.COMMITTED
+
+
+@pytest.mark.parametrize("answer", ["commit", "abandon"])
+def test_a_bound_server_whose_hold_lapses_is_kept_until_its_caller_answers(rig, answer):
+    server = rig.client.prepare(rig.request(rig.plain())).server
+    bound = rig.client.bind(server, [rig.candidate("a1")])
+    rig.wait(31)
+    assert "was not committed" in rig.client.show(server).undecided
+    assert getattr(rig.client, answer)(server).undecided == ""
+    rig.assert_on(bound, "a1") if answer == "commit" else rig.assert_gone(server)
 
 
 def test_only_its_own_caller_can_renew_a_hold(rig):

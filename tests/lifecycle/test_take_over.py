@@ -122,12 +122,24 @@ def test_with_no_service_running_the_same_words_complete_the_same_operation(rig)
 def test_an_operation_found_after_its_deadline_is_reverted(rig):
     mine = rig.port(rig.plain())
     request = rig.request(rig.plain(), mine, resources=VCPU)
-    rig.world.after("update_port", die)
+    rig.world.after("replace", die)
     rig.crash(rig.client.allocate, request, key="k")
     rig.wait(600)
     rig.assert_gone(request.server, mine)
     with refused(Code.DEADLINE_EXCEEDED):
         rig.client.allocate(request, key="k")
+
+
+def test_a_bound_boot_found_after_its_deadline_is_kept_until_it_is_abandoned(rig):
+    request = rig.request(rig.plain(), resources=VCPU)
+    rig.world.after("update_port", die)
+    rig.crash(rig.client.allocate, request, key="k")
+    rig.wait(600)
+    with refused(Code.UNDECIDED, "was not committed"):
+        rig.client.allocate(request, key="k")
+    assert len(rig.ports()) == 1
+    rig.client.abandon(request.server)
+    rig.assert_gone(request.server)
 
 
 def test_a_release_reverts_the_operation_of_a_dead_worker(rig):

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from flows.model import HandOff, markers
 from flows.model.errors import PortError
 from flows.reconcile.findings import Kind
+from flows.reconcile.witnesses import UNCOMMITTED
 from flows.runtime.context import Settings
 from orchestrator.clients.inventory import Inventory
 from orchestrator.conductor import calls
@@ -154,8 +155,9 @@ class Episode(Stage):
         self.fleet.ask(lambda queries: queries.resume_cleanup())
         for shown in self.fleet.ask(lambda queries: queries.list_servers()) or ():
             if shown.undecided:
-                rule = "only a disaster or an ACTIVE port leaves a server undecided"
-                require(self.disasters.struck or "is ACTIVE" in shown.undecided, rule, shown)
+                rule = "only a disaster, an ACTIVE port or a missing commit leaves a doubt"
+                usual = "is ACTIVE" in shown.undecided or shown.undecided == UNCOMMITTED
+                require(self.disasters.struck or usual, rule, shown)
                 self.faults.counts["undecided"] += 1
                 Life(self, shown.server).release()
 

@@ -106,6 +106,17 @@ class Server:
         self._process.send_signal(self._signal)
         self._process.wait(START_SECONDS)
 
+    def fail_over(self):
+        """The server comes to look like a replica that has taken the place of its source."""
+        command = "SET GLOBAL server_id = 4000000000"
+        if self._admin.dialect.name == "postgresql":
+            self.stop()
+            (self._directory / "data/standby.signal").touch()
+            self.start()
+            command = "SELECT pg_promote()"
+        with self._admin.connect() as connection:
+            connection.exec_driver_sql(command)
+
     def new_database(self, name):
         with self._admin.connect() as connection:
             connection.exec_driver_sql(f"CREATE DATABASE {name}")

@@ -5,7 +5,10 @@ import pytest
 from flows.model.errors import Code, PortError
 from orchestrator.store import database as database_module
 from orchestrator.store import schema
-from tests.lifecycle.rig import VCPU, refused
+from orchestrator.store.database import Database
+from tests.doubles import World
+from tests.lifecycle.rig import VCPU, Rig, refused
+from tests.store import servers
 from tests.store.helpers import begin
 
 
@@ -40,3 +43,17 @@ def test_while_the_server_is_down_a_query_gets_a_retryable_error(rig, server):
     finally:
         server.start()
     assert rig.client.ping() == rig.worker.runner.worker
+
+
+def test_a_fail_over_ends_the_trust_although_no_worker_saw_a_commit_vanish(request, caplog):
+    with servers.running(request.node.callspec.params["server"]) as own:
+        database = Database(own.new_database("ledger"))
+        database.sync()
+        rig = Rig(World(), database)
+        before = rig.worker.runner.heartbeat.standing().epoch
+        own.fail_over()
+        rig.restart()
+        epochs = [rig.worker.runner.heartbeat.standing().epoch for _ in range(2)]
+        database.close()
+    assert epochs == [before + 1] * 2
+    assert "Another database server has the ledger" in caplog.text

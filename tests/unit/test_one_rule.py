@@ -16,7 +16,6 @@ DESTROYS = {
     "deallocate",
     "delete_binding",
     "delete_port",
-    "remove_address",
     "update_port",
     # Those of Nova's own clients.
     "deallocate_for_instance",

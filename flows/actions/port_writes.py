@@ -1,5 +1,6 @@
 """The writes that put one port where its record says. Each function is one attempt."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +14,8 @@ from flows.model.resources import FixedIp, Net, Port, PortChange, Subnet
 from flows.runtime.context import Run
 from flows.scheduling import segments
 from flows.scheduling.segments import SegmentChoice
+
+LOG = logging.getLogger(__name__)
 
 ALLOCATION_KEY = "allocation"
 NOWHERE = "no-host.invalid"
@@ -373,19 +376,12 @@ def refuse_late_binds(run: Run, port: Port) -> None:
     Otherwise the port could come to a server whose info cache no longer says that it is the user's.
     Nova would delete it with that server. Only a real change moves the revision. A device_owner
     alone does not keep the user from booting with the port meanwhile.
+    If we fail between the two writes, the sweep finds the port by that device_owner.
     """
-    try:
-        if not port.device_owner:
-            change = PortChange(device_owner=markers.PASSING_OWNER)
-            run.writes.send(run.network.update_port, port, change)
-    finally:  # The write may have succeeded although its reply says otherwise.
-        run.retry.a_few_times(_clear_passing_owner, run, port.id)
-
-
-def _clear_passing_owner(run: Run, port_id: str) -> None:
-    for port in run.network.ports([port_id]).values():
-        if port.device_owner and markers.is_free(port):
-            run.writes.send_unleased(run.network.update_port, port, PortChange(device_owner=""))
+    if not port.device_owner:
+        change = PortChange(device_owner=markers.PASSING_OWNER)
+        port = run.writes.send(run.network.update_port, port, change)
+    run.writes.send(run.network.update_port, port, PortChange(device_owner=""))
 
 
 def unassign(run: Run, entry: PortRecord, port: Port) -> None:
@@ -415,3 +411,5 @@ def unassign(run: Run, entry: PortRecord, port: Port) -> None:
         change = with_addresses(change, network.subnets_of(port.fixed_ips))
     put(run, entry, port, change)
     run.unit.note("hand-back", port=port.id, network=port.network_id)
+    if entry.guessed:
+        LOG.warning("Nothing shows who created port %s. Delete it if nobody needs it.", port.id)

@@ -29,7 +29,7 @@ def is_repeat(run: Run, request: Request) -> bool:
 
 
 def refuse_novas(run: Run, name: str) -> None:
-    """With the id of a server of Nova's, a caller could reach that server's allocation."""
+    """With the id of a server or a migration of Nova's, a caller could reach its allocation."""
     consumer = markers.as_uuid(name)
     if consumer and not run.in_nova and run.retry.until_deadline(run.site.nova_has, consumer):
         raise PortError(Code.WRONG_CALLER, f"Server {name} belongs to Nova. Use another id.")

@@ -43,6 +43,7 @@ class Word:
     stopped: bool = False
     overruled: bool = False  # The sweep has already freed the ports of this abandoned boot.
     outdated_by: str = ""  # A port that has changed long after this row of a boot was written.
+    old: bool = False  # This row of a boot is so old that it may be from a backup.
     # For each port that Nova lists, whether it goes with the server. Only its database has this.
     owned: Mapping[str, bool] | None = None
     macs: frozenset[str] = frozenset()  # The NICs that Nova's API lists.
@@ -81,6 +82,7 @@ class LostNic:
     was: Port | None  # The port as the ledger's history has it.
     now: Port | None  # The port as Neutron has it now. None if it is deleted.
     owned: bool = False
+    may_be_detached: bool = False  # The user has detached this port or another one.
     security_groups: tuple[str, ...] | None = None  # None if nothing has recorded them.
 
 

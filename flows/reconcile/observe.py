@@ -36,7 +36,9 @@ def observe(
     portless = word.life is Life.ABANDONED and not facts.ports
     if placed or unlisted or portless or Kind.LEAKED_ALLOCATION in kinds:
         facts = replace(facts, allocation=read(run.placement.allocation, run.server))
-    if word.life is not Life.EXISTS and not word.launched and Kind.ORPHAN_PORT in kinds:
+    # After a late bind, Nova would delete a user's port with the server, if that still exists.
+    may_get_ports = word.life not in (Life.EXISTS, Life.DELETED) and not word.launched
+    if may_get_ports and Kind.ORPHAN_PORT in kinds:
         users = {key for key, owned in (word.owned or {}).items() if not owned}
         if absent := sorted(users - {port.id for port in facts.ports}):
             facts = replace(facts, waiting=tuple(read(network.ports, absent).values()))

@@ -41,6 +41,7 @@ FOR_NOVA = (
     Rule(Kind.ORPHAN_PORT,          ports.orphans,               Action.DELETE_PORT,        ask.no_guest),
     Rule(Kind.ORPHAN_PORT,          ports.users_orphans,         Action.HAND_BACK,          ask.no_guest),
     Rule(Kind.ORPHAN_PORT,          ports.unanswered_binds,      Action.HAND_BACK,          ask.none),
+    Rule(Kind.ORPHAN_PORT,          ports.passing_owners,        Action.HAND_BACK,          ask.none),
     Rule(Kind.LEAKED_ALLOCATION,    claims.of_ended_servers,     Action.RELEASE,            ask.no_guest),
     Rule(Kind.LEAKED_ALLOCATION,    claims.of_nobody,            Action.RELEASE,            ask.operator),
     Rule(Kind.LEAKED_ALLOCATION,    claims.on_other_hosts,       Action.RELEASE,            ask.host_of_allocation),

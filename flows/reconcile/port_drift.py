@@ -9,6 +9,7 @@ from flows.reconcile.facts import Facts, Life, LostNic
 from flows.reconcile.findings import Approval, Drift
 
 UNPROVEN = "Nothing shows that we created this port. Check that nobody needs it"
+DETACHED = "The server lacks more NICs than were detached, and Nova does not say which those were"
 
 
 def lost_boot(facts: Facts) -> Iterator[Drift]:
@@ -74,9 +75,15 @@ def users_orphans(facts: Facts) -> Iterator[Drift]:
 def unanswered_binds(facts: Facts) -> Iterator[Drift]:
     """A boot has ended early, and a bind of a free port of the user's may still be on its way."""
     for port in facts.waiting:
-        # A deleted server cannot take the port with it, so only finish what was begun.
-        if markers.is_free(port) and (facts.word.life is not Life.DELETED or port.device_owner):
+        if markers.is_free(port):
             yield Drift(port=port, expected="a new revision", actual=_fate(facts))
+
+
+def passing_owners(facts: Facts) -> Iterator[Drift]:
+    """A free port of the user's still has the device_owner that gave it a new revision."""
+    for port in facts.others:
+        if markers.is_free(port) and port.device_owner:
+            yield Drift(port=port, expected="no device_owner", actual=port.device_owner)
 
 
 def _left_behind(facts: Facts) -> list[Port]:
@@ -198,6 +205,9 @@ def lost_nics(facts: Facts) -> Iterator[Drift]:
     # An attach takes each detached port out of Nova's cache, so those must come back first.
     for nic in sorted(facts.lost, key=lambda nic: nic.now is None):
         obstacle, approval = _restore_obstacle(facts, nic)
+        if nic.may_be_detached:
+            approval = approval if obstacle else Approval.NAMED
+            obstacle = f"{DETACHED}. {obstacle or 'Ask its owner whether this NIC is wanted'}"
         yield Drift(
             port=nic.id,
             expected=_describe(nic),

@@ -86,7 +86,7 @@ def operator(facts: Facts, drift: Drift) -> Proof:
 
 def no_guest(facts: Facts, drift: Drift) -> Proof:
     """A deleted row alone. Or Nova's row shows that the server never ran, and no port is ACTIVE or
-    much newer than that row.
+    much newer than that row. If the row of a boot is old, a port must also be unbound.
     If there is no row, a port must still be bound, and Placement must hold nothing.
     """
     life, held = facts.word.life, facts.allocation.providers
@@ -99,6 +99,9 @@ def no_guest(facts: Facts, drift: Drift) -> Proof:
     if port := facts.word.outdated_by:
         doubt = f"{NOVA} looks wrong: {said}, but port {port} has changed long after that. {LOOK}"
         return Proof(neutron=OBJECTS, doubt=doubt)
+    if facts.word.old and facts.ports and all(port.bound for port in facts.ports):
+        doubt = f"{NOVA} may be from a backup, and a stopped guest has bound ports too. {LOOK}"
+        return Proof(caller=AGREES, doubt=doubt)
     if life is Life.ABANDONED and not (facts.ports or facts.word.overruled):
         doubt = f"It has an allocation, and no port that could show a guest. {LOOK}"
         return Proof(caller=AGREES, placement=_agrees_if(not held), doubt=doubt)

@@ -271,7 +271,7 @@ class Site(Protocol):
         """Whether Keystone has the project. This is also True if our account may not ask."""
 
     def nova_has(self, server: str) -> bool:
-        """Whether Nova has the server. This is False if the cloud has no Nova."""
+        """Whether a server or a migration of Nova's has this id. False if there is no Nova."""
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,6 @@ class Writes:
     def send(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Send one write while the lease lasts, and remember if it gets no answer."""
         self._ledger.check()
-        return self.send_unleased(call, *args, **kwargs)
-
-    def send_unleased(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Only for a write that removes our own mark, which is right whatever has changed."""
         self.require_plan()
         try:
             return call(*args, **kwargs)

@@ -226,12 +226,12 @@ class Servers:
         """Whether Nova was ever asked to attach a NIC to it."""
         return any(each["action"] == "attach_interface" for each in self._actions(server_id))
 
-    def detaches(self, server_id: str) -> list[float]:
-        """Return the start time of each NIC detach that did not fail."""
+    def times_of(self, action: str, server_id: str) -> list[float]:
+        """Return the start time of each such action that did not fail."""
         return [
             _seconds(each["start_time"])
             for each in self._actions(server_id)
-            if each["action"] == "detach_interface" and not each.get("message")
+            if each["action"] == action and not each.get("message")
         ]
 
     def _actions(self, server_id: str) -> Iterator[Json]:

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 from oslo_config import cfg
 from typing_extensions import Self
 
-from flows.model import Stage
+from flows.model import Stage, markers
 from flows.model.clouds import CloudName
 from flows.model.errors import Code, PortError
 from flows.runtime.context import Settings
 from flows.runtime.gateways import Gateways
 from orchestrator.clients.cloud import Cloud
-from orchestrator.conductor import operations, ownership, recovery
+from orchestrator.clients.inventory import Inventory
+from orchestrator.clients.servers import Servers
+from orchestrator.conductor import operations, ownership, recovery, unlisted
 from orchestrator.conductor.calls import Context
 from orchestrator.conductor.gate import Gate
 from orchestrator.conductor.runner import Runner
@@ -54,7 +56,17 @@ class CloudSite:
         return self.cloud.identity(self.request_id).project_exists(project_id)
 
     def nova_has(self, server: str) -> bool:
-        return self.cloud.nova(self.request_id).has(server)
+        nova = self.cloud.nova(self.request_id)
+        return nova.has(server) or (nova.present() and self._is_migration(server))
+
+    def _is_migration(self, consumer: str) -> bool:
+        """Nova can only list its migrations, so ask it only about an allocation of another's."""
+        held = self.cloud.placement(self.request_id).allocation(consumer)
+        if not held.providers or held.consumer_type == markers.CONSUMER_TYPE:
+            return False
+        nova = Servers(self.cloud.nova(self.request_id).transport)
+        nova.computes()  # It raises if a cell is down. The list would leave that cell out.
+        return any(each.id == consumer for each in nova.migrations())
 
 
 class Worker:
@@ -182,10 +194,16 @@ class Worker:
 
         if bus:
             self._periodic.every(WRITE_SECONDS, self.fleet.announce)
+            self._periodic.every(unlisted.SECONDS, self.delete_unlisted_ports)
         self._periodic.every(BEAT_SECONDS, beat)
         self._periodic.every(RENEW_SECONDS, self.runner.renew_leases)
         if recover:
             self._periodic.every(RECOVERY_SECONDS, self._recover)
+
+    def delete_unlisted_ports(self) -> None:
+        """It has its own thread, because a slow Neutron must not delay a take-over."""
+        if self.cloud and self.cloud.has_credentials and not self.cells:
+            unlisted.delete_reserved_ports(self.runner, Inventory.of(self.cloud))
 
     def _recover(self) -> None:
         if not self.runner.draining:

@@ -149,10 +149,11 @@ def test_a_server_never_seen_is_moved_gains_its_bandwidth_and_keeps_its_ports(ri
     rig.assert_gone(server, *ports)
 
 
-def test_releasing_a_server_never_seen_deletes_only_what_its_caller_says(rig):
+def test_releasing_a_server_never_seen_deletes_only_what_its_caller_says(rig, caplog):
     server, (made, brought) = unseen(rig, rig.plain(), rig.plain())
     rig.client.release(server, Sighting(host="a1", ports={made.id: True}))
     rig.assert_gone(server, brought)
+    assert f"Nothing shows who created port {brought.id}" in caplog.text
     assert rig.client.release("nobody").state is State.RELEASED
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from flows.model import Stage, State
 from flows.model.errors import Code, PortError
+from orchestrator.clients.inventory import Inventory
+from orchestrator.conductor import unlisted
 from tests.lifecycle.rig import VCPU, binds_on, both, eventually, refused
 
 
@@ -112,6 +114,21 @@ def test_f22_a_create_that_arrives_after_the_release_is_swept(rig):
     assert len(rig.ports()) == 1
     rig.wait(10)
     rig.assert_gone(server)
+
+
+def test_a_create_that_arrives_after_the_watch_is_swept(rig):
+    late = rig.world.hold_back("create_port")
+    rig.client.release(rig.client.prepare(rig.request(rig.plain())).server)
+    rig.wait(4000)
+    assert list(rig.client.list_servers()) == []
+    held = rig.client.prepare(rig.request(rig.plain())).ports[0].port
+    novas = rig.nova().prepare(rig.request(rig.plain())).ports[0].port
+    late[0].run()
+    cloud = Inventory(
+        network=rig.world.network(), placement=None, ports=None, providers=None, servers=None
+    )
+    unlisted.delete_reserved_ports(rig.worker.runner, cloud)
+    assert {port.id for port in rig.ports()} == {held.id, novas.id}
 
 
 @pytest.mark.parametrize("lapses", [False, True])

@@ -190,6 +190,26 @@ def test_a_detach_excuses_only_its_own_nic(estate, portctl, run, follow, strip, 
     portctl("audit").only(kind="MISSING_PORT", port=kept.id)
 
 
+def test_if_either_of_two_nics_may_be_the_detached_one_both_are_shown(estate, portctl, run):
+    server, lost, given_up = run(on(estate.plain()), on(estate.plain()))
+    estate.remove_port(lost.id)
+    detach(estate, server, given_up)
+    found = portctl("repair", "--all", "--apply")
+    assert (set(found.column("port")), estate.ports(estate.project)) == ({lost.id, given_up.id}, [])
+    assert all("lacks more NICs than were detached" in each for each in found.column("detail"))
+    portctl("repair", found.only(port=lost.id)["id"], "--apply").only(result="repaired")
+    assert portctl("audit").rows == []
+
+
+def test_the_detach_of_a_nic_that_the_history_lacks_does_not_hide_a_loss(estate, portctl, run):
+    server, port = run(on(estate.plain()))
+    detach(estate, server, attach(estate, server, estate.plain()))
+    assert portctl("audit").rows == []
+    estate.remove_port(port.id)
+    estate.heal_cache(server)
+    portctl("audit").only(kind="MISSING_PORT", port=port.id)
+
+
 def test_a_failed_detach_excuses_nothing(estate, portctl, run, strip):
     server, port = run(on(estate.plain()))
     estate.add_action(server, "detach_interface", message="Error")
@@ -203,6 +223,7 @@ def test_ports_that_nova_made_in_place_of_ours_leave_nothing_missing(estate, por
     in_nova.release(server)
     estate.launch(server)
     novas = attach(estate, server, network)
+    estate.actions[server].clear()  # Nova made it in the build, and that is no attach.
     assert portctl("audit").rows == []
     detach(estate, server, novas)
     assert portctl("audit").rows == []

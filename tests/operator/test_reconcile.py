@@ -9,6 +9,7 @@ import pytest
 
 from flows.model import Candidate, MoveRequest, Nic, Request, State, markers
 from flows.model.errors import Code
+from tests.lifecycle.rig import refused
 from tests.operator.estate import SMALL
 
 
@@ -156,15 +157,19 @@ def test_a_marked_port_that_no_record_lists_is_deleted(estate, conductor, portct
     assert (ran.status, estate.port(made.port.id)) == (0, None)
 
 
-def test_an_allocation_that_no_record_explains_is_reported(estate, conductor, portctl, backup):
+@pytest.mark.parametrize("name", ["pod", "6f1d2c3e-8a47-4b90-a5c1-0d9e7f3b2a68"])
+def test_an_allocation_that_no_record_explains_is_reported(
+    estate, conductor, portctl, backup, name
+):
+    estate.boot("a1")
     conductor.allocate(request(estate, "known", resources=SMALL))
     restore = backup()
     conductor.allocate(
-        Request(server="pod", project_id=estate.project, mode="none", resources=SMALL)
+        Request(server=name, project_id=estate.project, mode="none", resources=SMALL)
     )
     restore()
     row = portctl("reconcile", "--apply").only(kind="UNLISTED_ALLOCATION", result="manual")
-    assert row["server"] == markers.consumer("pod")
+    assert row["server"] == markers.consumer(name)
     assert estate.allocation(row["server"]).providers
 
 
@@ -180,3 +185,24 @@ def test_nothing_is_adopted_while_neutron_cannot_be_asked(estate, conductor, por
     estate.refuse("GET", Code.UNAVAILABLE, math.inf, lambda call: call.args[0] == "/ports")
     ran = portctl("reconcile", "--apply")
     assert (ran.status, ran.out, list(conductor.list_servers())) == (3, "", [])
+
+
+def test_a_caller_cannot_reach_the_allocation_of_a_migration_of_novas(estate, conductor):
+    novas, _ = estate.boot("a2", estate.plain())
+    migration, held = (
+        estate.add_migration(novas, "migration", "finished"),
+        {estate.provider("a1"): SMALL},
+    )
+    estate.hold(migration, held)
+    own = conductor.prepare(request(estate, "pod")).server
+    conductor.bind(own, [Candidate(host="a1", claimed=True)])
+    conductor.commit(own)
+    for call in (
+        lambda: conductor.prepare(request(estate, migration)),
+        lambda: conductor.move(own, MoveRequest(move_id=migration)),
+    ):
+        with refused(Code.WRONG_CALLER, migration):
+            call()
+    assert estate.allocation(migration).providers == held
+    estate.hold(unrelated := estate.state.new_id(), held)
+    assert conductor.prepare(request(estate, unrelated)).ports

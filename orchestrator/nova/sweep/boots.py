@@ -25,6 +25,7 @@ from orchestrator.system import RealSystem
 LOG = log.getLogger(__name__)
 
 SILENT_SECONDS = 200.0  # A boot of this age keeps its ports only if its conductor's host answers.
+OLD_SECONDS = 600.0  # A sweep that runs has ended a lost boot long before its row has this age.
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,14 @@ class Boots:
             LOG.warning("The sweep will check server %s again. %s", boot.server, error)
 
     def _word(self, boot: _Boot) -> Word:
-        """A row from a backup can show a boot too. But then a guest has used its ports since."""
+        """A row from a backup can show a boot too. It is then old, or a port is much newer."""
         word = _abandoned(boot.row, boot.owner)
         if boot.row is None or boot.owner.overruled or boot.seconds < SILENT_SECONDS:
             return word
         since = boot.row.changed_at + datetime.timedelta(seconds=SILENT_SECONDS)
         newer = self._cleaner.used_since(boot.server, since)
-        return replace(word, outdated_by=newer[0].id) if newer else word
+        old = boot.seconds >= OLD_SECONDS
+        return replace(word, outdated_by=newer[0].id if newer else "", old=old)
 
     def _stop(self, boot: _Boot) -> None:
         """A server that has a row is then in ERROR, and is freed as any failed build is."""

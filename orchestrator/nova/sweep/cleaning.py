@@ -44,8 +44,12 @@ class Cleaner:
     def spare_ports(self) -> dict[str, list[Port]]:
         """The ports that say that no guest has them. Those that name no server come under ""."""
         marked = {"description": [markers.RESERVED, markers.RESTORED]}
-        found = self._tasks.services.cloud.network().find_ports(marked)
-        return _by_server([port for port in found if markers.is_spare(port)])
+        network = self._tasks.services.cloud.network()
+        spare = _by_server([port for port in network.find_ports(marked) if markers.is_spare(port)])
+        for port in network.find_ports({"device_owner": [markers.PASSING_OWNER]}):
+            if markers.is_free(port):
+                spare.setdefault("", []).append(port)
+        return spare
 
     def delete_spare(self, ports: Mapping[str, Sequence[Port]], known: Mapping[str, Row]) -> None:
         """If a boot still needs a reserved port, it makes it again."""
@@ -53,7 +57,7 @@ class Cleaner:
         def delete(server: str) -> None:
             row = known.get(server)
             word = row.word if row else Word()
-            spare = [p for p in ports[server] if markers.is_spare(p)]
+            spare = [p for p in ports[server] if markers.is_spare(p) or not server]
             spare = [p for p in spare if not (row and row.waits_for(p.id))]
             kinds = Kind.ORPHAN_PORT, Kind.DUPLICATE_PORT
             if not spare:

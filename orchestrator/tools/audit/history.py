@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flows.model import HandOff
 from flows.model.resources import Port
@@ -27,6 +27,7 @@ class Trace:
     network_id: str = ""
     removed: bool = False  # The service deleted or unbound it, so nobody had detached it earlier.
     detached: bool = False  # It was detached with the service's own `detach` call.
+    may_be_detached: bool = False  # Through Nova, which does not record which port that was.
     port: Port | None = None
     owned: bool = False
     security_groups: tuple[str, ...] | None = None  # Those that we created it with.
@@ -55,13 +56,21 @@ def lost_nics(
         if port.project_id == facts.word.project_id
         and port not in (*facts.duplicates, *facts.reserved)
     ]
+    began = min(each.first_seen for each in history.traces.values())
+    added = sum(each.first_seen > began for each in later)
     # A port with the same MAC is the same NIC, which the operator has brought back.
     gone = [
         each for each in gone if not (each.detached or _was_replaced(each, later, same_mac=True))
     ]
     listed = [each for each in gone if each.port and facts.lists(each.port)]
     gone = [each for each in gone if each not in listed]
-    gone = _not_detached(gone, cloud.servers.detaches(facts.server) if gone else [])
+    if gone:
+        # A port that the history lacks may have been attached, and then detached again.
+        attaches = sum(
+            at > began for at in cloud.servers.times_of("attach_interface", facts.server)
+        )
+        detaches = cloud.servers.times_of("detach_interface", facts.server)
+        gone = _not_detached(gone, detaches, unseen=attaches - added)
     lost = listed + [each for each in gone if not _was_replaced(each, later, same_mac=False)]
     existing = cloud.network.ports([each.id for each in lost]) if lost else {}
     return tuple(
@@ -70,6 +79,7 @@ def lost_nics(
             was=each.port,
             now=existing.get(each.id),
             owned=each.owned,
+            may_be_detached=each.may_be_detached,
             security_groups=_group_ids(
                 cloud, facts.word.project_id, chosen_groups or each.security_groups
             ),
@@ -147,13 +157,13 @@ def _was_replaced(gone: Trace, later: list[Trace], *, same_mac: bool) -> bool:
     return False
 
 
-def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
-    """Return the ports whose absence no detach explains.
+def _not_detached(gone: list[Trace], detaches: Sequence[float], *, unseen: int) -> list[Trace]:
+    """Return the ports that are lost, or of which one is lost.
 
     Nova does not record which port a detach removed. Assume that it was the port that was seen most
-    recently before the detach.
+    recently before the detach, unless it can have been another port, or one of the `unseen` ones.
     """
-    left, doubtful = list(gone), set()
+    left, excused = list(gone), list[Trace]()
     for began in sorted(detaches):
         if possible := [each for each in left if each.last_seen < began + LONGEST_ACTION]:
             *_, index = min(
@@ -161,9 +171,15 @@ def _not_detached(gone: list[Trace], detaches: Sequence[float]) -> list[Trace]:
                 for index, each in enumerate(possible)
             )
             left.remove(possible[index])
-            doubtful.add(possible[index].last_seen)
-    # If several ports were last seen at the same time, the user may have detached any of them.
-    return [each for each in left if each.removed or each.last_seen not in doubtful]
+            excused.append(possible[index])
+    if len(excused) + unseen > len(detaches):
+        return left + [replace(each, may_be_detached=True) for each in excused]
+    tied = {each.last_seen for each in excused} & {e.last_seen for e in left if not e.removed}
+    return [
+        replace(each, may_be_detached=each.last_seen in tied and not each.removed)
+        for each in gone
+        if each in left or each.last_seen in tied
+    ]
 
 
 def _group_ids(

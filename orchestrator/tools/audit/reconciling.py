@@ -3,7 +3,6 @@
 Nova's servers are left out. Nova's database is their record, and the ledger has only their history.
 """
 
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -81,17 +80,16 @@ class Reconciler:
         return found + self._unlisted_allocations({markers.consumer(key) for key in named})
 
     def _unlisted_allocations(self, with_ports: set[str]) -> list[Difference]:
-        """Only the ids that we make are looked up, because a cloud can have very many of Nova's."""
+        """Only a read of each consumer shows its type. A port explains almost all of Nova's."""
         providers = self._cloud.providers.providers()
         consumers = self._cloud.allocations(providers).keys() - with_ports
         for record in self._ledger.list_records():  # Each is stored before its claim is made.
             consumers -= {record.consumer, *record.claims}
             consumers -= {each for debt in record.debts for each in debt.consumers}
-        ours = sorted(each for each in consumers if uuid.UUID(each).version == 5)
         trees = Trees(names={key: each.name for key, each in providers.items()})
         return [
             _difference(facts, finding)
-            for held in read_each(self._cloud.placement.allocation, ours)
+            for held in read_each(self._cloud.placement.allocation, sorted(consumers))
             for facts in [Facts(server=held.consumer, allocation=held, trees=trees)]
             for finding in plan(facts, KINDS)
         ]

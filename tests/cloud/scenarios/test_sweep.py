@@ -215,7 +215,8 @@ def test_a_reschedule_whose_conductor_is_killed_in_the_bind_ends_soon(lab):
     lab.assert_nothing_made()
 
 
-def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab):
+@pytest.mark.parametrize("stopped", ["later", "at once"])
+def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab, stopped):
     lab.inject({"match": BIND, "delay_before": 3})
     server = lab.request(lab.shared("overlay0"))
     marks = "instance_system_metadata where instance_uuid = %s and `key` like '%%owner'"
@@ -231,6 +232,11 @@ def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab)
     (port,) = lab.ports(server)
     lab.admin("PUT", "neutron", f"/ports/{port['id']}", {"port": {"name": "stopped"}})
     tools.sql("neutron", "update ports set status = 'DOWN' where id = %s", port["id"])
+    said = f"port {port['id']} has changed long after"
+    if stopped == "at once":
+        said = f"server {server['id']} is gone. Nova's record may be from a backup"
+        aged = "update standardattributes s join ports p on p.standard_attr_id = s.id"
+        tools.sql("neutron", f"{aged} set s.updated_at = '2020-01-01' where p.id = %s", port["id"])
     columns = "vm_state", "task_state", "host", "launched_at", "updated_at"
     query = f"select {', '.join(columns)} from instances where uuid = %s"
     [true] = tools.sql("nova_cell1", query, server["id"])
@@ -244,10 +250,16 @@ def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab)
     insert = "insert instance_system_metadata (instance_uuid, `key`, value, deleted) values"
     tools.sql("nova_cell1", f"{insert} (%s, %s, %s, 0)", server["id"], key, owner)
     log = cloud.ROOT / "log/conductor.log"
-    eventually(lambda: f"port {port['id']} has changed long after" in log.read_text(), 90)
+    eventually(lambda: said in log.read_text(), 90)
     assert [each["id"] for each in lab.ports(server)] == [port["id"]]
     assert lab.show(server)["status"] == "BUILD"
     lab.heal()
+
+
+def test_a_users_port_that_a_dead_process_left_with_our_device_owner_is_freed(lab):
+    port = lab.port(lab.shared("overlay1"), device_owner="port-orchestrator")
+    where = f"/ports/{port['id']}"
+    eventually(lambda: lab.user("GET", "neutron", where)["port"]["device_owner"] == "", 30)
 
 
 def test_a_dead_conductors_bind_of_a_users_port_is_refused_when_it_arrives(lab):

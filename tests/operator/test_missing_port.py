@@ -197,7 +197,8 @@ def test_if_either_of_two_nics_may_be_the_detached_one_both_are_shown(estate, po
     found = portctl("repair", "--all", "--apply")
     assert (set(found.column("port")), estate.ports(estate.project)) == ({lost.id, given_up.id}, [])
     assert all("lacks more NICs than were detached" in each for each in found.column("detail"))
-    portctl("repair", found.only(port=lost.id)["id"], "--apply").only(result="repaired")
+    [key] = [row["id"] for row in found.rows if row["port"] == lost.id]
+    portctl("repair", key, "--apply").only(result="repaired")
     assert portctl("audit").rows == []
 
 

@@ -115,6 +115,16 @@ def may_have_arrived(facts: Facts) -> bool:
     )
 
 
+def move_went_on(facts: Facts) -> bool:
+    """Whether a move may have given up the target that its record has, or has claimed a new one."""
+    record = record_of(facts)
+    if not record.move or record.move.bound:
+        return False
+    if record.move.target:
+        return not facts.move_holds
+    return facts.move_holds and not any(record.move.id in debt.consumers for debt in record.debts)
+
+
 def is_current(facts: Facts) -> bool:
     """Whether a live server is still where its record says."""
     record, ports, held = record_of(facts), facts.ports, facts.allocation.providers

@@ -186,8 +186,8 @@ def _set_aside(run: Run, debts: list[Finding]) -> None:
     if debts:
         kept = {each.subject: each.kept for each in debts if each.kept}
         cleanup.set_aside(run, kept)
-        for reason in list(kept.values())[:1]:
-            keep_undecided(run, reason)
+        if kept and not run.record.undecided:
+            keep_undecided(run, next(iter(kept.values())))
 
 
 def keep_undecided(run: Run, reason: str) -> None:

@@ -299,8 +299,7 @@ def _owed(facts: Facts, record: Record, debt: Debt) -> Proof:
         return Proof(caller=AGREES, neutron=_agrees_if(stands), doubt=doubt)
     if freshness.no_guest_can_exist(facts):
         return SURE
-    # The debt would be paid towards the target that the move was trying, which may have failed.
-    if record.move and record.move.target and not record.move.bound and not facts.move_holds:
+    if freshness.move_went_on(facts):
         return Proof(doubt=doubt)
     if debt.consumers and freshness.may_need_another_claim(facts):
         return Proof(doubt=doubt)

@@ -219,6 +219,18 @@ def test_an_old_watch_does_not_undo_a_live_migration_that_began_after_the_backup
     assert rig.held(server) == {"a2": VCPU}
 
 
+def test_an_old_watch_does_not_undo_a_move_that_was_bound_after_the_backup(rig):
+    rig.world.lose_reply("update_port")
+    server = rig.boot(rig.plain(), hosts=("a1",), resources=VCPU).server
+    rig.client.prepare_move(server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)))
+    restore = backup(rig)
+    rig.client.bind_move(server)
+    restore()
+    rig.wait(5)
+    assert rig.bindings(rig.ports()[0]) == {"a1": True, "a2": False}
+    assert rig.held(server) == {"a2": VCPU}
+
+
 def test_a_restored_finish_does_not_move_a_server_that_has_come_back(rig):
     server = rig.boot(rig.plain(), hosts=("a1", "a2"), resources=VCPU).server
     rig.client.move(server, MoveRequest(kind=MoveKind.LIVE, hosts=("a2",)), finish=False)

@@ -33,7 +33,10 @@ class Disasters:
         self.losses = 0  # How often the ledger has lost commits.
         self.ledger_away_until = self.workers_away_until = 0.0
         self._backups: list[bytes] = []
-        self._heartbeat = Heartbeat(episode.database, self, episode.settings.hold_seconds)
+        self._heartbeat = self._new_heartbeat()
+
+    def _new_heartbeat(self) -> Heartbeat:
+        return Heartbeat(self._episode.database, self, self._episode.settings.hold_seconds)
 
     def now(self) -> float:
         return self._scheduler.now
@@ -70,15 +73,28 @@ class Disasters:
             return connection.connection.driver_connection
 
     def _lose_commits(self, kind: str) -> None:
-        """A restore or a fail-over takes some seconds, in which the ledger does not answer."""
-        if kind == KINDS[0] and self._backups:
+        """A restore takes some seconds, in which the ledger does not answer.
+
+        A fail-over takes no time, and the workers that saw the lost commits die with it.
+        """
+        fails_over = kind == KINDS[0] and bool(self._backups) and self._chance.random() < 0.3
+        if fails_over:
+            self._sqlite().deserialize(self._backups[-1])
+            with self._episode.database.transaction() as connection:  # Another server wrote it.
+                connection.execute(schema.service.update().values(id=2))
+            self._heartbeat = self._new_heartbeat()
+            for each in self._episode.fleet.workers:
+                each.dead = True
+            self._episode.faults.counts["fail-over"] += 1
+        elif kind == KINDS[0] and self._backups:
             self._sqlite().deserialize(self._chance.choice(self._backups))
         else:
             with self._episode.database.transaction() as connection:
                 for table in schema.METADATA.sorted_tables:
                     connection.execute(table.delete())
         self.losses += 1
-        self.ledger_away_until = self.now() + self._chance.uniform(LONGEST_GAP + 1, 40)
+        if not fails_over:
+            self.ledger_away_until = self.now() + self._chance.uniform(LONGEST_GAP + 1, 40)
         self._episode.oracle.ledger_lost_commits()
 
     def _skew(self, worker: "Worker") -> None:

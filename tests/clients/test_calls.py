@@ -223,16 +223,12 @@ def test_a_plain_network_costs_two_calls_however_many_ask(mock, cloud):
 
 
 def test_ovn_hosts_are_mapped_and_hosts_with_no_switch_left_out(mock, cloud):
-    mock.routes["/agents"] = (
-        200,
-        {
-            "agents": [
-                {"host": "ovn", "configurations": {"bridge-mappings": "rack:br-a,fabric:br-b"}},
-                {"host": "tunnels", "configurations": {"bridge_mappings": {}}},
-                {"host": "dhcp", "configurations": {"networks": 3}},
-            ]
-        },
-    )
+    agents = [
+        {"host": "ovn", "configurations": {"bridge-mappings": "rack:br-a,fabric:br-b"}},
+        {"host": "tunnels", "configurations": {"bridge_mappings": {}}},
+        {"host": "dhcp", "configurations": {"networks": 3}},
+    ]
+    mock.routes["/agents"] = 200, {"agents": [each | {"alive": True} for each in agents]}
     for _ in range(2):
         assert cloud.network().physical_networks(["ovn", "tunnels", "dhcp"]) == {
             "ovn": {"rack", "fabric"},

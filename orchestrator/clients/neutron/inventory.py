@@ -1,13 +1,13 @@
 """Read whole collections from Neutron for the operator's commands. Nothing is cached."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
 
 from flows.model.resources import Port, Segment
 from orchestrator.clients.http import Json, Query
-from orchestrator.clients.neutron import addresses, parse
+from orchestrator.clients.neutron import addresses, agents, parse
+from orchestrator.clients.neutron.agents import Agents
 from orchestrator.clients.neutron.transport import NeutronTransport
 
 PAGE = "1000"
@@ -16,20 +16,6 @@ PAGE = "1000"
 @dataclass(frozen=True, kw_only=True)
 class DatedPort(Port):
     created_at: str  # To the second, in UTC.
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Agents:
-    """A host's layer 2 agents."""
-
-    mapped: frozenset[str] = frozenset()  # The physical networks of all agents, up or down.
-    live: frozenset[str] = frozenset()  # The physical networks of the agents that are up.
-    contested: frozenset[str] = frozenset()  # Those that one agent maps, and another does not.
-    switch_dead: bool = False
-    sriov_dead: bool = False
-
-    def dead_for(self, port: Port) -> bool:
-        return self.sriov_dead if port.needs_pci else self.switch_dead
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,25 +65,7 @@ class NeutronInventory:
 
     def agents(self, host: str | None = None) -> dict[str, Agents]:
         """Return the agents by host. A host with no layer 2 agent is left out."""
-        filters, by_host = {"host": host} if host else {}, defaultdict(list)
-        listed = self._transport.list("/agents", parse.LIVENESS_FIELDS, filters)
-        for agent in filter(parse.binds_ports, listed):
-            by_host[agent["host"]].append(agent)
-        return {
-            name: Agents(
-                mapped=_mapped(agents),
-                live=_mapped(each for each in agents if each["alive"]),
-                contested=frozenset(
-                    name
-                    for each in agents
-                    if (own := _mapped([each]))
-                    for name in _mapped(agents) - own
-                ),
-                switch_dead=parse.cannot_bind(agents, pci=False),
-                sriov_dead=parse.cannot_bind(agents, pci=True),
-            )
-            for name, agents in by_host.items()
-        }
+        return agents.by_host(self._transport, [host] if host else None)
 
     def named(self, kind: str, name: str, filters: Query | None = None) -> list[Named]:
         """Return the networks, subnets or ports that have this name."""
@@ -134,7 +102,3 @@ class NeutronInventory:
 
     def _list(self, path: str, fields: Sequence[str], filters: Query | None = None) -> list[Json]:
         return self._transport.list(path, fields, {**(filters or {}), "limit": PAGE})
-
-
-def _mapped(agents: Iterable[Json]) -> frozenset[str]:
-    return frozenset(name for agent in agents for name in parse.mapped_networks(agent) or ())

@@ -70,8 +70,6 @@ NETWORK_FIELDS = (
 SUBNET_FIELDS = ("network_id", *(name for name in _names(Subnet) if name != "dhcp_server"))
 SEGMENT_FIELDS = ("network_id", *_names(Segment))
 FLOATING_IP_FIELDS = ("id", "port_id", "fixed_ip_address", "floating_ip_address")
-AGENT_FIELDS = ("id", "host", "configurations")
-LIVENESS_FIELDS = (*AGENT_FIELDS, "alive", "agent_type")
 
 _BANDWIDTH = {"egress": "NET_BW_EGR_KILOBIT_PER_SEC", "ingress": "NET_BW_IGR_KILOBIT_PER_SEC"}
 _PACKET_RATE = {
@@ -195,55 +193,6 @@ def binding(body: Json) -> Binding:
 
 def subport_ids(parent: Json) -> list[str]:
     return [each["port_id"] for each in (parent.get("trunk_details") or {}).get("sub_ports", ())]
-
-
-def mapped_networks(agent: Json) -> frozenset[str] | None:
-    """The physical networks of a layer 2 agent; None for any other agent."""
-    settings = agent.get("configurations") or {}
-    mappings = [
-        settings[key]
-        for key in ("bridge_mappings", "interface_mappings", "device_mappings")
-        if key in settings
-    ]
-    if "bridge-mappings" in settings:  # OVN's, as "physnet:bridge,...".
-        mappings.append(
-            [
-                pair.partition(":")[0].strip()
-                for pair in (settings["bridge-mappings"] or "").split(",")
-                if pair
-            ]
-        )
-    return frozenset(name for each in mappings for name in each or ()) if mappings else None
-
-
-def binds_ports(agent: Json) -> bool:
-    """OVN's helpers report the mappings of their chassis, but no binding depends on them."""
-    helper = agent.get("agent_type") in ("OVN Metadata agent", "OVN Neutron agent")
-    return not helper and mapped_networks(agent) is not None
-
-
-def is_sriov(agent: Json) -> bool:
-    return "device_mappings" in agent["configurations"]
-
-
-def cannot_bind(agents: list[Json], *, pci: bool) -> bool:
-    """Whether a host has agents for this kind of port, and all of them are dead.
-
-    A host can keep the dead agent of a backend that it no longer uses. A port with a PCI device
-    needs the SR-IOV agent, or else a switch that offloads it.
-    """
-    binding = [each for each in agents if binds_ports(each)]
-    sriov = [each for each in binding if is_sriov(each)]
-    needed = sriov if pci and sriov else [each for each in binding if each not in sriov]
-    return bool(needed) and not any(each["alive"] for each in needed)
-
-
-def live_networks(agents: list[Json], *, pci: bool) -> frozenset[str] | None:
-    """The physical networks on which a host can bind such a port; None if its agents are dead."""
-    if cannot_bind(agents, pci=pci):
-        return None
-    usable = (each for each in agents if each["alive"] and (pci or not is_sriov(each)))
-    return frozenset(name for each in usable for name in mapped_networks(each) or ())
 
 
 def new_port_body(new: NewPort) -> Json:

@@ -10,7 +10,7 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Net, ResourceRequest, Subnet
 from orchestrator.clients.cache import SLOW_SECONDS, Cache
 from orchestrator.clients.http import Json, Reply, fit_for_header, path
-from orchestrator.clients.neutron import addresses, parse
+from orchestrator.clients.neutron import addresses, agents, parse
 from orchestrator.clients.neutron.transport import NeutronTransport
 from orchestrator.system import RealSystem
 
@@ -202,13 +202,7 @@ class Topology:
         return {host: names for host, names in found.items() if names is not None}
 
     def _read_agents(self, hosts: list[str] | None) -> dict[str, frozenset[str]]:
-        found: dict[str, frozenset[str]] = {}
-        for agent in self.transport.list(
-            "/agents", parse.AGENT_FIELDS, {} if hosts is None else {"host": hosts}
-        ):
-            if (names := parse.mapped_networks(agent)) is not None:
-                found[agent["host"]] = names.union(found.get(agent["host"], ()))
-        return found
+        return {host: each.mapped for host, each in agents.by_host(self.transport, hosts).items()}
 
     def wiring(self, *, pci: bool, fresh: bool = False) -> Wiring:
         cached = not fresh and None in self._caches.wiring
@@ -223,18 +217,14 @@ class Topology:
         return {host for host, names in self._read_wiring(hosts)[pci].items() if names is None}
 
     def _read_wiring(self, hosts: Collection[str] | None) -> dict[bool, Wiring]:
-        filters = {} if hosts is None else {"host": list(hosts)}
-        by_host = defaultdict(list)
-        for agent in self.transport.list("/agents", parse.LIVENESS_FIELDS, filters):
-            if parse.binds_ports(agent):
-                by_host[agent["host"]].append(agent)
+        found = agents.by_host(self.transport, hosts).items()
         return {
-            pci: {
-                host: parse.live_networks(agents, pci=pci)
-                for host, agents in by_host.items()
-                if pci or not all(map(parse.is_sriov, agents))
-            }
-            for pci in (False, True)
+            True: {host: None if each.sriov_dead else each.live for host, each in found},
+            False: {
+                host: None if each.switch_dead else each.switched
+                for host, each in found
+                if each.switched is not None
+            },
         }
 
     def expected_request(self, network: Net, *, fresh: bool = False) -> ResourceRequest:

@@ -8,7 +8,7 @@ from flows.checks import validation
 from flows.model.errors import Code, PortError
 from flows.model.resources import Net, Segment
 from orchestrator.clients.inventory import Inventory
-from orchestrator.clients.neutron.inventory import Agents
+from orchestrator.clients.neutron.agents import Agents
 from orchestrator.clients.servers import Compute, Server
 from orchestrator.tools.planning import names
 

@@ -266,7 +266,9 @@ class Transport:
             response.status_code,
             time.monotonic() - started,
         )
-        reply = self._read(f"{method} {path}", response)
+        return self._accepted(self._read(f"{method} {path}", response), expect)
+
+    def _accepted(self, reply: Reply, expect: Collection[int]) -> Reply:
         if reply.status == 404 and self._is_from_proxy(reply):
             # A proxy that has no route to the service also answers 404. The resource may exist.
             raise reply.error(Code.UNAVAILABLE, f"{self.service} could not be reached.")

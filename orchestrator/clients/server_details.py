@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from flows.model.errors import Code, PortError
 from orchestrator.clients.http import Json, path
-from orchestrator.clients.servers import Server, Servers, _exists, _seconds, _server
+from orchestrator.clients.servers import Server, Servers, _seconds, _server
 
 WITH_EVENT_DETAILS = {"OpenStack-API-Version": "compute 2.84"}
 # The events in which our conductor keeps a reason.
@@ -62,9 +61,6 @@ class ServerDetails(Servers):
         since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
         return self._servers({"changes-since": since})
 
-    def get(self, server_id: str) -> Server | None:
-        return _server(body) if (body := self._shown(server_id)) else None
-
     def name_of(self, server_id: str) -> str:
         return str((self._even_if_deleted(server_id) or {}).get("name", ""))
 
@@ -84,7 +80,7 @@ class ServerDetails(Servers):
         )
         # A server has no actions until the scheduler has chosen its cell.
         where = path("servers", server_id, "os-instance-actions")
-        if not _exists(self._get(where, {"limit": "1"}, 404)):
+        if not self._get(where, {"limit": "1"}, 404).ok:
             return boot
         actions, left = [], MAX_ACTIONS_READ
         for action in map(_action, self._actions(server_id)):
@@ -97,27 +93,10 @@ class ServerDetails(Servers):
             actions.append(action)
         return replace(boot, actions=tuple(actions))
 
-    def _shown(self, server_id: str) -> Json | None:
-        """Whatever its policy, Nova hides other projects' servers from all but an administrator."""
-        if _exists(reply := self._get(path("servers", server_id), {}, 404)):
-            return dict(reply["server"])
-        if self._listed(server_id):
-            raise PortError(
-                Code.CREDENTIALS_REFUSED,
-                f"Nova lists server {server_id}, but does not show it to this account. "
-                "Use an administrator's account.",
-            )
-        return None
-
     def _even_if_deleted(self, server_id: str) -> Json | None:
-        if _exists(reply := self._get(path("servers", server_id), {}, 404)):
+        if (reply := self._get(path("servers", server_id), {}, 404)).ok:
             return dict(reply["server"])
         return self._listed(server_id) or self._listed(server_id, deleted="true")
-
-    def _listed(self, server_id: str, **filters: str) -> Json | None:
-        query = {"all_tenants": "1", "uuid": server_id, **filters}
-        listed = self._pages("/servers/detail", "servers", query)
-        return next((each for each in listed if each["id"] == server_id), None)
 
 
 def _action(body: Json) -> Action:

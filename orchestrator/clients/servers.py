@@ -146,20 +146,17 @@ class Servers:
         return [server for server in found if server.name == name]
 
     def get(self, server_id: str) -> Server | None:
-        reply = self._get(path("servers", server_id), {}, 404)
-        return _server(reply["server"]) if _exists(reply) else None
+        return _server(body) if (body := self._shown(server_id)) else None
 
     def is_deleted(self, server_id: str) -> bool:
         """Whether Nova has a deleted row for the server. A 404 means only that it has no row."""
-        found = self._servers({"deleted": "true", "uuid": server_id})
-        return any((each.id, each.state) == (server_id, "deleted") for each in found)
+        body = self._listed(server_id, deleted="true")
+        return body is not None and _server(body).state == "deleted"
 
     def claim(self, server_id: str) -> Claim | None:
         """Return the server's claim. None if it is gone, or the flavor does not determine it."""
-        reply = self._get(path("servers", server_id), {}, 404)
-        if not _exists(reply):
+        if (body := self._shown(server_id)) is None:
             return None
-        body = reply["server"]
         flavor = body["flavor"]
         if any(map(BEYOND_THE_FLAVOR.match, flavor.get("extra_specs", {}))):
             return None
@@ -214,7 +211,7 @@ class Servers:
         """Return one of `QUIET_ACTIONS` if a compute is still working on it."""
         where = path("servers", server_id, "os-instance-actions")
         listed = self._get(where, {"limit": "10"}, 404)
-        for action in listed["instanceActions"] if _exists(listed) else ():
+        for action in listed["instanceActions"] if listed.ok else ():
             if action["action"] in QUIET_ACTIONS and _age(action["start_time"]) < LONGEST_ACTION:
                 shown = self._get(where + path(action["request_id"]), {}, 404)
                 events = shown["instanceAction"].get("events", ()) if shown.ok else ()
@@ -245,6 +242,23 @@ class Servers:
                 return _flavor(reply["flavor"])
         listed = self._pages("/flavors/detail", "flavors", {"is_public": "None"})
         return next((_flavor(each) for each in listed if each["name"] == name_or_id), None)
+
+    def _shown(self, server_id: str) -> Json | None:
+        """Whatever its policy, Nova hides other projects' servers from all but an administrator."""
+        if (reply := self._get(path("servers", server_id), {}, 404)).ok:
+            return dict(reply["server"])
+        if self._listed(server_id):
+            raise PortError(
+                Code.CREDENTIALS_REFUSED,
+                f"Nova lists server {server_id}, but does not show it to this account. "
+                "Use an administrator's account.",
+            )
+        return None
+
+    def _listed(self, server_id: str, **filters: str) -> Json | None:
+        query = {"all_tenants": "1", "uuid": server_id, **filters}
+        listed = self._pages("/servers/detail", "servers", query)
+        return next((each for each in listed if each["id"] == server_id), None)
 
     def _servers(self, filters: Query, version: Mapping[str, str] = VERSION) -> Iterator[Server]:
         query = {"all_tenants": "1", **filters}
@@ -277,13 +291,6 @@ def _cell_down(subject: str) -> PortError:
         "A Nova cell does not answer. Try again when it is back.",
         f"that cell has {subject}",
     )
-
-
-def _exists(reply: Reply) -> bool:
-    """Whether the resource exists. Raise for a 404 from a proxy, because it proves nothing."""
-    if not (reply.ok or "itemNotFound" in reply.body):
-        raise reply.error(Code.UNAVAILABLE, "Nova could not be reached.")
-    return reply.ok
 
 
 def _age(timestamp: str) -> float:

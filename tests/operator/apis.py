@@ -83,9 +83,7 @@ class Answering:
         call = Call(self.service, method, (path, lists), {}, None, self._answer)
         status, body = self.estate.dispatch(call)
         reply = Reply(self.service, f"GET {path}", status, body, "NotFound" * (status == 404))
-        if reply.ok or status in expect:
-            return reply
-        raise reply.refusal()
+        return self._accepted(reply, expect)
 
     def _answer(self, path, query):
         name, *parts = path.strip("/").split("/")
@@ -268,7 +266,7 @@ class NovaApi(Answering, NovaTransport):
     def get_os_services(self, query):
         estate = self.estate
         if not estate.has_nova:
-            return 404, {}
+            return NOT_FOUND
         return 200, {
             "services": [
                 {"host": host, "binary": "nova-compute", "status": "UNKNOWN"}

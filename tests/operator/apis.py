@@ -258,7 +258,7 @@ class PlacementApi(Answering, PlacementTransport):
 class KeystoneApi(Answering, IdentityTransport):
     def get_projects(self, query, key=None):
         if key:
-            return (200, {}) if key in self.state.projects else NOT_FOUND
+            return (200, {}) if key in self.state.projects else (404, {"error": {}})
         return 200, {"projects": matching(query, self.estate.named_projects)}
 
 

@@ -43,11 +43,12 @@ class Clock:
             self._now += seconds
 
         def utcnow(with_timezone=False):
-            if timeutils._override_time:
+            if utcnow.override_time or getattr(timeutils, "_override_time", None):
                 return real_utcnow(with_timezone)
             now = datetime.datetime.fromtimestamp(self.time(), datetime.timezone.utc)
             return now if with_timezone else now.replace(tzinfo=None)
 
+        utcnow.override_time = None  # Older releases of oslo.utils keep the override here.
         hub.clock, hub.wait, timeutils.utcnow = self.monotonic, wait, utcnow
         tpool.set_num_threads(0)  # The clock would not wait for a native thread.
 

@@ -11,6 +11,7 @@ import fixtures
 from nova import baserpc, context, service, test
 from nova.conductor import api
 from nova.tests.fixtures import CastAsCallFixture
+from oslo_service import _options as service_options
 
 from orchestrator.clients import sessions
 from orchestrator.conf import nova as nova_options
@@ -72,6 +73,7 @@ class DropIns(fixtures.Fixture):
     def _setUp(self):
         front = self.useFixture(Front(self._case))
         nova_options.register(services.CONF)  # Each test resets the defaults that this sets.
+        services.CONF.register_opts(service_options.service_opts)  # Nova's launcher would.
         self._case.flags(auth_type="password", group="neutron")
         self.useFixture(fixtures.MockPatchObject(baserpc, "BaseRPCAPI", baserpc.BaseRPCAPI))
         for each in (

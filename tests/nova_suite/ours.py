@@ -53,7 +53,7 @@ class Gap(integrated_helpers.ProviderUsageBaseTestCase):
     def test_a_server_that_is_deleted_during_its_bind_frees_its_volume(self):
         binding = []
         self._start_compute("host1")
-        self.on_bind(lambda port: (binding.append(port), time.sleep(5)))
+        self.on_bind(lambda port: binding or (binding.append(port), time.sleep(5)))
         server = self.from_volume()
         while not binding:
             time.sleep(0.1)

@@ -50,7 +50,7 @@ def count(
 
 
 def _size(subnet: Json) -> int:
-    return ip_network(subnet["cidr"]).num_addresses
+    return ip_network(subnet["cidr"], strict=False).num_addresses
 
 
 def _recount(neutron: NeutronTransport, subnet: Json, used: int) -> Usage:
@@ -60,7 +60,7 @@ def _recount(neutron: NeutronTransport, subnet: Json, used: int) -> Usage:
     )
     if not (total := sum(end - start for start, end in pools)):
         return Usage(0, 0, used)
-    whole = ip_network(subnet["cidr"])
+    whole = ip_network(subnet["cidr"], strict=False)
     edges = [int(whole[0]), *(edge for pool in pools for edge in pool), int(whole[-1]) + 1]
     gaps = list(map(range, edges[::2], edges[1::2]))
     wanted = [f"subnet_id={subnet['id']}"]

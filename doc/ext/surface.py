@@ -102,7 +102,8 @@ def _output():
     payload = sent["port_orchestrator_object.data"]
     yield "notification:", payload
     yield "a notification's port:", payload["ports"][0]
-    yield "metrics:", sorted(re.findall(r'PREFIX \+ "(\w+)"', inspect.getsource(metrics)))
+    counted = re.findall(r'PREFIX \+ "(\w+)"', inspect.getsource(metrics))
+    yield "metrics:", sorted(each.removesuffix("_total") for each in (*counted, *metrics.SCRAPED))
 
 
 def text():

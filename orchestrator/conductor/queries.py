@@ -23,13 +23,13 @@ LONGEST_REPORT = 3600.0
 PACED_REPORTS_PER_SECOND = 10
 
 
-def _servers(values: Sequence[str]) -> list[str]:
+def _few(what: str, values: Sequence[str]) -> Sequence[str]:
     if len(values) > MAX_IDS:
         raise PortError(
             Code.INVALID_REQUEST,
-            f"The call names more than {MAX_IDS} servers. Split it into smaller calls.",
+            f"The call names more than {MAX_IDS} {what}. Split it into smaller calls.",
         )
-    return [validation.server(value) for value in values]
+    return values
 
 
 def _limit(value: int) -> int:
@@ -97,19 +97,12 @@ class Queries:
         return self.get_operation(operation_id)
 
     def port_uses(self, port_ids: Sequence[str]) -> list[PortUse]:
-        if len(port_ids) > MAX_IDS:
-            raise PortError(
-                Code.INVALID_REQUEST,
-                f"The call names more than {MAX_IDS} ports. Split it into smaller calls.",
-            )
-        return self._ledger.uses([validation.resource_id("port", each) for each in port_ids])
+        ids = [validation.resource_id("port", each) for each in _few("ports", port_ids)]
+        return self._ledger.uses(ids)
 
     def renew(self, caller: str, servers: Sequence[str]) -> None:
-        self._ledger.renew(
-            other_caller(caller),
-            _servers(servers),
-            self._system.now() + self._hold_seconds,
-        )
+        caller, ids = other_caller(caller), list(map(validation.server, _few("servers", servers)))
+        self._ledger.renew(caller, ids, self._system.now() + self._hold_seconds)
 
     def cleanup_status(self) -> CleanupStatus:
         return self._pause.status()

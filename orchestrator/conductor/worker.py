@@ -202,8 +202,8 @@ class Worker:
 
     def delete_unlisted_ports(self) -> None:
         """It has its own thread, because a slow Neutron must not delay a take-over."""
-        if self.cloud and self.cloud.has_credentials and not self.cells:
-            unlisted.delete_reserved_ports(self.runner, Inventory.of(self.cloud))
+        if cloud := self.neutron_cloud:
+            unlisted.delete_reserved_ports(self.runner, Inventory.of(cloud))
 
     def _recover(self) -> None:
         if not self.runner.draining:

@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -30,6 +31,24 @@ ADDRESS_SECONDS = 30
 """How long address counts are cached, so that frequent scrapes do not load Neutron."""
 NOVA_SECONDS = 30.0
 
+_SEGMENT = "network", "segment", "physical_network", "network_name", "segment_name"
+# The help and the labels of each metric that is read at a scrape.
+SCRAPED: dict[str, tuple[str, ...]] = {
+    "source_up": ("1 if the source of metrics answered.", "source"),
+    "notifications_dropped_total": ("Notifications that were not handed to the bus.",),
+    "debts": ("Clean-up still to be done.",),
+    "cleanup_paused": ("1 while clean-up is paused.",),
+    "undecided_servers": ("Servers that clean-up keeps, because a guest may use their ports.",),
+    "account_refused": ("1 while Keystone refuses a worker's account.", "worker"),
+    "workers": ("Workers that are running.",),
+    "fallbacks_total": ("The cloud's boots and moves that took stock Nova's path.", "reason"),
+    "audit_findings": ("Findings of the last published audit.", "kind"),
+    "audit_timestamp_seconds": ("When that audit was published.",),
+    "stage": ("1 for the stage of Nova's requests.", "ports", "stage"),
+    "stock_conductor": ("1 for a running nova-conductor that is stock, or else 0.", "host", "cell"),
+    "free_addresses": ("Unused addresses in the allocation pools.", *_SEGMENT),
+    "pool_addresses": ("All addresses in the allocation pools.", *_SEGMENT),
+}
 _HOST_FAILURES = {code.value for code in Code if code.action is Action.NEXT_HOST}
 
 
@@ -88,101 +107,45 @@ class Metrics(Collector):
         self._nova = nova_checks.status(bus.ask(services), in_nova)
 
     def collect(self) -> Iterator[Metric]:
-        sources = {"ledger": self._ledger_metrics, "neutron": self._neutron_metrics}
-        up = GaugeMetricFamily(
-            PREFIX + "source_up", "1 if the source of metrics answered.", labels=["source"]
-        )
-        for name, read in sources.items():
+        up = {}
+        for name, read in ("ledger", self._ledger_metrics), ("neutron", self._neutron_metrics):
             try:
-                yield from read()
-                up.add_metric([name], 1)
+                yield from list(read())  # A source that fails gives none of its metrics.
+                up[(name,)] = 1
             except PortError as error:
-                LOG.warning(
-                    "The metrics from %s could not be read: %s %s",
-                    name,
-                    error.message,
-                    error.detail,
-                )
-                up.add_metric([name], 0)
-        yield up
+                cause = f"{error.message} {error.detail}"
+                LOG.warning("The metrics from %s could not be read: %s", name, cause)
+                up[(name,)] = 0
+        yield _metric("source_up", up)
         yield from self._nova_metrics()
         if self._notifications:
-            yield CounterMetricFamily(
-                PREFIX + "notifications_dropped",
-                "Notifications that were not handed to the bus.",
-                self._notifications.dropped,
-            )
+            yield _metric("notifications_dropped_total", {(): self._notifications.dropped})
 
-    def _ledger_metrics(self) -> list[Metric]:
-        debts = self._worker.runner.ledger.debts()
-        cleanup = self._worker.runner.pause.status()
-        return [
-            GaugeMetricFamily(PREFIX + "debts", "Clean-up still to be done.", debts),
-            GaugeMetricFamily(
-                PREFIX + "cleanup_paused", "1 while clean-up is paused.", cleanup.paused
-            ),
-            GaugeMetricFamily(
-                PREFIX + "undecided_servers",
-                "Servers that clean-up keeps, because a guest may use their ports.",
-                cleanup.undecided,
-            ),
-            *self._worker_metrics(),
-            *self._count_metrics(),
-        ]
+    def _ledger_metrics(self) -> Iterator[Metric]:
+        worker = self._worker
+        yield _metric("debts", {(): worker.runner.ledger.debts()})
+        cleanup = worker.runner.pause.status()
+        yield _metric("cleanup_paused", {(): cleanup.paused})
+        yield _metric("undecided_servers", {(): cleanup.undecided})
+        _, live = worker.fleet.workers()
+        yield _metric("account_refused", {(name,): live[name].account.refused for name in live})
+        yield _metric("workers", {(): len(live)})
+        counted = counts.fallbacks(worker.database)
+        reasons = sorted({*(each.value for each in Fallback), *counted})
+        yield _metric("fallbacks_total", {(reason,): counted[reason] for reason in reasons})
+        kinds, audited_at = counts.findings(worker.database)
+        if audited_at is not None:
+            yield _metric("audit_findings", {(kind,): count for kind, count in kinds.items()})
+            yield _metric("audit_timestamp_seconds", {(): audited_at})
 
-    def _nova_metrics(self) -> list[Metric]:
-        if not (gate := (nova := self._nova).gate):
-            return []
-        stage = GaugeMetricFamily(
-            PREFIX + "stage", "1 for the stage of Nova's requests.", labels=["ports", "stage"]
-        )
-        now = {"plain": gate.stage, "resource_request": gate.resource_request_stage}
-        for ports, current in now.items():
-            for each in Stage:
-                stage.add_metric([ports, each.value], each is current)
-        stock = GaugeMetricFamily(
-            PREFIX + "stock_conductor",
-            "1 for a running nova-conductor that is stock, and 0 for any other.",
-            labels=["host", "cell"],
-        )
-        for member in nova.members:
-            if member.role is Role.CONDUCTOR:
-                stock.add_metric([member.name, member.cell or ""], member.version == STOCK)
-        return [stage, stock]
-
-    def _worker_metrics(self) -> list[Metric]:
-        _, live = self._worker.fleet.workers()
-        refused = GaugeMetricFamily(
-            PREFIX + "account_refused",
-            "1 while Keystone refuses a worker's account.",
-            labels=["worker"],
-        )
-        for name, row in live.items():
-            refused.add_metric([name], row.account.refused)
-        workers = GaugeMetricFamily(PREFIX + "workers", "Workers that are running.", len(live))
-        return [refused, workers]
-
-    def _count_metrics(self) -> list[Metric]:
-        reasons = counts.fallbacks(self._worker.database)
-        kinds, audited_at = counts.findings(self._worker.database)
-        fallbacks = CounterMetricFamily(
-            PREFIX + "fallbacks",
-            "Boots and moves of the whole cloud that took stock Nova's path.",
-            labels=["reason"],
-        )
-        for reason in sorted({*(each.value for each in Fallback), *reasons}):
-            fallbacks.add_metric([reason], reasons[reason])
-        if audited_at is None:
-            return [fallbacks]
-        findings = GaugeMetricFamily(
-            PREFIX + "audit_findings", "Findings of the last published audit.", labels=["kind"]
-        )
-        for kind, count in kinds.items():
-            findings.add_metric([kind], count)
-        audited = GaugeMetricFamily(
-            PREFIX + "audit_timestamp_seconds", "When that audit was published.", audited_at
-        )
-        return [fallbacks, findings, audited]
+    def _nova_metrics(self) -> Iterator[Metric]:
+        if gate := (nova := self._nova).gate:
+            now = {"plain": gate.stage, "resource_request": gate.resource_request_stage}
+            stages = {(ports, each.value): each is now[ports] for ports in now for each in Stage}
+            yield _metric("stage", stages)
+            conductors = (each for each in nova.members if each.role is Role.CONDUCTOR)
+            stock = {(each.name, each.cell or ""): each.version == STOCK for each in conductors}
+            yield _metric("stock_conductor", stock)
 
     def _neutron_metrics(self) -> list[Metric]:
         return self._addresses.get(None, self._count_addresses) or []
@@ -192,23 +155,25 @@ class Metrics(Collector):
             return []
         cloud = Inventory.of(account)
         networks = cloud.network.networks(cloud.ports.routed_network_ids())
-        usage = cloud.ports.usage(networks)
-        labels = ["network", "segment", "physical_network", "network_name", "segment_name"]
-        free = GaugeMetricFamily(
-            PREFIX + "free_addresses", "Unused addresses in the allocation pools.", labels=labels
-        )
-        total = GaugeMetricFamily(
-            PREFIX + "pool_addresses", "All addresses in the allocation pools.", labels=labels
-        )
+        usage, free, total = cloud.ports.usage(networks), {}, {}
         for network in networks.values():
             by_segment = addresses.by_segment(network, usage)
             for segment in network.segments:
                 if count := by_segment.get(segment.id):
-                    values = [network.id, segment.id, segment.physical_network or ""]
-                    values += [network.name or network.id, segment.name or segment.id]
-                    free.add_metric(values, count.free)
-                    total.add_metric(values, count.total)
-        return [free, total]
+                    names = network.name or network.id, segment.name or segment.id
+                    labels = network.id, segment.id, segment.physical_network or "", *names
+                    free[labels], total[labels] = count.free, count.total
+        return [_metric("free_addresses", free), _metric("pool_addresses", total)]
+
+
+def _metric(name: str, values: Mapping[Any, float]) -> Metric:
+    """Each key of `values` is a tuple, with a value for each label."""
+    text, *labels = SCRAPED[name]
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(PREFIX + name, text, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family
 
 
 def health(worker: Worker) -> tuple[int, str]:

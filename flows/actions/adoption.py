@@ -10,7 +10,7 @@ from flows.checks import records
 from flows.model import Candidate, Request, Sighting, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import Debt, PortRecord, Record, best_fit, entry_of
-from flows.model.resources import Port
+from flows.model.resources import Port, host_of
 from flows.model.states import Event, after
 from flows.runtime.context import Run
 
@@ -106,7 +106,7 @@ def start_record(
     take_in(run, ports, sighting)
     run.unit.store_later(replace(run.record, size_lost=not (run.in_nova or run.record.placed)))
     run.unit.confirm()
-    run.unit.note("adopt", host=run.record.placed.host if run.record.placed else None)
+    run.unit.note("adopt", host=run.record.host)
 
 
 def adopt(run: Run, sighting: Sighting | None, ports: Sequence[Port]) -> None:
@@ -198,7 +198,7 @@ def _current_host(
     if sighting:
         host = sighting.host
     elif ports:
-        host = next((port.host for port in ports if port.host), None)
+        host = host_of(ports)
     else:
         return known
     if host is None:
@@ -215,7 +215,7 @@ def _current_host(
 def _ports_awaiting_cleanup(record: Record) -> set[str]:
     """Ports that still name the server only because their clean-up is owed."""
     owed = (debt.port.seen for debt in record.debts if debt.port and not debt.paid)
-    return {port.id for port in owed if port} - {each.seen.id for each in record.ports if each.seen}
+    return {port.id for port in owed if port} - {port.id for port in record.seen_ports}
 
 
 def _check_caller(run: Run, ports: Sequence[Port]) -> None:

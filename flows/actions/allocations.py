@@ -1,6 +1,7 @@
 """The writes that make Placement hold what a record says. Each function is one attempt."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -10,10 +11,10 @@ from flows.model.record import Debt, Record
 from flows.model.resources import Allocation, Port, Resources
 from flows.runtime.context import Run
 
+Holdings = dict[str, Resources]  # By provider.
 
-def _allocation_with(
-    record: Record, held: Allocation, providers: dict[str, Resources]
-) -> Allocation:
+
+def _allocation_with(record: Record, held: Allocation, providers: Holdings) -> Allocation:
     # Always write our consumer type, even over a caller's claim. A debt can outlive the record, and
     # then only the type shows that the allocation is ours.
     kind = held.consumer_type if record.in_nova else markers.CONSUMER_TYPE
@@ -98,21 +99,22 @@ def _restore_callers_claim(run: Run, placed: Candidate) -> Candidate | None:
     return replace(placed, claimed=False)
 
 
-def _summed(parts: Iterable[tuple[str, Resources, int]]) -> dict[str, Resources]:
-    total: dict[str, Resources] = {}
-    for provider, resources, sign in parts:
-        held = total.setdefault(provider, {})
-        for name, amount in resources.items():
-            held[name] = held.get(name, 0) + sign * amount
-    left = {
-        provider: {name: amount for name, amount in held.items() if amount > 0}
-        for provider, held in total.items()
-    }
-    return {provider: held for provider, held in left.items() if held}
+def added(held: Holdings, more: Holdings, times: int = 1) -> Holdings:
+    """The sum, without the amounts that are not above zero."""
+    total = {provider: Counter(each) for provider, each in held.items()}
+    for provider, each in more.items():
+        total.setdefault(provider, Counter()).update({name: times * n for name, n in each.items()})
+    return {provider: dict(+each) for provider, each in total.items() if +each}
 
 
-def added(held: dict[str, Resources], more: dict[str, Resources]) -> dict[str, Resources]:
-    return _summed((key, each, 1) for part in (held, more) for key, each in part.items())
+def subtracted(held: Holdings, part: Holdings) -> Holdings:
+    return added(held, part, -1)
+
+
+def _of_ports(placed: Candidate, ports: Iterable[Port]) -> Holdings:
+    groups = (group for port in ports for group in port.resource_request.groups)
+    parts = ({placed.mappings[g.id]: g.resources} for g in groups if g.id in placed.mappings)
+    return functools.reduce(added, parts, {})
 
 
 def plus(placed: Candidate, extra: Candidate) -> Candidate:
@@ -125,23 +127,14 @@ def plus(placed: Candidate, extra: Candidate) -> Candidate:
 
 
 def minus(placed: Candidate, port: Port) -> Candidate:
-    groups = {
-        group.id: group.resources
-        for group in port.resource_request.groups
-        if group.id in placed.mappings
-    }
-    if not groups:
+    groups = {group.id for group in port.resource_request.groups}
+    if groups.isdisjoint(placed.mappings):
         return placed
     return replace(
         placed,
         claimed=False,
         mappings={key: value for key, value in placed.mappings.items() if key not in groups},
-        allocations=_summed(
-            [
-                *((key, held, 1) for key, held in placed.allocations.items()),
-                *((placed.mappings[key], held, -1) for key, held in groups.items()),
-            ]
-        ),
+        allocations=subtracted(placed.allocations, _of_ports(placed, [port])),
     )
 
 
@@ -151,15 +144,9 @@ def without(placed: Candidate, lost: Iterable[Port], kept: Iterable[Port]) -> Ca
     A repair may already have subtracted the resources of the lost ports.
     """
     less = functools.reduce(minus, lost, placed)
-    needed = _summed(
-        (placed.mappings[group.id], group.resources, 1)
-        for port in kept
-        for group in port.resource_request.groups
-        if group.id in placed.mappings
-    )
-    allocations = {provider: dict(held) for provider, held in less.allocations.items()}
-    for provider, held in placed.allocations.items():
-        for name in held.keys() & needed.get(provider, {}).keys():
-            left = allocations.setdefault(provider, {})
-            left[name] = max(left.get(name, 0), min(held[name], needed[provider][name]))
-    return replace(less, allocations=allocations)
+    needed = _of_ports(placed, kept)
+    kept_share = subtracted(
+        needed, subtracted(needed, placed.allocations)
+    )  # What it holds of that.
+    lacking = subtracted(kept_share, less.allocations)
+    return replace(less, allocations=added(less.allocations, lacking))

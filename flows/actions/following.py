@@ -22,7 +22,7 @@ def committed_record(run: Run, sighting: Sighting | None = None) -> Record:
         adoption.take_in(run, adoption.ports_of_server(run, sighting=sighting), sighting)
     record = run.record
     placed = record.placed
-    if sighting and (placed.host if placed else None) != sighting.host:
+    if sighting and record.host != sighting.host:
         placed = Candidate(host=sighting.host, claimed=True) if sighting.host else None
     if placed and not (record.move and record.move.target):
         placed = _with_current_claim(run, placed)

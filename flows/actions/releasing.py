@@ -59,7 +59,7 @@ def _may_have_other_ports(run: Run, record: Record) -> bool:
 
 
 def _take_in_other_ports(run: Run, record: Record, sighting: Sighting | None) -> None:
-    known = {entry.port.id for entry in record.ports if entry.seen}
+    known = {port.id for port in record.seen_ports}
     try:
         ports = adoption.ports_of_server(run, sighting=sighting, briefly=True, reserved=True)
     except PortError:

@@ -174,16 +174,8 @@ def _address(text: str, network: Net) -> FixedIp:
     address = ipaddress.ip_address(text)
     for subnet in network.subnets:
         cidr = ipaddress.ip_network(subnet.cidr)
-        reserved = (
-            (
-                {cidr.network_address, cidr.broadcast_address}
-                if cidr.version == 4
-                else {cidr.network_address}
-            )
-            if cidr.num_addresses > 2
-            else set()
-        )
-        if address in cidr and address not in reserved:
+        reserved = (cidr[0], cidr[-1]) if cidr.version == 4 else (cidr[0],)
+        if address in cidr and (address not in reserved or cidr.num_addresses <= 2):
             if subnet.automatic:
                 raise PortError(
                     Code.ADDRESS_INVALID,

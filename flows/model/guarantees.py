@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
-from flows.model.resources import RequestGroup, Segment
+from flows.model.resources import RequestGroup, Resources, Segment
 from flows.model.traits import PHYSNET_TRAIT, physnet_trait
 
 NETWORK_CLASSES = ("NET_BW_", "NET_PACKET_RATE_")
 """The prefixes of the resource classes that are requested by ports, and not by flavors."""
+
+
+def only_for_ports(held: Resources) -> bool:
+    return all(name.startswith(NETWORK_CLASSES) for name in held)
 
 
 def on_segment(group: RequestGroup, segment: Segment | None) -> RequestGroup:

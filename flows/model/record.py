@@ -123,7 +123,6 @@ class Move:
     target: Candidate | None = None
     failed_hosts: tuple[str, ...] = ()
     bound: bool = False
-    opened_at: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +209,19 @@ class Record:
         return tuple(entry.key for entry in self.ports)
 
     @property
+    def host(self) -> str | None:
+        return self.placed.host if self.placed else None
+
+    @property
+    def seen_ports(self) -> list[Port]:
+        """Its ports that are known to exist, as they were last read."""
+        return [entry.seen for entry in self.ports if entry.seen]
+
+    @property
+    def owes(self) -> bool:
+        return any(not debt.paid for debt in self.debts)
+
+    @property
     def owed_ports(self) -> list[PortRecord]:
         return [debt.port for debt in self.debts if debt.port]
 
@@ -226,8 +238,7 @@ class Record:
 
     def size_in(self, allocations: dict[str, Resources]) -> Resources:
         """The part of these allocations that is not for the ports."""
-        ports = (entry.seen for entry in self.ports if entry.seen)
-        groups = {group.id for port in ports for group in port.resource_request.groups}
+        groups = {group.id for port in self.seen_ports for group in port.resource_request.groups}
         mappings = self.placed.mappings if self.placed else {}
         of_ports = {provider for group, provider in mappings.items() if group in groups}
         total: Resources = {}

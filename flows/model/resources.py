@@ -176,6 +176,11 @@ class Port:
         return self.vnic_type in ("baremetal", "smart-nic")
 
 
+def host_of(ports: Iterable[Port]) -> str | None:
+    """The host of the first port that has one."""
+    return next((port.host for port in ports if port.host), None)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Interface:
     """One of nova-network's virtual interfaces, described as a bound port."""

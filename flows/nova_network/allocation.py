@@ -21,12 +21,10 @@ POLL_SECONDS = 0.5
 
 def ensure_on(run: Run, host: str) -> None:
     earlier = run.record.allotment
-    if earlier and earlier.host == host:
-        if run.record.stage is not Stage.BIND or _adopt(run, earlier):
-            return
-        if addresses.service(run).interfaces(run.record.request, host):
-            cleanup.undo(run, replace(run.record, allotment=None))
-    elif earlier:
+    here = earlier and earlier.host == host
+    if earlier and here and (run.record.stage is not Stage.BIND or _adopt(run, earlier)):
+        return
+    if earlier and (not here or addresses.service(run).interfaces(run.record.request, host)):
         cleanup.undo(run, replace(run.record, allotment=None))
     _require_clean_cell(run, host)
     if run.record.allotment:  # Its worker died, probably before it sent the call. Watch for it.

@@ -132,7 +132,7 @@ def _addresses(port: Port) -> tuple[FixedIp, ...]:
 
 def _release(run: Run, facts: Facts, finding: Finding) -> None:
     leaked = allocation_drift.leaked(facts, finding.subject)
-    _allocate(run, facts, shares.without(facts.allocation.providers, leaked))
+    _allocate(run, facts, allocations.subtracted(facts.allocation.providers, leaked))
 
 
 def _allocate(run: Run, facts: Facts, providers: dict[str, Resources]) -> None:
@@ -175,7 +175,7 @@ def _claim_guarantee(run: Run, facts: Facts, port: Port) -> None:
     held = facts.allocation.providers
     for share in lacking:
         if share.provider and share.held:
-            held = shares.without(held, {share.provider: share.held})
+            held = allocations.subtracted(held, {share.provider: share.held})
         held = allocations.added(held, {chosen[share.group.id] or "": share.group.resources})
     _allocate(run, facts, held)
 

@@ -1,7 +1,5 @@
 """How a record of the service's compares with what Neutron and Placement show. No I/O."""
 
-from collections.abc import Sequence
-
 from flows.model import Stage, State
 from flows.model.errors import Code
 from flows.model.record import Debt, Record, entry_of
@@ -40,13 +38,14 @@ def no_guest_can_exist(facts: Facts) -> bool:
         for port in facts.waiting
         if (entry := entry_of(record.ports, port))
     )
-    if never_given and not is_newer(record, facts.ports):
+    if never_given and not is_newer(facts):
         return True
     return not facts.ports and not (record.live and facts.allocation.providers)
 
 
-def is_newer(record: Record, ports: Sequence[Port]) -> bool:
+def is_newer(facts: Facts) -> bool:
     """Whether Neutron shows something that no write under this record can have caused."""
+    record = record_of(facts)
     hosts = {each.host for each in (record.placed, record.aim) if each}
     if record.state is not State.COMMITTED or record.move:
         hosts |= {"", *(record.move or record).failed_hosts}
@@ -59,7 +58,7 @@ def is_newer(record: Record, ports: Sequence[Port]) -> bool:
             left_to_compute or port.host in (hosts or {""})
         )
 
-    return not all(map(is_explained, ports))
+    return not all(map(is_explained, facts.ports))
 
 
 def all_unchanged(facts: Facts) -> bool:
@@ -130,7 +129,7 @@ def is_current(facts: Facts) -> bool:
     record, ports, held = record_of(facts), facts.ports, facts.allocation.providers
     if not facts.has_neutron:
         return True
-    if is_newer(record, ports):
+    if is_newer(facts):
         return False
     # A claim on a move's target alone, with nothing left for its source, shows that it has ended.
     recorded = (record.placed and record.placed.allocations) or record.claims[record.consumer]
@@ -156,8 +155,7 @@ def _is_in_step(facts: Facts, port: Port) -> bool:
 def may_need_another_claim(facts: Facts) -> bool:
     """Whether the server has lost a port or has another size, though it is on the same host."""
     record, held = record_of(facts), facts.allocation.providers
-    present = {port.id for port in facts.ports}
-    if any(entry.seen and entry.seen.id not in present for entry in record.ports):
+    if {port.id for port in record.seen_ports} - {port.id for port in facts.ports}:
         return True
     recorded = record.claims[record.consumer]
     same_host = not held.keys().isdisjoint(recorded)
@@ -181,4 +179,4 @@ def may_be_reused(facts: Facts, debt: Debt, port: Port | None) -> bool:
         for port in facts.ports
         if (entry := entry_of(unpaid, port)) and (entry.owned or record.has_unchanged(port))
     ]
-    return bool(held) and (debt.paid or not left or is_newer(record, facts.ports))
+    return bool(held) and (debt.paid or not left or is_newer(facts))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flows.actions import adoption
 from flows.model import NOVA, Sighting, State, markers
-from flows.model.guarantees import NETWORK_CLASSES
+from flows.model.guarantees import only_for_ports
 from flows.model.resources import Allocation, Binding, Net, Port, Segment
 from flows.reconcile import shares
 from flows.reconcile.facts import Facts, Life, Trees, Word, Work
@@ -104,7 +104,7 @@ def _own_tree(run: Run, node: str, allocation: Allocation) -> Trees:
     root = run.retry.a_few_times(run.placement.host_provider, node) if node else None
     nodes = {}
     for provider, held in allocation.providers.items():
-        if provider == root or all(name.startswith(NETWORK_CLASSES) for name in held):
+        if provider == root or only_for_ports(held):
             nodes[provider] = node
         elif not HOSTS_CLASSES.isdisjoint(held):
             nodes[provider] = provider
@@ -160,8 +160,7 @@ def in_cloud(run: Run, facts: Facts, sighting: Sighting | None = None) -> Facts:
     if record.move or record.debts:
         facts = replace(facts, inactive=_inactive(run, in_doubt))
     if record.state is not State.COMMITTED:
-        seen = (entry.seen for entry in record.ports if entry.seen)
-        waiting = [port.id for port in seen if not markers.is_given(port, run.server)]
+        waiting = [port.id for port in record.seen_ports if not markers.is_given(port, run.server)]
         facts = replace(facts, waiting=tuple(read(run.network.ports, waiting).values()))
     if facts.trusted and (ports or not record.placed or record.state is State.COMMITTED):
         return facts

@@ -164,7 +164,7 @@ def require_no_guest(run: Run) -> None:
     """For a caller that is about to stop a build. Its own record says that it never ran."""
     facts = observe.in_cloud(run, observe.in_ledger(run, _work(run), trusted=True))
     [finding] = plan(replace(facts, word=Word(life=Life.ABANDONED, owned={})), [Kind.LOST_BOOT])
-    if finding.kept or freshness.is_newer(run.record, facts.ports):
+    if finding.kept or freshness.is_newer(facts):
         raise _undecided(run, "a guest may use its ports")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from flows.model import State, markers
 from flows.model.record import Record, entry_of
-from flows.model.resources import Port
+from flows.model.resources import Port, host_of
 from flows.reconcile import freshness, witnesses
 from flows.reconcile.facts import Facts
 from flows.reconcile.findings import Drift
@@ -48,7 +48,7 @@ def _is_bound_boot(facts: Facts) -> bool:
         and record.aim
         and 0 < len(ports) == len(record.ports)
         and all(port.bound and port.host == record.aim.host for port in ports)
-        and not freshness.is_newer(record, ports)
+        and not freshness.is_newer(facts)
     )
 
 
@@ -117,7 +117,7 @@ def needs_comparing(facts: Facts) -> bool:
 def _is_true(facts: Facts) -> bool:
     record, kind = freshness.record_of(facts), facts.work.kind
     if kind in NO_GUEST:  # The caller says that no guest runs, so only the list of ports counts.
-        return not (record.live and (freshness.is_newer(record, facts.ports) or _resized(facts)))
+        return not (record.live and (freshness.is_newer(facts) or _resized(facts)))
     if freshness.no_guest_can_exist(facts):
         return True
     if _follows_caller(facts) or witnesses.risky_debts(facts):
@@ -137,7 +137,7 @@ def _resized(facts: Facts) -> bool:
     record, held = freshness.record_of(facts), facts.allocation.providers
     if record.state is not State.COMMITTED or record.move or record.size_lost:
         return False
-    if any(not debt.paid for debt in record.debts) or not facts.has_neutron:
+    if record.owes or not facts.has_neutron:
         return False
     if record.placed:
         return bool(held) and record.size_in(held) != record.size_in(record.placed.allocations)
@@ -167,9 +167,8 @@ def _has_unfinished_work(facts: Facts) -> bool:
     if record.state is not State.COMMITTED:
         return False
     if record.move:
-        return facts.move_holds and not freshness.is_newer(record, facts.ports)
-    owes = any(not debt.paid for debt in record.debts)
-    return owes and freshness.is_current(facts) and not witnesses.risky_debts(facts)
+        return facts.move_holds and not freshness.is_newer(facts)
+    return record.owes and freshness.is_current(facts) and not witnesses.risky_debts(facts)
 
 
 def differing(facts: Facts) -> Iterator[Drift]:
@@ -187,12 +186,11 @@ def differing(facts: Facts) -> Iterator[Drift]:
 
 
 def _matches(record: Record, ports: Sequence[Port]) -> bool:
-    host = record.placed.host if record.placed else None
     return (
         record.state is State.COMMITTED
         and not record.undecided
-        and {each.port.id for each in record.ports if each.seen} == {port.id for port in ports}
-        and (not ports or host == next((port.host for port in ports if port.host), None))
+        and {port.id for port in record.seen_ports} == {port.id for port in ports}
+        and (not ports or record.host == host_of(ports))
     )
 
 
@@ -249,8 +247,7 @@ def _given(facts: Facts) -> list[Port]:
 
 
 def _shown(facts: Facts) -> str:
-    host = next((port.host for port in facts.ports if port.host), None)
-    return describe("in Neutron", host, _given(facts))
+    return describe("in Neutron", host_of(facts.ports), _given(facts))
 
 
 def describe(state: str, host: str | None, ports: Sequence[Port]) -> str:

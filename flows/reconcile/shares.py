@@ -1,9 +1,10 @@
 """Match the requests of a server's ports with its allocation. No I/O."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from flows.actions.port_writes import ALLOCATION_KEY
-from flows.model.guarantees import NETWORK_CLASSES, on_segment
+from flows.model.guarantees import NETWORK_CLASSES, on_segment, only_for_ports
 from flows.model.resources import Port, RequestGroup, Resources
 from flows.reconcile.facts import Facts
 
@@ -49,8 +50,7 @@ def on_own_host(facts: Facts) -> dict[str, Resources]:
 
 def has_host_allocation(facts: Facts) -> bool:
     """Whether the guest itself, and not just its ports, has an allocation on its host."""
-    classes = (name for held in on_own_host(facts).values() for name in held)
-    return not all(name.startswith(NETWORK_CLASSES) for name in classes)
+    return not all(map(only_for_ports, on_own_host(facts).values()))
 
 
 def match(facts: Facts) -> Shares:
@@ -79,7 +79,7 @@ def match(facts: Facts) -> Shares:
                 if enough or (not whole and any(held.values()) and (suitable or only_named)):
                     held = {name: n for name, n in held.items() if n}
                     shares[index] = replace(share, provider=provider, held=held, suitable=suitable)
-                    left[provider] = _subtract(left[provider], held)
+                    left[provider] = dict(Counter(left[provider]) - Counter(held))
     return Shares(tuple(shares), {provider: held for provider, held in left.items() if held})
 
 
@@ -100,15 +100,6 @@ def known_provider(facts: Facts, share: Share) -> str | None:
         if provider in facts.traits and facts.traits[provider or ""] >= set(share.group.required):
             return provider
     return None
-
-
-def without(held: dict[str, Resources], part: dict[str, Resources]) -> dict[str, Resources]:
-    left = {provider: _subtract(each, part.get(provider, {})) for provider, each in held.items()}
-    return {provider: each for provider, each in left.items() if each}
-
-
-def _subtract(held: Resources, part: Resources) -> Resources:
-    return {name: n - part.get(name, 0) for name, n in held.items() if n > part.get(name, 0)}
 
 
 def _named(port: Port, group: RequestGroup) -> str | None:

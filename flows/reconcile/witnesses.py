@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from flows.model import State
-from flows.model.guarantees import NETWORK_CLASSES
+from flows.model.guarantees import only_for_ports
 from flows.model.record import Debt, Record
 from flows.model.resources import Port
 from flows.reconcile import freshness
@@ -56,6 +56,7 @@ class Proof:
 
 
 SURE = Proof(needed=0)
+AGREED = Proof(caller=AGREES, neutron=AGREES)
 
 
 def _agrees_if(condition: object) -> Stance:
@@ -106,7 +107,7 @@ def no_guest(facts: Facts, drift: Drift) -> Proof:
         doubt = f"It has an allocation, and no port that could show a guest. {LOOK}"
         return Proof(caller=AGREES, placement=_agrees_if(not held), doubt=doubt)
     if life is not Life.UNKNOWN:
-        return Proof(caller=AGREES, neutron=AGREES)
+        return AGREED
     # A server that is shelved has unbound ports and no allocation, too.
     return Proof(
         neutron=_agrees_if(any(port.host for port in facts.ports)),
@@ -121,7 +122,7 @@ def unused_port(facts: Facts, drift: Drift) -> Proof:
     if objection := _active([drift.port]):
         doubt = f"{NOVA} looks wrong: it lacks this NIC, but {objection.doubt}. Check in the guest"
         return Proof(neutron=OBJECTS, doubt=doubt)
-    return Proof(caller=AGREES, neutron=AGREES)
+    return AGREED
 
 
 def unused_guarantee(facts: Facts, drift: Drift) -> Proof:
@@ -168,7 +169,7 @@ def _whereabouts(facts: Facts, accused: str, *, needed: int) -> Proof:
     nodes = {
         facts.trees.nodes.get(provider, "")
         for provider, held in facts.allocation.providers.items()
-        if not all(name.startswith(NETWORK_CLASSES) for name in held)
+        if not only_for_ports(held)
     } - {"", *(word.evacuated_from - {word.node})}
     neutron = _stance(bound, word.host, accused == NEUTRON) if facts.nics else SILENT
     placement = _stance(nodes, word.node if word.host else "", accused == PLACEMENT)
@@ -207,9 +208,18 @@ def _listed(hosts: Collection[str]) -> str:
 # The service's servers
 
 
+def _newer(facts: Facts) -> Proof | None:
+    """Neutron's objection, if it shows that the record is behind."""
+    return Proof(neutron=OBJECTS, doubt=NEWER) if freshness.is_newer(facts) else None
+
+
+def _unproven(facts: Facts) -> Proof:
+    return Proof(doubt=NEWER if freshness.is_newer(facts) else MAY_RUN)
+
+
 def idle(facts: Facts, drift: Drift) -> Proof:
     """The call itself, and Neutron: no port is ACTIVE."""
-    return _active(facts.ports) or Proof(caller=AGREES, neutron=AGREES)
+    return _active(facts.ports) or AGREED
 
 
 def never_committed(facts: Facts, drift: Drift) -> Proof:
@@ -223,20 +233,15 @@ def never_committed(facts: Facts, drift: Drift) -> Proof:
         return objection
     if freshness.no_guest_can_exist(facts):
         return SURE
-    if freshness.is_newer(record, facts.ports):
-        return Proof(neutron=OBJECTS, doubt=NEWER)
-    if not facts.trusted:
-        return Proof(doubt=MAY_RUN)
-    return Proof(caller=_agrees_if(not record.placed), neutron=AGREES, doubt=UNCOMMITTED)
+    caller = _agrees_if(facts.trusted and not record.placed)
+    doubt = UNCOMMITTED if facts.trusted else MAY_RUN
+    return _newer(facts) or Proof(caller=caller, neutron=AGREES, doubt=doubt)
 
 
 def unchanged(facts: Facts, drift: Drift) -> Proof:
     """Neutron and Placement both have the server where its record says."""
-    record = freshness.record_of(facts)
-    if objection := _active(freshness.out_of_place(facts)):
+    if objection := _active(freshness.out_of_place(facts)) or _newer(facts):
         return objection
-    if freshness.is_newer(record, facts.ports):
-        return Proof(neutron=OBJECTS, doubt=NEWER)
     return Proof(neutron=AGREES, placement=_agrees_if(freshness.is_current(facts)), doubt=MAY_RUN)
 
 
@@ -253,11 +258,11 @@ def unanswered(facts: Facts, drift: Drift) -> Proof:
             return SURE
         if work.stopped and record.state is not State.COMMITTED:
             return never_committed(facts, drift)
-        return _active(freshness.out_of_place(facts)) or Proof(caller=AGREES, neutron=AGREES)
+        return _active(freshness.out_of_place(facts)) or AGREED
     if record.live and record.state is not State.COMMITTED:
         return never_committed(facts, drift)
     if risky_debts(facts):
-        return Proof(doubt=NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN)
+        return _unproven(facts)
     if freshness.only_owes(facts) or not (record.live or facts.ports):
         return SURE
     if work.kind == "reschedule" and work.continuing and freshness.all_unchanged(facts):
@@ -265,7 +270,7 @@ def unanswered(facts: Facts, drift: Drift) -> Proof:
     ends_move = work.kind == "finish_move" and freshness.holds_target(facts)
     if record.live and (ends_move or work.kind == "abort_move"):
         return unchanged(facts, drift)
-    return Proof(doubt=NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN)
+    return _unproven(facts)
 
 
 def owed(facts: Facts, drift: Drift) -> Proof:
@@ -290,17 +295,15 @@ def _owed(facts: Facts, record: Record, debt: Debt) -> Proof:
     if objection := _active([port] if port and leaves else freshness.out_of_place(facts)):
         return objection
     if facts.trusted:
-        return Proof(caller=AGREES, neutron=AGREES)
-    doubt = NEWER if freshness.is_newer(record, facts.ports) else MAY_RUN
+        return AGREED
     if debt.host:  # nova-network shows nothing by which an old debt could be told from a new one.
-        return Proof(doubt=doubt)
+        return _unproven(facts)
     if leaves:
-        stands = not freshness.may_be_reused(facts, debt, port)
-        return Proof(caller=AGREES, neutron=_agrees_if(stands), doubt=doubt)
+        return _unproven(facts) if freshness.may_be_reused(facts, debt, port) else AGREED
     if freshness.no_guest_can_exist(facts):
         return SURE
-    if freshness.move_went_on(facts):
-        return Proof(doubt=doubt)
-    if debt.consumers and freshness.may_need_another_claim(facts):
-        return Proof(doubt=doubt)
+    if freshness.move_went_on(facts) or (
+        debt.consumers and freshness.may_need_another_claim(facts)
+    ):
+        return _unproven(facts)
     return unchanged(facts, Drift())

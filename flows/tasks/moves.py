@@ -29,7 +29,7 @@ class OpenMove(PortTask):
             run.unit.found.at_rest()
         record = following.committed_record(run, sighting)
         moves.check(run, record, move)
-        source = record.placed.host if record.placed else None
+        source = record.host
         raise_worst(
             run.in_parallel(
                 lambda entry: run.retry.until_deadline(
@@ -42,7 +42,6 @@ class OpenMove(PortTask):
         opened = Move(
             id=move.move_id or str(uuid.uuid5(uuid.NAMESPACE_OID, run.id)),
             kind=move.kind,
-            opened_at=run.system.now(),
             hosts=move.hosts,
             resources=move.resources or ({} if record.size_lost else record.guests_resources),
         )

@@ -41,11 +41,11 @@ def made_by_us(ledger: Client, server: str, ports: Sequence[Port]) -> dict[str, 
     made = {key: True for key in used if used[key]}
     # We never clear the device_id of a port of ours, so somebody has taken such a port.
     loose = {port.id for port in ports if not port.device_id}
-    if used.keys() - (made.keys() - loose):
-        for each in _handed(ledger, server):
-            key = each.port.id
-            if key in used and (not each.owned or (key in loose and each.port.device_id)):
-                made[key] = used[key] and key not in loose
+    unsure = used.keys() - (made.keys() - loose)
+    for each in _handed(ledger, server) if unsure else ():
+        was_taken = each.port.id in loose and each.port.device_id
+        if each.port.id in unsure and (was_taken or not each.owned):
+            made[each.port.id] = False
     return made
 
 

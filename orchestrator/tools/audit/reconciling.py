@@ -50,10 +50,7 @@ class Difference:
     def ledger(self) -> str:
         if not (record := self.facts.record):
             return "no record"
-        ports = [each.port for each in record.ports if each.seen]
-        return record_drift.describe(
-            record.state, record.placed.host if record.placed else None, ports
-        )
+        return record_drift.describe(record.state, record.host, record.seen_ports)
 
     @property
     def remains(self) -> bool:

@@ -17,7 +17,7 @@ def ensure():
         with tempfile.TemporaryDirectory(dir=sys.prefix) as scratch:
             download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch]
             subprocess.run([*download, "--no-binary=nova", f"nova=={nova.version}"], check=True)
-            wanted = (f"{name}/doc/api_", f"{name}/doc/notification_samples/")
+            wanted = (f"{name}/doc/api_", f"{name}/doc/notification_samples/", f"{name}/etc/")
             with tarfile.open(Path(scratch, f"{name}.tar.gz")) as source:
                 samples = [each for each in source if each.name.startswith(wanted)]
                 source.extractall(scratch, samples, filter="data")

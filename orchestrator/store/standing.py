@@ -71,7 +71,7 @@ class Heartbeat:
         now = self._system.now()
         if row is None:
             values = {"epoch": 1, "beats": remembered, "seen_at": now, "serving_since": now}
-            server = sa.literal_column(_DATABASE_SERVER[connection.dialect.name])
+            server = sa.text(_DATABASE_SERVER[connection.dialect.name])
             connection.execute(service.insert().values(id=server, **values))
             return Standing(epoch=1, serving_since=now, paused=False)
         paused, gap = row.paused_at is not None, now - row.seen_at

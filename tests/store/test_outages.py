@@ -50,6 +50,8 @@ def test_a_fail_over_ends_the_trust_although_no_worker_saw_a_commit_vanish(reque
         database = Database(own.new_database("ledger"))
         database.sync()
         rig = Rig(World(), database)
+        with database.transaction() as connection:
+            connection.execute(schema.service.delete())
         before = rig.worker.runner.heartbeat.standing().epoch
         own.fail_over()
         rig.restart()

@@ -25,6 +25,9 @@ def assert_comes_to_rest(rig, expected):
     assert rig.wait(31).owed == 1
     assert rig.client.show("blocked").debts[0].blocked
     rig.client.finish_move("moved")
+    if "binding" not in expected:  # Its port is bound, so only its caller can give it up.
+        assert rig.client.show("binding").undecided
+        rig.client.abandon("binding")
     live = {each.server for each in rig.client.list_servers()} - {"blocked"}
     assert live == expected.keys()
     for server, (host, ports) in expected.items():

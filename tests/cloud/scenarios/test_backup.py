@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BIND, Api, addresses, cloud, eventually
-from tools import CONFIG, ROUND, has_service, operations, portctl, sql
+from tools import CONFIG, RESERVED, ROUND, has_service, operations, portctl, sql
 
 RUNBOOK = Path(__file__).resolve().parents[3] / "doc/examples/ledger.sh"
 
@@ -86,6 +86,29 @@ def test_the_manuals_restore_keeps_every_running_server(lab, tmp_path):
     assert found["host"] == lab.ports(other)[0]["binding:host_id"]
     assert operations(moved) == ["prepare", "bind"]
     assert [nics(lab, each) for each in servers] == before
+
+
+def test_a_caller_cannot_name_a_migration_of_novas(lab):
+    network = lab.shared("overlay0")
+    server = lab.boot(network)
+    migration = lab.migrate(server, "migrate")["uuid"]
+    lab.reach(server, "VERIFY_RESIZE")
+    held = lab.allocations()[migration]
+    portctl(
+        "allocate", migration, "--project", lab.project, f"--nic=net-id={network['id']}", status=1
+    )
+    assert len(rows("operation", "list", "--server", migration, "--error", "WRONG_CALLER")) == 1
+    assert lab.allocations()[migration] == held
+    lab.act(server, "confirmResize")
+    lab.active(server)
+
+
+def test_a_worker_deletes_a_reserved_port_that_no_record_lists(lab):
+    owner = "compute:port-orchestrator:portctl"
+    late = {"id": str(uuid.uuid4())}
+    lab.port(lab.shared("overlay0"), device_id=late["id"], device_owner=owner, description=RESERVED)
+    cloud.restart("ports")  # A worker looks when it starts, and then only after minutes.
+    eventually(lambda: not lab.ports(late), 30)
 
 
 def test_reconcile_refills_an_emptied_ledger(lab):

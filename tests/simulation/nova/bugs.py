@@ -1,9 +1,11 @@
 """Bugs to plant in the drop-in. Run this module to see that the simulation catches each."""
 
+import contextlib
 import sys
 from dataclasses import replace
 
 import pytest
+from nova import exception
 
 from flows.actions import port_writes
 from flows.model.errors import Code, PortError
@@ -19,7 +21,7 @@ from tests.simulation.oracle import Violation
 
 def the_info_cache_is_emptied_while_a_hand_back_is_owed(patch):
     def forget(ports, context, instance):
-        if not instance._database.rows[instance.uuid].deleted:
+        with contextlib.suppress(exception.InstanceNotFound):
             vifs.keep_only(context, instance, ())
 
     patch.setattr(build_failure, "forget_released", forget)

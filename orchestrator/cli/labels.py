@@ -18,18 +18,29 @@ def add(command: base.Command, args: argparse.Namespace, rows: Sequence[views.Fi
     if args.formatter != "table":
         return
 
-    def read(column: str, reader: Callable[[base.Command, Collection[str]], Names]) -> Names:
-        ids = {key for row in rows if (key := row.get(column)) and validation.is_uuid(key)}
-        with contextlib.suppress(PortError):
-            return reader(command, sorted(ids)) if ids else {}
-        return {}
+    def ids(column: str) -> set[str]:
+        return {key for row in rows if (key := row.get(column)) and validation.is_uuid(key)}
 
-    found = read("network", _networks)
+    found = _read(_networks, command, ids("network"))
     for column, reader in ("port", _ports), ("server", _servers):
-        found |= read(column, reader) if column in args.columns else {}
+        found |= _read(reader, command, ids(column)) if column in args.columns else {}
     for row in rows:
         for column in row.keys() & {"network", "segment", "port", "server"}:
             row[column] = named(row[column], found.get(row[column], ""))
+
+
+def networks(command: base.Command, args: argparse.Namespace, ids: Collection[str]) -> Names:
+    return _read(_networks, command, ids) if args.formatter == "table" else {}
+
+
+def _read(
+    reader: Callable[[base.Command, Collection[str]], Names],
+    command: base.Command,
+    ids: Collection[str],
+) -> Names:
+    with contextlib.suppress(PortError):
+        return reader(command, sorted(ids)) if ids else {}
+    return {}
 
 
 def _networks(command: base.Command, ids: Collection[str]) -> Names:

@@ -73,7 +73,10 @@ class List(base.Lister):
         self.when_empty = ("No server matches." if servers else "The ledger has no servers.") + (
             " Nova's servers are not listed: use `portctl explain` or `portctl history` for those."
         )
-        rows = [_row(each) for each in servers if matches(each) or is_damaged(each)]
+        listed = [each for each in servers if matches(each) or is_damaged(each)]
+        ids = {handed.port.network_id for each in listed for handed in each.ports}
+        networks = labels.networks(self, parsed_args, ids)
+        rows = [_row(each, networks) for each in listed]
         labels.add(self, parsed_args, rows)
         return self.rows(rows)
 
@@ -89,12 +92,11 @@ class List(base.Lister):
         raise PortError(Code.PROJECT_NOT_FOUND, f"Project {shown(name)} is not known. {advice}")
 
 
-def _row(hand_off: HandOff) -> views.Fields:
-    networks = {each.id: each.name or each.id for each in hand_off.networks}
+def _row(hand_off: HandOff, networks: labels.Names) -> views.Fields:
     ports = Cell(
         [views.port(each) for each in hand_off.ports],
         [
-            " ".join([networks.get(each.port.network_id, each.port.id), *views.addresses(each)])
+            " ".join([networks.get(each.port.network_id) or each.port.id, *views.addresses(each)])
             for each in hand_off.ports
         ],
     )

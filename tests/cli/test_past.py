@@ -34,6 +34,11 @@ def test_explain_gives_each_hosts_cause(portctl, routed, troubled):
     assert all(f"| {each}" in table for each in ("rack-a", rack_a[:8], "tight", routed.id[:8]))
 
 
+def test_list_names_the_network_of_each_address(portctl, troubled):
+    address = troubled["ports"][0]["fixed_ips"][0]["ip_address"]
+    assert f"tight {address}" in portctl("list").out
+
+
 def test_explain_needs_no_neutron(portctl, cloud, routed, troubled):
     cloud.refuse("*", times=math.inf)
     result = portctl("explain", "web")

@@ -180,7 +180,7 @@ def test_a_boot_that_succeeds_on_its_second_host_is_not_marked_as_failed(lab, ex
 def test_a_subport_that_is_not_routed_to_its_parents_host(lab, explain):
     switch(lab, "vif_plugged", "plug")
     lab.prefer("a1")
-    routed, parent = lab.routed(a=2, b=2), lab.port(lab.shared("overlay0"))
+    routed, parent = lab.routed(a=2, b=2), lab.port(lab.network("fabric"))
     subport = lab.port(routed, fixed_ips=[{"ip_address": "198.19.11.10"}])
     sub = {"port_id": subport["id"], "segmentation_type": "vlan", "segmentation_id": 7}
     trunk = lab.make("trunk", lab.user, port_id=parent["id"])

@@ -2,7 +2,16 @@
 
 from taskflow.patterns.linear_flow import Flow
 
-from flows.tasks.attachments import AddNic, BindNic, RemoveNic
+from flows.tasks.attachments import (
+    AddNic,
+    BindNic,
+    CheckHost,
+    ConstrainNic,
+    DropNic,
+    FinishCleanup,
+    RemoveNic,
+    TakeClaim,
+)
 from flows.tasks.ports import CreatePorts
 
 
@@ -11,4 +20,24 @@ def attach() -> Flow:
 
 
 def detach() -> Flow:
-    return Flow("detach").add(RemoveNic())
+    return Flow("detach").add(RemoveNic(sighting=None))
+
+
+# Nova makes its own claims, between the two halves of an attach. Its record has only the new NIC.
+
+
+def prepare_nic() -> Flow:
+    return Flow("attach").add(AddNic(), CheckHost(), CreatePorts(), ConstrainNic())
+
+
+def bind_nic() -> Flow:
+    return Flow("attach").add(TakeClaim(), BindNic())
+
+
+def drop_nic() -> Flow:
+    """Undo both halves."""
+    return Flow("attach").add(DropNic(), FinishCleanup())
+
+
+def detach_nic() -> Flow:
+    return Flow("detach").add(RemoveNic(), FinishCleanup())

@@ -2,7 +2,7 @@
 
 from taskflow.patterns.linear_flow import Flow
 
-from flows.tasks.compute import BindHere, TakeHandOff
+from flows.tasks.compute import BindHere, NameZone, TakeHandOff
 from flows.tasks.ports import CreatePorts, ResolveNics
 
 
@@ -14,3 +14,8 @@ def bind_ports() -> Flow:
 def create_and_bind_ports() -> Flow:
     """Create and bind the ports, for a hand-off at stage `compute`, which lists none."""
     return Flow("finish").add(TakeHandOff(), ResolveNics(dry_run=False), CreatePorts(), BindHere())
+
+
+def name_zone() -> Flow:
+    """For the target of a live migration."""
+    return Flow("name-zone").add(NameZone())

@@ -77,7 +77,7 @@ def remove_port(run: Run, entry: PortRecord, failure: Fault | None = None) -> No
         run,
         replace(record, ports=ports, placed=placed, alternates=alternates, failure=failure),
         (entry,),
-        (record.consumer,) if placed != record.placed else (),
+        (record.consumer,) if placed != record.placed and not record.in_nova else (),
     )
 
 

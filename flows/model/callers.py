@@ -35,4 +35,6 @@ def outage_seconds(caller: str, kind: str) -> float:
     """
     if caller != NOVA:
         return math.inf
+    if kind in ("attach", "detach"):  # Nova's API waits for a minute, the clean-up included.
+        return 15.0
     return 30.0 if kind in ("prepare", "prepare_move") else 60.0

@@ -1,13 +1,14 @@
-"""The compute's own first and last task."""
+"""The tasks that only a compute runs."""
 
 from dataclasses import replace
 
 from flows.actions import binding, cleanup
 from flows.checks import ports as port_checks
 from flows.checks import topology
-from flows.model import Candidate, HandOff, Stage
+from flows.model import Candidate, HandOff, Stage, markers
 from flows.model.errors import Code, PortError
 from flows.model.record import PortKeys
+from flows.model.resources import PortChange
 from flows.model.states import Event, after
 from flows.runtime.context import Run
 from flows.scheduling.shortlist import Shortlist
@@ -74,3 +75,21 @@ class BindHere(PortTask):
             segments = Shortlist(run, ports, lambda _: [target]).next().segments
             binding.bind_all(run, left, target, segments, binds=run.record.stage is Stage.BIND)
             topology.confirm(run, run.unit.entries(ports))
+
+
+class NameZone(PortTask):
+    """Put the server's zone into each port's device_owner.
+
+    Nova does that only together with a change of host, which a live migration has made earlier.
+    """
+
+    def apply(self, run: Run, zone: str | None, project_id: str) -> None:
+        owner = markers.device_owner(run.caller, zone)
+
+        def attempt() -> None:
+            for port in run.network.ports_of(run.server):
+                is_nic = port.project_id == project_id and markers.belongs_to(port, run.caller)
+                if is_nic and port.device_owner not in ("", owner):
+                    run.writes.send(run.network.update_port, port, PortChange(device_owner=owner))
+
+        run.retry.until_deadline(attempt)

@@ -176,6 +176,10 @@ update_resource_tracker = _method(f"{_COMPUTE}._update_resource_tracker", "conte
 attach_interface = _method(
     f"{_COMPUTE}._attach_interface", "context, instance, network_id, port_id, requested_ip, tag"
 )
+allocate_port_resource_for_instance = _method(
+    f"{_COMPUTE}._allocate_port_resource_for_instance",
+    "context, instance, pci_reqs, request_groups, request_level_params",
+)
 detach_interface = _method(f"{_COMPUTE}._detach_interface", "context, instance, port_id")
 fill_provider_mapping_based_on_allocs = _method(
     f"{_COMPUTE}._fill_provider_mapping_based_on_allocs", "context, allocations, request_spec"
@@ -183,6 +187,7 @@ fill_provider_mapping_based_on_allocs = _method(
 
 # Private methods of Nova's client for Neutron.
 
+delete_nic_metadata = _method(f"{_NETWORK}._delete_nic_metadata", "instance, vif")
 get_port_pci_dev = _method(f"{_NETWORK}._get_port_pci_dev", "instance, port")
 get_pci_device_profile = _method(f"{_NETWORK}._get_pci_device_profile", "pci_dev")
 get_physnet_tunneled_info = _method(
@@ -264,6 +269,24 @@ _method(f"{_COMPUTE}.external_instance_event", "context, instances, events")
 _method("nova.compute.stats:Stats.digest_stats", "stats")
 _method("nova.baserpc:BaseRPCAPI.ping", "context, arg")
 _method(f"{_COMPUTE}.cleanup_host", "")
+_method(
+    f"{_NETWORK}.allocate_for_instance",
+    "context, instance, requested_networks, security_groups, bind_host_id, "
+    "resource_provider_mapping, network_arqs",
+)
+_method(
+    f"{_NETWORK}.create_resource_requests",
+    "context, requested_networks, pci_requests, affinity_policy",
+)
+_method(f"{_NETWORK}.deallocate_port_for_instance", "context, instance, port_id")
+_method(f"{_NETWORK}.get_instance_nw_info", "context, instance, kwargs")
+_method(f"{_NETWORK}.migrate_instance_finish", "context, instance, migration, provider_mappings")
+_method(f"{_NETWORK}.migrate_instance_start", "context, instance, migration")
+_method(f"{_NETWORK}.setup_networks_on_host", "context, instance, host, teardown")
+_method(
+    f"{_NETWORK}.setup_instance_network_on_host",
+    "context, instance, host, migration, provider_mappings",
+)
 
 # Literals.
 
@@ -294,6 +317,10 @@ _literals("nova.compute.resource_tracker:ResourceTracker._copy_resources", "stat
 # We replace these attributes with our subclasses.
 _literals(f"{_CONDUCTOR}.__init__", "compute_task_mgr", "additional_endpoints")
 _literals(f"{_TASKS}.__init__", "compute_rpcapi", "query_client")
+_literals(f"{_COMPUTE}.__init__", "network_api")
+_literals("nova.network.neutron:get_client", "ClientWrapper")
+# An attach makes these calls, in this order.
+_literals(attach_interface.path, "create_resource_requests", "allocate_for_instance")
 # `vifs.py` answers these calls to Neutron from a hand-off.
 _literals(f"{_NETWORK}._safe_get_floating_ips", "list_floatingips")
 _literals(f"{_NETWORK}._get_subnets_from_port", "list_subnets", "list_ports")

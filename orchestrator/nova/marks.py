@@ -65,3 +65,12 @@ def replace_owner(context: Any, server: str, old: Owner, new: Owner | None) -> b
 def users_ports(metadata: Mapping[str, str]) -> set[str]:
     """Nova forgets whose a port is if its info cache is emptied. These marks outlast that."""
     return {key.removeprefix(USERS_PORT) for key in metadata if key.startswith(USERS_PORT)}
+
+
+def set_users_port(instance: Any, port_id: str | None, is_users: bool) -> None:
+    if port_id and is_users != (USERS_PORT + port_id in instance.system_metadata):
+        if is_users:
+            instance.system_metadata[USERS_PORT + port_id] = "True"
+        else:
+            del instance.system_metadata[USERS_PORT + port_id]
+        instance.save()

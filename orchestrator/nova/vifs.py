@@ -7,6 +7,7 @@ from typing import Any
 from nova import objects
 from nova.compute import utils as compute_utils
 from nova.network import constants, model, neutron
+from oslo_concurrency import lockutils
 
 from flows.model import HandOff
 from orchestrator.nova import internals
@@ -99,6 +100,16 @@ def network_info(context: Any, hand_off: HandOff) -> Any:
 def save_info_cache(context: Any, instance: Any, info: Any) -> None:
     """Raises InstanceNotFound if the server has been deleted."""
     neutron.update_instance_cache_with_nw_info(None, context, instance, nw_info=info)
+
+
+def replace_nic(context: Any, instance: Any, port_id: str, new: Sequence[Any]) -> None:
+    """Take one NIC out of the info cache, and add these at its end."""
+    with lockutils.lock(internals.INFO_CACHE_LOCK % instance.uuid):
+        compute_utils.refresh_info_cache_for_instance(context, instance)
+        old = instance.get_network_info()
+        others = [vif for vif in old if vif["id"] != port_id]
+        if new or len(others) < len(old):
+            save_info_cache(context, instance, model.NetworkInfo([*others, *new]))
 
 
 def create_virtual_interfaces(context: Any, instance: Any, hand_off: HandOff) -> None:

@@ -29,9 +29,8 @@ def running(**novas):
     """Yield our manager. `novas` replaces methods of Nova's manager."""
     with (
         mock.patch.multiple(manager.ComputeManager, __init__=lambda self: None, **novas),
-        mock.patch.multiple(
-            manager.ComputeManager, create=True, network_api=mock.Mock(), host="a1", rt=mock.Mock()
-        ),
+        mock.patch.multiple(manager.ComputeManager, create=True, host="a1", rt=mock.Mock()),
+        mock.patch.object(compute, "NetworkAPI"),
         mock.patch.object(compute, "Services"),
         mock.patch("nova.network.neutron.get_client"),
         mock.patch.object(vifs, "save_info_cache"),
@@ -131,7 +130,7 @@ def refused_delete(ours, conductor):
         return "deleted", vifs.save_info_cache.call_count
 
 
-def ports_that_a_delete_preserves(marked, attached):
+def ports_that_a_delete_preserves(marked, attached, in_neutron=()):
     instance, stock = server(task_state="deleting"), mock.Mock()
     instance.system_metadata.update({marks.USERS_PORT + PORTS[each]: "True" for each in marked})
     rows = [objects.VirtualInterface(uuid=PORTS[each]) for each in attached]
@@ -139,6 +138,8 @@ def ports_that_a_delete_preserves(marked, attached):
         running(_deallocate_network=stock) as host,
         mock.patch.object(objects.VirtualInterfaceList, "get_by_instance_uuid", return_value=rows),
     ):
+        ports = [{"id": PORTS[each]} for each in in_neutron]
+        host.network_api.list_ports.return_value = {"ports": ports}
         host._deallocate_network(mock.Mock(), instance)
     return [PORTS.index(each.port_id) for each in stock.call_args.args[-1] or ()]
 
@@ -168,10 +169,10 @@ def events_that_reach_nova():
         running(external_instance_event=stock_handler) as host,
         mock.patch.object(compute_ports.compute, "finish", finish),
         mock.patch.object(objects.Instance, "get_by_uuid"),
-        host._ports.receiving(SERVER, {marks.KEY: wire.encode(given)}),
+        host.ports.receiving(SERVER, {marks.KEY: wire.encode(given)}),
     ):
         vifs.save_info_cache.side_effect = lambda *_: ended.append(True)
-        host._services.cloud.network().ports.return_value = {}
+        host.services.cloud.network().ports.return_value = {}
         send(
             (PORTS[0], "network-changed", "other"),
             (SERVER, "network-changed", "port-1"),

@@ -37,6 +37,7 @@ def test_a_refused_delete_goes_on_only_if_a_sweep_will_free_the_ports(probe):
 def test_a_delete_preserves_the_users_ports_that_are_still_attached(probe):
     assert probe("ports_that_a_delete_preserves", [1], [0, 1]) == [1]
     assert probe("ports_that_a_delete_preserves", [1], [0]) == []
+    assert probe("ports_that_a_delete_preserves", [1], [0], [0, 1]) == [1]
 
 
 def test_news_during_the_builds_read_reaches_nova_after_the_build_has_written_the_cache(probe):

@@ -6,9 +6,12 @@ from nova import objects
 from nova.compute import manager, stats, task_states, vm_states
 from oslo_log import log
 
+from flows.model import Nic
 from orchestrator.monitoring.nova import KEY, Question, release
 from orchestrator.nova import internals, marks, translate, vifs
 from orchestrator.nova.compute import decisions
+from orchestrator.nova.compute.attachments import Attachment
+from orchestrator.nova.compute.network_api import NetworkAPI
 from orchestrator.nova.compute.ports import ComputePorts
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import Services, ask_conductor
@@ -39,24 +42,25 @@ class ComputeManager(manager.ComputeManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rt.stats.default_factory = _Stats
-        self._services = Services(cache_seconds=0)  # What a compute reads goes to a guest.
+        self.services = Services(cache_seconds=0)  # What a compute reads goes to a guest.
+        self.network_api = NetworkAPI(self.services)
         handle_events = super().external_instance_event
-        self._ports = ComputePorts(self._services, self.network_api, handle_events)
+        self.ports = ComputePorts(self.services, self.network_api, handle_events)
 
     def cleanup_host(self) -> None:
-        self._services.listener.stop()
+        self.services.listener.stop()
         super().cleanup_host()
 
     @internals.build_and_run_instance.override
     def _build_with_hand_off(self, *args: Any, **kwargs: Any) -> None:
         call = internals.build_and_run_instance.arguments(*args, **kwargs)
-        with self._ports.receiving(call["instance"].uuid, call["filter_properties"]):
+        with self.ports.receiving(call["instance"].uuid, call["filter_properties"]):
             internals.build_and_run_instance(self, *args, **kwargs)
 
     @internals.build_networks_for_instance.override
     def _set_up_networks(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
-        if hand_off := self._ports.hand_off(instance.uuid):
-            return self._ports.finish_async(context, instance, hand_off)
+        if hand_off := self.ports.hand_off(instance.uuid):
+            return self.ports.finish_async(context, instance, hand_off)
         if not _is_ours(instance):
             return internals.build_networks_for_instance(self, context, instance, *args, **kwargs)
         # A stock conductor has rescheduled it. Nova binds the ports, and needs their providers.
@@ -70,17 +74,19 @@ class ComputeManager(manager.ComputeManager):
         return info
 
     def external_instance_event(self, context: Any, instances: Any, events: Any) -> None:
-        self._ports.handle_events(context, instances, events)
+        self.ports.handle_events(context, instances, events)
 
     @internals.deallocate_network.override
     def _deallocate_or_leave_to_sweep(
         self, context: Any, instance: Any, requested_networks: Any = None
     ) -> None:
         """If Neutron refuses to free a port, the delete goes on, and the sweep frees it later."""
-        if instance.task_state != task_states.DELETING or not _is_ours(instance):
+        deleting = instance.task_state == task_states.DELETING
+        if deleting and not requested_networks:
+            requested_networks = self._ports_to_preserve(context, instance)
+        if not (deleting and _is_ours(instance)):
             internals.deallocate_network(self, context, instance, requested_networks)
             return
-        requested_networks = requested_networks or self._ports_to_preserve(context, instance)
         try:
             internals.deallocate_network(self, context, instance, requested_networks)
         except Exception as refusal:
@@ -96,9 +102,13 @@ class ComputeManager(manager.ComputeManager):
         """Nova knows the user's ports from its info cache, and deletes them if that was emptied."""
         if not (users := marks.users_ports(instance.system_metadata)):
             return None
-        attached = objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid)
+        rows = objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid)
+        attached = users.intersection(row.uuid for row in rows)
+        if users - attached:  # A failed attach may have left its port with the server.
+            found = self.network_api.list_ports(context, device_id=instance.uuid)["ports"]
+            attached |= users.intersection(port["id"] for port in found)
         return objects.NetworkRequestList(
-            objects=[objects.NetworkRequest(port_id=v.uuid) for v in attached if v.uuid in users]
+            objects=[objects.NetworkRequest(port_id=each) for each in sorted(attached)]
         )
 
     @internals.update_resource_tracker.override
@@ -109,24 +119,37 @@ class ComputeManager(manager.ComputeManager):
             self.rt.free_pci_device_allocations_for_instance(context, instance)
 
     @internals.attach_interface.override
-    def _attach_and_note(
-        self, context: Any, instance: Any, network_id: str, port_id: str | None, *args: Any
-    ) -> Any:
-        vif = internals.attach_interface(self, context, instance, network_id, port_id, *args)
-        if _is_ours(instance):
-            if port_id:
-                instance.system_metadata[marks.USERS_PORT + port_id] = "True"
-                instance.save()
-            Ports(self._services, context, instance.uuid).note_ports(translate.sighting(instance))
+    def _attach_with_graphs(self, context: Any, instance: Any, *args: Any) -> Any:
+        network_id, port_id, address, tag = args
+        addresses = (str(address),) if address else ()
+        nic = Nic(network_id=network_id, port_id=port_id, fixed_ips=addresses, tag=tag)
+        host = self.driver.network_binding_host_id(context, instance)  # Ironic binds by itself.
+        current = self.network_api.current
+        with Attachment(self, context, instance, nic, host) as attachment:
+            current.attachment = attachment if host else None
+            attachment.callback(setattr, current, "attachment", None)
+            vif = internals.attach_interface(self, context, instance, *args)
+        marks.set_users_port(instance, port_id, True)
+        self._note_ports(context, instance)
         return vif
+
+    @internals.allocate_port_resource_for_instance.override
+    def _claim_for_attach(self, context: Any, instance: Any, pci_reqs: Any, *args: Any) -> Any:
+        claim = internals.allocate_port_resource_for_instance(
+            self, context, instance, pci_reqs, *args
+        )
+        if (attachment := self.network_api.current.attachment) and attachment.prepared:
+            attachment.claimed(pci_reqs, *claim)
+        return claim
 
     @internals.detach_interface.override
     def _detach_and_note(self, context: Any, instance: Any, port_id: str) -> None:
         internals.detach_interface(self, context, instance, port_id)
+        self._note_ports(context, instance)
+
+    def _note_ports(self, context: Any, instance: Any) -> None:
         if _is_ours(instance):
-            if instance.system_metadata.pop(marks.USERS_PORT + port_id, None):
-                instance.save()
-            Ports(self._services, context, instance.uuid).note_ports(translate.sighting(instance))
+            Ports(self.services, context, instance.uuid).note_ports(translate.sighting(instance))
 
     @internals.fill_provider_mapping_based_on_allocs.override
     def _map_providers_for_revert(self, context: Any, allocations: Any, request_spec: Any) -> Any:

@@ -63,12 +63,15 @@ class ComputePorts:
         handed_at = instance.info_cache and instance.info_cache.updated_at
         if not handed_at or timeutils.is_older_than(handed_at, QUEUED_SECONDS):
             given = replace(given, networks=())
-        profiles = {
+        profiles = self.pci_profiles(instance, given)
+        return model.NetworkInfoAsyncWrapper(self._finish, context, instance, given, profiles)
+
+    def pci_profiles(self, instance: Any, given: HandOff) -> dict[str, dict[str, Any]]:
+        return {
             each.port.id: self._pci_profile(instance, each.port)
             for each in given.ports
             if each.port.needs_pci
         }
-        return model.NetworkInfoAsyncWrapper(self._finish, context, instance, given, profiles)
 
     def _pci_profile(self, instance: Any, port: Port) -> dict[str, Any]:
         device = internals.get_port_pci_dev(self._network_api, instance, {"id": port.id})
@@ -85,10 +88,25 @@ class ComputePorts:
                     vifs.save_info_cache(context, instance, info)
             vifs.update_mac_addresses(context, instance, info)
             self._events.remember(done)
-        if postponed:  # The guest does not wait for them.
-            handling = context, instance.uuid, postponed
-            threading.Thread(target=self._handle_postponed, args=handling, daemon=True).start()
+        self._handle_later(context, instance.uuid, postponed)
         return info
+
+    @contextlib.contextmanager
+    def postponing_events(
+        self, context: Any, given: HandOff
+    ) -> Iterator[Callable[[HandOff], None]]:
+        """For an attach. Yields the function that takes its port as the info cache has it."""
+        postponed: list[Any] = []
+        try:
+            with self._events.reading(given) as postponed:
+                yield self._events.remember
+        finally:
+            self._handle_later(context, given.server, postponed)
+
+    def _handle_later(self, context: Any, server: str, events: list[Any]) -> None:
+        if events:  # The guest does not wait for them.
+            handling = context, server, events
+            threading.Thread(target=self._handle_postponed, args=handling, daemon=True).start()
 
     def _bind_or_check(
         self, context: Any, instance: Any, given: HandOff, profiles: dict[str, dict[str, Any]]

@@ -1,6 +1,7 @@
 """A move that Nova runs. We add constraints and remove stale bindings; its computes do the rest."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from oslo_log import log
 
 from flows.model import HandOff, MoveKind, MoveRequest
 from flows.model.errors import Code, PortError
-from orchestrator.nova import translate, vifs
+from orchestrator.nova import outages, translate, vifs
 from orchestrator.nova.conductor import move_limits, versions
 from orchestrator.nova.conductor.scheduling import Recheck, Select, schedule_within
 from orchestrator.nova.ports import Ports
@@ -29,6 +30,21 @@ class Move:
         self._prepare_was_called = False
         self._too_old: set[str] = set()
         self.refusal: str | None = None
+
+    def waiting_for_neutron(self) -> contextlib.AbstractContextManager[None]:
+        """After NoValidHost, Nova leaves the server as it was. After other errors it may not."""
+
+        def sleep(seconds: float) -> None:
+            with self._tasks.threads.waiting():
+                time.sleep(seconds)
+
+        def give_up() -> Any:
+            self.refusal = "The server was not moved, because Neutron does not answer. Try again."
+            return exception.NoValidHost(message=self.refusal)
+
+        if self._tasks.chooser.follows_move(self._instance):
+            return outages.waited_out(sleep, give_up)
+        return contextlib.nullcontext()
 
     def schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         destination = spec.requested_destination if "requested_destination" in spec else None

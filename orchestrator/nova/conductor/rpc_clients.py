@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+import oslo_messaging
+from nova import exception
 from nova.compute import rpcapi as compute_rpcapi
 from nova.scheduler.client import query
 
@@ -70,9 +72,17 @@ class ComputeAPI(compute_rpcapi.ComputeAPI):
     ) -> Any:
         if isinstance(CURRENT.operation, Move):
             CURRENT.operation.check_forced_host(destination)
-        return super().check_can_live_migrate_destination(
-            ctxt, instance, destination, *args, **kwargs
-        )
+        try:
+            return super().check_can_live_migrate_destination(
+                ctxt, instance, destination, *args, **kwargs
+            )
+        except oslo_messaging.RemoteError as error:
+            if not any(name in str(error) for name in ("neutronclient", "keystoneauth1")):
+                raise
+            # Nothing has touched the guest, but any other error would put it in ERROR.
+            raise exception.MigrationPreCheckError(
+                reason="The target host could not reach Neutron."
+            ) from error
 
     def prep_resize(self, *args: Any, **kwargs: Any) -> None:
         super().prep_resize(**_for_target(internals.cast_prep_resize.arguments(*args, **kwargs)))

@@ -78,7 +78,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
     @contextlib.contextmanager
     def _moving(self, context: Any, instance: Any, kind: MoveKind) -> Iterator[Move]:
         move = Move(self, context, instance, kind)
-        with CURRENT.running(move):
+        with CURRENT.running(move), move.waiting_for_neutron():
             yield move
 
     # RPC passes every argument but the context by keyword.

@@ -1,0 +1,83 @@
+"""nova-compute's client for Neutron, with our attach and detach, and with patience in a move."""
+
+import contextlib
+import threading
+from typing import Any
+
+from nova.compute import vm_states
+from nova.network import neutron
+from oslo_log import log
+
+from flows import compute
+from flows.model.errors import PortError
+from flows.operation import perform
+from orchestrator.nova import marks, outages
+from orchestrator.nova.compute import attachments, runs
+from orchestrator.nova.services import Services
+
+LOG = log.getLogger(__name__)
+
+ZONE_SECONDS = 15.0
+
+
+def _patient(name: str) -> Any:
+    """Nova's method of this name. It waits out an outage if a task has a guest to lose."""
+
+    def method(self: Any, context: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        busy = instance.task_state or instance.vm_state == vm_states.RESIZED
+        at_risk = instance.vm_state not in (vm_states.BUILDING, vm_states.SHELVED_OFFLOADED)
+        # A live migration removes the source's bindings after its task has ended.
+        waits = at_risk and (busy or name != "get_instance_nw_info")
+        with outages.waited_out() if waits else contextlib.nullcontext():
+            return getattr(neutron.API, name)(self, context, instance, *args, **kwargs)
+
+    return method
+
+
+class _ThisThread(threading.local):
+    attachment: attachments.Attachment | None = None
+
+
+class NetworkAPI(neutron.API):
+    def __init__(self, services: Services) -> None:
+        super().__init__()
+        self._services, self.current = services, _ThisThread()
+
+    get_instance_nw_info = _patient("get_instance_nw_info")
+    migrate_instance_start = _patient("migrate_instance_start")
+    setup_networks_on_host = _patient("setup_networks_on_host")
+    setup_instance_network_on_host = _patient("setup_instance_network_on_host")
+
+    def migrate_instance_finish(
+        self, context: Any, instance: Any, migration: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        with outages.waited_out():
+            super().migrate_instance_finish(context, instance, migration, *args, **kwargs)
+        if not migration.is_live_migration:
+            return
+        run = runs.start(self._services, context, instance, "name_zone", seconds=ZONE_SECONDS)
+        try:
+            zone, project = instance.availability_zone, instance.project_id
+            perform(run, compute.name_zone, zone=zone, project_id=project)
+        except PortError as error:  # The guest has arrived, so the migration must go on.
+            LOG.warning("A port may still name the old zone. %s", error.message, instance=instance)
+
+    def create_resource_requests(self, *args: Any, **kwargs: Any) -> Any:
+        stock, attachment = super().create_resource_requests, self.current.attachment
+        if not (attachment and attachment.prepare()):
+            return stock(*args, **kwargs)
+        if attachment.needs_pci:
+            stock(*args, **kwargs)  # It adds the PCI request to one of its arguments.
+        return None, *attachment.request_groups()
+
+    def allocate_for_instance(self, *args: Any, **kwargs: Any) -> Any:
+        if (attachment := self.current.attachment) and attachment.prepared:
+            return attachment.bind()
+        return super().allocate_for_instance(*args, **kwargs)
+
+    def deallocate_port_for_instance(self, context: Any, instance: Any, port_id: str) -> Any:
+        held = attachments.detach(self._services, self, context, instance, port_id)
+        if held is None:
+            _, held = super().deallocate_port_for_instance(context, instance, port_id)
+        marks.set_users_port(instance, port_id, False)
+        return instance.get_network_info(), held

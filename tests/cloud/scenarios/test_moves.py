@@ -1,0 +1,136 @@
+"""No move ends on a host that cannot bind, and a short outage of Neutron harms no guest."""
+
+import time
+
+import layouts
+import pytest
+import tools
+from harness import eventually, host_of
+
+LIVE = {"host": None, "block_migration": "auto"}
+CAN_FORCE = {"OpenStack-API-Version": "compute 2.67"}
+
+
+def take_down(lab, host):
+    (service,) = lab.admin("GET", "nova", f"/os-services?host={host}")["services"]
+    path = f"/os-services/{service['id']}"
+
+    def readmit():  # Nova refuses until the host has cleared up after the evacuation.
+        return "service" in lab.admin("PUT", "nova", path, {"forced_down": False}, raise_exc=False)
+
+    lab.faults.callback(eventually, readmit)
+    lab.crash(host)
+    lab.admin("PUT", "nova", path, {"forced_down": True})
+
+
+def refused(lab, server, action, arguments, headers=None):
+    """Ask for a move that must fail, and return the server's new fault."""
+    count = "select count(*) from instance_faults where instance_uuid = %s"
+    before, host = tools.sql("nova_cell1", count, server["id"]), tools.state(server)[2]
+    lab.admin("POST", "nova", f"/servers/{server['id']}/action", {action: arguments}, headers)
+    eventually(lambda: tools.sql("nova_cell1", count, server["id"]) != before)
+    eventually(lambda: tools.state(server)[1] is None)
+    assert tools.state(server)[2] == host
+    assert all(port["binding:host_id"] == (host or "") for port in lab.ports(server))
+    return tools.fault(server)
+
+
+def every_move_avoids(lab, servers, network, unfit, fit):
+    """The servers are on a1, and `unfit` is the preferred host."""
+    cold, shelved, evacuated = servers
+    lab.prefer(unfit, fit)
+    for action, arguments, headers in (
+        ("migrate", {"host": unfit}, None),
+        ("os-migrateLive", {**LIVE, "host": unfit}, None),
+        ("os-migrateLive", {**LIVE, "host": unfit, "force": True}, CAN_FORCE),
+    ):
+        assert network["name"] in refused(lab, cold, action, arguments, headers)
+        assert tools.state(cold)[0] == "active"
+    assert host_of(lab.move(cold, "cold")) == fit
+
+    lab.act(shelved, "shelve")
+    lab.reach(shelved, "SHELVED_OFFLOADED")
+    assert network["name"] in refused(lab, shelved, "unshelve", {"host": unfit})
+    lab.admin("POST", "nova", f"/servers/{shelved['id']}/action", {"unshelve": None})
+    assert host_of(lab.active(shelved)) == fit
+
+    take_down(lab, "a1")
+    for force in True, False:
+        arguments = {"host": unfit, "force": force}
+        assert network["name"] in refused(lab, evacuated, "evacuate", arguments, CAN_FORCE)
+    assert lab.migrate(evacuated, "evacuate", {})["status"] == "done"
+    assert host_of(lab.reach(evacuated, "SHUTOFF")) == fit
+    assert {lab.ports(each)[0]["binding:vif_type"] for each in servers} == {"ovs"}
+
+
+def three_on_a1(lab, network):
+    lab.prefer("a1")
+    return [lab.active(each) for each in [lab.request(network) for _ in range(3)]]
+
+
+def test_f41_no_move_goes_to_a_host_whose_agents_are_dead(lab):
+    network = lab.network()
+    servers = three_on_a1(lab, network)
+    lab.silence_agents("a2")
+    every_move_avoids(lab, servers, network, unfit="a2", fit="b1")
+
+
+def test_f42_no_move_goes_to_a_host_that_lacks_a_plain_vlan(lab):
+    network = lab.network("rack-a")
+    every_move_avoids(lab, three_on_a1(lab, network), network, unfit="b1", fit="a2")
+
+
+def outage(lab, begins_with, seconds=3):
+    """Neutron refuses the next call that matches, and then every call for some seconds."""
+    lab.inject({"match": begins_with, "action": "refuse", "times": -1})
+    yield
+    lab.await_fault()
+    lab.inject({"match": ".", "action": "refuse", "times": -1})
+    time.sleep(seconds)
+    lab.heal()
+
+
+@pytest.mark.parametrize(
+    "action, arguments, points",
+    [
+        ("os-migrateLive", LIVE, (".", "migrating_to", "/activate", "^DELETE .*/bindings")),
+        ("migrate", None, ("resource_request", "/bindings/", '^PUT .*"binding:host_id"')),
+    ],
+)
+def test_f45_three_seconds_without_neutron_at_each_step_of_a_move(lab, action, arguments, points):
+    server = lab.boot(lab.shared("overlay0"))
+    for point in points:
+        source = tools.state(server)[2]
+        for _ in outage(lab, point):
+            lab.act(server, action, arguments)
+        if action == "migrate":
+            lab.reach(server, "VERIFY_RESIZE")
+            for _ in outage(lab, "tenant_id="):
+                lab.act(server, "confirmResize")
+        assert host_of(lab.active(server)) != source, point
+        eventually(lambda: lab.migrations(server)[-1]["status"] in ("completed", "confirmed"))
+    lab.check()
+
+
+def test_f45_a_revert_outlasts_an_outage_and_a_longer_one_leaves_the_server_where_it_is(lab):
+    server = lab.boot(lab.shared("overlay0"))
+    lab.migrate(server, "migrate")
+    lab.reach(server, "VERIFY_RESIZE")
+    for _ in outage(lab, '^PUT .*"binding:host_id"'):
+        lab.act(server, "revertResize")
+    assert host_of(lab.active(server)) == host_of(server)
+
+    lab.inject({"match": ".", "action": "refuse", "times": -1})
+    lab.act(server, "os-migrateLive", LIVE)
+    eventually(lambda: lab.migrations(server)[-1]["status"] == "error", 90, every=1)
+    assert tools.state(server) == ("active", None, host_of(server))
+    assert "Neutron does not answer" in tools.fault(server)
+
+
+def test_f48_a_live_migration_puts_the_new_zone_into_the_device_owner(lab):
+    layouts.zone_per_rack(lab)
+    lab.prefer("a1")
+    server = lab.boot(lab.shared("overlay0"), lab.port(lab.shared("overlay1")))
+    assert {port["device_owner"] for port in lab.ports(server)} == {"compute:zone-a"}
+    lab.move(server, "live", "b1")
+    assert {port["device_owner"] for port in lab.ports(server)} == {"compute:zone-b"}

@@ -10,6 +10,7 @@ import uuid
 from importlib import metadata
 from unittest import mock
 
+import oslo_messaging
 from nova import exception, objects, service
 from nova.conductor import manager
 from nova.notifications.objects.exception import ExceptionPayload
@@ -17,6 +18,7 @@ from nova.notifications.objects.exception import ExceptionPayload
 from flows.model.errors import PortError, Code
 from orchestrator.nova import build_failure, internals, main, marks, translate, vifs
 from orchestrator.nova.compute import manager as compute
+from orchestrator.nova.compute import network_api
 from orchestrator.nova.conductor import manager as conductor
 from orchestrator.nova.conductor import rpc_clients, scheduling, spilling, task_manager
 from orchestrator.nova.conductor.boot import Build
@@ -52,7 +54,7 @@ def overrides():
     """Each method of ours that hides one of Nova's, with whether it is checked at start."""
     checked = {each.path for each in internals.EXPECTED if isinstance(each, internals.Method)}
     found = {}
-    for module in (compute, conductor, rpc_clients, task_manager, vifs):
+    for module in (compute, network_api, conductor, rpc_clients, task_manager, vifs):
         for _, ours in inspect.getmembers(module, inspect.isclass):
             base = ours.__base__
             if ours.__module__ == module.__name__ and base.__module__.startswith("nova."):
@@ -193,3 +195,15 @@ def ownership_after_the_info_cache(hand_off, marked=()):
     instance = objects.Instance(vm_state="active", host="a1", project_id="p", info_cache=cache)
     instance.system_metadata = {marks.USERS_PORT + each: "True" for each in marked}
     return translate.sighting(instance).ports
+
+
+def error_of_a_live_migration_check(remote_traceback):
+    """A stock compute's error from Neutron arrives as a RemoteError."""
+    error = oslo_messaging.RemoteError("ServiceUnavailable", "503", remote_traceback)
+    stock = rpc_clients.ComputeAPI.__base__
+    with mock.patch.object(stock, "check_can_live_migrate_destination", side_effect=error):
+        client = rpc_clients.ComputeAPI.__new__(rpc_clients.ComputeAPI)
+        try:
+            client.check_can_live_migrate_destination(None, None, "a2")
+        except Exception as raised:
+            return type(raised).__name__

@@ -3,6 +3,7 @@
 import pytest
 
 from flows.model.errors import Code
+from flows.model.resources import RequestGroup
 from orchestrator.nova.compute import decisions as compute
 from tests.nova.samples import error
 
@@ -25,3 +26,12 @@ def test_a_revert_drops_only_the_physical_networks_that_the_source_lacks():
         "CUSTOM_PHYSNET_A",
         "CUSTOM_VNIC_TYPE_NORMAL",
     }
+
+
+def test_a_revert_finds_the_groups_that_the_source_does_not_hold():
+    groups = [
+        RequestGroup(id=name, resources={"BW": 5}, required=(trait,))
+        for name, trait in (("other-network", "B"), ("held", "A"), ("one-too-many", "A"))
+    ]
+    held = {"root": {"VCPU": 1}, "bridge": {"BW": 5}}
+    assert compute.providers_that_hold(groups, held, lambda _: {"A"}) == {"held": ["bridge"]}

@@ -155,3 +155,9 @@ def test_a_server_that_does_not_fit_its_cell(
     probe, bare_metal, other_host, placement_answers, outcome
 ):
     assert probe("spill", hand_off(), bare_metal, other_host, placement_answers) == outcome
+
+
+def test_f45_a_target_that_cannot_reach_neutron_is_skipped_and_causes_no_error_state(probe):
+    raised = "error_of_a_live_migration_check"
+    assert probe(raised, "neutronclient/v2_0/client.py") == "MigrationPreCheckError"
+    assert probe(raised, "libvirt.py") == "RemoteError"

@@ -4,6 +4,7 @@ import time
 
 from nova.tests import fixtures
 from nova.tests.functional import integrated_helpers
+from nova.tests.functional.notification_sample_tests import test_instance
 
 from tests.nova_suite.front import Wrap
 from tests.nova_suite.neutron import Neutron, Refusal
@@ -50,6 +51,22 @@ class Gap(integrated_helpers.ProviderUsageBaseTestCase):
         self.assertEqual([], self.volumes_of(server))
         self._delete_server(server)
 
+    def test_a_failed_bind_deletes_every_created_port(self):
+        binds = []
+
+        def refuse_the_second(port):
+            binds.append(port)
+            if len(binds) == 2:
+                raise Refusal(409, "HostNotConnectedToAnySegment")
+
+        self._start_compute("host1")
+        before = self.neutron.list_ports(is_admin=True)["ports"]
+        self.on_bind(refuse_the_second)
+        networks = [{"uuid": self.neutron.network_1["id"]}] * 2
+        self._wait_for_state_change(self.request(networks=networks), "ERROR")
+        self.assertEqual(2, len(binds))
+        self.assertEqual(before, self.neutron.list_ports(is_admin=True)["ports"])
+
     def test_a_server_that_is_deleted_during_its_bind_frees_its_volume(self):
         binding = []
         self._start_compute("host1")
@@ -92,3 +109,27 @@ class Gap(integrated_helpers.ProviderUsageBaseTestCase):
         self.useFixture(Wrap(Neutron, "agents", agents))
         server = self._wait_for_state_change(self.request(), "ACTIVE")
         self.assertEqual("good", server["OS-EXT-SRV-ATTR:host"])
+
+
+class Notifications(test_instance.TestInstanceNotificationSample):
+    """Nova's tests of a boot's notifications, except that a build may list its addresses early."""
+
+    def _verify_notification(self, name, replacements=None, actual=None):
+        early = name in ("instance-create-start", "instance-create-error") or (
+            name == "instance-update" and "ip_addresses" not in replacements
+        )
+        if early:
+            replacements = {**replacements, "ip_addresses": self.ANY}
+        super()._verify_notification(name, replacements, actual)
+
+    def _delete_server(self, server):
+        if server["status"] == "ERROR":  # The sweep frees the ports of a build that was aborted.
+            down = {"port": {"status": "DOWN"}}  # The fixture's port is ACTIVE even with no guest.
+            self.neutron.update_port(self.neutron.port_1["id"], down)
+            self._wait_for_server_parameter(server, {"addresses": {}}, max_retries=40)
+        super()._delete_server(server)
+
+
+for _name in dir(Notifications):
+    if _name.startswith("test_") and not _name.startswith(("test_create_de", "test_create_server")):
+        setattr(Notifications, _name, None)

@@ -117,11 +117,29 @@ def test_a_move_that_only_stock_completes_is_reported():
     assert differences(moved(True), moved(False)) == ['live: stock has "done", we have "failed"']
 
 
+@pytest.mark.parametrize(
+    ("policy", "stocks", "worse"), [("affinity", "a1", "a2"), ("anti-affinity", "a2", "a1")]
+)
+def test_a_group_that_we_place_worse_is_reported(policy, stocks, worse):
+    def placed(second):
+        both = result(count=2, server_group=policy)
+        return both | {"booted": [both["booted"][0], both["booted"][0] | {"host": second}]}
+
+    assert differences(placed(stocks), placed(stocks)) == []
+    assert any(f"{policy} group" in each for each in differences(placed(stocks), placed(worse)))
+
+
+def test_a_move_to_an_unfit_host_is_reported_even_if_stock_makes_it_too():
+    booted = result(then="cold", unfit=1)
+    moved = booted | {"then": True, "followed": [booted["booted"][0] | {"miswired": ["unbound"]}]}
+    assert differences(moved, moved) == ["followed: unbound"]
+
+
 def test_a_traceback_and_a_case_that_could_not_be_played_are_reported():
     assert differences(result(), result() | {"tracebacks": ["KeyError"]}) == ["KeyError"]
     assert differences({"broken": "timed out"}, result())
 
 
 def test_a_case_equals_its_saved_copy_so_that_stocks_result_is_reused():
-    assert all(json.loads(json.dumps(draw(seed))) == draw(seed) for seed in range(200))
+    assert all(json.loads(json.dumps(draw(seed))) == draw(seed) for seed in range(400))
     assert draw(1) != draw(2)

@@ -11,7 +11,18 @@ from oslo_log import log
 
 from flows import attach
 from flows.checks import nics
-from flows.model import NOVA, Candidate, HandOff, Nic, Request, Rights, Sighting, State, callers
+from flows.model import (
+    NOVA,
+    Candidate,
+    Constraints,
+    HandOff,
+    Nic,
+    Request,
+    Rights,
+    Sighting,
+    State,
+    callers,
+)
 from flows.model.errors import Code, PortError
 from flows.model.record import Record
 from flows.model.resources import Port
@@ -54,12 +65,8 @@ class Attachment(contextlib.ExitStack):
         finally:
             super().__exit__(*raised)
 
-    @property
-    def needs_pci(self) -> bool:
-        return bool(self.prepared and self.prepared.ports[0].port.needs_pci)
-
-    def prepare(self) -> bool:
-        """Check the NIC, and create its port. False if stock Nova's path may do better."""
+    def prepare(self) -> HandOff | None:
+        """Check the NIC, and create its port. None if stock Nova's path may do better."""
         context, instance, services = self._context, self._instance, self._manager.services
         external = context.can(policies.NETWORK_ATTACH_EXTERNAL, fatal=False)
         request = Request(
@@ -76,18 +83,18 @@ class Attachment(contextlib.ExitStack):
             nic = self._nic
             if not (nic.port_id or nic.network_id):
                 if not (only := nics.of_request(self._run, request, dry_run=False)):
-                    return False  # Nova has its own refusal for a project with no network.
+                    return None  # Nova has its own refusal for a project with no network.
                 nic = replace(nic, network_id=only[0].network_id)
             self.prepared = perform(self._run, attach.prepare_nic, nic=nic, security_groups=())
         except PortError as error:
             if not callers.own_path_may_succeed(error):
                 raise _refusal(error, instance) from error
             _log_fallback(error, instance)
-            return False
+            return None
         self._undo.callback(self._drop_port)
         # If nothing can be undone, only this mark keeps Nova from deleting the user's port.
         marks.set_users_port(instance, self._nic.port_id, True)
-        return True
+        return self.prepared
 
     def _free_port_of_failed_attach(self) -> None:
         context, instance, port_id = self._context, self._instance, self._nic.port_id or ""
@@ -96,13 +103,6 @@ class Attachment(contextlib.ExitStack):
             port = self._run.retry.until_deadline(self._run.network.ports, [port_id]).get(port_id)
             if port and port.status != "ACTIVE":  # A hard reboot may have given it to the guest.
                 _remove(self._manager.services, context, instance, port_id)
-
-    def request_groups(self) -> tuple[list[Any], Any]:
-        """What Nova must claim. Unlike Neutron's, they name the host's own physical network."""
-        assert self.prepared
-        spec = translate.constrained(objects.RequestSpec(), self.prepared.constraints)
-        groups = spec.requested_resources if spec.maps_requested_resources else []
-        return groups, spec.request_level_params
 
     def claimed(self, pci_requests: Any, mapping: Any, resources: Any) -> None:
         """Nova has claimed the port's resources, and claims its PCI device next."""
@@ -159,6 +159,13 @@ class Attachment(contextlib.ExitStack):
         marks.set_users_port(instance, self._nic.port_id, False)
 
 
+def request_groups(constraints: Constraints) -> tuple[list[Any], Any]:
+    """What Nova must claim. Unlike Neutron's, these groups name the right physical network."""
+    spec = translate.constrained(objects.RequestSpec(), constraints)
+    groups = spec.requested_resources if spec.maps_requested_resources else []
+    return groups, spec.request_level_params
+
+
 def detach(
     services: Services, network_api: Any, context: Any, instance: Any, port_id: str
 ) -> dict[str, Any] | None:
@@ -167,8 +174,8 @@ def detach(
     After an error, Nova still lists the NIC, so the detach can be repeated.
     """
     row = objects.VirtualInterface.get_by_uuid(context, port_id)
-    vif = next((each for each in instance.get_network_info() if each["id"] == port_id), {})
-    providers, port = (vif.get("profile") or {}).get("allocation"), None
+    profiles = {vif["id"]: vif["profile"] for vif in instance.get_network_info()}
+    providers, port = (profiles.get(port_id) or {}).get("allocation"), None
     try:
         if row and providers:  # A failed attach makes no row, and has freed its resources.
             run = runs.start(services, context, instance, "detach")

@@ -6,11 +6,11 @@ from nova import objects
 from nova.compute import manager, stats, task_states, vm_states
 from oslo_log import log
 
-from flows.model import Nic
+from flows.model import Constraints, Nic
 from orchestrator.monitoring.nova import KEY, Question, release
 from orchestrator.nova import internals, marks, translate, vifs
 from orchestrator.nova.compute import decisions
-from orchestrator.nova.compute.attachments import Attachment
+from orchestrator.nova.compute.attachments import Attachment, request_groups
 from orchestrator.nova.compute.network_api import NetworkAPI
 from orchestrator.nova.compute.ports import ComputePorts
 from orchestrator.nova.ports import Ports
@@ -162,6 +162,27 @@ class ComputeManager(manager.ComputeManager):
             }
             for group in request_spec.requested_resources:
                 group.required_traits = decisions.traits_for_revert(group.required_traits, present)
-        return internals.fill_provider_mapping_based_on_allocs(
-            self, context, allocations, request_spec
+        try:
+            return internals.fill_provider_mapping_based_on_allocs(
+                self, context, allocations, request_spec
+            )
+        except ValueError:  # Nova would put the server in ERROR.
+            return self._claim_missing_guarantees(context, allocations, request_spec.instance_uuid)
+
+    def _claim_missing_guarantees(self, context: Any, allocations: Any, server: str) -> Any:
+        """The server lacked a port's resources before the resize. Returns the provider mapping."""
+        instance = objects.Instance.get_by_uuid(context, server, ["info_cache", "system_metadata"])
+        ports = Ports(self.services, context, server)
+        ports.recall(translate.sighting(instance))
+        wanted = ports.read().constraints.groups
+        mapping = decisions.providers_that_hold(
+            wanted,
+            {provider: held["resources"] for provider, held in allocations.items()},
+            lambda provider: self.reportclient.get_provider_traits(context, provider).traits,
         )
+        missing = Constraints(groups=tuple(each for each in wanted if each.id not in mapping))
+        no_devices = objects.InstancePCIRequests(requests=[])
+        claimed, _ = internals.allocate_port_resource_for_instance(
+            self, context, instance, no_devices, *request_groups(missing)
+        )
+        return mapping | (claimed or {})

@@ -64,11 +64,11 @@ class NetworkAPI(neutron.API):
 
     def create_resource_requests(self, *args: Any, **kwargs: Any) -> Any:
         stock, attachment = super().create_resource_requests, self.current.attachment
-        if not (attachment and attachment.prepare()):
+        if not (attachment and (prepared := attachment.prepare())):
             return stock(*args, **kwargs)
-        if attachment.needs_pci:
+        if prepared.ports[0].port.needs_pci:
             stock(*args, **kwargs)  # It adds the PCI request to one of its arguments.
-        return None, *attachment.request_groups()
+        return None, *attachments.request_groups(prepared.constraints)
 
     def allocate_for_instance(self, *args: Any, **kwargs: Any) -> Any:
         if (attachment := self.current.attachment) and attachment.prepared:

@@ -15,7 +15,8 @@ from .cases import draw  # noqa: E402
 def arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.cloud.differential", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, help="play these seeds, in this order")
-    parser.add_argument("--cases", type=int, default=150, help="or else the seeds from 1 to this")
+    parser.add_argument("--cases", type=int, default=150, help="or else this many seeds in a row")
+    parser.add_argument("--first", type=int, default=1, help="the first of those seeds")
     parser.add_argument("--stock", type=Path, help="keep stock's results here, and reuse them")
     parser.add_argument("--ours", type=Path, help="write our results here, for a closer look")
     parser.add_argument("--only-stock", action="store_true", help="stop after stock's side")
@@ -39,7 +40,8 @@ def progress(side, seed, result):
 
 def main():
     given = arguments()
-    cases = {str(seed): draw(seed) for seed in given.seeds or range(1, given.cases + 1)}
+    seeds = given.seeds or range(given.first, given.first + given.cases)
+    cases = {str(seed): draw(seed) for seed in seeds}
     stock = json.loads(given.stock.read_text()) if given.stock and given.stock.exists() else {}
     missing = {
         seed: case

@@ -43,6 +43,17 @@ MEANWHILE = {
     },
 }
 FOLLOW_UPS = {None: 16, "live": 2, "cold": 2, "revert": 1, "unshelve": 2, "attach": 2, "detach": 1}
+FIRST_WIDE_SEED = 152  # Lower seeds draw none of the twists, so their cases never change.
+TWISTS = {
+    None: 3,
+    "group": 4,
+    "overlap": 3,
+    "node": 3,
+    "unfit": 4,
+    "restart": 2,
+    "policy": 1,
+    "no-inventory": 2,
+}
 
 
 class Dice(random.Random):
@@ -72,9 +83,43 @@ def draw(seed):
     case |= _request(dice("request"), case)
     case["fault"] = _fault(dice("fault"))
     case["meanwhile"] = _meanwhile(dice("meanwhile"), case)
+    case["then"] = dice("then").pick(FOLLOW_UPS)
+    if seed >= FIRST_WIDE_SEED:
+        case |= _twist(dice("twist"), case)
     case["outage"] = _outage(dice("outage"), case)
-    case["then"] = dice("then").pick(FOLLOW_UPS) if case["count"] == 1 else None
-    return _brief(case)
+    return _brief(case | ({"then": None} if case["count"] > 1 else {}))
+
+
+def _twist(dice, case):
+    """What else the case has, or has instead."""
+    overlap = {
+        "count": dice.choice([2, 3]),
+        "apart": dice.choice([0.5, 1.5]),
+        "fault": {"kind": "slow", "call": "bind"},
+        "nics": [{"network": nic["network"], "how": "network"} for nic in case["nics"]],
+        "hostname": None,
+        "meanwhile": None,
+    }
+    match dice.pick(TWISTS):
+        case "group":
+            policy = dice.choice(["affinity", "anti-affinity", "soft-anti-affinity"])
+            return {"server_group": policy, **(overlap if dice.chance(0.7) else {})}
+        case "overlap":
+            return overlap
+        case "node":
+            return {"node": dice.choice(case["hosts"]), "zone": None}
+        case "unfit" if case["count"] == 1:
+            return {"unfit": dice.choice([1, 2]), "then": dice.choice(["live", "cold", "unshelve"])}
+        case "restart":
+            what = dice.choice(["restart-compute", "crash-compute"])
+            return {"meanwhile": {"at": "scheduling", "what": what}}
+        case "policy":
+            return {"admin_only": dice.choice(["create_port", "create_port:fixed_ips"])}
+        case "no-inventory":  # No agent reports bandwidth for tunnels.
+            first, *others = case["networks"]
+            tunnel = {"kind": "overlay", "subnets": [["overlay", "roomy"]], "qos": "guarantee"}
+            return {"networks": [first | tunnel, *others]}
+    return {}
 
 
 def _brief(fields):

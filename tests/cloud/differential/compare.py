@@ -28,7 +28,7 @@ def differences(stock, ours):
         found.append(_line("the request's refusal", stock["request"], ours["request"]))
     if stock["forbidden"] and not served(stock) and served(ours):
         found.append("Neutron's policy or Nova's refused the request on stock, but we served it")
-    found += _stage("booted", stock, ours)
+    found += _stage("booted", stock, ours) + _group(stock, ours) + _unfit_target(ours)
     if "followed" in stock and "followed" in ours and _hosts(stock) == _hosts(ours):
         if stock["then"] is True and served(stock, "followed") and ours["then"] is not True:
             found.append(_line(stock["case"]["then"], "done", ours["then"] or "failed"))
@@ -42,6 +42,21 @@ def differences(stock, ours):
 def served(result, stage="booted"):
     """The servers that run with working ports."""
     return [each for each in result[stage] if each["status"] == "ACTIVE" and not each["miswired"]]
+
+
+def _group(stock, ours):
+    """A group's members must be as far apart as stock Nova put them, or as close together."""
+    policy = stock["case"].get("server_group")
+    spread = [len({each["host"] for each in served(side)}) for side in (stock, ours)]
+    worse = spread[1] > max(spread[0], 1) if policy == "affinity" else spread[1] < spread[0]
+    return [_line(f"hosts of the {policy} group", *spread)] if policy and worse else []
+
+
+def _unfit_target(ours):
+    """Stock Nova may move a server to a host that cannot bind. That is no excuse for us."""
+    if "unfit" not in ours["case"] or not served(ours):
+        return []
+    return [f"followed: {why}" for each in ours["followed"] for why in each.get("miswired", ())]
 
 
 def new_problems(stock, ours):

@@ -1,7 +1,9 @@
 """The faults that both sides meet."""
 
-from harness import BIND, CREATE
-from tools import sql
+import json
+
+from harness import BIND, CREATE, cloud
+from tools import reconfigure_neutron, sql, state
 
 from .quick_lab import wait_for
 
@@ -16,6 +18,10 @@ def prepare(lab, case):
 
 
 def inject(lab, case):
+    if rule := case.get("admin_only"):
+        policy = cloud.ROOT / "etc/tightened-policy.yaml"
+        policy.write_text(json.dumps({rule: "role:admin or role:service"}))
+        reconfigure_neutron(lab, OSLO_POLICY__POLICY_FILE=policy)
     match case.get("fault"):
         case {"kind": "spawn"}:
             lab.fail("spawn", *_hosts(case))
@@ -23,9 +29,20 @@ def inject(lab, case):
             lab.faults.callback(_date_heartbeats, _hosts(case), 0)
             _date_heartbeats(_hosts(case), 3600)
         case {"kind": "slow", "call": call}:
-            lab.inject({"match": CALLS[call], "delay_before": 3})
+            times = -1 if "apart" in case else 1
+            lab.inject({"match": CALLS[call], "delay_before": 3, "times": times})
         case {"kind": action, "call": call}:
             lab.inject({"match": CALLS[call], "action": action})
+
+
+def spoil_targets(lab, case, server):
+    """The agents die on the hosts that a move would choose first."""
+    stays = () if case["then"] == "unshelve" else state(server)[2:]
+    hosts = [host for host in case["hosts"] if host not in stays][: case["unfit"]]
+    lab.fail("agent", *hosts)
+    wait_for(_between_heartbeats)
+    lab.faults.callback(_date_heartbeats, hosts, 0)
+    _date_heartbeats(hosts, 3600)
 
 
 def _hosts(case):

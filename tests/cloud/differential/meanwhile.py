@@ -1,7 +1,9 @@
 """What a user or an operator does during a boot. Each act returns whether it had work to do."""
 
+import time
 from contextlib import suppress
 
+from harness import cloud, seed
 from keystoneauth1.exceptions import Conflict
 
 
@@ -98,6 +100,19 @@ def disable_host(scene):
     return True
 
 
+def restart_compute(scene, end=cloud.stop):
+    """With no drain, so the build can reach the preferred host before its compute is back."""
+    host = scene.case["hosts"][0]
+    end(host)
+    scene.lab.faults.callback(seed.wait_for_heartbeats, time.time(), [host])
+    cloud.start(host)
+    return True
+
+
+def crash_compute(scene):
+    return restart_compute(scene, cloud.kill)
+
+
 def rename_server(scene):
     for server in scene.servers:
         body = {"server": {"name": f"{scene.lab.name}-renamed"}}
@@ -123,6 +138,8 @@ ACTS = {
         change_dns,
         limit_bandwidth,
         disable_host,
+        restart_compute,
+        crash_compute,
         rename_server,
         delete_server,
     )

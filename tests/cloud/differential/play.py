@@ -108,8 +108,11 @@ class Play:
         """An outage lasts through this. The other faults have ended."""
         if "then" in self.case and [each["status"] for each in self.result["booted"]] == ["ACTIVE"]:
             act = FOLLOW_UPS[self.case["then"]]
+            if "unfit" in self.case:
+                faults.spoil_targets(self.lab, self.case, *self.scene.servers)
             self.result["then"] = _answer(act, self.scene, *self.scene.servers)
             self.result["followed"] = observe.observe(self.scene)
+            self.lab.heal()
 
     def _finish(self):
         self.site.heal()

@@ -1,5 +1,8 @@
 """Build what belongs to one case alone: the user's ports and groups, the quota and the request."""
 
+import time
+from unittest import mock
+
 import layouts
 from harness import Api
 
@@ -27,10 +30,38 @@ class Scene:
             fields["availability_zone"] = case["zone"]
         if "hostname" in case:
             fields["hostname"] = case["hostname"]
-        if case["count"] > 1:
+        if "server_group" in case:
+            fields["hints"] = {"group": self._server_group(case["server_group"])}
+        if "node" in case:
+            fields["hypervisor_hostname"] = case["node"]
+        requests = case["count"] if "apart" in case else 1
+        if case["count"] > requests:
             fields |= {"min_count": case["count"], "return_reservation_id": True}
-        made = self.lab.request(*self.nics, **fields)
-        self.servers = made if isinstance(made, list) else [made]
+        api = self._admin_in_project() if "node" in case else self.lab.user
+        with mock.patch.object(self.lab, "user", api):
+            for number in range(requests):
+                time.sleep(case["apart"] if number else 0)
+                made = self.lab.request(*self.nics, **fields)
+                self.servers += made if isinstance(made, list) else [made]
+
+    def _server_group(self, policy):
+        lab = self.lab
+        made = lab.user.create("nova", "/os-server-groups", "server_group", name="g", policy=policy)
+        lab.last.callback(lab.remove, "nova", f"/os-server-groups/{made['id']}")
+        return made["id"]
+
+    def _admin_in_project(self):
+        """Only an administrator may name a node."""
+        lab, api = self.lab, Api("admin")
+        (role,) = lab.admin("GET", "keystone", "/roles?name=admin")["roles"]
+        user = lab.admin.session.get_user_id()
+        path = f"/projects/{lab.project}/users/{user}/roles/{role['id']}"
+        lab.admin("PUT", "keystone", path)
+        lab.last.callback(lab.remove, "keystone", path)
+        auth = api.session.auth
+        auth.project_id, auth.project_name = lab.project, None
+        auth.invalidate()
+        return api
 
     def group(self, name):
         """What a request calls the group: `default`, or the id of a group that is made for it."""

@@ -56,8 +56,10 @@ def test_a_failed_live_migration_leaves_the_guarantee_on_the_source(lab):
     assert host_of(holds_only_here(lab, lab.active(server))) == "a1"
 
 
-def test_f27_a_server_that_lacks_its_allocation_gains_it_by_moving(lab):
-    server, _ = boot(lab)
+@pytest.mark.parametrize("ending", ["confirmResize", "revertResize"])
+def test_f27_a_server_that_lacks_its_allocation_gains_it_by_moving(lab, ending):
+    lab.prefer("b1")
+    server, _ = boot(lab, lab.routed(a=9, b=9))
     path = f"/allocations/{server['id']}"
     held = lab.admin("GET", "placement", path)
     held["allocations"] = {
@@ -65,7 +67,11 @@ def test_f27_a_server_that_lacks_its_allocation_gains_it_by_moving(lab):
     }
     del held["consumer_type"]
     lab.admin("PUT", "placement", path, held, {"OpenStack-API-Version": "placement 1.36"})
-    holds_only_here(lab, lab.move(server, "cold"))
+    lab.migrate(server, "migrate")
+    lab.reach(server, "VERIFY_RESIZE")
+    lab.act(server, ending)
+    host = host_of(holds_only_here(lab, lab.active(server)))
+    assert (host == "b1") == (ending == "revertResize")
 
 
 def test_f26_a_failed_unshelve_holds_nothing_and_can_be_repeated(lab):

@@ -54,7 +54,7 @@ class Attachment(contextlib.ExitStack):
         self._manager, self._context, self._instance, self._nic = manager, context, instance, nic
         self._target = Candidate(host=host, zone=instance.availability_zone, claimed=True)
         self._undo = contextlib.ExitStack()
-        self._resources, self._pci_requests = None, list[Any]()
+        self._resources, self._pci_ids = None, set[str]()
         self.prepared: HandOff | None = None
 
     def __exit__(self, *raised: Any) -> None:
@@ -62,6 +62,10 @@ class Attachment(contextlib.ExitStack):
             if isinstance(raised[1], exception.InterfaceAttachPciClaimFailed):
                 self._resources = None  # Nova has freed them.
             self._undo.close()
+            if raised[1] and self._pci_ids:  # Nova keeps them, and would use them for a repeat.
+                pci = self._instance.pci_requests
+                pci.requests = [r for r in pci.requests if r.request_id not in self._pci_ids]
+                self._instance.save()
         finally:
             super().__exit__(*raised)
 
@@ -107,7 +111,7 @@ class Attachment(contextlib.ExitStack):
     def claimed(self, pci_requests: Any, mapping: Any, resources: Any) -> None:
         """Nova has claimed the port's resources, and claims its PCI device next."""
         assert self.prepared
-        self._resources, self._pci_requests = resources, list(pci_requests.requests)
+        self._resources, self._pci_ids = resources, {r.request_id for r in pci_requests.requests}
         self._undo.callback(self._drop_claims)
         self._target = replace(self._target, mappings=translate.first_providers(mapping))
         compute_utils.update_pci_request_with_placement_allocations(
@@ -137,10 +141,9 @@ class Attachment(contextlib.ExitStack):
 
     def _drop_claims(self) -> None:
         context, instance, manager = self._context, self._instance, self._manager
-        for request in self._pci_requests:
-            for device in instance.get_pci_devices(request_id=request.request_id):
+        for request_id in self._pci_ids:
+            for device in instance.get_pci_devices(request_id=request_id):
                 manager.rt.unclaim_pci_devices(context, device, instance)
-                instance.remove_pci_device_and_request(device)
         if self._resources:
             client = manager.reportclient
             client.remove_resources_from_instance_allocation(

@@ -115,7 +115,7 @@ def test_a_guarantee_is_claimed_in_a_rack_that_is_not_the_networks_first(lab):
 
 @pytest.mark.parametrize("free, taken", [("pf0", "pf1"), ("pf1", "pf0")])
 def test_an_attached_function_is_of_the_claimed_device_and_is_freed_by_a_failure(lab, free, taken):
-    lab.tracebacks.expect("PortNotUsable|InterfaceAttachFailed")
+    lab.tracebacks.expect("InterfaceAttachFailed")
     (other,) = seed.providers(lab.admin, f"?name=a1:NIC Switch agent:{taken}")
     path = f"/resource_providers/{other['uuid']}/inventories/NET_BW_EGR_KILOBIT_PER_SEC"
 
@@ -131,8 +131,12 @@ def test_an_attached_function_is_of_the_claimed_device_and_is_freed_by_a_failure
     port = lab.port(lab.shared("fabric"), qos_policy_id=lab.min_bandwidth(), **direct)
     held = "select 1 from pci_devices where instance_uuid = %s and not deleted"
     lab.inject({"match": BIND, "action": "refuse", "status": 400})
-    assert isinstance(attach(lab, server, port), tuple)
+    assert attach(lab, server, port)[0] == 500
+    lab.fail("attach", "a1")
+    assert attach(lab, server, port)[0] == 500
+    lab.heal()
     assert lab.allocations()[server["id"]] == plain
+    assert not tools.sql("nova_cell1", held, server["id"])
 
     bound = attach(lab, server, port)
     assert bound["binding:profile"]["pci_slot"] in pci.virtual_functions("a1", free)
@@ -151,5 +155,4 @@ def test_an_attach_makes_fewer_calls_than_stock_novas_23(lab):
     time.sleep(3)
     calls = [f"{each['method']} {each['path']}" for each in lab.calls()[before:]]
     lab.nics[server["id"]][network["id"]] += 1
-    print(len(calls), *calls, sep="\n")
-    assert len(calls) < 23
+    assert len(calls) < 23, calls

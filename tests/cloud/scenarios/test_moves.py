@@ -23,7 +23,7 @@ def take_down(lab, host):
     lab.admin("PUT", "nova", path, {"forced_down": True})
 
 
-def refused(lab, server, action, arguments, headers=None):
+def refused(lab, server, action, arguments, headers=()):
     """Ask for a move that must fail, and return the server's new fault."""
     count = "select count(*) from instance_faults where instance_uuid = %s"
     before, host = tools.sql("nova_cell1", count, server["id"]), tools.state(server)[2]
@@ -40,8 +40,8 @@ def every_move_avoids(lab, servers, network, unfit, fit):
     cold, shelved, evacuated = servers
     lab.prefer(unfit, fit)
     for action, arguments, headers in (
-        ("migrate", {"host": unfit}, None),
-        ("os-migrateLive", {**LIVE, "host": unfit}, None),
+        ("migrate", {"host": unfit}, ()),
+        ("os-migrateLive", {**LIVE, "host": unfit}, ()),
         ("os-migrateLive", {**LIVE, "host": unfit, "force": True}, CAN_FORCE),
     ):
         assert network["name"] in refused(lab, cold, action, arguments, headers)
@@ -80,20 +80,31 @@ def test_f42_no_move_goes_to_a_host_that_lacks_a_plain_vlan(lab):
     every_move_avoids(lab, three_on_a1(lab, network), network, unfit="b1", fit="a2")
 
 
-def outage(lab, begins_with, seconds=3):
-    """Neutron refuses the next call that matches, and then every call for some seconds."""
-    lab.inject({"match": begins_with, "action": "refuse", "times": -1})
-    yield
+def act_until(lab, refused_call, server, *action):
+    """Neutron refuses these calls from the moment when nova-api, which needs it, has answered."""
+    resume = tools.pause(lab, "conductor")
+    lab.act(server, *action)
+    lab.inject({"match": refused_call, "action": "refuse", "times": -1})
+    resume()
+
+
+def act_in_outage(lab, first_call, server, *action):
+    """Neutron refuses the next call that matches, and then every call for three seconds."""
+    act_until(lab, first_call, server, *action)
     lab.await_fault()
     lab.inject({"match": ".", "action": "refuse", "times": -1})
-    time.sleep(seconds)
+    time.sleep(3)
     lab.heal()
 
 
 @pytest.mark.parametrize(
     "action, arguments, points",
     [
-        ("os-migrateLive", LIVE, (".", "migrating_to", "/activate", "^DELETE .*/bindings")),
+        (
+            "os-migrateLive",
+            LIVE,
+            ("resource_request", "migrating_to", "/activate", "^DELETE .*/bindings"),
+        ),
         ("migrate", None, ("resource_request", "/bindings/", '^PUT .*"binding:host_id"')),
     ],
 )
@@ -101,12 +112,10 @@ def test_f45_three_seconds_without_neutron_at_each_step_of_a_move(lab, action, a
     server = lab.boot(lab.shared("overlay0"))
     for point in points:
         source = tools.state(server)[2]
-        for _ in outage(lab, point):
-            lab.act(server, action, arguments)
+        act_in_outage(lab, point, server, action, arguments)
         if action == "migrate":
             lab.reach(server, "VERIFY_RESIZE")
-            for _ in outage(lab, "tenant_id="):
-                lab.act(server, "confirmResize")
+            act_in_outage(lab, "tenant_id=", server, "confirmResize")
         assert host_of(lab.active(server)) != source, point
         eventually(lambda: lab.migrations(server)[-1]["status"] in ("completed", "confirmed"))
     lab.check()
@@ -116,12 +125,10 @@ def test_f45_a_revert_outlasts_an_outage_and_a_longer_one_leaves_the_server_wher
     server = lab.boot(lab.shared("overlay0"))
     lab.migrate(server, "migrate")
     lab.reach(server, "VERIFY_RESIZE")
-    for _ in outage(lab, '^PUT .*"binding:host_id"'):
-        lab.act(server, "revertResize")
+    act_in_outage(lab, '^PUT .*"binding:host_id"', server, "revertResize")
     assert host_of(lab.active(server)) == host_of(server)
 
-    lab.inject({"match": ".", "action": "refuse", "times": -1})
-    lab.act(server, "os-migrateLive", LIVE)
+    act_until(lab, ".", server, "os-migrateLive", LIVE)
     eventually(lambda: lab.migrations(server)[-1]["status"] == "error", 90, every=1)
     assert tools.state(server) == ("active", None, host_of(server))
     assert "Neutron does not answer" in tools.fault(server)

@@ -59,7 +59,8 @@ def every_move_avoids(lab, servers, network, unfit, fit):
         arguments = {"host": unfit, "force": force}
         assert network["name"] in refused(lab, evacuated, "evacuate", arguments, CAN_FORCE)
     assert lab.migrate(evacuated, "evacuate", {})["status"] == "done"
-    assert host_of(lab.reach(evacuated, "SHUTOFF")) == fit
+    # Nova has put it in ERROR when its scheduler found no host, and starts such a server.
+    eventually(lambda: tools.state(evacuated) == ("active", None, fit))
     assert {lab.ports(each)[0]["binding:vif_type"] for each in servers} == {"ovs"}
 
 

@@ -104,9 +104,15 @@ def test_a_caller_cannot_name_a_migration_of_novas(lab):
 
 
 def test_a_worker_deletes_a_reserved_port_that_no_record_lists(lab):
-    owner = "compute:port-orchestrator:portctl"
     late = {"id": str(uuid.uuid4())}
-    lab.port(lab.shared("overlay0"), device_id=late["id"], device_owner=owner, description=RESERVED)
+    port = {
+        "network_id": lab.shared("overlay0")["id"],
+        "device_id": late["id"],
+        "device_owner": "compute:port-orchestrator:portctl",
+        "description": RESERVED,
+    }
+    lab.user("POST", "neutron", "/ports", {"port": port})
+    assert lab.ports(late)
     cloud.restart("ports")  # A worker looks when it starts, and then only after minutes.
     eventually(lambda: not lab.ports(late), 30)
 

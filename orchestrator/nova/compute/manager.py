@@ -81,16 +81,14 @@ class ComputeManager(manager.ComputeManager):
         self, context: Any, instance: Any, requested_networks: Any = None
     ) -> None:
         """If Neutron refuses to free a port, the delete goes on, and the sweep frees it later."""
-        deleting = instance.task_state == task_states.DELETING
-        if deleting and not requested_networks:
-            requested_networks = self._ports_to_preserve(context, instance)
-        if not (deleting and _is_ours(instance)):
+        if instance.task_state != task_states.DELETING:
             internals.deallocate_network(self, context, instance, requested_networks)
             return
         try:
+            requested_networks = requested_networks or self._ports_to_preserve(context, instance)
             internals.deallocate_network(self, context, instance, requested_networks)
         except Exception as refusal:
-            if not _has_sweep(context):
+            if not (_is_ours(instance) and _has_sweep(context)):
                 raise
             LOG.warning(
                 "Nova could not free the server's ports, so the sweep will free them. %s",

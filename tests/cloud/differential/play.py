@@ -81,8 +81,7 @@ class Play:
             self.result["meanwhile"] = _answer(ACTS[self.meanwhile["what"]], self.scene)
 
     def _at_rest(self):
-        states = map(tools.state, self.scene.servers)
-        return all(vm not in (None, "building") and task is None for vm, task, _ in states)
+        return all(map(_rests, self.scene.servers))
 
     def _call_is_under_way(self):
         makes_none = self.outage["at"] == "create" and not any("uuid" in n for n in self.scene.nics)
@@ -150,6 +149,13 @@ class Play:
             if self.outage.get("what", "").startswith("db-"):
                 watch.expect(LEDGER_ERRORS)
             self.result["tracebacks"] = list(watch.unexpected())
+
+
+def _rests(server):
+    """A compute that starts puts a server on its way in ERROR with no fault, and then builds it."""
+    vm_state, task_state, _ = tools.state(server)
+    is_final = vm_state != "error" or tools.fault(server)
+    return vm_state not in (None, "building") and task_state is None and bool(is_final)
 
 
 def _took_our_path(server):

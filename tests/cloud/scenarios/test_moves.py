@@ -49,7 +49,7 @@ def every_move_avoids(lab, servers, network, unfit, fit):
     assert host_of(lab.move(cold, "cold")) == fit
 
     lab.act(shelved, "shelve")
-    lab.reach(shelved, "SHELVED_OFFLOADED")
+    eventually(lambda: tools.state(shelved) == ("shelved_offloaded", None, None))
     assert network["name"] in refused(lab, shelved, "unshelve", {"host": unfit})
     lab.admin("POST", "nova", f"/servers/{shelved['id']}/action", {"unshelve": None})
     assert host_of(lab.active(shelved)) == fit

@@ -1,4 +1,9 @@
-"""How our ports and allocations can be told from others' without the ledger."""
+"""How our ports and allocations can be told from others' without the ledger.
+
+A new port has its server's device_id and `RESERVED` as its description. The write that gives it to
+the server changes that to `description`. If the user brings a port that has one of our
+descriptions, the bind clears it.
+"""
 
 import uuid
 

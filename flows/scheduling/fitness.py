@@ -3,6 +3,8 @@
 For a boot it only advises the scheduler, because the bind decides. Nothing binds the ports of a
 move before the guest is on its target, so a move goes only to a host that is known to be fit.
 No bind checks a trunk's subports either.
+
+A move reads the agents anew, and a boot uses a list that is up to five minutes old.
 """
 
 from collections.abc import Collection, Mapping, Sequence

@@ -14,6 +14,12 @@ class Show(base.ShowOne):
     """Compare what the service would have done with what stock Nova did, in observe mode.
 
     It changes nothing. It exits 1 if the service would have refused a boot that Nova served.
+
+    It does not cover moves, or a boot that stays in BUILD because a stock conductor died. A boot is
+    missing if no worker answered, or if 1,000 messages were already waiting in its conductor. A
+    build that fails before the service has looked at its request gets no cause. `ports_remade`
+    counts each build that got as far as its claim, so it can be too high if Neutron refused to
+    create a port.
     """
 
     columns = (

@@ -1,4 +1,9 @@
-"""Find values that probably do not mean what their writer intended. None is ever changed."""
+"""Find values that probably do not mean what their writer intended. None is ever changed.
+
+Curly quotes around a value and capital letters in an id get a warning. An invisible character
+around a value, and capital letters in a keyword, are errors. `ini`, `checks` and `clouds` have the
+checks for one kind of file.
+"""
 
 import re
 from dataclasses import dataclass

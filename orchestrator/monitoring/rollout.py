@@ -1,4 +1,9 @@
-"""Which of Nova's servers port-nova-conductor serves, and whether it only observes them."""
+"""Which of Nova's servers port-nova-conductor serves, and whether it only observes them.
+
+One NIC on a chosen network is enough, and a port counts by its network, which the conductor reads
+from Neutron. A request that names no network or port is not chosen by its networks, but its
+server's moves can be.
+"""
 
 import zlib
 from collections.abc import Iterable

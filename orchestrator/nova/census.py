@@ -2,6 +2,9 @@
 
 A conductor says so in its reply to Nova's ping. A compute says so in its node's statistics, which
 a stock compute writes anew when it starts. So a rollback leaves no mark behind.
+
+Nova keeps one row for all conductors that have the same host name and database, so a stock one
+among them may not be seen. A compute that is down does not count.
 """
 
 import datetime

@@ -81,13 +81,21 @@ class Client:
     # Boot
 
     def prepare(self, request: Request, *, key: str | None = None) -> HandOff:
-        """Get or create the ports, and return the constraints for your scheduler."""
+        """Get or create the ports, and return the constraints for your scheduler.
+
+        With `max_stage=COMPUTE` it only starts the hold. A later call with a higher stage continues
+        the work.
+        """
         return self._operate("prepare", request.server, key, request=request)
 
     def bind(
         self, server: str, candidates: Sequence[Candidate], *, key: str | None = None
     ) -> HandOff:
-        """Bind on the first of your candidates that works. The ports stay if none does."""
+        """Bind on the first of your candidates that works. The ports stay if none does.
+
+        Copy each candidate's allocations and mappings from Placement's, and set `claimed` if you
+        have already claimed it.
+        """
         return self._operate("bind", server, key, candidates=tuple(candidates))
 
     def renew(self, servers: Sequence[str]) -> None:
@@ -102,7 +110,11 @@ class Client:
         return self._operate("commit", server, key)
 
     def allocate(self, request: Request, *, key: str | None = None) -> HandOff:
-        """Prepare, pick a host from Placement, bind and commit."""
+        """Prepare, pick a host from Placement, bind and commit.
+
+        With no `resources`, it picks a host that has a free VCPU, and claims only what the ports
+        request.
+        """
         return self._operate("allocate", request.server, key, request=request)
 
     def dry_run(self, request: Request) -> DryRun:
@@ -110,7 +122,11 @@ class Client:
         return self._ask("dry_run", DryRun, slow=True, caller=self.caller, request=request)
 
     def reschedule(self, server: str, *, key: str | None = None) -> HandOff:
-        """Take the same ports to another host. No guest may be running."""
+        """Take the same ports to another host. No guest may be running.
+
+        If every host has failed, the server is released. It keeps its ports if some hosts are only
+        temporarily unable to serve them.
+        """
         return self._operate("reschedule", server, key)
 
     def release(

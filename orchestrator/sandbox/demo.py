@@ -1,4 +1,11 @@
-"""Send the same requests to stock Nova and to the drop-ins, and show both results side by side."""
+"""Send the same requests to stock Nova and to the drop-ins, and show both results side by side.
+
+`server` is from Nova's API, and `builds tried` are the hosts that have an event in its `create`
+action. `ports made` are the creates that Neutron answered with 201, as a proxy saw them. `ports
+left` are the new ports that Neutron still lists after the delete. So that each request starts from
+the same conditions, the scheduler prefers a1, a2, b1 and b2 in that order, and ignores earlier
+failed builds.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping

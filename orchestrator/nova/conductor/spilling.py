@@ -2,6 +2,8 @@
 
 The scheduler knows neither, and a server cannot leave its cell once Nova has stored it. So with
 several cells, both are checked between those two steps.
+
+A boot waits for the agents for at most 2 seconds.
 """
 
 import itertools

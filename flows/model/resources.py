@@ -201,10 +201,11 @@ class NewPort:
     device_owner: str = ""
     fixed_ips: tuple[FixedIp, ...] = ()
     security_groups: tuple[str, ...] = ()
-    # Only a port that is made again in place of a deleted one has these.
+    # Only a keeper, and a port that is made again in place of a deleted one, have these.
     mac_address: str = ""
     name: str = ""
     vnic_type: str = ""
+    profile: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

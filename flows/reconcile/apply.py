@@ -8,7 +8,7 @@ plan again.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from flows.actions import adoption, cleanup
+from flows.actions import adoption, cleanup, port_writes, readdressing
 from flows.model import Sighting, State
 from flows.model.errors import Code, Fault
 from flows.model.record import entry_of
@@ -25,6 +25,7 @@ class Nova:
 
     attach: Callable[[str], None] | None = None  # It takes the id of a port.
     stop_build: Callable[[], None] | None = None
+    refresh_cache: Callable[[], None] = lambda: None
 
 
 def apply(
@@ -47,6 +48,8 @@ def apply(
         case Action.RESTORE_PORT:
             assert nova.attach
             _repairs.restore_port(run, facts, finding, nova.attach)
+        case Action.SWAP_ADDRESS | Action.DELETE_KEEPER:
+            _settle_keeper(run, facts, finding, nova)
         case Action.PROCEED | Action.REVERT:
             _let_graph_run(run, facts, finding)
         case Action.END_HOLD:
@@ -63,6 +66,17 @@ def apply(
             _forget(run)
         case _:
             _repairs.BY_ACTION[finding.action](run, facts, finding)
+
+
+def _settle_keeper(run: Run, facts: Facts, finding: Finding, nova: Nova) -> None:
+    keeper = next(each for each in facts.keepers if each.own.id == finding.subject)
+    if finding.action is Action.SWAP_ADDRESS:
+        readdressing.swap(run, keeper, back=not keeper.port_is_on(keeper.note.leave))
+        return
+    keeper = readdressing.give_names_back(run, keeper)
+    if keeper.note.old:  # Neutron's event reaches no compute if the server's host is gone.
+        nova.refresh_cache()
+    port_writes.delete_port(run, keeper.own)
 
 
 def _let_graph_run(run: Run, facts: Facts, finding: Finding) -> None:

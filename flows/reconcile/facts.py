@@ -6,6 +6,7 @@ from functools import cached_property
 
 from flows.model import Request, markers
 from flows.model.enums import StrEnum
+from flows.model.keepers import Keeper
 from flows.model.record import Record
 from flows.model.resources import Allocation, Binding, Port, Resources, Segment
 
@@ -39,6 +40,7 @@ class Word:
     host: str = ""  # Where the guest's ports and resources belong.
     node: str = ""  # The name of that host's root provider, which can differ from the host's.
     launched: bool = False
+    launch: str = ""  # When the guest was last started on a new host.
     offloaded: bool = False  # It is shelved, and holds no host.
     stopped: bool = False
     overruled: bool = False  # The sweep has already freed the ports of this abandoned boot.
@@ -116,6 +118,8 @@ class Facts:
     reached: frozenset[str] | None = None  # The physical networks of the host, if they are known.
     unbindable: frozenset[str] = frozenset()  # The ports whose agent on that host is dead.
     floating: frozenset[str] = frozenset()  # The ports that have a floating IP.
+    keepers: tuple[Keeper, ...] = ()
+    now: float = 0  # When the keepers were read.
 
     # Placement
     allocation: Allocation = Allocation(consumer="")

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     WRONG_ALLOCATION_KEY = "WRONG_ALLOCATION_KEY"
 
     LOST_BOOT = "LOST_BOOT"
+    KEPT_ADDRESS = "KEPT_ADDRESS"
 
     REBUILD = "REBUILD"
     INTERRUPTED = "INTERRUPTED"
@@ -44,6 +45,8 @@ class Action(StrEnum):
     RESTORE_PORT = "restore-port"
     DELETE_BINDING = "delete-binding"
     READDRESS = "readdress"
+    SWAP_ADDRESS = "swap-address"
+    DELETE_KEEPER = "delete-keeper"
     REBIND = "rebind"
     DELETE_PORT = "delete-port"
     HAND_BACK = "hand-back"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from flows.actions import adoption
+from flows.actions import adoption, readdressing
 from flows.model import NOVA, Sighting, State, markers
 from flows.model.guarantees import only_for_ports
 from flows.model.resources import Allocation, Binding, Net, Port, Segment
@@ -30,6 +30,9 @@ def observe(
     facts = with_ports(
         run.server, word, read(network.ports_of, run.server) if named is None else named
     )
+    if Kind.KEPT_ADDRESS in kinds:
+        keepers = read(readdressing.find, network, run.server)
+        facts = replace(facts, keepers=tuple(keepers), now=run.system.now())
     placed = word.life is Life.EXISTS and Kind.WRONG_HOST in kinds
     # Without a row, or without a port, Placement is one of the two witnesses that are left.
     unlisted = word.life is Life.UNKNOWN and facts.ports != facts.reserved

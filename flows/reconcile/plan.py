@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from flows.model.resources import Port
+from flows.reconcile import address_drift as keepers
 from flows.reconcile import allocation_drift as claims
 from flows.reconcile import port_drift as ports
 from flows.reconcile import record_drift as records
@@ -29,6 +30,8 @@ class Rule:
 FOR_NOVA = (
     Rule(Kind.LOST_BOOT,            ports.lost_boot,             Action.STOP_BUILD,         ask.no_guest),
     Rule(Kind.MISSING_PORT,         ports.lost_nics,             Action.RESTORE_PORT,       ask.undisputed),
+    Rule(Kind.KEPT_ADDRESS,         keepers.misplaced,           Action.SWAP_ADDRESS,       keepers.unused_address),
+    Rule(Kind.KEPT_ADDRESS,         keepers.spent,               Action.DELETE_KEEPER,      ask.none),
     Rule(Kind.STALE_BINDING,        ports.stale_bindings,        Action.DELETE_BINDING,     ask.host_of_ports),
     Rule(Kind.WRONG_SEGMENT,        ports.wrong_segments,        Action.READDRESS,          ask.new_address),
     Rule(Kind.WRONG_SEGMENT,        trunks.unrouted_subports,    Action.READDRESS,          ask.none),

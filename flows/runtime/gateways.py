@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from flows.model import Candidate, Constraints, Request, Stage, Step
 from flows.model.errors import PortError
+from flows.model.keepers import FloatingLink
 from flows.model.record import Record, Standing
 from flows.model.resources import (
     Allocation,
@@ -141,6 +142,17 @@ class Network(Protocol):
         """
 
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]: ...
+
+    def floating_links(self, port_id: str) -> list[FloatingLink]: ...
+
+    def link_floating_ip(self, floating_id: str, port_id: str, *, linked: bool) -> None:
+        """Point it to the port, or to nothing. If it is gone, or another port has it, leave it."""
+
+    def external_networks(self, subnet_id: str) -> set[str]:
+        """Return the networks to which a router joins the subnet."""
+
+    def forwarded_addresses(self, project_id: str) -> set[str]:
+        """Return the fixed addresses to which the project's port forwardings point."""
 
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         """Return the ports that exist, by id."""

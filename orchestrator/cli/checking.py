@@ -49,7 +49,7 @@ class Checker(base.Lister):
         finally:
             self.show_status("")
 
-    def inventory(self) -> "Inventory":
+    def inventory(self, request_id: str | None = None) -> "Inventory":
         from oslo_context.context import generate_request_id
 
         from flows.nova_network.addresses import needs_neutron
@@ -57,7 +57,7 @@ class Checker(base.Lister):
 
         if self.conf.conductor.backend != "neutron":
             raise needs_neutron("Examining a cloud")
-        return Inventory.of(self.cloud(), generate_request_id())
+        return Inventory.of(self.cloud(), request_id or generate_request_id())
 
     def warn(self, line: str) -> None:
         self.show_status("")

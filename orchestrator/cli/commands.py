@@ -9,6 +9,7 @@ GROUPS = {
         "capacity": ("capacity:Capacity", "Count the free addresses of each segment or subnet"),
         "subnet holders": ("subnets:Holders", "List who holds the addresses of a subnet"),
         "check-segment": ("check_segment:CheckSegment", "Check that a new segment is ready"),
+        "drain": ("drain:Drain", "Move the servers off hosts, a segment or a subnet"),
         "drain-plan": ("drain_plan:DrainPlan", "Show which servers can leave a host, and where to"),
     },
     "Find and repair leaks": {

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from oslo_utils import timeutils
 
+from flows.model import keepers
 from flows.model.errors import Code, PortError
 from flows.model.resources import Resources
 from flows.reconcile.facts import Claim
@@ -51,6 +52,8 @@ class Server:
     has_fault: bool = False  # Nova shows a fault only for a server in ERROR.
     macs: frozenset[str] = frozenset()  # The MACs of the NICs for which Nova reports an address.
     pinned_zone: str | None = None
+    consents: bool = False  # Its owner allows a move to change its addresses.
+    config_drive: bool = False
     traits: tuple[str, ...] = ()
 
 
@@ -70,6 +73,7 @@ class Compute:
     zone: str
     up: bool
     enabled: bool
+    forced_down: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -111,6 +115,7 @@ class Servers:
                 zone=each["zone"],
                 up=each["state"] == "up",
                 enabled=each["status"] == "enabled",
+                forced_down=each.get("forced_down", False),
             )
             for each in reply["services"]
         }
@@ -134,11 +139,13 @@ class Servers:
         return self._servers({})
 
     def on(self, host: str) -> list[Server]:
+        return [server for server in self.matching(host=host) if server.host == host]
+
+    def matching(self, **filters: str) -> list[Server]:
         reply = self._transport.call(
             "GET", "/servers", query={"limit": "1"}, headers=WITH_PINNED_ZONE, expect=(406,)
         )
-        found = self._servers({"host": host}, WITH_PINNED_ZONE if reply.ok else VERSION)
-        return [server for server in found if server.host == host]
+        return list(self._servers(filters, WITH_PINNED_ZONE if reply.ok else VERSION))
 
     def named(self, name: str) -> list[Server]:
         # The filter is a regular expression, in the dialect of Nova's database.
@@ -171,6 +178,19 @@ class Servers:
         body = {"interfaceAttachment": {"port_id": port_id}}
         self._transport.call("POST", where, body=body, headers=VERSION)
 
+    def act(self, server_id: str, action: str, arguments: Json | None = None) -> None:
+        where = path("servers", server_id, "action")
+        reply = self._transport.call(
+            "POST", where, body={action: arguments}, headers=VERSION, expect=(400, 409)
+        )
+        if not reply.ok:
+            raise reply.error(Code.REJECTED, f"Nova refused: {reply.words}")
+
+    def disable(self, host: str, reason: str) -> None:
+        body = {"status": "disabled", "disabled_reason": reason}
+        for each in self._get("/os-services", {"binary": "nova-compute", "host": host})["services"]:
+            self._transport.call("PUT", path("os-services", each["id"]), body=body, headers=VERSION)
+
     def groups(self) -> list[Group]:
         """Return the server groups. The list has no links, and Nova may shorten any page."""
         found: dict[str, Json] = {}
@@ -193,10 +213,10 @@ class Servers:
             if each["policy"] in ("affinity", "anti-affinity")
         ]
 
-    def migrations(self, server_id: str | None = None) -> Iterator[Migration]:
+    def migrations(self, server_id: str | None = None, **filters: str) -> Iterator[Migration]:
         """Yield the migrations, newest first. They are read one page at a time."""
         query = {"instance_uuid": server_id} if server_id else {}
-        for each in self._pages("/os-migrations", "migrations", query):
+        for each in self._pages("/os-migrations", "migrations", query | filters):
             yield Migration(
                 id=each["uuid"],
                 server=each["instance_uuid"],
@@ -204,7 +224,7 @@ class Servers:
                 status=each["status"],
                 source_node=each["source_node"] or "",
                 target_host=each["dest_compute"] or "",
-                idle_seconds=_age(each["updated_at"] or each["created_at"]),
+                idle_seconds=age(each["updated_at"] or each["created_at"]),
             )
 
     def quiet_action(self, server_id: str) -> str | None:
@@ -212,7 +232,7 @@ class Servers:
         where = path("servers", server_id, "os-instance-actions")
         listed = self._get(where, {"limit": "10"}, 404)
         for action in listed["instanceActions"] if listed.ok else ():
-            if action["action"] in QUIET_ACTIONS and _age(action["start_time"]) < LONGEST_ACTION:
+            if action["action"] in QUIET_ACTIONS and age(action["start_time"]) < LONGEST_ACTION:
                 shown = self._get(where + path(action["request_id"]), {}, 404)
                 events = shown["instanceAction"].get("events", ()) if shown.ok else ()
                 if any(not event["finish_time"] for event in events):
@@ -293,7 +313,7 @@ def _cell_down(subject: str) -> PortError:
     )
 
 
-def _age(timestamp: str) -> float:
+def age(timestamp: str) -> float:
     return time.time() - _seconds(timestamp)
 
 
@@ -328,6 +348,8 @@ def _server(body: Json) -> Server:
         ),
         # Older Nova releases do not say whether the user chose the zone. Assume that the user did.
         pinned_zone=body.get("pinned_availability_zone", body["OS-EXT-AZ:availability_zone"]),
+        consents=keepers.consents(body.get("metadata", {})),
+        config_drive=bool(body.get("config_drive")),
         traits=_traits(body["flavor"].get("extra_specs", {})),
     )
 

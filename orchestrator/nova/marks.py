@@ -16,6 +16,9 @@ RECORD = f"{KEY}_record"
 """In filter_properties: the whole record, which comes back with a reschedule."""
 OWNER = f"{KEY}_owner"
 """In system_metadata, of the build request too: the `Owner`, until it sends the build."""
+KEEPERS = f"{KEY}_keepers"
+"""In system_metadata: a move of the server may have keepers of addresses. In a node's statistics:
+its compute swaps addresses with them."""
 USERS_PORT = f"{KEY}_users_port_"
 """In system_metadata, with a port's id after it: the user brought that port."""
 

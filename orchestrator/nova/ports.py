@@ -39,6 +39,7 @@ from flows.runtime.gateways import Site
 from flows.runtime.scratch_ledger import ScratchLedger
 from flows.scheduling.batches import BatchCapacity
 from orchestrator.conductor.calls import Arguments
+from orchestrator.nova.keepers import Addresses, supposing
 from orchestrator.nova.services import CONF, OPTIONS, Services
 from orchestrator.store import documents
 from orchestrator.store.rows import Operation, Outcome
@@ -61,7 +62,9 @@ class Ports:
         record: Record | None = None,
         site: Site | None = None,
         guard: Callable[[], None] = lambda: None,
+        supposed: Addresses | None = None,
     ) -> None:
+        self._supposed = supposed or {}
         self.server, self._services, self._context = server, services, context
         self._memory, self._site = ScratchLedger(record, guard=guard), site
         self.not_released: set[str] | None = None  # The ports that `release` has left, if known.
@@ -184,7 +187,7 @@ class Ports:
         cloud, request_id = self._services.cloud, self._context.global_id
         self._memory.steps = []
         return Run.alone(
-            cloud.network(request_id, self._context.auth_token),
+            supposing(cloud.network(request_id, self._context.auth_token), self._supposed),
             cloud.placement(request_id),
             RealSystem(),
             server=self.server,
@@ -206,7 +209,8 @@ class Ports:
             failure = Outcome(error=error.fault)
             self._tell(kind, run.unit.began, arguments, self._memory.steps, failure)
             raise
-        self._tell(kind, run.unit.began, arguments, self._memory.steps, Outcome(hand_off=done))
+        told = Outcome(hand_off=None if self._supposed else done)  # The history has only facts.
+        self._tell(kind, run.unit.began, arguments, self._memory.steps, told)
         return done
 
     def _tell(

@@ -1,5 +1,6 @@
 """Convert between Nova's objects and those of the graphs."""
 
+import datetime
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -202,6 +203,11 @@ def sighting(instance: Any) -> Sighting:
     host = None if instance.vm_state == vm_states.SHELVED_OFFLOADED else instance.host
     ports = ports_in(instance.get_network_info(), instance.system_metadata)
     return Sighting(host=host, project_id=instance.project_id, ports=ports)
+
+
+def launch(launched_at: datetime.datetime | None) -> str:
+    """The same text for an instance's field and for its column."""
+    return launched_at.strftime("%Y-%m-%dT%H:%M:%S") if launched_at else ""
 
 
 def ports_in(info_cache: Any, metadata: Mapping[str, str]) -> dict[str, bool]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from flows.model.errors import Code, PortError
+from flows.model.keepers import FloatingLink
 from flows.model.resources import (
     Binding,
     FixedIp,
@@ -199,6 +200,33 @@ class Neutron:
             for floating in self.state.ports[each].floating_ips
         ]
 
+    def floating_links(self, port_id: str) -> list[FloatingLink]:
+        """Here a floating IP's address is its id."""
+        return [
+            FloatingLink(
+                id=each.floating_ip_address,
+                external_network="public",
+                fixed_ip_address=each.fixed_ip_address,
+            )
+            for each in self.floating_ips([port_id])
+        ]
+
+    @atomic
+    def link_floating_ip(self, floating_id: str, port_id: str, *, linked: bool) -> None:
+        row = self.state.ports[port_id]
+        row.floating_ips[:] = [f for f in row.floating_ips if f.floating_ip_address != floating_id]
+        if linked:
+            [fixed] = [each.ip_address for each in row.port.fixed_ips if "." in each.ip_address]
+            row.floating_ips.append(
+                FloatingIp(port_id=port_id, fixed_ip_address=fixed, floating_ip_address=floating_id)
+            )
+
+    def external_networks(self, subnet_id: str) -> set[str]:
+        return {"public"}
+
+    def forwarded_addresses(self, project_id: str) -> set[str]:
+        return set()
+
     @atomic
     def ports(self, ids: Collection[str]) -> dict[str, Port]:
         # Sorted, because Neutron does not answer in the order asked.
@@ -316,6 +344,7 @@ class Neutron:
                 else "immediate"
             ),
             vnic_type=vnic_type,
+            profile=copy.deepcopy(new.profile or {}),
             dns_name="" if self.supports("dns-integration") else None,
             resource_request=self._request(
                 network.net, policy or network.net.qos_policy_id, vnic_type, port_id

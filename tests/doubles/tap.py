@@ -16,6 +16,7 @@ WRITES = frozenset(
         "create_binding",
         "activate_binding",
         "delete_binding",
+        "link_floating_ip",
         "auto_allocate",
         "replace",
     }

@@ -30,7 +30,7 @@ def running(**novas):
     with (
         mock.patch.multiple(manager.ComputeManager, __init__=lambda self: None, **novas),
         mock.patch.multiple(manager.ComputeManager, create=True, host="a1", rt=mock.Mock()),
-        mock.patch.object(compute, "NetworkAPI"),
+        mock.patch.object(compute, "ReaddressingAPI"),
         mock.patch.object(compute, "Services"),
         mock.patch("nova.network.neutron.get_client"),
         mock.patch.object(vifs, "save_info_cache"),

@@ -130,6 +130,9 @@ class NeutronApi(Answering, NeutronTransport):
             if key in self.estate.late
             else "2020-01-01T00:00:00Z",
             "revision_number": port.revision,
+            "trunk_details": {
+                "sub_ports": [{"port_id": p} for p in self.state.ports[key].subports]
+            },
             "fixed_ips": [dict(vars(each)) for each in port.fixed_ips],
             "resource_request": {
                 "request_groups": [dict(vars(each)) for each in port.resource_request.groups],
@@ -277,6 +280,7 @@ class NovaApi(Answering, NovaTransport):
                     "zone": estate.zones.get(host, "nova"),
                     "state": "down" if host in estate.down else "up",
                     "status": "disabled" if host in estate.disabled else "enabled",
+                    "forced_down": host in estate.forced_down,
                 }
                 for host in self.state.hosts
             ]
@@ -310,6 +314,8 @@ class NovaApi(Answering, NovaTransport):
         ids = estate.index(listed_servers)
         if "uuid" in query:
             ids = [key for key in ids if key in query["uuid"]]
+        if "status" in query:
+            ids = [key for key in ids if estate.servers[key].state.upper() in query["status"]]
         if "host" in query:
             ids = [key for key in ids if estate.servers[key].host in query["host"]]
         if "name" in query:
@@ -341,6 +347,8 @@ class NovaApi(Answering, NovaTransport):
             "flavor": {"vcpus": 1, "ram": 512, "disk": 0, "ephemeral": 0, "swap": 0}
             | {"extra_specs": {f"trait:{each}": "required" for each in server.traits}}
             | self.estate.sizes.get(key, {}),
+            "metadata": {"port-orchestrator:readdress": "True"} if server.consents else {},
+            "config_drive": "True" if server.config_drive else "",
             "pinned_availability_zone": server.pinned_zone,
             "OS-EXT-AZ:availability_zone": "nova",
             "OS-EXT-SRV-ATTR:host": server.host or None,

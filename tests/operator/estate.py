@@ -34,7 +34,7 @@ class Estate(World):
         self.down, self.disabled, self.lost_cell, self.zones = set(), set(), set(), {}
         self.subports, self.unaggregated = set(), set()
         self.sizes, self.on_volumes = {}, set()  # By server, where its flavor is not SMALL.
-        self.server_groups = []
+        self.server_groups, self.forced_down = [], set()
         self.deleted, self.actions = {}, {}  # Nova's deleted rows, and its finished actions.
         self.late = set()  # Ports that were created after every server's launch.
         self.pool_sizes, self.segment_totals = {}, {}

@@ -200,7 +200,7 @@ def test_the_commands_are_printed_under_the_table(estate, portctl):
         f"{server} migrate --live-migration --host=b1 --wait {live}",
         f"{server} migrate --live-migration --host=b1 {paused}",
         f"{server} migrate --host=b1 --wait {cold} && {server} resize confirm {cold}",
-        f"# When a2 is powered off: {server} evacuate --host=b1 --wait {lost}",
+        f"# When a2 is powered off: {server} evacuate --host=b1 {lost}",
     ]
     assert "Power off a2 before you evacuate" in ran.err and estate.writes == []
 

@@ -16,6 +16,7 @@ DESTROYS = {
     "deallocate",
     "delete_binding",
     "delete_port",
+    "link_floating_ip",
     "update_port",
     # Those of Nova's own clients.
     "deallocate_for_instance",

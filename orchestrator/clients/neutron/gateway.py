@@ -9,12 +9,12 @@ from flows.model.errors import Code, PortError
 from flows.model.resources import Binding, FloatingIp, NewPort, Port, PortChange
 from orchestrator.clients.http import Query, Reply, path
 from orchestrator.clients.neutron import parse, refusals
-from orchestrator.clients.neutron.topology import Topology
+from orchestrator.clients.neutron.floating import FloatingIps
 
 LOG = logging.getLogger(__name__)
 
 
-class Neutron(Topology):
+class Neutron(FloatingIps):
     def floating_ips(self, port_ids: Collection[str]) -> list[FloatingIp]:
         if not (port_ids and self.supports("router")):
             return []

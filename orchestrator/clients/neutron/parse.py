@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
+from flows.model import keepers
 from flows.model.resources import (
     Binding,
     FixedIp,
@@ -198,7 +199,8 @@ def subport_ids(parent: Json) -> list[str]:
 def new_port_body(new: NewPort) -> Json:
     body = _written(new) | {"fixed_ips": _addresses(new.fixed_ips)}
     # With no project, Neutron would give the port to the account that asks. So send even "".
-    return {"port": {name: value for name, value in body.items() if value or name == "project_id"}}
+    always = () if new.description == keepers.DESCRIPTION else ("project_id",)
+    return {"port": {name: value for name, value in body.items() if value or name in always}}
 
 
 def change_body(change: PortChange, old: Port) -> Json:

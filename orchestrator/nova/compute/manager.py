@@ -11,8 +11,8 @@ from orchestrator.monitoring.nova import KEY, Question, release
 from orchestrator.nova import internals, marks, translate, vifs
 from orchestrator.nova.compute import decisions
 from orchestrator.nova.compute.attachments import Attachment, request_groups
-from orchestrator.nova.compute.network_api import NetworkAPI
 from orchestrator.nova.compute.ports import ComputePorts
+from orchestrator.nova.compute.readdressing import ReaddressingAPI
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import Services, ask_conductor
 
@@ -35,7 +35,7 @@ class _Stats(stats.Stats):
 
     def digest_stats(self, from_driver: Any) -> None:
         super().digest_stats(from_driver)
-        self[KEY] = release()
+        self[KEY] = self[marks.KEEPERS] = release()
 
 
 class ComputeManager(manager.ComputeManager):
@@ -43,7 +43,7 @@ class ComputeManager(manager.ComputeManager):
         super().__init__(*args, **kwargs)
         self.rt.stats.default_factory = _Stats
         self.services = Services(cache_seconds=0)  # What a compute reads goes to a guest.
-        self.network_api = NetworkAPI(self.services)
+        self.network_api = ReaddressingAPI(self.services)
         handle_events = super().external_instance_event
         self.ports = ComputePorts(self.services, self.network_api, handle_events)
 

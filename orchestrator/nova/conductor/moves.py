@@ -68,6 +68,14 @@ class Move:
             )
         return host_lists
 
+    def begin_again(self, ports: Ports) -> None:
+        self._ports, self._prepared, self._prepare_was_called = ports, None, False
+        self.refusal = None
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._prepared is not None
+
     def check_forced_host(self, host: str) -> None:
         if self._prepare_was_called:
             return  # The scheduler chose this host.

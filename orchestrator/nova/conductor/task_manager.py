@@ -23,6 +23,7 @@ from orchestrator.nova.conductor.boot_queue import BootQueue
 from orchestrator.nova.conductor.choosing import Chooser
 from orchestrator.nova.conductor.gate import Gate
 from orchestrator.nova.conductor.moves import Move
+from orchestrator.nova.conductor.readdressing import ReaddressingMove
 from orchestrator.nova.conductor.request_threads import RequestThreads
 from orchestrator.nova.conductor.rpc_clients import CURRENT
 from orchestrator.nova.ports import Ports
@@ -77,7 +78,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
 
     @contextlib.contextmanager
     def _moving(self, context: Any, instance: Any, kind: MoveKind) -> Iterator[Move]:
-        move = Move(self, context, instance, kind)
+        move = (Move if kind is MoveKind.LIVE else ReaddressingMove)(self, context, instance, kind)
         with CURRENT.running(move), move.waiting_for_neutron():
             yield move
 

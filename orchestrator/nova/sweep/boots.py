@@ -20,6 +20,7 @@ from orchestrator.nova.databases import Databases
 from orchestrator.nova.services import OPTIONS
 from orchestrator.nova.sweep import rows, stopping
 from orchestrator.nova.sweep.cleaning import PARALLEL, Cleaner
+from orchestrator.nova.sweep.keepers import Keepers
 from orchestrator.system import RealSystem
 
 LOG = log.getLogger(__name__)
@@ -40,11 +41,12 @@ class _Boot:
 class Boots:
     def __init__(self, tasks: Any, cleaner: Cleaner) -> None:
         self._tasks, self._census, self._cleaner = tasks, tasks.gate.census, cleaner
-        self._databases = Databases()
+        self._databases, self._keepers = Databases(), Keepers(tasks, cleaner)
 
     def run(self) -> None:
         # A boot has an owner before it has a port, so the ports must be read first.
-        spare = self._cleaner.spare_ports()
+        spare, kept = self._cleaner.spare_ports()
+        self._keepers.settle(kept)
         boots = self._boots()
         by_service = defaultdict(list)
         for boot in boots.values():

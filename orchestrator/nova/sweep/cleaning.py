@@ -10,13 +10,13 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception, objects
 
-from flows.model import NOVA, markers
+from flows.model import NOVA, keepers, markers
 from flows.model.errors import Code, LeaseLost, raise_worst
 from flows.model.resources import Port
 from flows.reconcile.apply import Nova
 from flows.reconcile.facts import Word
 from flows.reconcile.findings import Finding, Kind
-from orchestrator.nova import census, vifs
+from orchestrator.nova import census, marks, vifs
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.sweep import rows
 from orchestrator.nova.sweep.rows import Row
@@ -24,6 +24,7 @@ from orchestrator.system import RealSystem
 
 PARALLEL = 16
 AFTER_A_MOVE = (Kind.STALE_BINDING, Kind.WRONG_HOST, Kind.BINDING_FAILED)
+WITH_KEEPERS = (Kind.KEPT_ADDRESS, *AFTER_A_MOVE)
 
 
 class Cleaner:
@@ -41,15 +42,19 @@ class Cleaner:
         found = self._tasks.services.cloud.network().changed_since(server, moment)
         return [port for port in _by_server(found)[server] if markers.is_given(port, server)]
 
-    def spare_ports(self) -> dict[str, list[Port]]:
-        """The ports that say that no guest has them. Those that name no server come under ""."""
-        marked = {"description": [markers.RESERVED, markers.RESTORED]}
+    def spare_ports(self) -> tuple[dict[str, list[Port]], set[str]]:
+        """The ports that say that no guest has them, and the servers that have keepers.
+
+        The ports that name no server come under "".
+        """
+        marked = {"description": [markers.RESERVED, markers.RESTORED, keepers.DESCRIPTION]}
         network = self._tasks.services.cloud.network()
-        spare = _by_server([port for port in network.find_ports(marked) if markers.is_spare(port)])
+        found = network.find_ports(marked)
+        spare = _by_server([port for port in found if markers.is_spare(port)])
         for port in network.find_ports({"device_owner": [markers.PASSING_OWNER]}):
             if markers.is_free(port):
                 spare.setdefault("", []).append(port)
-        return spare
+        return spare, {each.note.server for each in keepers.among(found)}
 
     def delete_spare(self, ports: Mapping[str, Sequence[Port]], known: Mapping[str, Row]) -> None:
         """If a boot still needs a reserved port, it makes it again."""
@@ -85,14 +90,28 @@ class Cleaner:
         raise_worst(left.failed.values())
         return left.kept
 
-    def end_move(self, cell: Any, row: Row) -> list[Finding]:
+    def end_move(self, cell: Any, row: Row, *, kept: bool = False) -> list[Finding]:
         """Leave each port with one binding, on the server's host."""
         ports = self._ports(row.server, cell, row)
-        left = ports.reconcile(row.word, AFTER_A_MOVE)
+        kinds = WITH_KEEPERS if kept or marks.KEEPERS in row.metadata else AFTER_A_MOVE
+        nova = Nova(refresh_cache=partial(self._refresh_cache, cell, row.server))
+        left = ports.reconcile(row.word, kinds, nova=nova)
         ports.note_outcome("follow", row.word, left)
         # Neutron cannot bind on a source host that is down, but the port belongs there anyway.
         raise_worst(e for e in left.failed.values() if e.code is not Code.BINDING_FAILED)
         return left.kept
+
+    def end_keepers(self, server: str, cell: Any, row: Row | None) -> list[Finding]:
+        if row and not row.deleted:
+            return self.end_move(cell, row, kept=True)
+        word = row.word if row else Word()
+        left = self._ports(server, cell, row).reconcile(word, [Kind.KEPT_ADDRESS])
+        raise_worst(left.failed.values())
+        return left.kept
+
+    def _refresh_cache(self, cell: Any, server: str) -> None:
+        instance = self.instance(cell, server)
+        self._tasks.network_api.get_instance_nw_info(instance.obj_context, instance)
 
     def end_boot(self, server: str, word: Word, named: Sequence[Port], nova: Nova) -> list[Finding]:
         left = self._ports(server).reconcile(word, [Kind.LOST_BOOT], named, nova, rounds=1)

@@ -44,6 +44,7 @@ class Row:
     node: str | None
     launched: bool
     has_fault: bool
+    launch: str = ""
     hidden: bool  # It is being moved between cells.
     migrating: bool
     evacuated_from: frozenset[str]  # The nodes that have not come back since.
@@ -87,6 +88,7 @@ class Row:
             host=(self.host or "") if placed else "",
             node=self.node or "",
             launched=self.launched,
+            launch=self.launch,
             offloaded=offloaded and life is Life.EXISTS,
             owned=self.ports,
             evacuated_from=self.evacuated_from,
@@ -131,6 +133,7 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
             node=row.node,
             launched=bool(row.launched_at),
             has_fault=bool(row.has_fault),
+            launch=translate.launch(row.launched_at),
             hidden=bool(row.hidden),
             **_from_migrations(moves[row.uuid]),
             changed_at=row.deleted_at or row.updated_at or row.created_at,

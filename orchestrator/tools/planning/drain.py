@@ -1,241 +1,335 @@
-"""Plan which servers can leave their hosts, where they can go, and what blocks the others."""
+"""Plan which servers can leave their hosts, where they can go, and all that blocks the others."""
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flows.model.errors import Code, PortError
+from flows.checks.new_addresses import losses
+from flows.model import NOVA, markers
+from flows.model.errors import Code
+from flows.model.keepers import Change
+from flows.model.resources import Port
+from flows.scheduling.new_addresses import change_for
 from flows.scheduling.segments import SegmentMatcher, Unfit
 from orchestrator.clients.inventory import Inventory
-from orchestrator.clients.placement.inventory import Offer
-from orchestrator.clients.servers import Group
-from orchestrator.tools.planning import guests, lookup, methods, names, supply
+from orchestrator.clients.servers import Group, Server
+from orchestrator.tools.planning import guests, lookup, methods, scope, supply
 from orchestrator.tools.planning.guests import Guest
 from orchestrator.tools.planning.lookup import Host
-from orchestrator.tools.planning.methods import Method, Obstacle
+from orchestrator.tools.planning.methods import Blocker, Method
+from orchestrator.tools.planning.scope import Scope, Wish
 
 MAX_HOSTS_IN_ADVICE = 3  # One piece of advice names at most this many hosts.
-
-Offers = Mapping[str, Sequence[Offer]]
-Members = Callable[[str], Collection[str]]
-"""Gives the root providers in the aggregate of a segment."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Departure:
-    """The plan for one server.
+    """The plan for one server."""
 
-    `reason` says why the server must stay. If the server can leave, `reason` says why some other
-    host cannot take it.
-    """
-
-    server: str
-    server_name: str
+    server: Server
     caller: str
-    host: str
-    state: str
+    ports: tuple[Port, ...]
+    movable: bool = False
     method: Method | None = None  # How it can move, if a host takes it.
     target: str | None = None  # The planned host. It has room even when all the servers move.
-    targets: tuple[str, ...] = ()  # The hosts that could take the server if no other server moved.
-    port: str | None = None
-    reason: str | None = None
-    fix: str | None = None
+    # The hosts that could take the server if no other server moved, and the addresses that change.
+    targets: Mapping[str, Sequence[Change]] = field(default_factory=dict)
+    # All that keeps the server here. If it can leave, what keeps it from some other host.
+    blockers: Sequence[Blocker] = ()
 
 
-@dataclass(frozen=True)
-class _Choice:
-    guest: Guest
-    hosts: list[Host]  # The hosts that the server's networks allow.
-    offers: Offers
-    row: Departure
+@dataclass(frozen=True, kw_only=True)
+class _Way:
+    """How a server could leave: with its addresses, or with new ones."""
+
+    method: Method | None
+    readdress: bool
+    connected: list[Host]  # The hosts that its networks allow.
+    ready: list[Host]  # Those that the operator need not mend.
+    of_server: list[Blocker]
+    of_hosts: list[Blocker]
+    hints: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Fit:
     room: float = 0  # How many such servers the host could take.
     share: supply.Taken = field(default_factory=Counter)
+    changes: Sequence[Change] = ()
     lack: str = ""
 
 
-def plan(
-    cloud: Inventory,
-    sources: Collection[str],
-    without: Collection[str] = (),
-    segments: Collection[str] = (),
-) -> tuple[list[Host], list[Departure]]:
-    """Return the hosts to empty, which include all hosts of the segments, and the plan."""
-    hosts = lookup.hosts(cloud)
-    for name in (*sources, *without):
-        if name not in hosts:
-            raise PortError(
-                Code.INVALID_REQUEST,
-                f"There is no compute host {names.shown(name)}. Check the name.",
-            )
+@dataclass
+class _Taken:
+    """What the servers that are already placed will use."""
 
-    @functools.cache
-    def members(segment_id: str) -> Collection[str]:
-        aggregate = cloud.placement.segment_aggregate(segment_id, fresh=True)
-        return cloud.providers.providers(member_of=aggregate) if aggregate else ()
+    resources: supply.Taken = field(default_factory=Counter)
+    addresses: Counter[str] = field(default_factory=Counter)
+    arrivals: Counter[str] = field(default_factory=Counter)
+    joined: Counter[tuple[str, Group | None]] = field(default_factory=Counter)
 
-    leaving = {*sources}.union(*(_hosts_of(cloud, each, hosts, members) for each in segments))
-    emptied = [host for name, host in hosts.items() if name in leaving]
-    others = [host for name, host in hosts.items() if name not in leaving]
-    ask = functools.cache(lambda amounts, traits: cloud.providers.offers(dict(amounts), traits))
 
-    def offers(guest: Guest) -> Offers:
-        wanted = guest.resources or (guest.guarantees[0].resources if guest.guarantees else {})
-        return ask(tuple(sorted(wanted.items())), guest.server.traits) if wanted else {}
-
-    choices = [
-        _choice(guest, others, without, offers(guest), members)
-        for guest in guests.on(cloud, emptied)
+def plan(cloud: Inventory, wish: Wish) -> tuple[Scope, list[Departure]]:
+    planner = _Planner(cloud, wish)
+    found = planner.scope
+    ways = [
+        (guest, planner.ways(guest))
+        for guest in guests.on(cloud, found.hosts, found.leaving, found.elsewhere)
     ]
     # This raises if a cell has gone down, because the list of servers may then be incomplete.
     cloud.servers.computes()
     # Place the servers with the fewest possible hosts first, and among those the largest first.
     # Spread them over the hosts, unless packing them lets more servers move.
-    choices.sort(key=lambda each: (len(each.row.targets), -sum(each.guest.resources.values())))
-    rows = max(
-        (_place(choices, pick) for pick in (max, min)),
-        key=lambda rows: sum(row.target is not None for row in rows),
-    )
-    return emptied, sorted(rows, key=lambda row: (row.host, row.server_name, row.server))
+    alone = [(guest, each, planner.place(guest, each, _Taken(), max)) for guest, each in ways]
+    alone.sort(key=lambda each: (len(each[2].targets), -sum(each[0].resources.values())))
+
+    def together(pick: Callable[..., str]) -> list[Departure]:
+        taken = _Taken()
+        rows = ((planner.place(guest, each, taken, pick), row) for guest, each, row in alone)
+        return [_with_targets(row, first) for row, first in rows]
+
+    rows = max(map(together, (max, min)), key=lambda rows: sum(row.movable for row in rows))
+    return found, sorted(rows, key=lambda row: (row.server.host, row.server.name, row.server.id))
 
 
-def _hosts_of(cloud: Inventory, name: str, hosts: Mapping[str, Host], members: Members) -> set[str]:
-    """Several networks can have a segment of one name. That is clear if they are in one rack."""
-    found = lookup.segments(cloud, name)
-    if len({each.physical_network for each in found}) != 1:
-        lookup.only_segment(name, found)
-    on_segment = {
-        host.name
-        for host in hosts.values()
-        if found[0].physical_network in host.physical_networks
-        or not host.physical_networks
-        and any(root in members(each.id) for each in found for root in host.roots)
-    }
-    if not on_segment:
-        raise PortError(Code.INVALID_REQUEST, f"Segment {names.shown(name)} has no compute host.")
-    return on_segment
+def _with_targets(row: Departure, alone: Departure) -> Departure:
+    same = row.method == alone.method
+    return replace(row, targets={**alone.targets, **row.targets}) if same else row
 
 
-def _choice(
-    guest: Guest, others: list[Host], without: Collection[str], offers: Offers, members: Members
-) -> _Choice:
-    server = guest.server
-    row = Departure(
-        server=server.id,
-        server_name=server.name,
-        caller=guest.caller,
-        host=server.host,
-        state=server.state,
-    )
-    method = methods.choose(guest)
-    if isinstance(method, Obstacle):
-        return _Choice(guest, [], offers, replace(row, reason=method.reason, fix=method.fix))
-    row = replace(row, method=method)
-    matcher = SegmentMatcher(guest.needs, {})
-    zone = server.pinned_zone
-    in_zone = [host for host in others if not (zone and host.compute and host.compute.zone != zone)]
-    unfit = {host.name: _unfit(guest, matcher, host, members) for host in in_zone}
-    connected = [host for host in in_zone if not unfit[host.name]]
-    remedies = {
-        host.name: f"allow {host.name}" if host.name in without else _remedy(guest, host)
-        for host in connected
-    }
-    up = [host for host in connected if not remedies[host.name]]
-    usable = [host for host in up if host.name not in guest.stale]
-    if stale := [host.name for host in up if host.name in guest.stale]:
-        fix = f"portctl repair --all --server {server.id} --apply, to allow {', '.join(stale)}"
-        row = replace(row, port=guest.stale[stale[0]], reason="STALE_BINDING", fix=fix)
-    elif not usable:
-        fixes = [each for each in remedies.values() if each]
-        # Nothing says which segments these hosts would reach.
-        silent = [host.name for host in in_zone if host.agents == lookup.NO_AGENT]
-        cause = next(filter(None, unfit.values()), None)
-        if cause:
-            row = replace(row, port=cause.need.port_id, reason=cause.code.value)
-            rack = _physical_network(cause)
-            fixes = fixes or [
-                f"add a host to {rack}",
-                *(f"start the network agent on {name} if it is in {rack}" for name in silent),
-            ]
+class _Planner:
+    def __init__(self, cloud: Inventory, wish: Wish) -> None:
+        self._cloud, self._wish = cloud, wish
+        self._members = functools.cache(self._read_members)
+        self._offers = functools.cache(
+            lambda amounts, traits: cloud.providers.offers(dict(amounts), traits)
+        )
+        self._free = functools.cache(
+            lambda network: {key: n.free for key, n in cloud.ports.usage([network]).items()}
+        )
+        self.scope = scope.find(cloud, wish, self._members)
+
+    def _read_members(self, segment_id: str) -> Collection[str]:
+        aggregate = self._cloud.placement.segment_aggregate(segment_id, fresh=True)
+        return self._cloud.providers.providers(member_of=aggregate) if aggregate else ()
+
+    def _shunned(self, guest: Guest) -> set[str]:
+        """The subnets in which it can have no address on any host."""
+        asked = self._wish.readdress or guest.server.id in self.scope.named
+        return self.scope.retired | (self.scope.racks if guest.is_shelved and asked else set())
+
+    def ways(self, guest: Guest) -> list[_Way]:
+        """The way that keeps its addresses comes first."""
+        held = (ip.subnet_id for port in guest.ports for ip in port.fixed_ips)
+        if not self._shunned(guest).isdisjoint(held):
+            return [self._way(guest, readdress=True)]
+        keep = self._way(guest, readdress=False)
+        if guest.caller != NOVA or guest.is_shelved or not any(n.segment_id for n in guest.needs):
+            return [keep]
+        return [keep, self._way(guest, readdress=True)]
+
+    def _way(self, guest: Guest, *, readdress: bool) -> _Way:
+        server, zone = guest.server, guest.server.pinned_zone
+        method, of_server = methods.choose(guest, readdress=readdress)
+        away = {*self.scope.leaving, *(() if guest.is_shelved else [server.host])}
+        others = [host for name, host in self.scope.hosts.items() if name not in away]
+        hosts = [h for h in others if not (zone and h.compute and h.compute.zone != zone)]
+        of_hosts = []
+        if others and not hosts:
+            fix = f"add a host to zone {zone}, or ask its owner to unshelve it into another zone"
+            of_hosts.append(Blocker("NO_HOST", fix))
+        matcher = SegmentMatcher([*guest.subports, *(() if readdress else guest.needs)], {})
+        verdicts = {
+            host.name: self._verdict(guest, matcher, host, readdress) for host in hosts or others
+        }
+        changes = {name: each for name, each in verdicts.items() if not isinstance(each, Unfit)}
+        connected = [self.scope.hosts[name] for name in changes if changes[name] or not readdress]
+        objections = self._objections(guest, {host.name: changes[host.name] for host in connected})
+        fewest = min(objections.values(), key=len, default=[])
+        connected = [host for host in connected if len(objections[host.name]) == len(fewest)]
+        remedies = {host.name: self._remedy(guest, host) for host in connected}
+        up = [host for host in connected if not remedies[host.name]]
+        ready = [host for host in up if host.name not in guest.stale] if hosts else []
+        if stale := [host.name for host in up or connected if host.name in guest.stale]:
+            fix = f"portctl repair --all --server {server.id} --apply, to allow {', '.join(stale)}"
+            of_hosts.append(Blocker("STALE_BINDING", fix, guest.stale[stale[0]]))
+        cause = next((each for each in verdicts.values() if isinstance(each, Unfit)), None)
+        hints = [  # Nothing says which segments these hosts would reach.
+            f"start the network agent on {host.name} if it is in {_rack(cause)}"
+            for host in hosts
+            if cause and host.agents == lookup.NO_AGENT
+        ]
+        if not up:
+            fixes = [*remedies.values()] or [_without_hosts(guest, cause, readdress), *hints]
+            fix = ", or ".join(fixes[:MAX_HOSTS_IN_ADVICE])
+            port = cause.need.port_id if cause else None
+            of_hosts.append(Blocker(cause.code.value if cause else "NO_HOST", fix, port))
+        return _Way(
+            method=method,
+            readdress=readdress,
+            connected=connected,
+            ready=ready,
+            of_server=[*fewest, *of_server],
+            of_hosts=of_hosts,
+            hints=hints,
+        )
+
+    def _verdict(
+        self, guest: Guest, matcher: SegmentMatcher, host: Host, readdress: bool
+    ) -> list[Change] | Unfit:
+        """The addresses that would change on this host if it had free ones, or why it is unfit."""
+        if host.agents and isinstance(verdict := matcher.fit(host.agents.mapped), Unfit):
+            return verdict
+        for need in (*guest.subports, *guest.needs):
+            if not (need.network.routed or host.reaches(need.network)):
+                return Unfit(Code.SEGMENT_UNREACHABLE, need)
+            # In a cloud with no agents, only the aggregates say which hosts are on a segment.
+            segment = None if host.agents else need.segment_id
+            if segment and not any(root in self._members(segment) for root in host.roots):
+                return Unfit(Code.SEGMENT_PINNED, need, segment)
+        return self._changes(guest, host, None) if readdress else []
+
+    def _changes(
+        self, guest: Guest, host: Host, taken: Counter[str] | None
+    ) -> list[Change] | Unfit:
+        """Without `taken`, a full subnet counts as one with room."""
+        owner = markers.device_owner(NOVA, host.compute.zone if host.compute else None)
+        shunned, counted, found = self._shunned(guest), Counter(taken or {}), []
+        for port, need in zip(guest.ports, guest.needs, strict=True):
+            network, reached = need.network, host.physical_networks
+            room = {each.id: len(guest.ports) for each in network.subnets}
+            free = room if taken is None else self._free(network.id)
+            try:
+                found.append(change_for(port, network, reached, owner, free, counted, shunned))
+            except Unfit as unfit:
+                return unfit
+        return [each for each in found if each]
+
+    def _objections(
+        self, guest: Guest, changes: Mapping[str, Sequence[Change]]
+    ) -> dict[str, list[Blocker]]:
+        """For each host, why the addresses that would change there must not."""
+        ports = {
+            port.id: (port, n.network) for port, n in zip(guest.ports, guest.needs, strict=True)
+        }
+        known: dict[str, list[Blocker]] = {}
+        found = defaultdict[str, list[Blocker]](list)
+        for host, some in changes.items():
+            for change in some:
+                if (key := repr(change)) not in known:
+                    port, network = ports[change.port_id]
+                    lost = losses(self._cloud.network, port, network, change)
+                    known[key] = self._permission(guest, port, bool(network.dns_domain))
+                    known[key] += [Blocker("ADDRESS_NEEDED", each, port.id) for each in lost]
+                found[host] += known[key]
+        return {host: found[host] for host in changes}
+
+    def _permission(self, guest: Guest, port: Port, has_domain: bool) -> list[Blocker]:
+        if guest.server.consents or guest.server.id in self.scope.named:
+            return []
+        name_it = f"allow a new address with `portctl drain --readdress-server {guest.server.id}`"
+        if port.ip_allocation != "deferred":
+            fix = f"its user may have chosen the address; ask the owner, and {name_it}"
+        elif has_domain and port.dns_name:
+            fix = f"only its owner can update external DNS; ask the owner, and {name_it}"
+        elif not self._wish.readdress:
+            fix = "allow a new address with `portctl drain --readdress`"
         else:
-            row = replace(row, reason="NO_HOST")
-            fixes = fixes or [f"add a host to zone {zone}" if zone else "add a host"]
-        row = replace(row, fix=", or ".join(fixes[:MAX_HOSTS_IN_ADVICE]))
-    allowed = [host for host in usable if guest.may_join(host.name)]
-    with_room = [host.name for host in allowed if _fit(guest, host, offers, Counter()).room]
-    return _Choice(guest, usable, offers, replace(row, targets=tuple(with_room)))
+            return []
+        return [Blocker(Code.SEGMENT_PINNED.value, fix, port.id)]
+
+    def _remedy(self, guest: Guest, host: Host) -> str:
+        steps = [f"allow {host.name}" if host.name in self._wish.without else None, host.remedy]
+        if host.agents and host.agents.sriov_dead and any(port.needs_pci for port in guest.ports):
+            steps.append(f"start the SR-IOV agent on {host.name}")
+        return " and ".join(filter(None, steps))
+
+    def _fit(self, guest: Guest, way: _Way, host: Host, taken: _Taken) -> _Fit:
+        changes = self._changes(guest, host, taken.addresses) if way.readdress else []
+        if isinstance(changes, Unfit):
+            fit = self._fit(guest, replace(way, readdress=False), host, taken)
+            address = f"an address of network {changes.need.network.label}"
+            return _Fit(lack=" and ".join(filter(None, [fit.lack, address])))
+        if not (groups := [*supply.as_groups(guest.resources), *guest.guarantees(host)]):
+            return _Fit(room=math.inf, changes=changes)
+        wanted = guest.resources or groups[0].resources
+        offers = self._offers(tuple(sorted(wanted.items())), guest.server.traits)
+        lack = "the flavor"
+        for root in host.roots:
+            share = supply.take(groups, offers[root], taken.resources) if root in offers else lack
+            if not isinstance(share, str):
+                free = {offer.provider: offer.free for offer in offers[root]}
+                room = min(
+                    (free[key][name] - taken.resources[key, name]) / n
+                    for (key, name), n in share.items()
+                )
+                return _Fit(room=room, share=share, changes=changes)
+            lack = share
+        return _Fit(lack=lack)
+
+    def place(
+        self, guest: Guest, ways: Sequence[_Way], taken: _Taken, pick: Callable[..., str]
+    ) -> Departure:
+        row = Departure(server=guest.server, caller=guest.caller, ports=guest.ports)
+        if guest.is_shelved and not ways[0].readdress:  # It needs no host.
+            way = ways[0]
+            return replace(row, movable=bool(way.method), method=way.method, blockers=way.of_server)
+
+        def fits(way: _Way, hosts: Sequence[Host]) -> dict[str, _Fit]:
+            return {
+                host.name: self._fit(guest, way, host, taken)
+                for host in hosts
+                if guest.is_shelved
+                or guest.may_join(host.name, taken.joined[host.name, guest.group])
+            }
+
+        for way in ways:
+            ready = {} if way.of_server else fits(way, way.ready)
+            if found := {name: fit for name, fit in ready.items() if fit.room}:
+                fewest = min(len(fit.changes) for fit in found.values())
+                rank = {
+                    name: (fit.room, -taken.arrivals[name])
+                    for name, fit in found.items()
+                    if len(fit.changes) == fewest
+                }
+                target = pick(rank, key=rank.get)
+                taken.resources.update(found[target].share)
+                taken.addresses.update(key for each in found[target].changes for key in each.take)
+                taken.arrivals[target] += 1
+                taken.joined[target, guest.group] += not guest.is_shelved
+                targets = {name: fit.changes for name, fit in found.items()}
+                row = replace(row, movable=True, method=way.method, blockers=way.of_hosts)
+                return replace(row, target=target, targets=targets)
+        way = next((each for each in ways if each.connected), ways[0])
+        blockers, near = [*way.of_server, *way.of_hosts], fits(way, way.ready or way.connected)
+        if near and not any(fit.room for fit in near.values()):
+            lacks = [f"{fit.lack} on {name}" for name, fit in near.items()][:MAX_HOSTS_IN_ADVICE]
+            blockers.append(Blocker("NO_CAPACITY", f"make room for {', or '.join(lacks)}"))
+        elif way.connected and not near and guest.group:
+            fix = f"the {guest.group.policy} of server group {guest.group.id} allows no other host"
+            blockers.append(Blocker("SERVER_GROUP", fix))
+        if way is not ways[0] and blockers:  # It might not need a new address.
+            fixes = [blockers[0].fix, *ways[0].hints][:MAX_HOSTS_IN_ADVICE]
+            blockers[0] = replace(blockers[0], fix=", or ".join(fixes))
+        return replace(row, method=way.method, blockers=list(dict.fromkeys(blockers)))
 
 
-def _unfit(guest: Guest, matcher: SegmentMatcher, host: Host, members: Members) -> Unfit | None:
-    verdict = matcher.fit(host.agents.mapped) if host.agents else ()
-    if isinstance(verdict, Unfit):
-        return verdict
-    for need in guest.needs:
-        if not (need.network.routed or host.reaches(need.network)):
-            return Unfit(Code.SEGMENT_UNREACHABLE, need)
-        # In a cloud with no agents, only the aggregates say which hosts are on a segment.
-        segment = None if host.agents else need.segment_id
-        if segment and not any(root in members(segment) for root in host.roots):
-            return Unfit(Code.SEGMENT_PINNED, need, segment)
-    return None
-
-
-def _remedy(guest: Guest, host: Host) -> str | None:
-    if host.agents and host.agents.sriov_dead and any(port.needs_pci for port in guest.ports):
-        return host.remedy or f"start the SR-IOV agent on {host.name}"
-    return host.remedy
-
-
-def _physical_network(cause: Unfit) -> str:
+def _rack(cause: Unfit) -> str:
     network = cause.need.network
     names = (each.physical_network for each in network.segments if each.id == cause.segment_id)
     return next(names, network.physical_network) or network.label
 
 
-def _fit(guest: Guest, host: Host, offers: Offers, taken: supply.Taken) -> _Fit:
-    groups = [*supply.as_groups(guest.resources), *guest.guarantees]
-    if not groups:
-        return _Fit(room=math.inf)
-    lack = "the flavor"
-    for root in host.roots:
-        share = supply.take(groups, offers[root], taken) if root in offers else lack
-        if not isinstance(share, str):
-            free = {offer.provider: offer.free for offer in offers[root]}
-            room = min((free[key][name] - taken[key, name]) / n for (key, name), n in share.items())
-            return _Fit(room=room, share=share)
-        lack = share
-    return _Fit(lack=lack)
-
-
-def _place(choices: Sequence[_Choice], pick: Callable[..., str]) -> list[Departure]:
-    taken: supply.Taken = Counter()
-    arrivals: Counter[str] = Counter()
-    joined: Counter[tuple[str, Group | None]] = Counter()
-    rows = []
-    for choice in choices:
-        row, guest = choice.row, choice.guest
-        fits = {
-            host.name: _fit(guest, host, choice.offers, taken)
-            for host in choice.hosts
-            if guest.may_join(host.name, joined[host.name, guest.group])
-        }
-        if rank := {name: (fit.room, -arrivals[name]) for name, fit in fits.items() if fit.room}:
-            target = pick(rank, key=rank.get)
-            taken.update(fits[target].share)
-            arrivals[target] += 1
-            joined[target, guest.group] += 1
-            row = replace(row, target=target)
-        elif fits:
-            lacks = [f"{fit.lack} on {name}" for name, fit in fits.items()][:MAX_HOSTS_IN_ADVICE]
-            fix = f"make room for {', or '.join(lacks)}" + (f"; or {row.fix}" if row.fix else "")
-            row = replace(row, reason="NO_CAPACITY", fix=fix)
-        elif choice.hosts and guest.group:
-            fix = f"the {guest.group.policy} of server group {guest.group.id} allows no other host"
-            row = replace(row, reason="SERVER_GROUP", fix=fix + (f"; {row.fix}" if row.fix else ""))
-        rows.append(row)
-    return rows
+def _without_hosts(guest: Guest, cause: Unfit | None, readdress: bool) -> str:
+    """A pinned server's own rack is being emptied, so a new host there would not help."""
+    if cause is None:
+        return "add a host"
+    network = cause.need.network
+    if network.routed and cause.need in guest.subports:
+        return f"ask its owner to take subport {cause.need.port_id} out of the trunk"
+    if not (network.routed or readdress and network.network_type not in ("vlan", "flat")):
+        return f"add a host to {_rack(cause)}"
+    subnet = f"add a subnet of network {network.label} that another host reaches"
+    return subnet if readdress else f"{subnet}, and allow a new address"

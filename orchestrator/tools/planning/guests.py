@@ -1,7 +1,7 @@
 """Read the servers of all callers on some hosts, and what each one needs from its next host."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from flows.model import NOVA, markers
@@ -17,15 +17,30 @@ from orchestrator.tools.planning.lookup import Host
 class Guest:
     server: Server
     caller: str
-    source: Host
+    source: Host | None  # None if it is offloaded.
     extra_specs: dict[str, str]
     ports: tuple[Port, ...]
     needs: tuple[Need, ...]  # One for each port.
+    subports: tuple[Need, ...]  # These always keep their addresses.
     resources: Resources
-    guarantees: tuple[RequestGroup, ...]
     stale: dict[str, str]  # Maps a host to a port that has an inactive binding there.
     group: Group | None
     peers: Counter[str]  # The number of other members of the group on each host.
+
+    def guarantees(self, host: Host | None) -> list[RequestGroup]:
+        """What its ports ask of Placement, on the segments that this host reaches."""
+        groups: list[RequestGroup] = []
+        reached = host.physical_networks if host else ()
+        for port, need in zip(self.ports, self.needs, strict=True):
+            there = [each for each in need.network.segments if each.physical_network in reached]
+            own = [each for each in need.network.segments if each.id == need.segment_id]
+            segment = next(iter([each for each in own if each in there] or there or own), None)
+            groups += (on_segment(group, segment) for group in port.resource_request.groups)
+        return [] if self.is_shelved else groups
+
+    @property
+    def is_shelved(self) -> bool:
+        return self.server.state.startswith("shelved")
 
     def may_join(self, host: str, arrived: int = 0) -> bool:
         """Whether the server group allows this host after `arrived` other members move there."""
@@ -36,11 +51,14 @@ class Guest:
         return self.peers[host] + arrived < self.group.most_per_host
 
 
-def on(cloud: Inventory, hosts: Sequence[Host]) -> list[Guest]:
-    sources = {host.name: host for host in hosts}
-    computes = [host.name for host in hosts if host.compute]
+def on(
+    cloud: Inventory, hosts: Mapping[str, Host], sources: Collection[str], more: Iterable[Server]
+) -> list[Guest]:
+    """The servers on the hosts named in `sources`, and some more."""
+    computes = [name for name in sources if hosts[name].compute]
     # A server that moves between two of the hosts can be in both lists.
     listed = {each.id: each for some in read_each(cloud.servers.on, computes) for each in some}
+    listed |= {each.id: each for each in more}
     servers = list(listed.values())
     groups = {
         key: each for each in (cloud.servers.groups() if servers else ()) for key in each.members
@@ -63,13 +81,13 @@ def on(cloud: Inventory, hosts: Sequence[Host]) -> list[Guest]:
         {port.network_id for each in ports.values() for port in each}, fresh=True
     )
     providers = cloud.providers.providers()
-    nodes = {*cloud.servers.nodes()} if computes else set()
+    nodes = {*cloud.servers.nodes()} if listed else set()
     roots = {
         key: each.root for key, each in providers.items() if providers[each.root].name in nodes
     }
 
     def read(server: Server) -> Guest:
-        source, other = sources[server.host], others.get(server.id)
+        source, other = hosts.get(server.host), others.get(server.id)
         own = sorted(
             (port for port in ports.get(server.id, ()) if port.network_id in networks),
             key=lambda port: port.id,
@@ -77,10 +95,12 @@ def on(cloud: Inventory, hosts: Sequence[Host]) -> list[Guest]:
         resources: Counter[str] = Counter()
         for key, held in cloud.placement.allocation(markers.consumer(server.id)).providers.items():
             # An evacuated server still has an allocation on the host that it came from.
-            if key not in roots or roots[key] in source.roots:
+            if key not in roots or (source and roots[key] in source.roots):
                 resources.update(
                     {name: n for name, n in held.items() if not name.startswith(NETWORK_CLASSES)}
                 )
+        subports = [each for p in own if p.has_subports for each in cloud.network.subports(p.id)]
+        carried = cloud.network.networks({each.network_id for each in subports})
         group = groups.get(server.id)
         peers = [key for key in group.members if key != server.id] if group else []
         return Guest(
@@ -90,10 +110,8 @@ def on(cloud: Inventory, hosts: Sequence[Host]) -> list[Guest]:
             extra_specs={} if other else cloud.servers.extra_specs(server.id),
             ports=tuple(own),
             needs=tuple(_need(port, networks[port.network_id]) for port in own),
-            resources=dict(resources),
-            guarantees=tuple(
-                each for port in own for each in _groups(port, networks[port.network_id])
-            ),
+            subports=tuple(_need(port, carried[port.network_id]) for port in subports),
+            resources={} if server.state.startswith("shelved") else dict(resources),
             stale={
                 binding.host: port.id
                 for port in own
@@ -115,9 +133,3 @@ def _need(port: Port, network: Net) -> Need:
         wants_address=False,
         port_id=port.id,
     )
-
-
-def _groups(port: Port, network: Net) -> list[RequestGroup]:
-    own = network.segment_of(port.fixed_ips)
-    segment = next((each for each in network.segments if each.id == own), None)
-    return [on_segment(group, segment) for group in port.resource_request.groups]

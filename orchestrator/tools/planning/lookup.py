@@ -30,13 +30,12 @@ class Host:
     @property
     def remedy(self) -> str | None:
         """What the operator must do before the host can take a server, if anything."""
-        if self.compute and not self.compute.up:
-            return f"start nova-compute on {self.name}"
-        if self.agents and self.agents.switch_dead:
-            return f"start the network agent on {self.name}"
-        if self.compute and not self.compute.enabled:
-            return f"enable {self.name}"
-        return None
+        steps = {
+            f"start nova-compute on {self.name}": self.compute and not self.compute.up,
+            f"start the network agent on {self.name}": self.agents and self.agents.switch_dead,
+            f"enable {self.name}": self.compute and not self.compute.enabled,
+        }
+        return " and ".join(step for step, needed in steps.items() if needed) or None
 
     def reaches(self, network: Net) -> bool:
         """Whether the host reaches a network that is not routed. With no agents, assume so."""

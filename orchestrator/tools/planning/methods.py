@@ -11,26 +11,28 @@ class Method(StrEnum):
     LIVE = "live"
     COLD = "cold"
     EVACUATE = "evacuate"
+    SHELVED = "shelved"  # It is offloaded, or gets a new address, and stays shelved.
     CALLER = "caller"  # The server is not Nova's, so its own caller must move it.
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class Blocker:
     reason: str
     fix: str
+    port: str | None = None
 
 
 STATES = {
     Method.LIVE: ("active", "paused"),
     Method.COLD: ("active", "stopped"),
     Method.EVACUATE: ("active", "stopped", "error"),
+    Method.SHELVED: ("shelved", "shelved_offloaded"),
 }
 WAYS_OUT = {
     "paused": "unpause it",
     "suspended": "resume it",
     "rescued": "unrescue it",
     "resized": "confirm or revert its resize or migration",
-    "shelved": "offload it",
     "error": "give it a hard reboot, or delete it",
 }
 # For each extra spec of a flavor: what the server then has, and the methods that Nova refuses.
@@ -44,35 +46,41 @@ OFF = ("", "0", "f", "false", "n", "no", "off")
 ACCELERATED_PORTS = ("accelerator-direct", "accelerator-direct-physical")
 
 
-def choose(guest: Guest) -> Method | Obstacle:
-    """Prefer a live migration, because it does not restart the guest."""
-    server, compute = guest.server, guest.source.compute
+def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocker]]:
+    """Prefer a live migration, because it does not restart the guest. It keeps every address."""
+    server = guest.server
     if guest.caller != NOVA:
-        return Method.CALLER
-    if any(port.bound_by_ironic for port in guest.ports):
-        return Obstacle("NOT_MOVABLE", "Nova cannot migrate a bare metal server")
-    if any(port.vnic_type in ACCELERATED_PORTS for port in guest.ports):
-        return Obstacle("NOT_MOVABLE", "Nova cannot move a server that has an accelerator's port")
-    is_down = bool(compute and not compute.up)
+        return Method.CALLER, []
+    is_down = bool(guest.source and guest.source.compute and not guest.source.compute.up)
     start = f"start nova-compute on {server.host}"
+    busy = server.task or server.state
+    way_out = start if is_down else WAYS_OUT.get(busy, "wait for it to end, or end it")
+    state = Blocker("SERVER_BUSY", f"the server's state is {busy}; {way_out}")
+    if server.state in STATES[Method.SHELVED]:
+        return (None, [state]) if is_down or server.task else (Method.SHELVED, [])
+    blockers = []
+    if any(port.bound_by_ironic for port in guest.ports):
+        blockers.append(Blocker("NOT_MOVABLE", "Nova cannot migrate a bare metal server"))
+    if any(port.vnic_type in ACCELERATED_PORTS for port in guest.ports):
+        fix = "Nova cannot move a server that has an accelerator's port"
+        blockers.append(Blocker("NOT_MOVABLE", fix))
+    if readdress and server.config_drive and not is_down:
+        fix = "a migration keeps the old address in its config drive; shelve it, and drain again"
+        blockers.append(Blocker("CONFIG_DRIVE", fix))
     devices = [
         device
         for key, device in DEVICES.items()
         if guest.extra_specs.get(key, "").strip().lower() not in OFF
     ]
-    allowed = [
-        method
-        for method in ((Method.EVACUATE,) if is_down else (Method.LIVE, Method.COLD))
-        if not any(method in refused for _, refused in devices)
-    ]
+    migrations = (Method.COLD,) if readdress else (Method.LIVE, Method.COLD)
+    possible = (Method.EVACUATE,) if is_down else migrations
+    allowed = [each for each in possible if not any(each in refused for _, refused in devices)]
     if not allowed:
         has = " and ".join(name for name, _ in devices)
         fix = f"Nova cannot {'evacuate' if is_down else 'migrate'} a server that has {has}"
-        return Obstacle("NOT_MOVABLE", f"{fix}; {start}" if is_down else fix)
-    for method in allowed:
-        # An evacuation also rescues a server whose task will never end.
-        if server.launched_at and server.state in STATES[method] and (is_down or not server.task):
-            return method
-    state = server.task or server.state
-    way_out = start if is_down else WAYS_OUT.get(state, "wait for it to end, or end it")
-    return Obstacle("SERVER_BUSY", f"the server's state is {state}; {way_out}")
+        blockers.append(Blocker("NOT_MOVABLE", f"{fix}; {start}" if is_down else fix))
+    # An evacuation also rescues a server whose task will never end.
+    idle = server.launched_at and (is_down or not server.task)
+    if not (fitting := [m for m in allowed or possible if idle and server.state in STATES[m]]):
+        blockers.append(state)
+    return (None, blockers) if blockers else (fitting[0], [])

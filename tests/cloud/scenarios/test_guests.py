@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import racks
 import tools
 from harness import RACKS, addresses, cloud, eventually, host_of
 
@@ -85,6 +86,21 @@ def test_an_evacuation(lab):
     server = lab.active(server)
     assert host_of(server) == "a2"
     assert_reachable(lab, server)
+
+
+def test_a_guest_answers_at_its_new_address_in_another_rack(lab):
+    lab.prefer("a1")
+    server = online(lab, lab.boot(lab.shared("routed"), metadata=racks.CONSENT))
+    (port,) = lab.ports(server)
+    racks.disable(lab, "a1", "a2")
+    lab.act(server, "shelve")
+    lab.reach(lab.settle(server, "SHELVED_OFFLOADED", 180), "SHELVED_OFFLOADED")
+    lab.act(server, "unshelve")
+    server = lab.active(lab.settle(server, seconds=180))
+    assert RACKS[host_of(server)] == "rack-b"
+    now = racks.await_end(lab, server, port, lambda found: found != addresses(port))
+    online(lab, server)
+    assert f'"{addresses(now)[0]}"' in json.dumps(guests.network_data(server))
 
 
 def test_an_attach(lab):

@@ -1,0 +1,112 @@
+"""The plan of `portctl drain`. Its moves need a real Nova: see tests/cloud/scenarios."""
+
+import pytest
+
+RACK = ("drain", "--segment", "rack-a")
+
+
+def test_a_rack_is_emptied_only_with_new_addresses(estate, portctl):
+    _, port = estate.boot("a1", estate.routed())
+    row = portctl(*RACK).only(result="blocked", blockers=["SEGMENT_PINNED"], new_host=None)
+    assert "--readdress" in row["fix"] and "add a host" not in row["fix"]
+    ran = portctl(*RACK, "--readdress")
+    old = [estate.port(port).fixed_ips[0].ip_address]
+    ran.only(result="planned", method="cold", old_addresses=old, new_addresses=["10.2.0.0/24"])
+    assert (ran.status, estate.writes) == (0, [])
+
+
+def test_an_address_is_kept_while_its_rack_has_room(estate, portctl):
+    network = estate.routed()
+    for _ in "12":
+        estate.boot("a1", network, resources={"VCPU": 30})
+    estate.boot("a2", resources={"VCPU": 30})
+    rows = portctl("drain", "a1", "--readdress").rows
+    kept = sorted((row["method"], row["old_addresses"] == row["new_addresses"]) for row in rows)
+    assert kept == [("cold", False), ("live", True)]
+
+
+def test_an_address_that_the_user_chose_needs_consent_or_the_servers_name(estate, portctl):
+    server, port = estate.boot("a1", estate.routed(), name="web")
+    estate.touch(port, ip_allocation="immediate")
+    assert server in portctl(*RACK, "--readdress").only(result="blocked")["fix"]
+    portctl(*RACK, "--readdress-server", "web").only(result="planned")
+    estate.become(server, consents=True)
+    portctl(*RACK).only(result="planned")
+
+
+def test_every_blocker_is_named_at_once(estate, portctl):
+    estate.boot("a1", estate.routed(), state="suspended", config_drive=True, resources={"VCPU": 9})
+    for host in ("b1", "b2"):
+        estate.boot(host, resources={"VCPU": 60})
+    estate.disabled |= {"b1", "b2"}
+    estate.down.add("b1")
+    row = portctl(*RACK).only(
+        blockers=["SEGMENT_PINNED", "CONFIG_DRIVE", "SERVER_BUSY", "NO_HOST", "NO_CAPACITY"]
+    )
+    assert "start nova-compute on b1 and enable b1, or enable b2" in row["fix"]
+    table = portctl(*RACK, format="table").out
+    assert all(f"  {each}: " in table for each in row["blockers"])
+    assert portctl("drain-plan", "--segment", "rack-a").rows[0]["blockers"] == row["blockers"]
+
+
+def test_addresses_are_counted_for_the_whole_batch(estate, portctl):
+    network = estate.routed(b=("10.2.0.0/30",))
+    for _ in "12":
+        estate.boot("a1", network)
+    assert sorted(portctl(*RACK, "--readdress").column("blockers")) == [[], ["NO_CAPACITY"]]
+
+
+def test_a_guarantee_is_counted_on_the_new_segment(estate, portctl):
+    estate.boot("a1", estate.routed(qos_policy_id=estate.add_policy(1000)))
+    assert portctl(*RACK, "--readdress").only(result="planned")["new_host"] in ("b1", "b2")
+
+
+def test_a_subport_keeps_its_server_in_the_rack(estate, portctl):
+    _, parent = estate.boot("a1", estate.plain())
+    subport = estate.edit_port(estate.add_port(estate.project, estate.routed()).id, host="a1")
+    estate.add_trunk(estate.port(parent), subport)
+    assert f"subport {subport.id}" in portctl(*RACK, "--readdress").only(result="blocked")["fix"]
+    portctl("drain", "a1").only(new_host="a2")
+
+
+def test_only_a_host_that_is_forced_down_is_evacuated(estate, portctl):
+    estate.boot("a1", estate.plain())
+    estate.down.add("a1")
+    portctl("drain", "a1").only(result="blocked", blockers=["HOST_DOWN"])
+    estate.forced_down.add("a1")
+    portctl("drain", "a1").only(result="planned", method="evacuate")
+
+
+def test_a_shelved_server_leaves_a_rack_only_on_request(estate, portctl):
+    server, port = estate.boot("a1", estate.routed())
+    estate.edit_port(port, host="")
+    estate.become(server, state="shelved_offloaded", host="", consents=True)
+    assert portctl(*RACK).rows == []
+    ran = portctl(*RACK, "--readdress")
+    ran.only(method="shelved", new_host=None, new_addresses=["10.2.0.0/24"])
+
+
+def test_a_subnet_is_left_with_as_few_new_addresses_as_possible(estate, portctl):
+    network, other = estate.routed(a=("10.1.0.0/24", "10.3.0.0/24")), estate.routed()
+    server, port, second = estate.boot("a1", network, other)
+    estate.boot("b1", network)
+    subnet = estate.port(port).fixed_ips[0].subnet_id
+    row = portctl("drain", "--subnet", subnet, "--readdress").only(server=server, new_host="a2")
+    assert row["new_addresses"] == [estate.port(second).fixed_ips[0].ip_address, "10.3.0.0/24"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ((), "Give a HOST"),
+        (("a1", "a9"), "no compute host a9"),
+        (("a1", "--subnet", "none"), "no subnet none"),
+        (("a1", "--subnet", ""), "no subnet"),
+        (("a1", "--readdress-server", "none"), "no server none"),
+        (("a1", "--parallel", "0"), "--parallel must"),
+    ],
+)
+def test_bad_input_is_refused_before_any_write(estate, portctl, words, cause):
+    estate.boot("a1", estate.plain())
+    ran = portctl("drain", *words, "--apply")
+    assert (ran.status, cause in ran.err, estate.writes) == (2, True, [])

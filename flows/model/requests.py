@@ -54,7 +54,12 @@ class Nic:
 
 @dataclass(frozen=True, kw_only=True)
 class Rights:
-    """What the caller vouches that the user may do, beyond using the project's own things."""
+    """What the caller vouches that the user may do, beyond using the project's own things.
+
+    With a token, `roles` and `any_address` are ignored, and `any_network` only saves a check. A
+    later `attach` without a token can choose an address on another project's network only if the
+    boot had `any_address` and no `roles`.
+    """
 
     any_network: bool = False  # The caller has checked that the user can see the networks.
     external_network: bool = False

@@ -25,7 +25,13 @@ LONGEST_SETTLE = 3600
 
 
 class Audit(Checker):
-    """Find where Nova, Neutron and Placement disagree. This command changes nothing."""
+    """Find where Nova, Neutron and Placement disagree. This command changes nothing.
+
+    It reads each server that looks wrong twice more, and reports what both readings show. A busy
+    server that looks wrong is named on standard error. The bindings of a server that is
+    soft-deleted, or shelved and not offloaded, are not checked. A port of another project is never
+    taken for a server's NIC. --server also takes the id of a deleted server.
+    """
 
     columns: Sequence[str] = (*SUBJECT, "expected", "actual", "repair")
     when_empty = "No problem was found."

@@ -27,7 +27,12 @@ SUBNET_FIELDS = (
 
 
 class Capacity(Checker):
-    """Count each segment's free addresses, and how many more servers fit."""
+    """Count each segment's free addresses, and how many more servers fit.
+
+    The counts are Neutron's, for the allocation pools of the IP version that has the fewest free
+    addresses. `outside` counts the addresses in use outside the pools. A segment that has only
+    SLAAC has no counts.
+    """
 
     columns: Sequence[str] = (
         *("network", "segment", "hosts_up", "total", "used", "free", "usage"),

@@ -9,7 +9,13 @@ from orchestrator.cli.exits import Exit
 
 
 class CheckSegment(Checker):
-    """Check that a segment is ready: subnet, host mappings, aggregate, inventory and a bind."""
+    """Check that a segment is ready: subnet, host mappings, aggregate, inventory and a bind.
+
+    A host whose agent is down is only a warning, while another host is up. The probe creates, binds
+    and deletes a port in the network's project, and sends no traffic. When a host's SR-IOV agent
+    first reports, Neutron can drop the mappings of its switch agent. `hosts-mapped` then fails with
+    the remedy, and `capacity` does not count the host.
+    """
 
     columns = ("check", "host", "result", "detail")
 

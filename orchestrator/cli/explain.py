@@ -31,6 +31,10 @@ class Explain(StepLister):
 
     The history has each attempt on a host, each host and segment that was ruled out, and each
     failed action. The last row says how the boot ended. For a port, it says why it has no address.
+
+    Only the ledger can show that one of several NICs is missing, because Nova soon forgets a
+    deleted port. The reason for each failed build is kept until Nova's rows are archived. For a
+    boot on a stock conductor, search that conductor's log for the id that `-c request_id` shows.
     """
 
     table_columns = (

@@ -15,6 +15,9 @@ class Reconcile(Checker):
     In Neutron, it only deletes reserved ports that no record lists. It skips servers that are
     being built or moved.
     It also skips Nova's servers, of which the ledger has only the history.
+
+    An adopted port is ours only if the ledger or its description says so. Each worker also deletes
+    the unlisted reserved ports, every 10 minutes.
     """
 
     columns = ("kind", "server", "caller", "ledger", "cloud", "result", "detail")

@@ -16,6 +16,11 @@ class Repair(Audit):
     """Show how the findings of an audit would be repaired. With --apply, repair them.
 
     Choose the findings by their ids, with --all, or by marking them in the file of --review.
+
+    It repairs nothing if a live migration failed partway, the host's agent is down, or only the
+    compute knows a port's PCI device. It keeps an address that the user chose, that has a floating
+    IP, or whose server is not stopped. It does not claim devices or dedicated CPUs. It keeps a
+    server's only allocation, and that of a migration that may not have ended.
     """
 
     columns = (*SUBJECT, "repair", "result", "detail")

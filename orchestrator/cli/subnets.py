@@ -9,7 +9,11 @@ from orchestrator.cli.text import Cell
 
 
 class Holders(Checker):
-    """List each address of a subnet that is in use, with the port and the server that hold it."""
+    """List each address of a subnet that is in use, with the port and the server that hold it.
+
+    The holder `neutron` is a router, a floating IP or DHCP. `portctl repair` frees `forgotten`
+    ports.
+    """
 
     table_columns = ("address", "in_pool", "holder", "port", "server", "host")
     columns = (*table_columns, "project_id", "device_owner", "device_id", "status", "created_at")

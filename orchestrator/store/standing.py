@@ -4,6 +4,9 @@ Each worker that takes calls writes the time there. If the last such time is too
 either all workers were down or the ledger was restored, and nothing can tell which. A new epoch
 begins, and records of earlier ones must be compared with the cloud before they are acted on.
 One begins after a fail-over too, because a replica can lack commits that no living worker saw.
+
+Workers whose clocks differ by more than that time have the same effect. portctl with no bus is a
+worker only while it runs, so its ledger is seldom trusted, and it lets no hold lapse.
 """
 
 import contextlib

@@ -6,6 +6,9 @@
 
 It runs FlatManager with `fake_network`, which leaves this machine's network alone. Needs Debian's
 rabbitmq-server.
+
+It is not part of CI. Placement and the second cell are still doubles, and `multi_host` is tested
+only on the double.
 """
 
 import contextlib

@@ -18,4 +18,13 @@ and recovery. An odd seed drives the drop-in's boots, its sweep and `repair`.
     stage       what both kinds of episode share
     episode     an episode of the service
     nova/       an episode of Nova; its database and stock Nova's own steps are doubles
+
+The invariants are checked after each write and reply, and when all work has ended. The first is
+that no running guest loses a port, an address, a binding or its allocation. Another is that nothing
+leaks. CI runs a few seeds, and shows that each bug in the two `bugs` modules is caught.
+
+There are limits. No duplicate of a message outlives a loss of the ledger's commits. After a restore
+or a wrong clock, `reconcile` runs and the callers release their ended servers, before the check for
+leaks. An allocation that `reconcile` has reported is no leak. For Nova, the sweep alone must free
+every port, but `repair` runs before the allocations are checked.
 """

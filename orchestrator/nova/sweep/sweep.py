@@ -1,4 +1,13 @@
-"""One process of the whole cloud sweeps. Two at once would only repeat each other's work."""
+"""One process of the whole cloud sweeps. Two at once would only repeat each other's work.
+
+Of the conductors that have [api_database] and [neutron] credentials, the one whose service has the
+lowest UUID is chosen, and of its processes the one that holds a file lock. If its host stops,
+another takes over within 15 seconds after Nova shows it as down. A process that hangs keeps its
+lock.
+
+It reads the changes in Nova's databases every second, and the boots and the spare ports every 15
+seconds. It checks a move only for a server that the rollout chooses, and not at stage `compute`.
+"""
 
 import fcntl
 import tempfile

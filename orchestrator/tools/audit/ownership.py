@@ -1,4 +1,10 @@
-"""Decide which ports and allocations belong to Nova, and which ports the ledger shows as ours."""
+"""Decide which ports and allocations belong to Nova, and which ports the ledger shows as ours.
+
+A port is Nova's if its owner is `compute:*`, or if it has our marker and no owner. The exceptions
+are the owners of Kuryr, Zun and the service's callers. An allocation on one of Nova's hosts is
+Nova's, unless it has another consumer type, or its consumer is the device of another service's
+port.
+"""
 
 import uuid
 from collections.abc import Sequence

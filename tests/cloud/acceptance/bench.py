@@ -4,10 +4,12 @@ import argparse
 import json
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from statistics import median, quantiles
 
+import life
 from harness import WRITE, Lab, cloud, eventually, host_of
 
 BURST = 20
@@ -106,6 +108,28 @@ def measure(workload, boots, samples):
             samples["boots"] += size * count
 
 
+def measure_life(samples):
+    """Each step is a row of its own, and `life` is their sum."""
+    def add(name, seconds, calls):
+        for key, value in ("seconds", seconds), ("last", seconds), ("calls", calls):
+            samples[name][key].append(value)
+        samples[name]["boots"] += 1
+
+    with closing(Lab()) as lab:
+        lab.prefer("a1", "a2")
+        nics = [lab.shared("routed")]
+        calls_once_quiet(lab)
+        (seconds,), calls = batch(lab, nics, 1, 1)
+        found = {"boot": (seconds, calls)}
+        for step in life.steps(lab, *lab.servers()):
+            calls, began = len(lab.calls()), time.monotonic()
+            step()
+            found[step.__name__] = time.monotonic() - began, calls_once_quiet(lab) - calls
+    for name, figures in found.items():
+        add(f"life/{name}", *figures)
+    add("life", *map(sum, zip(*found.values())))
+
+
 def warm_up():
     with closing(Lab()) as lab:
         for host in cloud.RACKS:
@@ -133,25 +157,29 @@ def main():
     parser.add_argument("--against", metavar="PROFILE.json", help="alternate stock and this")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--boots", type=int, default=5, help="single boots per workload and round")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, "life"],
+                        default=[*list(WORKLOADS)[:-1], "life"])
     options = parser.parse_args()
     sides = {"stock": "stock", "profile": options.against} if options.against else {"current": None}
-    samples = {side: {workload: {"seconds": [], "last": [], "calls": [], "boots": 0}
-                      for workload in options.workloads} for side in sides}
+    samples = {side: defaultdict(lambda: {"seconds": [], "last": [], "calls": [], "boots": 0})
+               for side in sides}
     for index in range(options.rounds):
         for side, profile in sides.items():
             if profile:
                 cloud.use(profile)
             warm_up()
             for workload in options.workloads:
-                measure(workload, options.boots, samples[side][workload])
+                if workload == "life":
+                    measure_life(samples[side])
+                else:
+                    measure(workload, options.boots, samples[side][workload])
                 so_far = summary(samples[side][workload])
                 print(f"round {index + 1}, {side}, {workload}: {so_far}", file=sys.stderr)
     report = {side: {workload: summary(each) for workload, each in samples[side].items()}
               for side in sides}
     if options.against:
         report["ratios"] = {workload: ratios(report["profile"][workload], report["stock"][workload])
-                            for workload in options.workloads}
+                            for workload in report["stock"]}
     print(json.dumps(report, indent=2))
 
 

@@ -193,6 +193,11 @@ get_pci_device_profile = _method(f"{_NETWORK}._get_pci_device_profile", "pci_dev
 get_physnet_tunneled_info = _method(
     f"{_NETWORK}._get_physnet_tunneled_info", "context, neutron, net_id"
 )
+build_network_info_model = _method(
+    f"{_NETWORK}._build_network_info_model",
+    "context, instance, networks, port_ids, admin_client, preexisting_port_ids, refresh_vif_id, "
+    "force_refresh",
+)
 build_vif_model = _method(
     f"{_NETWORK}._build_vif_model",
     "context, client, current_neutron_port, networks, preexisting_port_ids",
@@ -321,6 +326,6 @@ _literals(f"{_COMPUTE}.__init__", "network_api")
 _literals("nova.network.neutron:get_client", "ClientWrapper")
 # An attach makes these calls, in this order.
 _literals(attach_interface.path, "create_resource_requests", "allocate_for_instance")
-# `vifs.py` answers these calls to Neutron from a hand-off.
+# `vifs.py` and `compute/refresh.py` answer these calls to Neutron.
 _literals(f"{_NETWORK}._safe_get_floating_ips", "list_floatingips")
 _literals(f"{_NETWORK}._get_subnets_from_port", "list_subnets", "list_ports")

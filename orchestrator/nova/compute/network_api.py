@@ -11,8 +11,9 @@ from oslo_log import log
 from flows import compute
 from flows.model.errors import PortError
 from flows.operation import perform
-from orchestrator.nova import marks, outages
+from orchestrator.nova import internals, marks, outages
 from orchestrator.nova.compute import attachments, runs
+from orchestrator.nova.compute.refresh import OneRefresh
 from orchestrator.nova.services import Services
 
 LOG = log.getLogger(__name__)
@@ -36,6 +37,7 @@ def _patient(name: str) -> Any:
 
 class _ThisThread(threading.local):
     attachment: attachments.Attachment | None = None
+    refresh: OneRefresh | None = None
 
 
 class NetworkAPI(neutron.API):
@@ -47,6 +49,21 @@ class NetworkAPI(neutron.API):
     migrate_instance_start = _patient("migrate_instance_start")
     setup_networks_on_host = _patient("setup_networks_on_host")
     setup_instance_network_on_host = _patient("setup_instance_network_on_host")
+
+    @internals.build_network_info_model.override
+    def _refresh_with_fewer_calls(self, *args: Any, **kwargs: Any) -> Any:
+        call = internals.build_network_info_model.arguments(*args, **kwargs)
+        client = call["admin_client"] or neutron.get_client(call["context"], admin=True)
+        call["admin_client"] = self.current.refresh = OneRefresh(client)
+        try:
+            return internals.build_network_info_model(self, **call)
+        finally:
+            self.current.refresh = None
+
+    @internals.get_physnet_tunneled_info.override
+    def _physnet_from_refresh(self, context: Any, client: Any, net_id: str) -> Any:
+        client = self.current.refresh or client
+        return internals.get_physnet_tunneled_info(self, context, client, net_id)
 
     def migrate_instance_finish(
         self, context: Any, instance: Any, migration: Any, *args: Any, **kwargs: Any

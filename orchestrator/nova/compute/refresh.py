@@ -1,0 +1,64 @@
+"""A client for one refresh of a server's info cache. This module imports none of Nova.
+
+Nova makes five or six calls for each NIC, and reads each network twice. This client makes one call
+for each kind of resource. It keeps nothing for a later refresh, so no guest gets an old fact.
+"""
+
+from functools import cached_property
+from typing import Any
+
+Json = dict[str, Any]
+IDS_PER_CALL = 100  # The client refuses a URI of more than 8 KB.
+
+
+class OneRefresh:
+    def __init__(self, client: Any) -> None:
+        self._client, self._ports, self._networks = client, list[Json](), dict[str, Json]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def list_ports(self, **filters: Any) -> Any:
+        if "device_id" in filters:
+            self._ports = self._client.list_ports(**filters)["ports"]
+            return {"ports": self._ports}
+        return {"ports": _matching(self._dhcp_ports, filters)}
+
+    def list_networks(self, **filters: Any) -> Any:
+        found = self._client.list_networks(**filters)
+        self._networks.update({each["id"]: each for each in found["networks"]})
+        return found
+
+    def show_network(self, network_id: str, **query: Any) -> Any:
+        if network_id in self._networks:
+            return {"network": self._networks[network_id]}
+        return self._client.show_network(network_id, **query)
+
+    def list_subnets(self, id: list[str]) -> Any:
+        return {"subnets": [each for each in self._subnets if each["id"] in id]}
+
+    def list_floatingips(self, **filters: Any) -> Any:
+        return {"floatingips": _matching(self._floating_ips, filters)}
+
+    @cached_property
+    def _subnets(self) -> Any:
+        ids = {each["subnet_id"] for port in self._ports for each in port["fixed_ips"]}
+        return self._list("subnets", "id", ids)
+
+    @cached_property
+    def _floating_ips(self) -> Any:
+        return self._list("floatingips", "port_id", {port["id"] for port in self._ports})
+
+    @cached_property
+    def _dhcp_ports(self) -> Any:
+        served = {each["network_id"] for each in self._subnets if each.get("enable_dhcp")}
+        return self._list("ports", "network_id", served, device_owner="network:dhcp")
+
+    def _list(self, kind: str, key: str, values: set[str], **filters: str) -> list[Json]:
+        call, ids = getattr(self._client, f"list_{kind}"), sorted(values)
+        batches = (ids[at : at + IDS_PER_CALL] for at in range(0, len(ids), IDS_PER_CALL))
+        return [each for batch in batches for each in call(**{key: batch}, **filters)[kind]]
+
+
+def _matching(items: list[Json], filters: Json) -> list[Json]:
+    return [each for each in items if filters.items() <= each.items()]

@@ -154,7 +154,7 @@ class Boot:
         return None
 
     def _prepare_again(self, spec: Any, short: list[Build]) -> None:
-        """One at a time, since Neutron's quota counts twice a create that is in progress."""
+        """Half of them at a time, since Neutron's quota counts twice a create that is in progress."""
         assert short[0].request
         self._slot.close()
         shortage.wait_for_scheduler(self._context, spec)
@@ -163,10 +163,12 @@ class Boot:
             shortage.wait_for_other_boots(network, short[0].request, self.builds)
         except PortError as error:
             short[0].outcome = error
-        for build in short:
-            self._prepare_one(build)
-            if isinstance(build.outcome, PortError):
+        while short:
+            half = max(1, len(short) // 2)
+            _for_each(self._prepare_one, short[:half])
+            if any(isinstance(each.outcome, PortError) for each in short[:half]):
                 return
+            short = short[half:]
 
     def _prepare_one(self, build: Build) -> None:
         outcomes = (each.outcome for each in self.builds.values())

@@ -41,7 +41,7 @@ def test_a_trunk_boots_and_moves_only_where_its_subport_is_routed(lab):
     lab.prefer("a1", "a2")
     network = lab.shared("routed")
     child = lab.port(network, fixed_ips=[{"subnet_id": in_rack_b(lab, network)}])
-    parent = lab.port(lab.shared("overlay0"))
+    parent = lab.port(lab.shared("fabric"))
     subports = [{"port_id": child["id"], "segmentation_type": "vlan", "segmentation_id": 7}]
     trunk = lab.user.create("neutron", "/trunks", "trunk", port_id=parent["id"], sub_ports=subports)
     lab.faults.callback(lab.admin, "DELETE", "neutron", f"/trunks/{trunk['id']}")

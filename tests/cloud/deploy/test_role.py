@@ -38,7 +38,10 @@ def test_the_role_installs_rolls_out_and_rolls_back(lab, novas_environment, whee
         "port_orchestrator_reload_seconds": 1,
         "ansible_python_interpreter": str(novas_environment / "bin/python"),
     }
-    groups = {"nova_conductor": {"hosts": {"conductor": {}}}, "nova_compute": {"hosts": {"a1": {}}}}
+    groups = {
+        "nova_conductor": {"hosts": {"conductor": {}}},
+        "nova_compute": {"hosts": {"a1": {"port_orchestrator_arguments": []}}},
+    }
     (inventory := tmp_path / "hosts.yml").write_text(
         json.dumps(groups | {"all": {"vars": variables}})
     )

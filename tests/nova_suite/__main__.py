@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import sys
+from importlib import metadata
 from pathlib import Path
 
 from tests.nova_suite import checkout, known_failures, pool, selection, verdict
@@ -40,7 +41,8 @@ def run(workers, side, tests, file):
 
 
 def main():
-    options, listed = parse_arguments(), known_failures.load()
+    release = int(metadata.version("nova").partition(".")[0])
+    options, listed = parse_arguments(), known_failures.load(release=release)
     side, file = "stock" if options.stock else "ours", options.results or Path(os.devnull)
     names = [*listed, *selection.CI] if options.ci else options.names
     import_path = [checkout.ensure()]

@@ -18,6 +18,7 @@
     client, so the server boots. See ours.Gap.test_a_failed_bind_deletes_every_created_port.
   tests:
     - regressions.test_bug_2134375.TestPortErrorDuringCreateServer.test_update_ports_for_instance_fails_delete_all_created_ports
+  releases: [34]
 
 - kind: mock
   reason: >-
@@ -54,3 +55,11 @@
   tests:
     - notification_sample_tests.test_instance.TestInstanceNotificationSample.test_create_delete_server
     - notification_sample_tests.test_instance.TestInstanceNotificationSample.test_create_delete_server_with_instance_update
+
+- kind: mock
+  reason: >-
+    The test allows one call of threading.Event.wait in the whole process, and starting a thread of
+    ours takes it. Nova 34's version of this test passes.
+  tests:
+    - libvirt.test_pci_sriov_servers.SRIOVServersTest.test_live_migrate_server_with_neutron
+  releases: [31]

@@ -24,7 +24,7 @@ def test_the_scheduler_sees_a_member_of_a_group_although_its_bind_is_slow(lab):
     lab.inject({"match": WRITE, "delay_before": 25, "times": -1})
     lab.prefer("a1")
     first = lab.request(network, hints=hints)
-    eventually(lambda: state(first)[2], 20, every=0.2)
+    eventually(lambda: state(first)[2] is not None, 20, every=0.2)
     lab.prefer("b1")
     second = lab.request(network, hints=hints)
     assert [lab.attempts(lab.active(each)) for each in (first, second)] == [["a1"], ["a1"]]

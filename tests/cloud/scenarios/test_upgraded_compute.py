@@ -84,7 +84,7 @@ def test_a_physical_function_keeps_its_tag_and_its_place(lab):
     lab.prefer("a1")
     server = lab.boot(port | {"tag": "fast"}, lab.shared("overlay0"))
     (mac,) = (each["mac_address"] for each in lab.find("ports", id=port["id"]))
-    assert mac != port["mac_address"] and tools.stage_of(server) == "bind"
+    assert mac != port["mac_address"] and tools.stage_of(server) == "create"
     assert tools.guest(server)["devices"] == [{"type": "nic", "mac": mac, "tags": ["fast"]}]
     query = (
         "select uuid from virtual_interfaces where instance_uuid = %s and not deleted order by id"

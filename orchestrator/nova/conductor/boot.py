@@ -154,7 +154,7 @@ class Boot:
         return None
 
     def _prepare_again(self, spec: Any, short: list[Build]) -> None:
-        """Half of them at a time, since Neutron's quota counts twice a create that is in progress."""
+        """Half of them at a time, since Neutron's quota counts a create in progress twice."""
         assert short[0].request
         self._slot.close()
         shortage.wait_for_scheduler(self._context, spec)

@@ -8,6 +8,12 @@ from flows.model.resources import Net
 from flows.runtime.context import Run
 
 
+def ran_out(run: Run) -> bool:
+    """Whether the quota has refused this server's last request."""
+    earlier = run.unit.found
+    return bool(earlier and earlier.failure and earlier.failure.code == Code.OVER_QUOTA)
+
+
 def check_before(run: Run, networks: Sequence[Net]) -> bool:
     """Refuse unless the quota allows one new port on each of the networks.
 

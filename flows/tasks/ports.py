@@ -32,9 +32,11 @@ class ResolveNics(PortTask):
                 entries = []
         new = [run.reads.networks[entry.network_id] for entry in entries if entry.owned]
         # Neutron's own check is enough for one port, unless this is a dry run. Nova's API has
-        # checked the quota already.
+        # checked the quota already, which is enough unless it has run out since.
         must_check = len(new) > (0 if dry_run else 1) and not run.in_nova
-        near_quota = must_check and quota.check_before(run, new)
+        near_quota = (must_check or (bool(new) and quota.ran_out(run))) and quota.check_before(
+            run, new
+        )
         needs.usable_segments(run, entries)  # Refuses a full network before anything is written.
         store = run.unit.store_now if entries else run.unit.store_later
         store(replace(run.record, ports=tuple(entries)))

@@ -225,3 +225,14 @@ def test_f31_ports_that_neutron_let_overshoot_the_quota_are_taken_back(rig):
     with refused(Code.OVER_QUOTA):
         rig.boot(*[rig.plain()] * 2)
     assert rig.world.count("create_port") == 2 and rig.ports() == []
+
+
+def test_a_boot_that_asks_again_after_the_quota_ran_out_counts_before_it_creates(rig):
+    """Neutron's own check would let two creates at once both take the last port."""
+    nova, request = rig.nova(), rig.request(rig.plain(), rig.plain())
+    rig.world.set_quota(rig.project, 1)
+    for _ in range(2):
+        rig.world.calls.clear()
+        with refused(Code.OVER_QUOTA):
+            nova.prepare(request)
+    assert rig.world.count("ports_left") == 1 and not rig.world.writes

@@ -14,6 +14,7 @@ from orchestrator.nova.compute.attachments import Attachment, request_groups
 from orchestrator.nova.compute.ports import ComputePorts
 from orchestrator.nova.compute.readdressing import ReaddressingAPI
 from orchestrator.nova.ports import Ports
+from orchestrator.nova.rollout import serves_attachments
 from orchestrator.nova.services import Services, ask_conductor
 
 LOG = log.getLogger(__name__)
@@ -124,7 +125,7 @@ class ComputeManager(manager.ComputeManager):
         host = self.driver.network_binding_host_id(context, instance)  # Ironic binds by itself.
         current = self.network_api.current
         with Attachment(self, context, instance, nic, host) as attachment:
-            current.attachment = attachment if host else None
+            current.attachment = attachment if host and serves_attachments(instance) else None
             attachment.callback(setattr, current, "attachment", None)
             vif = internals.attach_interface(self, context, instance, *args)
         marks.set_users_port(instance, port_id, True)

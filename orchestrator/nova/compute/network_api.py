@@ -14,6 +14,7 @@ from flows.operation import perform
 from orchestrator.nova import internals, marks, outages
 from orchestrator.nova.compute import attachments, runs
 from orchestrator.nova.compute.refresh import OneRefresh
+from orchestrator.nova.rollout import serves_attachments
 from orchestrator.nova.services import Services
 
 LOG = log.getLogger(__name__)
@@ -93,7 +94,9 @@ class NetworkAPI(neutron.API):
         return super().allocate_for_instance(*args, **kwargs)
 
     def deallocate_port_for_instance(self, context: Any, instance: Any, port_id: str) -> Any:
-        held = attachments.detach(self._services, self, context, instance, port_id)
+        held = None
+        if serves_attachments(instance):
+            held = attachments.detach(self._services, self, context, instance, port_id)
         if held is None:
             _, held = super().deallocate_port_for_instance(context, instance, port_id)
         marks.set_users_port(instance, port_id, False)

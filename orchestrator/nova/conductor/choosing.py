@@ -1,7 +1,7 @@
 """Apply the rollout and the gate to a request, and describe the boots that are only observed."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,7 @@ from flows.model import NOVA, Stage
 from flows.model.errors import PortError
 from orchestrator.monitoring.nova import Fallback
 from orchestrator.monitoring.observing.messages import Moment, Seen
-from orchestrator.monitoring.rollout import Rollout
-from orchestrator.nova import translate
+from orchestrator.nova import rollout, translate
 from orchestrator.nova.conductor import gap, hosts
 from orchestrator.nova.conductor.gate import Gate
 from orchestrator.nova.services import CONF, OPTIONS, Services, briefly
@@ -33,7 +32,7 @@ class Chooser:
         if networks and networks.no_allocate:
             return Stage.COMPUTE
         first, has_profile = requests[0].instance, translate.has_device_profile(spec, networks)
-        chosen = partial(_is_chosen, first, self._networks_of(context, list(networks or ())))
+        chosen = partial(rollout.chooses, first, self._networks_of(context, list(networks or ())))
         if not OPTIONS.observe:
             return self._stage(spec, has_profile, len(requests)) if chosen() else Stage.COMPUTE
 
@@ -79,12 +78,12 @@ class Chooser:
                 yield from (each.network_id for each in found.values())
 
     def takes_move(self, instance: Any) -> bool:
-        return _serves(instance) and self._gate_is_open(1)
+        return rollout.serves(instance) and self._gate_is_open(1)
 
     def follows_move(self, instance: Any) -> bool:
         """As `takes_move`, for a move that has ended. It is not counted again."""
         stage, _ = self._gate.stage(NOVA, resource_request=False)
-        return _serves(instance) and stage is not Stage.COMPUTE
+        return rollout.serves(instance) and stage is not Stage.COMPUTE
 
     def _gate_is_open(self, servers: int) -> bool:
         stage, reason = self._gate.stage(NOVA, resource_request=False)
@@ -140,13 +139,3 @@ def _asked(spec: Any) -> gap.Asked:
         hints=spec.scheduler_hints or (),
         filters=CONF.filter_scheduler.enabled_filters,
     )
-
-
-def _serves(instance: Any) -> bool:
-    networks = (vif["network"]["id"] for vif in instance.get_network_info())
-    return not OPTIONS.observe and _is_chosen(instance, networks)
-
-
-def _is_chosen(instance: Any, networks: Iterable[str | None]) -> bool:
-    reservation = instance.reservation_id or instance.uuid
-    return Rollout.from_options(OPTIONS).includes(instance.project_id, networks, reservation)

@@ -156,3 +156,14 @@ def test_an_attach_makes_fewer_calls_than_stock_novas_23(lab):
     calls = [f"{each['method']} {each['path']}" for each in lab.calls()[before:]]
     lab.nics[server["id"]][network["id"]] += 1
     assert len(calls) < 23, calls
+
+
+def test_a_compute_that_only_observes_attaches_as_stock_nova_does(lab):
+    lab.prefer("a1")
+    server = lab.boot()
+    tools.reconfigure(lab, "a1", PORT_ORCHESTRATOR__OBSERVE=True)
+    path, network = f"/servers/{server['id']}/os-interface", lab.shared("overlay0")
+    added = lab.user.create("nova", path, "interfaceAttachment", net_id=network["id"])
+    assert [port["description"] for port in lab.ports(server)] == [""]
+    lab.user("DELETE", "nova", f"{path}/{added['port_id']}")
+    lab.assert_nothing_made()

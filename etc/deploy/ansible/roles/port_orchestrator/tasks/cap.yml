@@ -16,7 +16,7 @@
   delegate_to: localhost
   become: false
   vars:
-    list_builds: [server, list, --all-projects, --status, BUILD, --no-name-lookup, --limit, "-1", -f, value, -c, ID]
+    list_builds: [server, list, --all-projects, --status, BUILD, --no-name-lookup, -f, value, -c, ID]
   block:
     - name: Give the conductors time to read the cap
       ansible.builtin.wait_for:

@@ -1,1 +1,1 @@
-"""The engine alone: `python -m benchmarks.engine`. doc/source/performance.rst has the method."""
+"""The engine alone: `python -m benchmarks.engine`. benchmarks/README.rst has the method."""

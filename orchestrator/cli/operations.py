@@ -17,7 +17,11 @@ def _code(text: str) -> str:
 
 
 class List(base.Lister):
-    """List the newest operations, oldest first."""
+    """List the newest operations, oldest first.
+
+    If Nova's scheduler or a compute failed a boot, no operation has failed. Use `portctl explain`
+    for such a boot.
+    """
 
     ledger_only = True
     when_empty = "No operation matches."

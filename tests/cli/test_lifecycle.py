@@ -40,8 +40,9 @@ def test_allocate_prints_the_port_as_neutron_has_it(portctl, cloud, project, rou
     }
     assert portctl("show", "web", "-f", "json").json == made
     assert portctl("list", "-f", "json").json == [made]
-    for table in (portctl("show", "web").out, portctl("list").out):
-        assert port.id in table and "10.1.0.2" in table and "{" not in table
+    shown, listed = portctl("show", "web").out, portctl("list").out
+    assert port.id in shown and "10.1.0.2" in shown and "tight 10.1.0.2" in listed
+    assert "{" not in shown + listed
 
 
 def test_every_kind_of_nic_arrives_in_order(portctl, cloud, project, routed, overlay):

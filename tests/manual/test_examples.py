@@ -43,7 +43,8 @@ def test_the_sandbox_walk_through_works(tmp_path):
         subprocess.run(["portctl", "sandbox", "down"], env=environment, capture_output=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert all(f"ovs on {host}" in done.stdout for host in ("a1", "b1", "b2"))
-    assert "The server was built, and its state is now active." in done.stdout
+    unwrapped = " ".join(done.stdout.replace("|", " ").split())
+    assert "The server was built, and its state is now active." in unwrapped
 
 
 def test_a_service_with_its_own_scheduler_builds_or_leaves_nothing(sandbox, tmp_path):

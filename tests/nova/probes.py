@@ -181,7 +181,7 @@ def nics_after_a_round_trip(*nics):
     ]
     instance = mock.Mock(pci_requests=objects.InstancePCIRequests(requests=pci))
     request = translate.request(
-        mock.Mock(roles=[]), instance, objects.RequestSpec(), asked, count=1
+        mock.Mock(roles=[]), instance, objects.RequestSpec(scheduler_hints={}), asked, count=1
     )
     return [
         {key: str(value) for key, value in each.obj_get_changes().items() if value}

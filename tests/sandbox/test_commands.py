@@ -113,6 +113,7 @@ def test_every_portctl_command_works(up, shell, portctl):
     for command in ("show web", "list"):
         assert attached["host"] in works(command).out
     assert "mail" in works(f"drain-plan {host}").out
+    assert "mail" in works(f"drain {host}").out
     assert "tight" in works("capacity").out
     for command in (
         "check-segment routed rack-a --probe",

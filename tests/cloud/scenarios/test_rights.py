@@ -60,6 +60,7 @@ def test_a_network_whose_sharing_ends_during_the_boot_gives_no_port(lab, moment)
 
 
 def test_a_member_is_told_why_an_external_network_is_refused(lab):
+    lab.tracebacks.expect("ExternalNetworkAttachForbidden|Failed to allocate the network")
     network = lab.make("network", name="outside", **{"router:external": True})
     lab.admin.create(
         "neutron",

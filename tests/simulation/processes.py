@@ -95,6 +95,7 @@ class Wire:
             worker.hazard()
             if episode.is_reconciling(call) and faults.strikes("stalled reconciler"):
                 episode.log(f"{worker.name} {call.request_id}: stalls before {call.method}")
+                episode.oracle.expect_delays(call.request_id)  # A simulated move can be as short.
                 worker.pause(faults.delay() * 2)
         if faults.strikes("outage"):
             self._down_until[call.service] = clock.now + faults.delay() * 2

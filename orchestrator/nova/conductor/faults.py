@@ -9,6 +9,7 @@ from oslo_utils import strutils, timeutils
 
 from orchestrator.clients.server_details import FAILED_BUILD_EVENT, FAULT_EVENT
 from orchestrator.nova import internals
+from orchestrator.nova.services import CONF
 
 LOG = log.getLogger(__name__)
 
@@ -43,7 +44,8 @@ def keep_failed_build(context: Any, server: str, properties: dict[str, Any]) -> 
 
 def keep_fault(context: Any, server: str, message: str, traceback: str | None = None) -> None:
     """Nova shows a fault only in the state ERROR, and deletes it with the server."""
-    _add_event(context, server, event=FAULT_EVENT, details=message, traceback=traceback or "")
+    texts = {"details": message, "traceback": traceback or ""}
+    _add_event(context, server, event=FAULT_EVENT, host=CONF.host, **texts)  # The API needs a host.
 
 
 def _add_event(context: Any, server: str, **texts: str) -> None:

@@ -6,7 +6,7 @@ from harness import eventually
 def steps(lab, server):
     """A function for each step, in order."""
     def reach(status):
-        eventually(lambda: lab.servers(status=status), 90, every=0.05)
+        eventually(lambda: bool(lab.servers(status=status)), 90, every=0.05)
 
     def cold():
         lab.act(server, "migrate")

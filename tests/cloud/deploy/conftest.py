@@ -43,5 +43,6 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def restored():
     os.environ["PYTHONPATH"] = str(HERE)  # For `run_script`.
+    cloud.use("stock")  # It also stops the service, which these tests' profiles would forget.
     yield
     cloud.use(cloud.PROFILE)

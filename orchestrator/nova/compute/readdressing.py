@@ -11,14 +11,9 @@ from flows.model.errors import PortError
 from orchestrator.nova import marks, translate
 from orchestrator.nova.compute.network_api import NetworkAPI
 from orchestrator.nova.keepers import KeeperPorts
-from orchestrator.nova.services import Services
 
 
 class ReaddressingAPI(NetworkAPI):
-    def __init__(self, services: Services) -> None:
-        super().__init__(services)
-        self._services = services
-
     def setup_instance_network_on_host(
         self,
         context: Any,

@@ -10,7 +10,7 @@ from typing import Any
 
 from flows.model import Constraints, Request, markers
 from flows.model.errors import Code, PortError
-from orchestrator.clients.neutron.gateway import Neutron
+from flows.runtime.gateways import Network
 from orchestrator.nova import translate
 from orchestrator.nova.conductor import scheduling
 
@@ -27,14 +27,14 @@ def wait_for_scheduler(context: Any, spec: Any) -> None:
     scheduling.any_host(context, translate.unconstrained(spec, Constraints(), ()))
 
 
-def wait_for_other_boots(network: Neutron, request: Request, ours: Collection[str]) -> None:
+def wait_for_other_boots(network: Network, request: Request, ours: Collection[str]) -> None:
     """Raises if ports that may be in the way are still reserved when the time is over."""
     networks = {nic.network_id for nic in request.nics}
 
     def reserved() -> set[str]:
         return {
             port.id
-            for port in network.find_ports({"description": [markers.RESERVED]})
+            for port in network.ports_marked(markers.RESERVED)
             if markers.is_spare(port)
             and port.device_id not in ours
             and (port.project_id == request.project_id or port.network_id in networks)

@@ -44,7 +44,7 @@ class _ThisThread(threading.local):
 class NetworkAPI(neutron.API):
     def __init__(self, services: Services) -> None:
         super().__init__()
-        self._services, self.current = services, _ThisThread()
+        self.services, self.current = services, _ThisThread()
 
     get_instance_nw_info = _patient("get_instance_nw_info")
     migrate_instance_start = _patient("migrate_instance_start")
@@ -73,7 +73,7 @@ class NetworkAPI(neutron.API):
             super().migrate_instance_finish(context, instance, migration, *args, **kwargs)
         if not migration.is_live_migration:
             return
-        run = runs.start(self._services, context, instance, "name_zone", seconds=ZONE_SECONDS)
+        run = runs.start(self.services, context, instance, "name_zone", seconds=ZONE_SECONDS)
         try:
             zone, project = instance.availability_zone, instance.project_id
             perform(run, compute.name_zone, zone=zone, project_id=project)
@@ -96,7 +96,7 @@ class NetworkAPI(neutron.API):
     def deallocate_port_for_instance(self, context: Any, instance: Any, port_id: str) -> Any:
         held = None
         if serves_attachments(instance):
-            held = attachments.detach(self._services, self, context, instance, port_id)
+            held = attachments.detach(self.services, self, context, instance, port_id)
         if held is None:
             _, held = super().deallocate_port_for_instance(context, instance, port_id)
         marks.set_users_port(instance, port_id, False)

@@ -39,7 +39,7 @@ class ReaddressingAPI(NetworkAPI):
         ):
             return
         try:
-            KeeperPorts(self._services, context, instance.uuid, as_user=True).swap(
+            KeeperPorts(self.services, context, instance.uuid, as_user=True).swap(
                 migration.uuid if migration else "",
                 back=instance.task_state == task_states.RESIZE_REVERTING,
             )

@@ -2,6 +2,8 @@
 
 from unittest import mock
 
+import pytest
+
 from orchestrator.nova.compute.refresh import OneRefresh
 
 
@@ -48,3 +50,52 @@ def test_two_nics_cost_five_calls_and_each_gets_its_own_facts():
 def test_dhcp_ports_are_not_listed_for_subnets_without_dhcp():
     assert refresh(client := neutron(dhcp=False)) == [(["s1"], 0, 0), (["s2"], 1, 0)]
     assert len(client.method_calls) == 4
+
+
+class Vif(dict):
+    def fixed_ips(self):
+        return self["ips"]
+
+
+def confirm(floating=(), **changes):
+    """Returns the verdict, the cached VIF afterwards, and the number of calls."""
+    ips = [{"address": "10.0.0.2", "floating_ips": []}]
+    vif = Vif(id="p", address="mac", ips=ips, vnic_type="normal", type="ovs", details={})
+    port = {
+        "id": "p",
+        "mac_address": "mac",
+        "fixed_ips": [{"ip_address": "10.0.0.2"}],
+        "binding:vif_type": "ovs",
+        "binding:profile": {"migrating_to": "a2"},
+        "status": "ACTIVE",
+    }
+    client = mock.Mock(**{"list_ports.return_value": {"ports": [port | changes]}})
+    client.list_floatingips.return_value = {"floatingips": floating}
+    verdict = OneRefresh(client).confirm([vif], floating_ips=True, device_id="server")
+    return verdict, vif, len(client.method_calls)
+
+
+def test_an_unchanged_port_costs_two_calls_and_brings_its_profile():
+    same, vif, calls = confirm()
+    assert (same, vif["profile"], vif["active"], calls) == (True, {"migrating_to": "a2"}, True, 2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"id": "other"},
+        {"mac_address": "other"},
+        {"fixed_ips": [{"ip_address": "10.0.0.3"}]},
+        {"binding:vif_type": "unbound"},
+        {"binding:vif_details": {"bridge_name": "other"}},
+        {"binding:vnic_type": "direct"},
+        {
+            "floating": [
+                {"port_id": "p", "fixed_ip_address": "10.0.0.2", "floating_ip_address": "ip"}
+            ]
+        },
+    ],
+)
+def test_any_other_change_is_left_to_nova(change):
+    same, vif, _ = confirm(**change)
+    assert not same and "profile" not in vif

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from typing import Any
 
-from nova.compute import vm_states
+from nova.compute import task_states, vm_states
 from nova.network import neutron
 from oslo_log import log
 
@@ -15,11 +15,13 @@ from orchestrator.nova import internals, marks, outages
 from orchestrator.nova.compute import attachments, runs
 from orchestrator.nova.compute.refresh import OneRefresh
 from orchestrator.nova.rollout import serves_attachments
-from orchestrator.nova.services import Services
+from orchestrator.nova.services import CONF, Services
 
 LOG = log.getLogger(__name__)
 
 ZONE_SECONDS = 15.0
+LEAVING = task_states.RESIZE_PREP, task_states.SHELVING, task_states.SHELVING_OFFLOADING
+MOVING = task_states.MIGRATING, task_states.RESIZE_MIGRATED, task_states.RESIZE_FINISH
 
 
 def _patient(name: str) -> Any:
@@ -34,6 +36,17 @@ def _patient(name: str) -> Any:
             return getattr(neutron.API, name)(self, context, instance, *args, **kwargs)
 
     return method
+
+
+def _is_leaving(instance: Any) -> bool:
+    """Whether this host stops the guest, or removes what a cold migration has left of it."""
+    if instance.vm_state == vm_states.RESIZED and not instance.task_state:
+        return bool(instance.host != CONF.host)
+    return instance.task_state in LEAVING
+
+
+def _is_moving(instance: Any) -> bool:
+    return instance.task_state in MOVING or instance.vm_state == vm_states.SHELVED_OFFLOADED
 
 
 class _ThisThread(threading.local):
@@ -55,8 +68,15 @@ class NetworkAPI(neutron.API):
     def _refresh_with_fewer_calls(self, *args: Any, **kwargs: Any) -> Any:
         call = internals.build_network_info_model.arguments(*args, **kwargs)
         client = call["admin_client"] or neutron.get_client(call["context"], admin=True)
-        call["admin_client"] = self.current.refresh = OneRefresh(client)
+        call["admin_client"] = self.current.refresh = refresh = OneRefresh(client)
+        instance, event = call["instance"], bool(call["refresh_vif_id"])
         try:
+            # A move reads the networks once, just before its guest starts.
+            if _is_moving(instance) if event else _is_leaving(instance):
+                known = instance.get_network_info()
+                server = {"tenant_id": instance.project_id, "device_id": instance.uuid}
+                if refresh.confirm(known, floating_ips=event, **server):
+                    return known
             return internals.build_network_info_model(self, **call)
         finally:
             self.current.refresh = None

@@ -4,6 +4,7 @@ Nova makes five or six calls for each NIC, and reads each network twice. This cl
 for each kind of resource. It keeps nothing for a later refresh, so no guest gets an old fact.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,15 +15,41 @@ IDS_PER_CALL = 100  # The client refuses a URI of more than 8 KB.
 class OneRefresh:
     def __init__(self, client: Any) -> None:
         self._client, self._ports, self._networks = client, list[Json](), dict[str, Json]()
+        self._listed = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._client, name)
 
     def list_ports(self, **filters: Any) -> Any:
-        if "device_id" in filters:
-            self._ports = self._client.list_ports(**filters)["ports"]
-            return {"ports": self._ports}
-        return {"ports": _matching(self._dhcp_ports, filters)}
+        if "device_id" not in filters:
+            return {"ports": _matching(self._dhcp_ports, filters)}
+        if not self._listed:
+            self._ports, self._listed = self._client.list_ports(**filters)["ports"], True
+        return {"ports": self._ports}
+
+    def confirm(self, vifs: Sequence[Any], *, floating_ips: bool, **server: str) -> bool:
+        """Whether these VIFs still have the server's ports, addresses and kinds of binding.
+
+        If so, they get their port's profile and state, and Nova need not build them again.
+        """
+        ports = {port["id"]: port for port in self.list_ports(**server)["ports"]}
+        if {vif["id"]: _of_vif(vif) for vif in vifs} != {k: _of_port(p) for k, p in ports.items()}:
+            return False
+        if floating_ips and {
+            (each["port_id"], each["fixed_ip_address"], each["floating_ip_address"])
+            for each in self._floating_ips
+        } != {
+            (vif["id"], fixed["address"], each["address"])
+            for vif in vifs
+            for fixed in vif.fixed_ips()
+            for each in fixed["floating_ips"]
+        }:
+            return False
+        for vif in vifs:
+            port = ports[vif["id"]]
+            vif["profile"] = port.get("binding:profile") or {}
+            vif["active"] = port["status"] == "ACTIVE" or not port["admin_state_up"]
+        return True
 
     def list_networks(self, **filters: Any) -> Any:
         found = self._client.list_networks(**filters)
@@ -58,6 +85,17 @@ class OneRefresh:
         call, ids = getattr(self._client, f"list_{kind}"), sorted(values)
         batches = (ids[at : at + IDS_PER_CALL] for at in range(0, len(ids), IDS_PER_CALL))
         return [each for batch in batches for each in call(**{key: batch}, **filters)[kind]]
+
+
+def _of_vif(vif: Any) -> tuple[Any, ...]:
+    addresses = {each["address"] for each in vif.fixed_ips()}
+    return vif["address"], addresses, vif["vnic_type"], vif["type"], vif["details"]
+
+
+def _of_port(port: Json) -> tuple[Any, ...]:
+    addresses = {each["ip_address"] for each in port["fixed_ips"]}
+    kinds = port.get("binding:vnic_type", "normal"), port.get("binding:vif_type")
+    return port["mac_address"], addresses, *kinds, port.get("binding:vif_details") or {}
 
 
 def _matching(items: list[Json], filters: Json) -> list[Json]:

@@ -1,6 +1,7 @@
 """No move ends on a host that cannot bind, and a short outage of Neutron harms no guest."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import layouts
 import pytest
@@ -142,3 +143,31 @@ def test_f48_a_live_migration_puts_the_new_zone_into_the_device_owner(lab):
     assert {port["device_owner"] for port in lab.ports(server)} == {"compute:zone-a"}
     lab.move(server, "live", "b1")
     assert {port["device_owner"] for port in lab.ports(server)} == {"compute:zone-b"}
+
+
+@pytest.mark.parametrize(
+    "how, step", [("cold", "/bindings/"), ("live", "migrating_to"), ("unshelve", 'host_id": "')]
+)
+def test_a_move_brings_the_guest_every_change_though_it_skips_reads(lab, how, step):
+    network = lab.network()
+    (subnet,) = lab.find("subnets", network_id=network["id"])
+    floating, server = layouts.floating_ip(lab, subnet), lab.boot(network)
+    (port,) = lab.ports(server)
+    resolvers = {"dns_nameservers": ["198.19.0.53"]}
+    lab.user("PUT", "neutron", f"/subnets/{subnet['id']}", {"subnet": resolvers})
+    lab.inject({"match": step, "delay_before": 3})
+    with ThreadPoolExecutor(1) as pool:
+        moved = pool.submit(lab.move, server, how)
+        lab.await_fault()
+        path = f"/floatingips/{floating['id']}"
+        lab.user("PUT", "neutron", path, {"floatingip": {"port_id": port["id"]}})
+        moved.result()
+
+    def has(addresses):
+        ((found,),) = (vif["network"]["subnets"] for vif in tools.info_cache(server))
+        assert [each["address"] for each in found["dns"]] == resolvers["dns_nameservers"]
+        assert [each["address"] for each in found["ips"][0]["floating_ips"]] == addresses
+
+    eventually(lambda: has([floating["floating_ip_address"]]))
+    lab.remove("neutron", path)
+    eventually(lambda: has([]))

@@ -145,6 +145,17 @@ def test_a_host_whose_agent_is_gone_is_no_target(estate, portctl):
     assert "start the network agent on a2 if it is in rack-a" in ran.rows[1]["fix"]
 
 
+def test_a_host_whose_segment_mapping_was_dropped_is_no_target(estate, portctl):
+    estate.boot("a1", estate.plain(), name="overlay")
+    estate.boot("a1", estate.routed(), name="routed")
+    estate.with_sriov |= {"a2", "b1", "b2"}
+    estate.unaggregated |= {"a2", "b1"}
+    ran = portctl("drain-plan", "a1")
+    assert ran.column("targets") == [["a2", "b1", "b2"], []]
+    assert "map a2 to rack-a again" in ran.rows[1]["fix"]
+    assert portctl("drain", "a1", "--readdress").rows[1]["new_host"] == "b2"
+
+
 def test_with_no_agents_at_all_the_aggregates_give_the_rack(estate, portctl):
     estate.boot("a1", estate.plain(), name="overlay")
     estate.boot("a1", estate.routed(), name="routed")

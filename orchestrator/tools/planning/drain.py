@@ -110,6 +110,9 @@ class _Planner:
             lambda network: {key: n.free for key, n in cloud.ports.usage([network]).items()}
         )
         self.scope = scope.find(cloud, wish, self._members)
+        self._unmapped = functools.cache(
+            lambda segment: lookup.unmapped(cloud, segment, [*self.scope.hosts.values()])
+        )
 
     def _read_members(self, segment_id: str) -> Collection[str]:
         aggregate = self._cloud.placement.segment_aggregate(segment_id, fresh=True)
@@ -244,7 +247,13 @@ class _Planner:
         steps = [f"allow {host.name}" if host.name in self._wish.without else None, host.remedy]
         if host.agents and host.agents.sriov_dead and any(port.needs_pci for port in guest.ports):
             steps.append(f"start the SR-IOV agent on {host.name}")
-        return " and ".join(filter(None, steps))
+        steps += [  # Neutron would refuse the bind when the guest is already there.
+            f"map {host.name} to {each.physical_network} again, as `portctl check-segment` says"
+            for need in guest.needs
+            for each in need.network.segments
+            if each.physical_network in host.physical_networks and host in self._unmapped(each)
+        ]
+        return " and ".join(dict.fromkeys(filter(None, steps)))
 
     def _fit(self, guest: Guest, way: _Way, host: Host, taken: _Taken) -> _Fit:
         changes = self._changes(guest, host, taken.addresses) if way.readdress else []

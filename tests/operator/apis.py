@@ -72,6 +72,9 @@ class Answering:
         self.endpoint = SimpleNamespace(url=lambda: "http://doubles.invalid")
 
     def call(self, method, path, *, query=None, headers=None, expect=(), body=None):
+        if path.endswith("/action"):
+            self.estate.act(path.split("/")[2], *body)
+            return Reply(self.service, f"POST {path}", 202, {}, "")
         if method == "POST":
             attach = path.split("/")[2], body["interfaceAttachment"]["port_id"]
             return self.estate.dispatch(
@@ -375,6 +378,9 @@ class NovaApi(Answering, NovaTransport):
             each
             for each in reversed(self.estate.migrations)
             if each["instance_uuid"] in query.get("instance_uuid", [each["instance_uuid"]])
+            if each["source_node"] in query.get("source_compute", [each["source_node"]])
+            if "host" not in query
+            or query["host"][0] in (each["source_node"], each["dest_compute"])
         ]
         return 200, {"migrations": found}
 

@@ -43,6 +43,7 @@ class Estate(World):
         self.faults, self.events = {}, {}  # As Nova's API gives them; events by request too.
         self.with_sriov, self.pool_ranges = set(), {}
         self.parent = ""  # The parent port of all subports.
+        self.acted = []
         self._indexes = None
 
     # As `Cloud`.
@@ -143,6 +144,13 @@ class Estate(World):
         self.edit_port(port, device_id=server, device_owner="compute:nova", host=host)
         self.add_action(server, "attach_interface")
         self.heal_cache(server)
+
+    def act(self, server, action):
+        """Nova takes the request, and ends a cold migration at once. It moves nothing."""
+        self.acted.append(action)
+        if self.servers[server].state == "resized":
+            self.migrations[-1]["status"] = "confirmed" if action == "confirmResize" else "reverted"
+            self.become(server, state="active")
 
     def heal_cache(self, server):
         ports = [port for port in self.ports(self.project) if port.device_id == server]

@@ -1,6 +1,10 @@
 """The plan of `portctl drain`. Its moves need a real Nova: see tests/cloud/scenarios."""
 
+import math
+
 import pytest
+
+from orchestrator.tools.draining import arrival
 
 RACK = ("drain", "--segment", "rack-a")
 
@@ -93,6 +97,33 @@ def test_a_subnet_is_left_with_as_few_new_addresses_as_possible(estate, portctl)
     subnet = estate.port(port).fixed_ips[0].subnet_id
     row = portctl("drain", "--subnet", subnet, "--readdress").only(server=server, new_host="a2")
     assert row["new_addresses"] == [estate.port(second).fixed_ips[0].ip_address, "10.3.0.0/24"]
+
+
+@pytest.fixture
+def unconfirmed(estate, monkeypatch):
+    """The port of a server that an earlier run has moved from a1 to a2."""
+    monkeypatch.setattr(arrival, "PORT_SECONDS", 0.05)
+    monkeypatch.setattr(arrival, "POLL_SECONDS", 0.01)
+    server, port = estate.boot("a2", estate.plain(), state="resized")
+    estate.add_migration(server, "migration", "finished")
+    estate.disabled.add("a1")
+    return port
+
+
+def test_a_move_is_reverted_if_its_ports_are_wrong(estate, portctl, unconfirmed):
+    estate.edit_port(unconfirmed, host="a1")
+    portctl("drain", "a1", "--apply").only(result="failed", blockers=["PORTS"])
+    assert estate.acted == ["revertResize"]
+
+
+def test_a_move_is_not_reverted_while_neutron_is_away(estate, portctl, unconfirmed):
+    outage = estate.refuse("physical_networks", times=math.inf)
+    ran = portctl("drain", "a1", "--apply")
+    assert estate.acted == []
+    ran.only(result="failed", blockers=["UNAVAILABLE"])
+    outage.cancel()
+    portctl("drain", "a1", "--apply").only(result="moved", new_host="a2")
+    assert estate.acted == ["confirmResize"]
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ class Arrivals:
     def _await_ports(
         self, server: Server, before: Sequence[Port], changes: Sequence[Change]
     ) -> str:
-        problem = "its ports could not be read"
+        problem = ""
 
         def are_right() -> bool:
             nonlocal problem
@@ -121,15 +121,15 @@ class Arrivals:
         )
 
     def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
-        """A service that is away for a moment does not end the wait."""
+        """A service that is away for a moment does not end the wait. No answer is not a no."""
         until = time.monotonic() + seconds
-        while time.monotonic() < until:
+        while True:
+            late = time.monotonic() > until
             try:
-                if holds():
-                    return True
+                if (held := holds()) or late:
+                    return held
             except PortError as error:
-                if not error.retryable:
+                if late or not error.retryable:
                     raise
             if self.interrupted.wait(POLL_SECONDS):
                 raise PortError(Code.CANCELLED, "The command was interrupted.")
-        return False

@@ -90,6 +90,16 @@ def test_a_shelved_server_leaves_a_rack_only_on_request(estate, portctl):
     ran.only(method="shelved", new_host=None, new_addresses=["10.2.0.0/24"])
 
 
+def test_a_shelved_server_leaves_a_rack_whose_hosts_are_all_named(estate, portctl):
+    server, port = estate.boot("a1", estate.routed(), config_drive=True)
+    words = "drain", "a1", "a2", "--readdress"
+    assert "shelve it" in portctl(*words).only(blockers=["CONFIG_DRIVE"])["fix"]
+    estate.edit_port(port, host="")
+    estate.become(server, state="shelved_offloaded", host="")
+    portctl(*words).only(result="planned", new_addresses=["10.2.0.0/24"])
+    assert portctl("drain", "a1", "--readdress").rows == []
+
+
 def test_a_subnet_is_left_with_as_few_new_addresses_as_possible(estate, portctl):
     network, other = estate.routed(a=("10.1.0.0/24", "10.3.0.0/24")), estate.routed()
     server, port, second = estate.boot("a1", network, other)

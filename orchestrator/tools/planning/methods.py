@@ -65,7 +65,7 @@ def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocke
         fix = "Nova cannot move a server that has an accelerator's port"
         blockers.append(Blocker("NOT_MOVABLE", fix))
     if readdress and server.config_drive and not is_down:
-        fix = "a migration keeps the old address in its config drive; shelve it, and drain again"
+        fix = "a migration keeps its old config drive; shelve it, drain again, and unshelve it"
         blockers.append(Blocker("CONFIG_DRIVE", fix))
     devices = [
         device

@@ -32,7 +32,7 @@ class Scope:
     hosts: Mapping[str, Host]  # All of them.
     leaving: list[str]
     retired: set[str]  # The subnets that every server must leave.
-    racks: set[str]  # The subnets of the segments, which a shelved server leaves if it may.
+    racks: set[str]  # The subnets of the emptied racks, which a shelved server leaves if it may.
     named: set[str]  # The servers whose addresses may change, even if their user chose them.
     elsewhere: list[Server]  # The servers that only their addresses bring into the plan.
 
@@ -46,7 +46,7 @@ def find(cloud: Inventory, wish: Wish, members: Members) -> Scope:
     leaving = sorted({*wish.hosts}.union(*on_segments))
     named = {_server(cloud, each) for each in wish.readdress_servers}
     retired = dict(_subnet(cloud, each) for each in wish.subnets)
-    racks = _subnets_of(cloud, wish.segments) if wish.readdress or named else {}
+    racks = _subnets_of(cloud, wish, hosts, leaving) if wish.readdress or named else {}
     ports = cloud.ports.ports({"network_id": sorted({*retired.values(), *racks.values()})})
 
     def holders(ids: Collection[str]) -> set[str]:
@@ -90,10 +90,15 @@ def _subnet(cloud: Inventory, name: str) -> tuple[str, str]:
     return found.id, found.network_id
 
 
-def _subnets_of(cloud: Inventory, segments: Collection[str]) -> dict[str, str]:
-    """The network of each subnet that is routed to the physical networks of these segments."""
-    racks = {each.physical_network for name in segments for each in lookup.segments(cloud, name)}
-    found = (cloud.ports.segments(physical_network=rack) for rack in racks if rack)
+def _subnets_of(
+    cloud: Inventory, wish: Wish, hosts: Mapping[str, Host], leaving: Collection[str]
+) -> dict[str, str]:
+    """The network of each subnet in the racks that were named, or in which no host stays."""
+    named = (each for name in wish.segments for each in lookup.segments(cloud, name))
+    racks = {rack for name in leaving for rack in hosts[name].physical_networks}
+    racks -= {rack for name in hosts.keys() - leaving for rack in hosts[name].physical_networks}
+    racks |= {each.physical_network for each in named if each.physical_network}
+    found = (cloud.ports.segments(physical_network=rack) for rack in racks)
     pools = cloud.ports.pools({"segment_id": [each.id for some in found for each in some]})
     return {each.id: each.network_id for each in pools}
 

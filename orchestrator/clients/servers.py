@@ -24,6 +24,8 @@ ENDED = frozenset({"completed", "confirmed", "reverted", "done", "error", "faile
 QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
 """These actions change ports and allocations while the server has no task state, or is gone."""
 LONGEST_ACTION = 600
+ABANDONED_SECONDS = 3600
+"""A migration that is idle for this long is abandoned. Nova never ends one whose service died."""
 BEYOND_THE_FLAVOR = re.compile(
     r"resources[^:]|resources:(?!(VCPU|MEMORY_MB|DISK_GB)$)|pci_passthrough:|accel:"
     r"|hw:(cpu_policy|emulator_threads_policy|mem_encryption|pmem)"
@@ -89,6 +91,13 @@ class Migration:
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def under_way(self) -> bool:
+        """One that is `finished` waits for its confirmation, which can take any time."""
+        return self.status == "finished" or not (
+            self.ended or self.idle_seconds > ABANDONED_SECONDS
+        )
 
 
 class Servers:

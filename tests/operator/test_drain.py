@@ -109,6 +109,44 @@ def test_a_subnet_is_left_with_as_few_new_addresses_as_possible(estate, portctl)
     assert row["new_addresses"] == [estate.port(second).fixed_ips[0].ip_address, "10.3.0.0/24"]
 
 
+@pytest.mark.parametrize(
+    ("host", "migration", "fields", "fix"),
+    [
+        ("a2", ("resize", "finished", "a1", "a2"), {"state": "resized"}, "confirm or revert"),
+        ("a2", ("live-migration", "running", "a2", "a1"), {"task": "migrating"}, "wait"),
+        ("a1", (), {"state": "building", "task": "scheduling"}, "wait"),
+        ("a1", (), {"state": "soft-delete"}, "force its delete"),
+    ],
+)
+def test_a_host_is_not_empty_while_a_server_may_still_come(
+    estate, portctl, host, migration, fields, fix
+):
+    server, _ = estate.boot(host, estate.plain(), **fields)
+    if migration:
+        estate.add_migration(server, *migration)
+    if fields.get("state") == "building":
+        estate.become(server, host="")
+    estate.disabled.add("a1")
+    for words in ("drain-plan", "a1"), ("drain", "a1", "--apply"):
+        ran = portctl(*words)
+        assert fix in ran.only(server=server, blockers=["SERVER_BUSY"])["fix"]
+        assert (ran.status, estate.acted) == (1, [])
+
+
+def test_what_an_ended_move_has_left_does_not_keep_a_host(estate, portctl):
+    server, port = estate.boot("a2", estate.plain())
+    estate.add_migration(server, "live-migration", "running")
+    estate.edit_port(port, host="a1")
+    assert portctl("drain", "a1").rows == []
+
+
+def test_a_subnet_is_not_empty_while_a_server_can_be_restored(estate, portctl):
+    network = estate.routed()
+    _, port = estate.boot("a1", network, state="soft-delete")
+    subnet = estate.port(port).fixed_ips[0].subnet_id
+    portctl("drain", "--subnet", subnet, "--readdress").only(blockers=["SERVER_BUSY"])
+
+
 @pytest.fixture
 def unconfirmed(estate, monkeypatch):
     """The port of a server that an earlier run has moved from a1 to a2."""

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 from flows.reconcile.facts import Life, Word
-from orchestrator.clients.servers import Migration, Server
+from orchestrator.clients.servers import ABANDONED_SECONDS, Migration, Server
 
 AT_REST = frozenset({"active", "stopped", "paused", "suspended", "rescued", "error"})
 DORMANT = frozenset({"shelved", "shelved_offloaded", "soft-delete"})
-ABANDONED_SECONDS = 3600
-"""A migration that is idle for this long is abandoned. Nova never ends one whose service died."""
 
 
 def busy(server: Server, migrations: Sequence[Migration]) -> str | None:

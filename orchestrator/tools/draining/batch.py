@@ -125,15 +125,15 @@ class Drain:
             if note.launch is not None or note.at_once
             if note.source in scope.leaving or subnets.intersection(note.leave)
         }
-        for server in (row.server for row in plan):  # Its migration may have no source yet.
+        for server in (row.server for row in plan if not row.passing):
+            # Its migration may have no source yet.
             if (server.task or "").startswith(MOVING) and age(server.updated) < MOVE_SECONDS:
                 sources[server.id] = server.host
         methods = {}
         for name in {*scope.leaving, *sources.values()} - {""}:
             for each in cloud.servers.migrations(source_compute=name):
                 ours = each.kind in KINDS and (name in scope.leaving or each.server in sources)
-                recent = each.status == "finished" or each.idle_seconds < MOVE_SECONDS
-                if ours and recent and not each.ended:
+                if ours and each.under_way:
                     sources[each.server], methods[each.server] = name, KINDS[each.kind]
         down = {name for name, host in scope.hosts.items() if host.compute and not host.compute.up}
         return [

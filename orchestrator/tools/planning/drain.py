@@ -31,6 +31,7 @@ class Departure:
     server: Server
     caller: str
     ports: tuple[Port, ...]
+    passing: bool = False  # Nova does not list it on these hosts, but it may still come there.
     movable: bool = False
     method: Method | None = None  # How it can move, if a host takes it.
     target: str | None = None  # The planned host. It has room even when all the servers move.
@@ -74,10 +75,8 @@ class _Taken:
 def plan(cloud: Inventory, wish: Wish) -> tuple[Scope, list[Departure]]:
     planner = _Planner(cloud, wish)
     found = planner.scope
-    ways = [
-        (guest, planner.ways(guest))
-        for guest in guests.on(cloud, found.hosts, found.leaving, found.elsewhere)
-    ]
+    present, passing = guests.on(cloud, found.hosts, found.leaving, found.elsewhere)
+    ways = [(guest, planner.ways(guest)) for guest in present]
     # This raises if a cell has gone down, because the list of servers may then be incomplete.
     cloud.servers.computes()
     # Place the servers with the fewest possible hosts first, and among those the largest first.
@@ -91,6 +90,10 @@ def plan(cloud: Inventory, wish: Wish) -> tuple[Scope, list[Departure]]:
         return [_with_targets(row, first) for row, first in rows]
 
     rows = max(map(together, (max, min)), key=lambda rows: sum(row.movable for row in rows))
+    rows += [
+        Departure(server=each, caller=NOVA, ports=(), passing=True, blockers=[methods.busy(each)])
+        for each in passing
+    ]
     return found, sorted(rows, key=lambda row: (row.server.host, row.server.name, row.server.id))
 
 

@@ -10,6 +10,7 @@ from flows.model.resources import Net, Port, RequestGroup, Resources
 from flows.scheduling.segments import Need
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.servers import Group, Server
+from orchestrator.tools.audit import ownership
 from orchestrator.tools.planning.lookup import Host
 
 
@@ -53,8 +54,11 @@ class Guest:
 
 def on(
     cloud: Inventory, hosts: Mapping[str, Host], sources: Collection[str], more: Iterable[Server]
-) -> list[Guest]:
-    """The servers on the hosts named in `sources`, and some more."""
+) -> tuple[list[Guest], list[Server]]:
+    """The servers on the hosts named in `sources`, and some more.
+
+    The second list has those that Nova does not list there, but that may still come or come back.
+    """
     computes = [name for name in sources if hosts[name].compute]
     # A server that moves between two of the hosts can be in both lists.
     listed = {each.id: each for some in read_each(cloud.servers.on, computes) for each in some}
@@ -65,9 +69,18 @@ def on(
     }
     members = {key for each in servers if each.id in groups for key in groups[each.id].members}
     placed = {each.id: each.host for each in read_each(cloud.servers.get, members) if each}
+    bound = cloud.ports.ports({"binding:host_id": list(sources)})
+    moves = (each for name in computes for each in cloud.servers.migrations(host=name))
+    near = {each.server for each in moves if each.under_way}
+    near.update(filter(None, map(ownership.server_of, bound if computes else ())))
+    passing = [
+        each
+        for each in read_each(cloud.servers.get, near - listed.keys())
+        if each and (each.task or each.state in ("building", "resized", "soft-delete"))
+    ]
     others = {
         port.device_id: port
-        for port in cloud.ports.ports({"binding:host_id": list(sources)})
+        for port in bound
         if port.device_id and port.device_owner.startswith(markers.OWNER_PREFIX)
         if port.host in sources and port.device_id not in listed
     }
@@ -122,7 +135,7 @@ def on(
             peers=Counter(placed[key] for key in peers if placed.get(key)),
         )
 
-    return list(read_each(read, servers))
+    return list(read_each(read, servers)), passing
 
 
 def _need(port: Port, network: Net) -> Need:

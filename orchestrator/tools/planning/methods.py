@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flows.model import NOVA
 from flows.model.enums import StrEnum
+from orchestrator.clients.servers import Server
 from orchestrator.tools.planning.guests import Guest
 
 
@@ -33,6 +34,7 @@ WAYS_OUT = {
     "suspended": "resume it",
     "rescued": "unrescue it",
     "resized": "confirm or revert its resize or migration",
+    "soft-delete": "restore it, or force its delete",
     "error": "give it a hard reboot, or delete it",
 }
 # For each extra spec of a flavor: what the server then has, and the methods that Nova refuses.
@@ -46,6 +48,12 @@ OFF = ("", "0", "f", "false", "n", "no", "off")
 ACCELERATED_PORTS = ("accelerator-direct", "accelerator-direct-physical")
 
 
+def busy(server: Server, way_out: str = "") -> Blocker:
+    state = server.task or server.state
+    way_out = way_out or WAYS_OUT.get(state, "wait for it to end, or end it")
+    return Blocker("SERVER_BUSY", f"the server's state is {state}; {way_out}")
+
+
 def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocker]]:
     """Prefer a live migration, because it does not restart the guest. It keeps every address."""
     server = guest.server
@@ -53,9 +61,7 @@ def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocke
         return Method.CALLER, []
     is_down = bool(guest.source and guest.source.compute and not guest.source.compute.up)
     start = f"start nova-compute on {server.host}"
-    busy = server.task or server.state
-    way_out = start if is_down else WAYS_OUT.get(busy, "wait for it to end, or end it")
-    state = Blocker("SERVER_BUSY", f"the server's state is {busy}; {way_out}")
+    state = busy(server, start if is_down else "")
     if server.state in STATES[Method.SHELVED]:
         return (None, [state]) if is_down or server.task else (Method.SHELVED, [])
     blockers = []

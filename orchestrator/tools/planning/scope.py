@@ -57,6 +57,8 @@ def find(cloud: Inventory, wish: Wish, members: Members) -> Scope:
     shelved = cloud.servers.matching(status="SHELVED_OFFLOADED") if may else []
     found = read_each(lambda key: cloud.servers.matching(uuid=key), sorted(must))
     elsewhere = [each for some in found for each in some if each.id in must]
+    unlisted = must - {each.id for each in elsewhere}  # The list lacks the soft-deleted ones.
+    elsewhere += filter(None, read_each(cloud.servers.get, unlisted))
     elsewhere += [each for each in shelved if each.id in may and not each.host]
     return Scope(
         hosts=hosts,

@@ -52,6 +52,11 @@ class Note(Change):
     dns_name: str = ""  # It must be given back too.
 
     @property
+    def in_use(self) -> bool:
+        """Whether its change has been taken on, by a move or by the sweep."""
+        return self.launch is not None or self.at_once
+
+    @property
     def profile(self) -> dict[str, Any]:
         return {_KEY: asdict(self)}
 

@@ -1,10 +1,12 @@
 """The plan of `portctl drain`. Its moves need a real Nova: see tests/cloud/scenarios."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
-from orchestrator.tools.draining import arrival
+from flows.actions import readdressing
+from orchestrator.tools.draining import arrival, batch
 
 RACK = ("drain", "--segment", "rack-a")
 
@@ -156,6 +158,38 @@ def unconfirmed(estate, monkeypatch):
     estate.add_migration(server, "migration", "finished")
     estate.disabled.add("a1")
     return port
+
+
+@pytest.fixture
+def consenting(estate, monkeypatch):
+    """A server whose drain needs the last free address of rack-b. Nova refuses every move."""
+    monkeypatch.setattr(arrival, "POLL_SECONDS", 0.01)
+    server, _ = estate.boot("a1", estate.routed(b=("10.2.0.0/30",)), consents=True)
+    estate.disabled |= {"a1", "a2"}
+    monkeypatch.setattr(batch.Drain, "_require_sweep", lambda *_: None)
+    return server
+
+
+def test_a_refused_move_frees_its_address_before_the_next_host_is_tried(
+    estate, portctl, consenting, monkeypatch
+):
+    def accept_and_refuse(_server, action):
+        estate.acted.append(action)
+        [keeper] = readdressing.find(estate.network())
+        estate.edit_port(keeper.own.id, profile=replace(keeper.note, launch="1").profile)
+        estate.before("ports_marked", lambda _: None)  # The sweep needs a moment.
+        estate.before("ports_marked", lambda _: estate.remove_port(keeper.own.id))
+
+    monkeypatch.setattr(estate, "act", accept_and_refuse)
+    portctl(*RACK, "--apply").only(result="refused", blockers=["NOT_MOVED"])
+    assert estate.acted == ["migrate", "migrate"]
+
+
+def test_consent_can_be_withdrawn_during_a_drain(estate, portctl, consenting, monkeypatch):
+    withdraw = lambda *_: estate.become(consenting, consents=False)  # noqa: E731
+    monkeypatch.setattr(batch.Drain, "_require_sweep", withdraw)
+    portctl(*RACK, "--apply").only(result="refused", blockers=["SERVER_BUSY"])
+    assert estate.acted == []
 
 
 def test_a_move_is_reverted_if_its_ports_are_wrong(estate, portctl, unconfirmed):

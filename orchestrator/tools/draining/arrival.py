@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from flows.actions import readdressing
 from flows.model.errors import Code, PortError
-from flows.model.keepers import Change
+from flows.model.keepers import Change, Note
 from flows.model.resources import Port
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Server
@@ -38,7 +38,7 @@ class Arrivals:
                 servers.act(key, "revertResize" if problem else "confirmResize")
             server = self.at_rest(key, but="resized") or server
         if changes and server.state != "resized":
-            self._until(lambda: not self._keeps_old_address(key), PORT_SECONDS)
+            self._until(lambda: not self.notes(key), PORT_SECONDS)
         now = replace(
             planned, new_host=server.host or None, new_addresses=addresses(self.ports(key))
         )
@@ -51,8 +51,10 @@ class Arrivals:
             return now.stopped(Result.REFUSED, "NOT_MOVED", f"Nova did not move it; {see}")
         return replace(now, result=Result.MOVED)
 
-    def _keeps_old_address(self, key: str) -> bool:
-        return any(each.note.old for each in readdressing.find(self._cloud.network, key))
+    def notes(self, key: str | None = None) -> list[Note]:
+        """Those of the moves that the sweep has not ended. It ends a refused move too."""
+        found = readdressing.find(self._cloud.network, key)
+        return [each.note for each in found if each.note.in_use]
 
     def at_rest(self, key: str, but: str = "") -> Server | None:
         """Return the server when Nova has stopped working on it, or None if it is deleted."""

@@ -121,8 +121,7 @@ class Drain:
         cloud, subnets = self._cloud, scope.retired | scope.racks
         sources = {
             note.server: note.source
-            for note in (each.note for each in readdressing.find(cloud.network))
-            if note.launch is not None or note.at_once
+            for note in self._arrivals.notes()
             if note.source in scope.leaving or subnets.intersection(note.leave)
         }
         for server in (row.server for row in plan if not row.passing):
@@ -145,9 +144,7 @@ class Drain:
         ]
 
     def _resumed(self, server: Server, method: Method | None) -> Job:
-        ports = self._arrivals.ports(server.id)
-        notes = [each.note for each in readdressing.find(self._cloud.network, server.id)]
-        notes = [each for each in notes if each.launch is not None or each.at_once]
+        ports, notes = self._arrivals.ports(server.id), self._arrivals.notes(server.id)
         old = addresses(ports, but={key for note in notes for key in note.take})
         old += [each for note in notes for each in note.old.values() if each not in old]
         begun = Outcome(server=server, result=Result.PLANNED, method=method, old_addresses=old)
@@ -167,7 +164,7 @@ class Drain:
                 return outcome.stopped(Result.SKIPPED, "STOPPED", "another server's move failed")
             if (now := servers.get(server.id)) is None:
                 return replace(planned.unseen, result=Result.MOVED)
-            if (now.host, now.state) != (server.host, server.state):
+            if (now.host, now.state, now.consents) != (server.host, server.state, server.consents):
                 return outcome.stopped(Result.REFUSED, "SERVER_BUSY", "it has changed; drain again")
             self._report(f"Moving {_label(planned)}" + ("." if shelved else f" to {target}."))
             if shelved and server.host:

@@ -183,6 +183,8 @@ def what_the_sweep_reads():
         add_server(name, vm_state="active", host="a1")
         with writing() as session:
             session.add(models.Migration(instance_uuid=name, status=status, updated_at=ago()))
+            left = {"status": "accepted", "created_at": ago(days=9)}  # Its service died.
+            session.add(models.Migration(instance_uuid=name, **left))
 
     def read(inside):
         return {

@@ -14,10 +14,12 @@ from nova.db.main import models
 from oslo_db.exception import DBError
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
+from sqlalchemy import func
 from sqlalchemy.exc import SQLAlchemyError
 
 from flows.model.errors import Code, PortError
 from flows.reconcile.facts import Life, Word
+from orchestrator.clients.servers import ABANDONED_SECONDS
 from orchestrator.nova import internals, marks, translate
 
 # A delete does not change `updated_at`, and `deleted_at` has no index. Nova updates a server
@@ -111,6 +113,7 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
         Migration.migration_type,
         Migration.source_node,
         Migration.dest_compute,
+        func.coalesce(Migration.updated_at, Migration.created_at).label("changed_at"),
     )
     of_servers = Migration.instance_uuid.in_(ids) & (Migration.deleted == 0)
     for each in query(Migration.instance_uuid, *about).filter(of_servers).order_by(Migration.id):
@@ -147,8 +150,9 @@ def read(context: Any, servers: Collection[str]) -> dict[str, Row]:
 def _from_migrations(moves: list[Any]) -> dict[str, Any]:
     live = moves and moves[-1].migration_type == "live-migration"
     evacuations = (each for each in moves if each.migration_type == "evacuation")
+    unended = (each for each in moves if each.status not in internals.ENDED_MIGRATION_STATUSES)
     return {
-        "migrating": any(each.status not in internals.ENDED_MIGRATION_STATUSES for each in moves),
+        "migrating": any(seconds_since(each.changed_at) < ABANDONED_SECONDS for each in unended),
         "evacuated_from": frozenset(m.source_node for m in evacuations if m.status == "done"),
         "last_target": (moves[-1].dest_compute or "") if live else "",
     }

@@ -54,7 +54,7 @@ class AwaitSweep(PortTask):
                 port_writes.delete_port(run, left[probe.id])
                 raise PortError(
                     Code.UNSUPPORTED,
-                    "No conductor that can change addresses has answered. Run this release's "
-                    "port-nova-conductor, and do not pause its clean-up.",
+                    "The conductors cannot change addresses now. `portctl status` must show a "
+                    "stage above `compute`, and clean-up that is not paused.",
                 )
             run.system.sleep(0.5)

@@ -8,7 +8,9 @@ import math
 import os
 import subprocess
 import threading
+import time
 import uuid
+from dataclasses import replace
 from unittest import mock
 
 import nova.conf
@@ -22,7 +24,7 @@ from nova.db.main import models
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 
-from flows.model import NOVA, markers
+from flows.model import NOVA, keepers, markers
 from flows.model.errors import PortError
 from flows.model.resources import Allocation, PortChange
 from orchestrator.nova import ports
@@ -270,6 +272,23 @@ def sweep_of_a_bind_that_lands_after_the_delete_and_the_archive():
     clear()
     swept.attach()
     return swept.after_a_pass()
+
+
+def probes_that_the_sweep_sees(other_conductor):
+    """portctl's probes for the sweep: one that is waited for, and one whose portctl was killed."""
+    swept = Swept(vm_state="active")
+    add_service("other")
+    with mock.patch.object(services, "ask_conductor", return_value=other_conductor and OURS):
+        swept.tasks.gate.census.refresh()
+    change = {"port_id": "", "network_id": "", "leave": [], "take": [], "owner": "", "request": ""}
+    notes = (
+        keepers.Note(**change, server=name, made_at=time.time() - age)
+        for name, age in (("waited for", 0), ("left", 99))
+    )
+    port = replace(swept.world.port(swept.ours), description=keepers.DESCRIPTION)
+    listed = [replace(port, profile=each.profile) for each in notes]
+    swept.tasks.services.cloud.network = lambda: mock.Mock(find_ports=lambda _: listed)
+    return sorted(cleaning.Cleaner(swept.tasks).spare_ports()[1])
 
 
 def claims_while_placement_is_away():

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception, objects
 
-from flows.model import NOVA, keepers, markers
+from flows.model import NOVA, Stage, keepers, markers
 from flows.model.errors import Code, LeaseLost, raise_worst
 from flows.model.resources import Port
 from flows.reconcile.apply import Nova
@@ -54,7 +55,13 @@ class Cleaner:
         for port in network.find_ports({"device_owner": [markers.PASSING_OWNER]}):
             if markers.is_free(port):
                 spare.setdefault("", []).append(port)
-        return spare, {each.note.server for each in keepers.among(found)}
+        return spare, {each.note.server for each in keepers.among(found) if self._is_due(each.note)}
+
+    def _is_due(self, note: keepers.Note) -> bool:
+        """If its probe goes, `portctl drain` trusts every conductor with new addresses."""
+        if note.port_id or time.time() > note.made_at + keepers.UNUSED_SECONDS:
+            return True
+        return self._tasks.gate.stage(NOVA, resource_request=False)[0] is not Stage.COMPUTE
 
     def delete_spare(self, ports: Mapping[str, Sequence[Port]], known: Mapping[str, Row]) -> None:
         """If a boot still needs a reserved port, it makes it again."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from flows.actions import readdressing
+from flows.model.errors import Code
 from orchestrator.tools.draining import arrival, batch
 
 RACK = ("drain", "--segment", "rack-a")
@@ -183,6 +184,14 @@ def test_a_refused_move_frees_its_address_before_the_next_host_is_tried(
     monkeypatch.setattr(estate, "act", accept_and_refuse)
     portctl(*RACK, "--apply").only(result="refused", blockers=["NOT_MOVED"])
     assert estate.acted == ["migrate", "migrate"]
+
+
+def test_an_account_without_the_service_role_is_told_so(estate, portctl):
+    estate.boot("a1", estate.routed(), consents=True)
+    estate.disabled |= {"a1", "a2"}
+    estate.refuse("create_port", Code.CREDENTIALS_REFUSED)
+    assert "`service` role" in portctl(*RACK, "--apply").only(result="refused")["fix"]
+    assert estate.acted == []
 
 
 def test_consent_can_be_withdrawn_during_a_drain(estate, portctl, consenting, monkeypatch):

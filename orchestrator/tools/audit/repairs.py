@@ -18,6 +18,10 @@ from orchestrator.tools.audit.reading import Reader
 MAX_WRITES = 4
 TAKES_NOTHING = (Action.CLAIM, Action.RESTORE_PORT)
 NEEDS_SERVICE_ROLE = (Action.DELETE_BINDING, Action.REBIND, Action.SET_ALLOCATION_KEY)
+NO_SERVICE_ROLE = (
+    "Neutron lets only the `service` role delete a binding or write binding:profile. The "
+    "`admin` role is not enough. Run the command again with an account that has both roles."
+)
 
 Approvals = Mapping[str, Approval]
 
@@ -83,10 +87,7 @@ def apply(
 
 def _explain(finding: Finding, error: PortError) -> str:
     if error.code is Code.CREDENTIALS_REFUSED and finding.action in NEEDS_SERVICE_ROLE:
-        return (
-            "Neutron lets only the `service` role delete a binding or write binding:profile. The "
-            "`admin` role is not enough. Run the command again with an account that has both roles."
-        )
+        return NO_SERVICE_ROLE
     return error.message + (f" ({error.detail})" if error.detail else "")
 
 

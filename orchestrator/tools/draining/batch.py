@@ -13,6 +13,7 @@ from flows.model.keepers import Change
 from flows.operation import perform
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Server, age
+from orchestrator.tools.audit.repairs import NO_SERVICE_ROLE
 from orchestrator.tools.draining.arrival import MOVE_SECONDS, Arrivals
 from orchestrator.tools.draining.outcome import Outcome, Result, addresses
 from orchestrator.tools.planning import drain
@@ -190,7 +191,8 @@ class Drain:
                     perform(run, readdress.await_sweep, change=change)
                     self._sweep = True
                 except PortError as error:
-                    self._sweep = error
+                    no_role = error.code is Code.CREDENTIALS_REFUSED
+                    self._sweep = PortError(Code.UNSUPPORTED, NO_SERVICE_ROLE) if no_role else error
         if isinstance(self._sweep, PortError):
             raise self._sweep
 

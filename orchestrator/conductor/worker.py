@@ -76,7 +76,7 @@ class Worker:
         self.recovery = recovery.Recovery(runner)
         self.cells: Cells | None = None  # This is set only with the nova-network backend.
         self.fleet = Fleet(runner, gate)
-        self._periodic = Periodic("Recovery")
+        self._periodic = Periodic("Background work")
         self._pool = ThreadPoolExecutor(recovery.TAKE_OVER_THREADS + recovery.SETTLE_THREADS)
 
     @classmethod

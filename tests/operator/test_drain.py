@@ -8,6 +8,7 @@ import pytest
 from flows.actions import readdressing
 from flows.model.errors import Code
 from orchestrator.tools.draining import arrival, batch
+from tests.doubles.builder import Sub
 
 RACK = ("drain", "--segment", "rack-a")
 
@@ -54,6 +55,16 @@ def test_every_blocker_is_named_at_once(estate, portctl):
     table = portctl(*RACK, format="table").out
     assert all(f"  {each}: " in table for each in row["blockers"])
     assert portctl("drain-plan", "--segment", "rack-a").rows[0]["blockers"] == row["blockers"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "blockers"),
+    [(True, False, ["ADDRESS_NEEDED"]), (True, True, []), (False, True, [])],
+)
+def test_a_guest_that_has_dhcp_goes_to_no_subnet_without_it(estate, portctl, old, new, blockers):
+    network = estate.routed(a=[Sub("10.1.0.0/24", dhcp=old)], b=[Sub("10.2.0.0/24", dhcp=new)])
+    estate.boot("a1", network)
+    portctl(*RACK, "--readdress").only(blockers=blockers)
 
 
 def test_addresses_are_counted_for_the_whole_batch(estate, portctl):

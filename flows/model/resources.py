@@ -57,6 +57,10 @@ class Segment:
     name: str = ""
     physical_network: str | None = None
 
+    @property
+    def label(self) -> str:
+        return self.name or self.physical_network or ""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Net:

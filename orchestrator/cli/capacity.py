@@ -119,7 +119,7 @@ def _subnet_cells(row: "Count") -> tuple[object, ...]:
     segment = next((each for each in net.segments if each.id == subnet.segment_id), None)
     return (
         named(net.id, net.name),
-        segment and named(segment.id, segment.name or segment.physical_network or ""),
+        segment and named(segment.id, segment.label),
         named(subnet.id, row.name),
         subnet.cidr,
         total,

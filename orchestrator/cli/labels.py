@@ -47,7 +47,7 @@ def _networks(command: base.Command, ids: Collection[str]) -> Names:
     found = {}
     for network in command.cloud().network().networks(ids).values():
         found[network.id] = network.name
-        found |= {each.id: each.name or each.physical_network or "" for each in network.segments}
+        found |= {each.id: each.label for each in network.segments}
     return found
 
 

@@ -1,6 +1,5 @@
 """Read what Nova knows about one server's past and its flavor, even if the server is deleted."""
 
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -53,8 +52,7 @@ class Boot:
 
 class ServerDetails(Servers):
     def deleted_named(self, name: str) -> list[Server]:
-        found = self._servers({"deleted": "true", "name": "^" + re.sub(r"[^\w-]", ".", name)})
-        return [server for server in found if (server.name, server.state) == (name, "deleted")]
+        return [each for each in self.named(name, deleted="true") if each.state == "deleted"]
 
     def changed_since(self, moment: float) -> Iterator[Server]:
         """Deleted servers are listed too, unless their rows have been archived."""

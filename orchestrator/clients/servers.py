@@ -156,9 +156,9 @@ class Servers:
         )
         return list(self._servers(filters, WITH_PINNED_ZONE if reply.ok else VERSION))
 
-    def named(self, name: str) -> list[Server]:
+    def named(self, name: str, **filters: str) -> list[Server]:
         # The filter is a regular expression, in the dialect of Nova's database.
-        found = self._servers({"name": "^" + re.sub(r"[^\w-]", ".", name)})
+        found = self._servers({"name": "^" + re.sub(r"[^\w-]", ".", name), **filters})
         return [server for server in found if server.name == name]
 
     def get(self, server_id: str) -> Server | None:

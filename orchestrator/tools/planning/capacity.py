@@ -38,7 +38,7 @@ def capacity(
     def rows(net: Net) -> Iterator[SegmentCapacity]:
         counts = addresses.by_segment(net, usage)
         groups = cloud.network.expected_request(net).groups if room else ()
-        segments: Sequence[Segment | None] = sorted(net.segments, key=label) or [None]
+        segments: Sequence[Segment | None] = sorted(net.segments, key=lambda s: s.label) or [None]
         for segment in segments:
             if segment and segment.physical_network:
                 members = hosts_by_network[segment.physical_network]
@@ -57,7 +57,7 @@ def capacity(
                 network=net.id,
                 network_name=net.name,
                 segment=segment.id if segment else None,
-                segment_name=label(segment) if segment else "",
+                segment_name=segment.label if segment else "",
                 hosts_up=len(up),
                 hosts=len(members),
                 total=count.total if count else None,
@@ -70,10 +70,6 @@ def capacity(
             )
 
     return [row for each in networks for row in rows(each)]
-
-
-def label(segment: Segment) -> str:
-    return segment.name or segment.physical_network or ""
 
 
 def _size(cloud: Inventory, flavor: str | None, resources: Resources | None) -> Flavor | None:

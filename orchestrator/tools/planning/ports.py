@@ -10,7 +10,6 @@ from flows.model.resources import Net, Port
 from flows.scheduling import segments
 from flows.scheduling.segments import Free, Need, SegmentMatcher, Unfit
 from orchestrator.clients.inventory import Inventory
-from orchestrator.tools.planning.capacity import label
 
 NO_ADDRESS = "NO_ADDRESS"
 DEFERRED = "DEFERRED"
@@ -61,9 +60,7 @@ def _without(cloud: Inventory, port: Port, network: Net) -> tuple[str, str]:
         return _on_host(cloud, port, network, free)
     if port.ip_allocation != "deferred":
         return NO_ADDRESS, _advice(port, [])
-    names = ", ".join(
-        sorted(label(each) or each.id for each in network.segments if each.id in full)
-    )
+    names = ", ".join(sorted(each.label or each.id for each in network.segments if each.id in full))
     return DEFERRED, (
         "The network is routed, so the port gets an address when it gets a host. It has no host."
         + (f" These segments are full: {names}." if names else "")
@@ -84,7 +81,7 @@ def _on_host(cloud: Inventory, port: Port, network: Net, free: Free) -> tuple[st
     if segment is None:
         return verdict.code.value, f"Host {port.host} is on no segment of the network."
     lack = "free address" if verdict.code is Code.SEGMENT_EXHAUSTED else "subnet for this port"
-    name = label(segment) or segment.id
+    name = segment.label or segment.id
     return verdict.code.value, f"Segment {name} of host {port.host} has no {lack}."
 
 

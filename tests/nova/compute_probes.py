@@ -7,6 +7,7 @@ import datetime
 import threading
 from unittest import mock
 
+from neutronclient.common import exceptions as neutron_errors
 from nova import objects
 from nova.compute import manager
 from nova.network import model
@@ -16,6 +17,7 @@ from flows.model.resources import Net
 from orchestrator.nova import marks, vifs
 from orchestrator.nova.compute import manager as compute
 from orchestrator.nova.compute import ports as compute_ports
+from orchestrator.nova.compute.network_api import NetworkAPI
 from orchestrator.rpc import wire
 from tests.nova import samples
 
@@ -181,3 +183,35 @@ def events_that_reach_nova():
         host._build_networks_for_instance(mock.Mock(), server()).wait()
         replayed.wait(60)
     return handled
+
+
+def event_in_a_move(listing_ports=lambda stored: None, floating_ips=lambda: []):
+    """The MTU that the source host stores after a `network-changed` event in a cold migration."""
+    network = model.Network(id="n", mtu=1500)
+    stored = model.NetworkInfo([model.VIF(id=PORTS[0], address="mac", type="ovs", network=network)])
+    port = {
+        "id": PORTS[0],
+        "mac_address": "mac",
+        "fixed_ips": [],
+        "binding:vif_type": "ovs",
+        "status": "ACTIVE",
+    }
+
+    def read_database(cache):
+        cache.network_info = model.NetworkInfo.hydrate(stored.json())
+
+    client = mock.Mock()
+    client.list_ports.side_effect = lambda **_: listing_ports(stored) or {"ports": [port]}
+    client.list_floatingips.side_effect = lambda **_: {"floatingips": floating_ips()}
+    with (
+        mock.patch("nova.network.neutron.get_client", return_value=client),
+        mock.patch("nova.network.neutron.update_instance_cache_with_nw_info") as save,
+        mock.patch.object(objects.InstanceInfoCache, "refresh", read_database),
+    ):
+        instance = server(task_state="resize_migrated", deleted=False)
+        NetworkAPI(mock.Mock()).get_instance_nw_info(mock.Mock(), instance, refresh_vif_id=PORTS[0])
+    return save.call_args.kwargs["nw_info"][0]["network"]["meta"]["mtu"]
+
+
+def event_in_a_move_without_routers():
+    return event_in_a_move(floating_ips=mock.Mock(side_effect=neutron_errors.NotFound()))

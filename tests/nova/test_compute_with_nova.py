@@ -47,3 +47,7 @@ def test_news_during_the_builds_read_reaches_nova_after_the_build_has_written_th
         ["network-vif-plugged", "port-1", False],
         ["network-changed", "port-1", True],
     ]
+
+
+def test_an_event_in_a_move_is_handled_if_neutron_has_no_routers(probe):
+    assert probe("event_in_a_move_without_routers") == 1500

@@ -74,7 +74,12 @@ class OneRefresh:
 
     @cached_property
     def _floating_ips(self) -> Any:
-        return self._list("floatingips", "port_id", {port["id"] for port in self._ports})
+        try:
+            return self._list("floatingips", "port_id", {port["id"] for port in self._ports})
+        except Exception as error:
+            if getattr(error, "status_code", None) != 404:
+                raise
+            return []  # A Neutron without routers has no such resource.
 
     @cached_property
     def _dhcp_ports(self) -> Any:

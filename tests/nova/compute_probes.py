@@ -215,3 +215,7 @@ def event_in_a_move(listing_ports=lambda stored: None, floating_ips=lambda: []):
 
 def event_in_a_move_without_routers():
     return event_in_a_move(floating_ips=mock.Mock(side_effect=neutron_errors.NotFound()))
+
+
+def event_while_the_target_stores_a_new_mtu():
+    return event_in_a_move(lambda stored: stored[0]["network"]["meta"].update(mtu=9000))

@@ -51,3 +51,7 @@ def test_news_during_the_builds_read_reaches_nova_after_the_build_has_written_th
 
 def test_an_event_in_a_move_is_handled_if_neutron_has_no_routers(probe):
     assert probe("event_in_a_move_without_routers") == 1500
+
+
+def test_the_source_of_a_move_keeps_what_the_target_stores_while_neutron_answers(probe):
+    assert probe("event_while_the_target_stores_a_new_mtu") == 9000

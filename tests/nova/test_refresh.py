@@ -71,7 +71,8 @@ def confirm(floating=(), **changes):
     }
     client = mock.Mock(**{"list_ports.return_value": {"ports": [port | changes]}})
     client.list_floatingips.return_value = {"floatingips": floating}
-    verdict = OneRefresh(client).confirm([vif], floating_ips=True, device_id="server")
+    (once := OneRefresh(client)).list_ports(device_id="server")
+    verdict = once.confirm([vif], floating_ips=True)
     return verdict, vif, len(client.method_calls)
 
 

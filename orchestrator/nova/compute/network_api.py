@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from nova.compute import task_states, vm_states
+from nova.compute import utils as compute_utils
 from nova.network import neutron
 from oslo_log import log
 
@@ -73,9 +74,12 @@ class NetworkAPI(neutron.API):
         try:
             # A move reads the networks once, just before its guest starts.
             if _is_moving(instance) if event else _is_leaving(instance):
-                known = instance.get_network_info()
-                server = {"tenant_id": instance.project_id, "device_id": instance.uuid}
-                if refresh.confirm(known, floating_ips=event, **server):
+                refresh.list_ports(tenant_id=instance.project_id, device_id=instance.uuid)
+                if event:
+                    refresh.list_floatingips()
+                # The move's other host may have stored newer facts during those calls.
+                compute_utils.refresh_info_cache_for_instance(call["context"], instance)
+                if refresh.confirm(known := instance.get_network_info(), floating_ips=event):
                     return known
             return internals.build_network_info_model(self, **call)
         finally:

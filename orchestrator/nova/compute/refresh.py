@@ -27,12 +27,12 @@ class OneRefresh:
             self._ports, self._listed = self._client.list_ports(**filters)["ports"], True
         return {"ports": self._ports}
 
-    def confirm(self, vifs: Sequence[Any], *, floating_ips: bool, **server: str) -> bool:
-        """Whether these VIFs still have the server's ports, addresses and kinds of binding.
+    def confirm(self, vifs: Sequence[Any], *, floating_ips: bool) -> bool:
+        """Whether these VIFs still have the listed ports, addresses and kinds of binding.
 
         If so, they get their port's profile and state, and Nova need not build them again.
         """
-        ports = {port["id"]: port for port in self.list_ports(**server)["ports"]}
+        ports = {port["id"]: port for port in self._ports}
         if {vif["id"]: _of_vif(vif) for vif in vifs} != {k: _of_port(p) for k, p in ports.items()}:
             return False
         if floating_ips and {

@@ -241,6 +241,22 @@ class Swept:
         ]
 
 
+def sweep_of_a_cell_that_is_added_later():
+    cell = CELLS["cell1"]
+    cell.destroy()
+    try:
+        swept = Swept(vm_state="deleted", deleted_minutes=0)
+        swept.attach()
+        before = swept.after_a_pass()[0]
+    finally:
+        names = "uuid", "name", "transport_url", "database_connection"
+        fields = {name: getattr(cell, name) for name in names}
+        CELLS["cell1"] = objects.CellMapping(context.get_admin_context(), **fields)
+        CELLS["cell1"].create()
+    swept.tasks.gate.census.refresh()
+    return before, swept.after_a_pass()[0]
+
+
 def sweep_of_a_failed_build_that_is_still_being_bound():
     swept = Swept(vm_state="error", metadata={marks.OWNER: "own 1:1"})
     swept.attach()

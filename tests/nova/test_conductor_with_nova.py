@@ -92,6 +92,10 @@ def test_a_drain_changes_no_address_while_a_conductor_is_stock(probe):
     assert probe("probes_that_the_sweep_sees", None) == ["left"]
 
 
+def test_a_cell_that_is_added_later_is_swept(probe):
+    assert probe("sweep_of_a_cell_that_is_added_later") == [["ours", "user's"], []]
+
+
 def test_the_sweep_waits_for_a_conductor_that_still_binds_a_failed_build(probe):
     both = ["ours", "user's"]
     assert probe("sweep_of_a_failed_build_that_is_still_being_bound") == [[both, both], [[], []]]

@@ -143,3 +143,13 @@ def test_a_traceback_and_a_case_that_could_not_be_played_are_reported():
 def test_a_case_equals_its_saved_copy_so_that_stocks_result_is_reused():
     assert all(json.loads(json.dumps(draw(seed))) == draw(seed) for seed in range(400))
     assert draw(1) != draw(2)
+
+
+@pytest.mark.parametrize(("stock", "ours", "differs"), [(None, 1500, False), (1500, None, True)])
+def test_only_stock_nova_may_tell_a_guest_no_mtu(stock, ours, differs):
+    def told(mtu):
+        side = result()
+        side["booted"][0]["guest"] = {"network_data": {"links": [{"mtu": mtu}]}}
+        return side
+
+    assert bool(differences(told(stock), told(ours))) == differs

@@ -112,12 +112,18 @@ def _after_a_failed_build(stock, ours):
     return [MTU] * (changed and _most_builds(ours) == 1) + [USERS_PROFILE] * lost
 
 
+def _links_with_no_mtu(server):
+    """Now and then stock Nova tells a guest no MTU. The info cache's MTU is still compared."""
+    links = (server.get("guest") or {}).get("network_data", {}).get("links", [])
+    return [f"network_data/links/{n}/mtu$" for n, link in enumerate(links) if not link["mtu"]]
+
+
 def _most_builds(result):
     return max((len(each["attempts"]) for each in served(result)), default=0)
 
 
 def _server(case, stock, ours, also_ignored):
-    ignored = [NOT_COMPARED, *_listed(case), *also_ignored]
+    ignored = [NOT_COMPARED, *_listed(case), *also_ignored, *_links_with_no_mtu(stock)]
     if _host_is_free(case) and stock["host"][0] != ours["host"][0]:
         ignored.append(FOLLOWS_THE_RACK)
     found = _lines(_without_host(stock), _without_host(ours), ignored)

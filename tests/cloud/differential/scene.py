@@ -114,4 +114,5 @@ class Scene:
         needed = self.case["count"] * sum("uuid" in nic for nic in self.nics)
         used = len(lab.find("ports", project_id=lab.project))
         lab.undo.callback(lab.remove, "neutron", path)
-        lab.admin("PUT", "neutron", path, {"quota": {"port": used + needed + spare}})
+        limit = used + max(needed + spare, 0)  # Neutron refuses a quota below what is used.
+        lab.admin("PUT", "neutron", path, {"quota": {"port": limit}})

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import kombu
 import pytest
 import tools
 from harness import BIND, CREATE, cloud, eventually, fault_of
@@ -174,19 +175,28 @@ def test_a_soft_deleted_server_keeps_its_ports(lab):
     assert [each["id"] for each in lab.ports(server)] == [port["id"]]
 
 
-def test_a_queued_build_fails_only_when_its_compute_has_lost_it(lab):
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_queued_build_fails_only_when_its_message_is_lost(lab, lost):
     """The compute is stopped in the middle of another build, so it works as far as Nova knows."""
     tools.switch(lab, "vif_plugged", "plug")
     tools.switch(lab, "a1.slow")
     lab.prefer("a1")
     first = lab.request(lab.shared("overlay1"))
     eventually(lambda: lab.show(first)["OS-EXT-STS:task_state"] == "spawning")
-    server, *_ = queued_build(lab)
+    server, port, _ = queued_build(lab)
     lab.crash("a1")
+    if lost:
+        with kombu.Connection(cloud.TRANSPORT.replace("rabbit:", "amqp:")) as connection:
+            eventually(lambda: connection.default_channel.queue_purge("compute.a1") > 0)
     lab.heal()
     lab.reach(first, "ERROR")
-    lab.reach(server, "ERROR")  # Nova's compute does this itself when it starts.
-    eventually(lambda: not lab.ports(server) and server["id"] not in lab.allocations())
+    if lost:
+        lab.reach(server, "ERROR")  # Nova's compute does this itself when it starts.
+        lab.user("DELETE", "nova", f"/servers/{server['id']}")
+        eventually(lambda: not lab.ports(server) and server["id"] not in lab.allocations())
+    else:
+        eventually(lambda: lab.show(server)["status"] == "ACTIVE")
+        assert [each["id"] for each in lab.ports(server)] == [port["id"]]
 
 
 def test_f35_a_server_that_is_deleted_while_it_is_scheduled_frees_its_port_at_once(lab):

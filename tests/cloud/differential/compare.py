@@ -114,7 +114,8 @@ def _after_a_failed_build(stock, ours):
 
 def _links_with_no_mtu(server):
     """Now and then stock Nova tells a guest no MTU. The info cache's MTU is still compared."""
-    links = (server.get("guest") or {}).get("network_data", {}).get("links", [])
+    told = (server.get("guest") or {}).get("network_data")
+    links = told["links"] if told else []
     return [f"network_data/links/{n}/mtu$" for n, link in enumerate(links) if not link["mtu"]]
 
 

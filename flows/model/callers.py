@@ -28,6 +28,11 @@ def own_path_may_succeed(error: PortError) -> bool:
     return error.retryable or error.code in _OWN_PATH_MAY_SUCCEED
 
 
+def own_boot_may_succeed(error: PortError) -> bool:
+    """If a port has another DNS name, Nova's first build fails and clears it. The next succeeds."""
+    return own_path_may_succeed(error) or error.code is Code.PORT_NOT_USABLE
+
+
 def outage_seconds(caller: str, kind: str) -> float:
     """For how long this kind of operation repeats a call that keeps failing.
 

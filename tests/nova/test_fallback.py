@@ -22,7 +22,13 @@ def test_a_request_that_stock_nova_would_fail_too_fails_with_its_cause(code):
 
 @pytest.mark.parametrize(
     "code",
-    [Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.INTERNAL, Code.NETWORK_FORBIDDEN],
+    [
+        Code.UNAVAILABLE,
+        Code.DEADLINE_EXCEEDED,
+        Code.INTERNAL,
+        Code.NETWORK_FORBIDDEN,
+        Code.PORT_NOT_USABLE,
+    ],
 )
 def test_one_doubt_sends_the_whole_request_to_stock_nova(code):
     found = after_prepare([hand_off(), error(code), None])

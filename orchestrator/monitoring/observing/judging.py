@@ -83,7 +83,7 @@ class Judge:
             groups = perform(run, allocate.predict, request=request).constraints.groups
         except PortError as error:
             ports = run.record.ports if run.unit.current else ()
-            if callers.own_path_may_succeed(error):
+            if callers.own_boot_may_succeed(error):
                 return Prediction(request=request, ports=ports, left_to_nova=True)
             if run.system.now() > at + LATE_SECONDS or any(map(run.network.ports_of, servers)):
                 return Prediction(request=request, too_late=True)

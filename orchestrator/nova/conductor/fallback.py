@@ -30,7 +30,7 @@ def refusal_of_subnets(cause: Fallback | PortError) -> PortError:
 
 
 def stock_may_succeed(outcome: object) -> bool:
-    return isinstance(outcome, PortError) and callers.own_path_may_succeed(outcome)
+    return isinstance(outcome, PortError) and callers.own_boot_may_succeed(outcome)
 
 
 def after_prepare(

@@ -125,7 +125,7 @@ def give(
     hostname = run.record.request.hostname
     marker = markers.description(run.server)
     description = port.description
-    if description in (markers.RESERVED, marker) or markers.is_spare(port):
+    if description in (markers.RESERVED, marker):  # `repair` attaches a port that is RESTORED.
         description = marker if entry.owned else ""
     profile = profile_for(port, target)
     change = PortChange(

@@ -1,7 +1,7 @@
 """How our ports and allocations can be told from others' without the ledger.
 
 A new port has its server's device_id and `RESERVED` as its description. The write that gives it to
-the server changes that to `description`. If the user brings a port that has one of our
+the server changes that to `description`. If the user brings a port that has one of these two
 descriptions, the bind clears it.
 """
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from flows.model import MoveKind, MoveRequest, Nic
+from flows.model import MoveKind, MoveRequest, Nic, markers
 from flows.model.errors import Code
 from tests.doubles import Sub
 from tests.lifecycle.rig import BANDWIDTH, MISSING, VCPU, addresses, both, nic, refused
@@ -172,3 +172,10 @@ def test_a_65th_nic_and_a_server_that_does_not_exist_are_refused(rig):
         rig.client.attach("nobody", nic(net))
     with refused(Code.INVALID_REQUEST, "64"):
         rig.client.attach(rig.boot(*[net] * 64).server, nic(net))
+
+
+def test_a_port_that_repair_made_again_keeps_its_marker(rig, server):
+    """Nova never deletes a port that was attached by its id, so the sweep must know it."""
+    restored = rig.port(rig.plain(), description=markers.RESTORED)
+    attached = rig.client.attach(server.server, Nic(port_id=restored.id))
+    assert attached.ports[-1].port.description == markers.RESTORED

@@ -12,6 +12,7 @@ FOLLOWS_THE_RACK = (
 GUARANTEE = r"^allocations/HOST:|profile/allocation"
 DNS_SERVERS = r"subnets/\d+/dns|network_data/.*services"
 CACHED_ROUTES = r"^info_cache/.*/routes"
+CACHED_TARGET = r"^info_cache/.*/migrating_to$"
 USERS_PROFILE = r"profile/colour$"
 MTU = r"/mtu$"
 ACTS_ON_PORTS = ("edit-ports", "add-address", "floating-ip", "add-subnet")  # A new port may use it.
@@ -112,11 +113,12 @@ def _after_a_failed_build(stock, ours):
     return [MTU] * (changed and _most_builds(ours) == 1) + [USERS_PROFILE] * lost
 
 
-def _links_with_no_mtu(server):
-    """Now and then stock Nova tells a guest no MTU. The info cache's MTU is still compared."""
+def _wrong_on_stock(server):
+    """Now and then stock Nova tells a guest no MTU, or caches the target of a move that is over."""
     told = (server.get("guest") or {}).get("network_data")
-    links = told["links"] if told else []
-    return [f"network_data/links/{n}/mtu$" for n, link in enumerate(links) if not link["mtu"]]
+    links = enumerate(told["links"] if told else [])
+    paths = [f"network_data/links/{n}/mtu$" for n, link in links if not link["mtu"]]
+    return paths + [CACHED_TARGET] * ("migrating_to" in json.dumps(server.get("info_cache")))
 
 
 def _most_builds(result):
@@ -124,7 +126,7 @@ def _most_builds(result):
 
 
 def _server(case, stock, ours, also_ignored):
-    ignored = [NOT_COMPARED, *_listed(case), *also_ignored, *_links_with_no_mtu(stock)]
+    ignored = [NOT_COMPARED, *_listed(case), *also_ignored, *_wrong_on_stock(stock)]
     if _host_is_free(case) and stock["host"][0] != ours["host"][0]:
         ignored.append(FOLLOWS_THE_RACK)
     found = _lines(_without_host(stock), _without_host(ours), ignored)

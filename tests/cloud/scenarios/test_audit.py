@@ -279,7 +279,7 @@ def test_capacity_drain_plan_and_check_segment(lab, portctl):
     checks = portctl("check-segment", network["id"], "rack-a", "--probe", status=0).rows
     assert [(row["host"] or row["check"], row["result"]) for row in checks] == [
         (name, "ok") for name in ("subnet", "hosts-mapped", "aggregate", "inventory", "a1", "a2")
-    ]
+    ], checks
     place = {"network_type": "flat", "physical_network": "rack-c", "name": "new"}
     lab.admin.create("neutron", "/segments", "segment", network_id=network["id"], **place)
     checks = portctl("check-segment", network["id"], "new", status=1).rows

@@ -18,11 +18,13 @@ def pull_the_plug(server):
     virsh(server, "destroy")
 
 
-def network_data(server):
-    """From the config drive."""
+def from_config_drive(server, path):
     drive = ROOT / f"instances/{server['id']}/disk.config"
-    command = ["isoinfo", "-R", "-i", drive, "-x", "/openstack/latest/network_data.json"]
-    return json.loads(subprocess.check_output(command))
+    return json.loads(subprocess.check_output(["isoinfo", "-R", "-i", drive, "-x", path]))
+
+
+def network_data(server):
+    return from_config_drive(server, "/openstack/latest/network_data.json")
 
 
 def interfaces(server):

@@ -100,7 +100,8 @@ def test_a_guest_answers_at_its_new_address_in_another_rack(lab):
     assert RACKS[host_of(server)] == "rack-b"
     now = racks.await_end(lab, server, port, lambda found: found != addresses(port))
     online(lab, server)
-    assert f'"{addresses(now)[0]}"' in json.dumps(guests.network_data(server))
+    told = guests.from_config_drive(server, "/ec2/latest/meta-data.json")
+    assert told["local-ipv4"] == addresses(now)[0]  # With DHCP, `network_data` has no address.
 
 
 def test_an_attach(lab):

@@ -111,6 +111,8 @@ def test_the_report_shows_what_stock_nova_does_in_an_acceptance_scenario(lab, sc
     tools.need_service()
     choose(observe=True)
     since = datetime.now(timezone.utc).isoformat()
+    if any(key.startswith("builds_") for key in expected):  # They pass through our network API.
+        lab.tracebacks.expect("PortBindingFailed|FixedIp|IpAddressGenerationFailure")
     with suppress(AssertionError) if expected else nullcontext():  # Stock Nova fails these.
         scenario(lab)
     lab.heal()

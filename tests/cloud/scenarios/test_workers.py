@@ -12,6 +12,7 @@ from harness import cloud, eventually
 WORKERS = 4
 WINDOW = 2 * tools.ROUND
 BATCH = 10
+LISTS = 2  # In each round, the sweep lists our ports by description and by device_owner.
 
 
 def idle_cost(lab):
@@ -69,7 +70,7 @@ def test_more_workers_cost_neutron_and_the_bus_nothing_more(lab):
     print(f"In {WINDOW} idle seconds: {idle}. To delete {BATCH} servers: {deletes}.")
     for workers in (1, WORKERS):
         assert idle[workers]["messages"] == 0
-        assert 1 <= idle[workers]["calls"] <= 3
+        assert LISTS <= idle[workers]["calls"] <= 3 * LISTS
         assert deletes[workers]["DELETE"] == BATCH
         # The sweep reads once for all the servers that were deleted in the same second.
         assert deletes[workers].total() <= 4 * BATCH
@@ -83,4 +84,4 @@ def test_with_two_hosts_each_worker_pings_once_in_a_round(lab):
     found = idle_cost(lab)
     print(f"In {WINDOW} idle seconds, with {WORKERS + 1} processes: {found}.")
     assert WORKERS + 1 <= found["messages"] <= (WORKERS + 1) * WINDOW / tools.ROUND
-    assert 1 <= found["calls"] <= 3
+    assert LISTS <= found["calls"] <= 3 * LISTS

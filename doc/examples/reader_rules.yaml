@@ -27,6 +27,7 @@ placement:
 nova:
   - os_compute_api:os-extended-server-attributes
   - os_compute_api:os-hypervisors:list-detail
+  - os_compute_api:os-migrations:index
   - os_compute_api:os-services:list
   - os_compute_api:servers:allow_all_filters
   - os_compute_api:servers:detail:get_all_tenants

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 sys.path[:0] = [str(Path(__file__).resolve().parent / each) for each in ("acceptance", "scenarios")]
 
@@ -15,6 +16,7 @@ import tools  # noqa: E402
 from harness import RACKS, Lab, cloud, eventually, host_of  # noqa: E402
 
 RACK = ("--segment", "rack-a")
+ROUNDS = 3  # A drain waits for the sweep's next round, which may be up to 15 seconds away.
 
 
 def fill(lab):
@@ -60,6 +62,10 @@ def seconds(empty):
 
 
 if __name__ == "__main__":
-    serial, ours = seconds(script), seconds(drain)
-    print(f"script {serial:.0f} s, drain {ours:.0f} s, ratio {ours / serial:.2f}")
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append((seconds(script), seconds(drain)))
+        print("script {:.0f} s, drain {:.0f} s".format(*rounds[-1]), flush=True)
+    serial, ours = map(median, zip(*rounds, strict=True))
+    print(f"medians: script {serial:.0f} s, drain {ours:.0f} s, ratio {ours / serial:.2f}")
     sys.exit(ours > serial / 2)

@@ -62,10 +62,6 @@ class ServerDetails(Servers):
     def name_of(self, server_id: str) -> str:
         return str((self._even_if_deleted(server_id) or {}).get("name", ""))
 
-    def extra_specs(self, server_id: str) -> dict[str, str]:
-        body = self._shown(server_id)
-        return dict(body["flavor"].get("extra_specs", {})) if body else {}
-
     def boot(self, server_id: str) -> Boot | None:
         if (body := self._even_if_deleted(server_id)) is None:
             return None

@@ -71,11 +71,14 @@ def test_a_sentence_takes_the_place_of_an_empty_table(estate, portctl, conductor
     assert "| server" in portctl(*command.split(), "--print-empty", format="table").out
 
 
-@pytest.mark.parametrize("command", ["audit --host a1", "drain-plan a1"])
-def test_a_server_that_nova_hides_is_not_taken_for_gone(estate, portctl, conductor, command):
-    estate.hidden.add(estate.boot("a1", estate.plain())[0])
-    ran = portctl(*command.split())
-    assert (ran.status, ran.out) == (3, "") and "administrator's account" in ran.err
+def test_a_server_that_nova_hides_is_not_taken_for_gone(estate, portctl, conductor):
+    server, port = estate.boot("a1", estate.plain())
+    estate.hidden.add(server)
+    assert len(portctl("drain-plan", "a1").rows) == 1
+    estate.edit_port(port, host="b1")
+    for command in "audit", "audit --host a1", "audit --host b1", "drain-plan b1":
+        ran = portctl(*command.split())
+        assert (ran.status, ran.out) == (3, "") and "administrator's account" in ran.err
 
 
 def test_a_damaged_record_stops_no_check(estate, portctl, conductor, tmp_path):

@@ -8,6 +8,12 @@ from tests.doubles import Sub, slaac
 from tests.operator.estate import BANDWIDTH, SMALL
 
 
+def assert_seen_on_its_host(estate, portctl, rows):
+    for row in rows:
+        if (server := estate.servers.get(row["server"])) and server.host:
+            assert row in portctl("audit", "--host", server.host).rows
+
+
 @pytest.fixture
 def mend(estate, portctl):
     """Find one finding, repair it by its id, and see the cloud clean."""
@@ -15,6 +21,7 @@ def mend(estate, portctl):
     def run(kind, **expected):
         estate.calls.clear()
         found = portctl("audit")
+        assert_seen_on_its_host(estate, portctl, found.rows)
         row = found.only(kind=kind, **expected)
         planned = portctl("repair", row["id"])
         planned.only(id=row["id"], result="planned")
@@ -36,6 +43,7 @@ def refuse(estate, portctl):
 
     def run(kind):
         row = portctl("audit").only(kind=kind)
+        assert_seen_on_its_host(estate, portctl, [row])
         done = portctl("repair", "--all", "--apply")
         advice = done.only(result="manual")["detail"]
         assert (done.status, estate.writes, row["repair"]) == (1, [], f"manual: {advice}")

@@ -32,6 +32,14 @@ def test_a_healthy_cloud_takes_no_second_look_and_makes_no_ledger(estate, silent
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.parametrize("command", ["audit --host a1", "drain-plan a1"])
+def test_a_hosts_healthy_servers_are_read_only_from_novas_list(estate, portctl, command):
+    estate.hidden.update(estate.boot("a1", estate.plain())[0] for _ in range(3))
+    estate.boot("b1", estate.plain())
+    assert portctl(*command.split()).status == 0
+    assert estate.count("bindings") == 3
+
+
 @pytest.mark.parametrize(
     "fields",
     [

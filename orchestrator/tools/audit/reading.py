@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -80,23 +80,27 @@ class Reader:
         if self.cloud.servers.computes() is None:
             raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
 
-    def scan(self) -> list[Facts]:
-        """The lists are read at different times, so the result only shows where to look again."""
+    def scan(self, host: str | None = None) -> list[Facts]:
+        """The whole cloud, or the servers that Nova lists on one host.
+
+        The lists are read at different times, so the result only shows where to look again.
+        """
         cloud, servers = self.cloud, {}
-        for server in cloud.servers.every():
+        for server in cloud.servers.on(host) if host else cloud.servers.every():
             servers[server.id] = server
             self._progress("servers", len(servers), None)
         self._progress("ports", 0, None)
-        named = self._ports({})
+        named = self._ports_of_each(servers) if host else self._ports({})
         attached = [port for key in servers for port in named.get(key, ())]
         networks = cloud.network.networks({port.network_id for port in attached}, fresh=True)
-        segments, agents = observe.segments_by_subnet(networks.values()), cloud.ports.agents()
-        held = cloud.allocations(self._trees.nodes, functools.partial(self._progress, "providers"))
+        segments, agents = observe.segments_by_subnet(networks.values()), cloud.ports.agents(host)
+        progress = functools.partial(self._progress, "providers")
+        held = {} if host else cloud.allocations(self._trees.nodes, progress)
         has_bindings = cloud.network.supports("binding-extended")
         inactive = dict(self._each("bindings", self._inactive, attached if has_bindings else []))
         self.require_every_cell()
-        other_consumers = sorted(held.keys() - servers.keys())
-        for each in self._each("consumers", cloud.placement.allocation, other_consumers):
+        consumers = sorted(servers if host else held.keys() - servers.keys())
+        for each in self._each("consumers", cloud.placement.allocation, consumers):
             held[each.consumer] = each
         traits = functools.cache(cloud.placement.traits)
 
@@ -119,8 +123,8 @@ class Reader:
         mine = {key for key, ports in named.items() if any(map(ownership.server_of, ports))}
         return self._complete([facts_of(key) for key in sorted({*servers, *mine, *held})])
 
-    def on_host(self, host: str) -> set[str]:
-        """The servers that are on the host, or have a port bound or an allocation there."""
+    def holders_on(self, host: str) -> set[str]:
+        """The servers that have a port bound or an allocation on the host."""
         if host not in self._hosts.values():
             raise PortError(
                 Code.INVALID_REQUEST, f"Nova has no compute host {host}. Check the name."
@@ -128,7 +132,6 @@ class Reader:
         providers = [key for key, node in self._trees.nodes.items() if self._hosts[node] == host]
         bound = self._ports({"binding:host_id": host})
         return {
-            *(server.id for server in self.cloud.servers.on(host)),
             *(key for key, ports in bound.items() if any(map(ownership.server_of, ports))),
             *self.cloud.allocations(providers),
         }
@@ -237,20 +240,24 @@ class Reader:
             return replace(facts, made=ownership.made_by_us(ledger, facts.server, unmarked))
         return facts
 
-    def _ports(self, filters: Query) -> dict[str, list[DatedPort]]:
-        """Return the ports, grouped by the server or other device that they name."""
+    def _ports(self, *filters: Query) -> dict[str, list[DatedPort]]:
+        """Return the ports that match any filter, by the server or other device that they name."""
         found = defaultdict(list)
-        for port in sorted(self.cloud.ports.ports(filters), key=lambda port: port.id):
+        listed = {port.id: port for each in filters for port in self.cloud.ports.ports(each)}
+        for _, port in sorted(listed.items()):
             if port.id in self._subports:  # Some tools give a subport the owner of a server's NIC.
                 port = replace(port, device_owner="trunk:subport")
             if key := port.device_id or ownership.server_of(port):
                 found[key].append(port)
         return found
 
+    def _ports_of_each(self, keys: Collection[str]) -> dict[str, list[DatedPort]]:
+        marked = [markers.description(key) for key in keys]
+        found = self._ports({"device_id": list(keys)}, {"description": marked})
+        return {key: found.get(key, []) for key in keys}
+
     def _ports_of(self, key: str) -> list[DatedPort]:
-        attached = self._ports({"device_id": key}).get(key, [])
-        marked = self._ports({"description": markers.description(key)}).get(key, [])
-        return list({port.id: port for port in (*marked, *attached)}.values())
+        return self._ports_of_each([key])[key]
 
     def _inactive(self, port: Port) -> tuple[str, list[Binding]]:
         found = self.cloud.network.bindings(port.id) if port.device_owner else []

@@ -55,11 +55,14 @@ def audit(
                 f"Nova has no server {server}, and no port or allocation is left for it."
             )
         if host is not None:
-            suspects &= reader.on_host(host)
-    elif host is not None:
-        suspects = reader.on_host(host)
+            suspects &= reader.holders_on(host) | {
+                each.id for each in reader.cloud.servers.on(host)
+            }
     else:
-        suspects = {finding.server for finding in findings_of(reader.scan(), ID_PREFIX)}
+        holders = set() if host is None else reader.holders_on(host)
+        scanned = reader.scan(host)
+        suspects = {finding.server for finding in findings_of(scanned, ID_PREFIX)}
+        suspects |= holders - {facts.server for facts in scanned}
     if first := set(findings_of(reader.read(sorted(suspects)))):
         settle()
         reader.survey()

@@ -19,7 +19,6 @@ class Guest:
     server: Server
     caller: str
     source: Host | None  # None if it is offloaded.
-    extra_specs: dict[str, str]
     ports: tuple[Port, ...]
     needs: tuple[Need, ...]  # One for each port.
     subports: tuple[Need, ...]  # These always keep their addresses.
@@ -120,7 +119,6 @@ def on(
             server=server,
             caller=other.device_owner.removeprefix(markers.OWNER_PREFIX) if other else NOVA,
             source=source,
-            extra_specs={} if other else cloud.servers.extra_specs(server.id),
             ports=tuple(own),
             needs=tuple(_need(port, networks[port.network_id]) for port in own),
             subports=tuple(_need(port, carried[port.network_id]) for port in subports),

@@ -76,7 +76,7 @@ def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocke
     devices = [
         device
         for key, device in DEVICES.items()
-        if guest.extra_specs.get(key, "").strip().lower() not in OFF
+        if server.extra_specs.get(key, "").strip().lower() not in OFF
     ]
     migrations = (Method.COLD,) if readdress else (Method.LIVE, Method.COLD)
     possible = (Method.EVACUATE,) if is_down else migrations

@@ -43,8 +43,10 @@ def run(options: Options) -> bool:
     if not shutil.which("openstack", path=path):
         print("MISSED: the baseline needs `pip install python-openstackclient`")
         return False
-    with tempfile.TemporaryDirectory() as home:  # So the ledger is a new, empty SQLite file.
-        environment = {"PATH": path, "HOME": home, "XDG_STATE_HOME": home}
+    with tempfile.TemporaryDirectory() as home:
+        ledger = f"sqlite:///{home}/ledger.sqlite"
+        environment = {"PATH": path, "HOME": home, "OS_DATABASE__CONNECTION": ledger}
+        _run("portctl db sync", environment)
         samples = interleave(
             {each: functools.partial(_sample, each, environment) for each in COMMANDS},
             options.rounds(5),

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 import time
 from collections import Counter
@@ -23,14 +24,21 @@ CASES |= {"routed": (True, False), "routed, cold cache": (True, True)}
 
 
 def warm_the_cache(lab, network):
-    """The server is deleted as soon as it has its port, so that the cache is still fresh."""
-    server = lab.request(network)
-    eventually(lambda: any(port["binding:host_id"] for port in lab.ports(server)))
+    lab.boot(network)
     lab.delete_servers()
 
 
+def is_the_sweeps(call, server):
+    """The sweep lists the spare ports every 15 seconds, and those of the earlier servers."""
+    asks = re.search("description=|device_owner=port-orchestrator|device_id=", call["path"])
+    return bool(asks) and server["id"] not in call["path"]
+
+
 def boot(lab, network, cold):
-    """Boot on a1, and ping from a2. Return the seconds until the first reply, and the calls."""
+    """Boot on a1, and ping from a2. Return the seconds until the first reply, and the calls.
+
+    The sweep's calls are counted apart, because a boot does not cause them.
+    """
     subnets = lab.find("subnets", network_id=network["id"])
     subnet = next(each for each in subnets if not each["name"].endswith("rack-b"))
     with probe.neighbour(lab.admin, subnet["id"], "a2", project_id=lab.project) as ping:
@@ -44,7 +52,8 @@ def boot(lab, network, cold):
         later = bench.calls_once_quiet(lab)
         calls = lab.calls()[earlier:later]
     lab.delete_servers()
-    return seconds, calls
+    own = [each for each in calls if not is_the_sweeps(each, server)]
+    return seconds, own, len(calls) - len(own)
 
 
 def measure(routed, cold, boots):
@@ -54,8 +63,7 @@ def measure(routed, cold, boots):
         network = lab.shared("routed" if routed else "overlay0")
         samples = []
         for _ in range(boots):
-            if cold:
-                cloud.restart("conductor")
+            cloud.restart("conductor")
             samples.append(boot(lab, network, cold))
         return samples
 
@@ -73,11 +81,12 @@ def main():
                 current = side
                 cloud.use(profile)
                 bench.warm_up()
-            seconds, calls = zip(*measure(*conditions, boots), strict=True)
+            seconds, calls, swept = zip(*measure(*conditions, boots), strict=True)
             kinds = Counter(kind(call) for each in calls for call in each)
             report[case][side] = {
                 "seconds": round(median(seconds), 1),
                 "calls": median(map(len, calls)),
+                "the sweep's calls": median(swept),
                 "mean calls": {name: round(count / boots, 1) for name, count in kinds.items()},
             }
         sides.reverse()  # The machine's speed drifts, so each side goes first in turn.

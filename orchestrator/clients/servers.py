@@ -56,8 +56,11 @@ class Server:
     pinned_zone: str | None = None
     consents: bool = False  # Its owner allows a move to change its addresses.
     config_drive: bool = False
-    traits: tuple[str, ...] = ()
     extra_specs: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        return _traits(self.extra_specs)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -339,7 +342,6 @@ def _server(body: Json) -> Server:
             Code.CREDENTIALS_REFUSED,
             "Nova hides the hosts of servers from this account. Use an administrator's account.",
         )
-    extra_specs = body["flavor"].get("extra_specs", {})
     return Server(
         id=body["id"],
         name=body["name"],
@@ -361,8 +363,7 @@ def _server(body: Json) -> Server:
         pinned_zone=body.get("pinned_availability_zone", body["OS-EXT-AZ:availability_zone"]),
         consents=keepers.consents(body.get("metadata", {})),
         config_drive=bool(body.get("config_drive")),
-        traits=_traits(extra_specs),
-        extra_specs=extra_specs,
+        extra_specs=body["flavor"].get("extra_specs", {}),
     )
 
 

@@ -348,7 +348,7 @@ class NovaApi(Answering, NovaTransport):
             "user_id": "user",
             "image": "" if key in self.estate.on_volumes else {"id": "image"},
             "flavor": {"vcpus": 1, "ram": 512, "disk": 0, "ephemeral": 0, "swap": 0}
-            | {"extra_specs": {f"trait:{each}": "required" for each in server.traits}}
+            | {"extra_specs": dict(server.extra_specs)}
             | self.estate.sizes.get(key, {}),
             "metadata": {"port-orchestrator:readdress": "True"} if server.consents else {},
             "config_drive": "True" if server.config_drive else "",

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -80,28 +80,47 @@ class Reader:
         if self.cloud.servers.computes() is None:
             raise PortError(Code.UNAVAILABLE, "Nova could not be reached.")
 
-    def scan(self, host: str | None = None) -> list[Facts]:
-        """The whole cloud, or the servers that Nova lists on one host.
+    def scan(self) -> list[Facts]:
+        """The whole cloud."""
+        servers = self._by_id(self.cloud.servers.every())
+        named = self._ports({})
+        progress = functools.partial(self._progress, "providers")
+        held = self.cloud.allocations(self._trees.nodes, progress)
+        return self._roughly(servers, named, held | self._allocations(held.keys() - servers.keys()))
 
-        The lists are read at different times, so the result only shows where to look again.
-        """
-        cloud, servers = self.cloud, {}
-        for server in cloud.servers.on(host) if host else cloud.servers.every():
+    def scan_host(self, host: str) -> list[Facts]:
+        """The servers that Nova lists on the host."""
+        servers = self._by_id(self.cloud.servers.on(host))
+        named = self._ports_of_each(servers)
+        return self._roughly(servers, named, self._allocations(servers), host)
+
+    def _by_id(self, listed: Iterable[Server]) -> dict[str, Server]:
+        servers = {}
+        for server in listed:
             servers[server.id] = server
             self._progress("servers", len(servers), None)
         self._progress("ports", 0, None)
-        named = self._ports_of_each(servers) if host else self._ports({})
+        return servers
+
+    def _allocations(self, consumers: Iterable[str]) -> dict[str, Allocation]:
+        self.require_every_cell()  # Or each server of a silent cell would be read as a stranger.
+        found = self._each("consumers", self.cloud.placement.allocation, sorted(consumers))
+        return {each.consumer: each for each in found}
+
+    def _roughly(
+        self,
+        servers: Mapping[str, Server],
+        named: Mapping[str, list[DatedPort]],
+        held: Mapping[str, Allocation],
+        host: str | None = None,
+    ) -> list[Facts]:
+        """The lists were read at different times, so the result only shows where to look again."""
+        cloud = self.cloud
         attached = [port for key in servers for port in named.get(key, ())]
         networks = cloud.network.networks({port.network_id for port in attached}, fresh=True)
         segments, agents = observe.segments_by_subnet(networks.values()), cloud.ports.agents(host)
-        progress = functools.partial(self._progress, "providers")
-        held = {} if host else cloud.allocations(self._trees.nodes, progress)
         has_bindings = cloud.network.supports("binding-extended")
         inactive = dict(self._each("bindings", self._inactive, attached if has_bindings else []))
-        self.require_every_cell()
-        consumers = sorted(servers if host else held.keys() - servers.keys())
-        for each in self._each("consumers", cloud.placement.allocation, consumers):
-            held[each.consumer] = each
         traits = functools.cache(cloud.placement.traits)
 
         def facts_of(key: str) -> Facts:
@@ -135,6 +154,9 @@ class Reader:
             *(key for key, ports in bound.items() if any(map(ownership.server_of, ports))),
             *self.cloud.allocations(providers),
         }
+
+    def listed_on(self, host: str) -> set[str]:
+        return {server.id for server in self.cloud.servers.on(host)}
 
     def identify(self, name_or_id: str) -> str | None:
         """Return the server's id, or None if an id has no server, port or allocation left."""

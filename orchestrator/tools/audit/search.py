@@ -55,12 +55,10 @@ def audit(
                 f"Nova has no server {server}, and no port or allocation is left for it."
             )
         if host is not None:
-            suspects &= reader.holders_on(host) | {
-                each.id for each in reader.cloud.servers.on(host)
-            }
+            suspects &= reader.holders_on(host) | reader.listed_on(host)
     else:
         holders = set() if host is None else reader.holders_on(host)
-        scanned = reader.scan(host)
+        scanned = reader.scan() if host is None else reader.scan_host(host)
         suspects = {finding.server for finding in findings_of(scanned, ID_PREFIX)}
         suspects |= holders - {facts.server for facts in scanned}
     if first := set(findings_of(reader.read(sorted(suspects)))):

@@ -19,7 +19,6 @@ from nova import context as nova_context
 from nova import objects, servicegroup
 from nova.db.main import api as db
 from nova.db.main import models
-from oslo_log import log
 from oslo_serialization import jsonutils
 
 from flows.model.errors import Code, PortError
@@ -27,8 +26,6 @@ from orchestrator.monitoring.nova import KEY, Answer, Compute, Conductor, Questi
 from orchestrator.nova import services
 from orchestrator.nova.databases import Databases
 from orchestrator.system import RealSystem
-
-LOG = log.getLogger(__name__)
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import psutil
+from nova import objects
 from nova.db.main import api as db
 from nova.db.main import models
 
@@ -70,10 +71,14 @@ def users_ports(metadata: Mapping[str, str]) -> set[str]:
     return {key.removeprefix(USERS_PORT) for key in metadata if key.startswith(USERS_PORT)}
 
 
-def set_users_port(instance: Any, port_id: str | None, is_users: bool) -> None:
+def set_users_port(context: Any, instance: Any, port_id: str | None, is_users: bool) -> None:
+    """Nova saves all keys at once, and another action may have changed some since this began."""
     if port_id and is_users != (USERS_PORT + port_id in instance.system_metadata):
+        latest = objects.Instance.get_by_uuid(context, instance.uuid, ["system_metadata"])
         if is_users:
-            instance.system_metadata[USERS_PORT + port_id] = "True"
+            latest.system_metadata[USERS_PORT + port_id] = "True"
         else:
-            del instance.system_metadata[USERS_PORT + port_id]
-        instance.save()
+            latest.system_metadata.pop(USERS_PORT + port_id, None)
+        latest.save()
+        instance.system_metadata = latest.system_metadata
+        instance.obj_reset_changes(["system_metadata"])

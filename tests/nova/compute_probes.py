@@ -132,18 +132,19 @@ def refused_delete(ours, conductor):
         return "deleted", vifs.save_info_cache.call_count
 
 
-def ports_that_a_delete_preserves(marked, attached, in_neutron=()):
+def ports_that_a_delete_preserves(marked, cached, in_neutron):
+    """Returns those that we add to Nova's own, and the number of our calls to Neutron."""
     instance, stock = server(task_state="deleting"), mock.Mock()
     instance.system_metadata.update({marks.USERS_PORT + PORTS[each]: "True" for each in marked})
-    rows = [objects.VirtualInterface(uuid=PORTS[each]) for each in attached]
-    with (
-        running(_deallocate_network=stock) as host,
-        mock.patch.object(objects.VirtualInterfaceList, "get_by_instance_uuid", return_value=rows),
-    ):
+    instance.info_cache.network_info = model.NetworkInfo(
+        model.VIF(id=PORTS[each], preserve_on_delete=is_users) for each, is_users in cached
+    )
+    with running(_deallocate_network=stock) as host:
         ports = [{"id": PORTS[each]} for each in in_neutron]
         host.network_api.list_ports.return_value = {"ports": ports}
         host._deallocate_network(mock.Mock(), instance)
-    return [PORTS.index(each.port_id) for each in stock.call_args.args[-1] or ()]
+    added = [PORTS.index(each.port_id) for each in stock.call_args.args[-1] or ()]
+    return added, host.network_api.list_ports.call_count
 
 
 def events_that_reach_nova():

@@ -15,7 +15,7 @@ from unittest import mock
 
 import nova.conf
 import oslo_messaging
-from nova import context, objects
+from nova import context, exception, objects
 from nova.conductor import manager
 from nova.db.api import api as api_db
 from nova.db.api import models as api_models
@@ -24,14 +24,14 @@ from nova.db.main import models
 from oslo_serialization import jsonutils
 from oslo_utils import timeutils
 
-from flows.model import NOVA, keepers, markers
-from flows.model.errors import PortError
+from flows.model import NOVA, MoveKind, keepers, markers
+from flows.model.errors import Code, PortError
 from flows.model.resources import Allocation, PortChange
 from orchestrator.nova import ports
 from tests.doubles import World
 from orchestrator.monitoring.nova import KEY, Answer, Settings
 from orchestrator.nova import census, listener, marks, services
-from orchestrator.nova.conductor import gate
+from orchestrator.nova.conductor import gate, readdressing
 from orchestrator.nova.conductor import manager as conductor
 from orchestrator.nova.sweep import changes, cleaning, rows
 
@@ -400,3 +400,45 @@ def shut_down(release):
             ):
                 ours.graceful_shutdown(30)
     return [name for name, *_ in calls.mock_calls]
+
+
+def metadata_after_a_mark(is_users):
+    """A rebuild changes the server's metadata while an attach or a detach runs."""
+    with context.target_cell(context.get_admin_context(), CELLS["cell1"]) as inside:
+        marked = {} if is_users else {marks.USERS_PORT + "p": "True"}
+        ours = objects.Instance(inside, project_id="p", system_metadata={"bus": "ide"} | marked)
+        ours.create()
+        other = objects.Instance.get_by_uuid(inside, ours.uuid, ["system_metadata"])
+        other.system_metadata["bus"] = "virtio"
+        other.save()
+        marks.set_users_port(inside, ours, "p", is_users)
+        unsaved = ours.obj_what_changed() & {"system_metadata"}
+        other.refresh()
+    return other.system_metadata["bus"], [*marks.users_ports(other.system_metadata)], [*unsaved]
+
+
+def move_whose_keepers_cannot_be_listed(code, gate_is_open):
+    tasks, admin = mock.MagicMock(), context.get_admin_context()
+    tasks.threads.waiting, admin.global_request_id = contextlib.nullcontext, "req-1"
+    tasks.chooser.takes_move.return_value = tasks.chooser.follows_move.return_value = gate_is_open
+    move = readdressing.ReaddressingMove(tasks, admin, mock.Mock(), MoveKind.EVACUATE)
+    failure = PortError(Code(code), "It failed.")
+    with mock.patch.object(readdressing.KeeperPorts, "made_for", side_effect=failure):
+        try:
+            return move.schedule(lambda _spec: "scheduled by Nova", objects.RequestSpec())
+        except exception.NoValidHost:
+            return "refused"
+
+
+def claims_dropped_despite_an_error():
+    """Two servers were deleted before their scheduling, and Placement fails once."""
+    tasks, cleaner = mock.Mock(), mock.Mock()
+    tasks.gate.census.in_each_cell.return_value = {}
+    cleaner.ports_of.side_effect = lambda servers: {key: [] for key in servers}
+    cleaner.drop_allocation.side_effect = [PortError(Code.UNAVAILABLE, "It is away."), [], []]
+    sweep, lists = changes.Changes(tasks, cleaner), [{"a", "b"}, set(), set(), set()]
+    with mock.patch.object(rows, "deleted_before_scheduling", side_effect=lists):
+        for _ in lists:
+            with contextlib.suppress(PortError):
+                sweep.run()
+    return [each.args[0] for each in cleaner.drop_allocation.call_args_list]

@@ -35,9 +35,13 @@ def test_a_refused_delete_goes_on_only_if_a_sweep_will_free_the_ports(probe):
 
 
 def test_a_delete_preserves_the_users_ports_that_are_still_attached(probe):
-    assert probe("ports_that_a_delete_preserves", [1], [0, 1]) == [1]
-    assert probe("ports_that_a_delete_preserves", [1], [0]) == []
-    assert probe("ports_that_a_delete_preserves", [1], [0], [0, 1]) == [1]
+    assert probe("ports_that_a_delete_preserves", [1], [], [0, 1]) == [[1], 1]
+    assert probe("ports_that_a_delete_preserves", [1], [[1, False]], [0, 1]) == [[1], 1]
+    assert probe("ports_that_a_delete_preserves", [1], [[1, True]], [0, 1]) == [[], 0]
+
+
+def test_a_delete_leaves_a_port_that_another_device_has_taken(probe):
+    assert probe("ports_that_a_delete_preserves", [1], [[0, False]], [0]) == [[], 1]
 
 
 def test_news_during_the_builds_read_reaches_nova_after_the_build_has_written_the_cache(probe):

@@ -138,3 +138,18 @@ def test_at_shutdown_boots_finish_first(probe, release):
         pytest.skip("The installed Nova lacks that release's way to stop.")
     calls = ["tasks.threads.drain", "tasks.services.listener.stop", "periodic.stop"]
     assert probe("shut_down", release) == calls
+
+
+def test_marking_a_users_port_keeps_what_another_action_has_stored(probe):
+    assert probe("metadata_after_a_mark", True) == ["virtio", ["p"], []]
+    assert probe("metadata_after_a_mark", False) == ["virtio", [], []]
+
+
+def test_a_lowered_stage_lets_a_move_pass_when_neutron_refuses_us(probe):
+    assert probe("move_whose_keepers_cannot_be_listed", "REJECTED", False) == "scheduled by Nova"
+    assert probe("move_whose_keepers_cannot_be_listed", "REJECTED", True) == "refused"
+    assert probe("move_whose_keepers_cannot_be_listed", "UNAVAILABLE", False) == "refused"
+
+
+def test_a_late_claim_is_dropped_although_placement_failed_once(probe):
+    assert probe("claims_dropped_despite_an_error") == ["a", "a", "b"]

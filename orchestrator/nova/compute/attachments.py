@@ -97,7 +97,7 @@ class Attachment(contextlib.ExitStack):
             return None
         self._undo.callback(self._drop_port)
         # If nothing can be undone, only this mark keeps Nova from deleting the user's port.
-        marks.set_users_port(instance, self._nic.port_id, True)
+        marks.set_users_port(context, instance, self._nic.port_id, True)
         return self.prepared
 
     def _free_port_of_failed_attach(self) -> None:
@@ -159,7 +159,7 @@ class Attachment(contextlib.ExitStack):
             return
         for port_id in ids:
             vifs.replace_nic(self._context, instance, port_id, ())
-        marks.set_users_port(instance, self._nic.port_id, False)
+        marks.set_users_port(self._context, instance, self._nic.port_id, False)
 
 
 def request_groups(constraints: Constraints) -> tuple[list[Any], Any]:

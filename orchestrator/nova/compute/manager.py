@@ -99,13 +99,12 @@ class ComputeManager(manager.ComputeManager):
 
     def _ports_to_preserve(self, context: Any, instance: Any) -> Any:
         """Nova knows the user's ports from its info cache, and deletes them if that was emptied."""
-        if not (users := marks.users_ports(instance.system_metadata)):
+        known = {vif["id"] for vif in instance.get_network_info() if vif["preserve_on_delete"]}
+        if not (forgotten := marks.users_ports(instance.system_metadata) - known):
             return None
-        rows = objects.VirtualInterfaceList.get_by_instance_uuid(context, instance.uuid)
-        attached = users.intersection(row.uuid for row in rows)
-        if users - attached:  # A failed attach may have left its port with the server.
-            found = self.network_api.list_ports(context, device_id=instance.uuid)["ports"]
-            attached |= users.intersection(port["id"] for port in found)
+        # Nova unbinds each of these without a check, and another device may have it by now.
+        found = self.network_api.list_ports(context, device_id=instance.uuid)["ports"]
+        attached = forgotten.intersection(port["id"] for port in found)
         return objects.NetworkRequestList(
             objects=[objects.NetworkRequest(port_id=each) for each in sorted(attached)]
         )
@@ -128,7 +127,7 @@ class ComputeManager(manager.ComputeManager):
             current.attachment = attachment if host and serves_attachments(instance) else None
             attachment.callback(setattr, current, "attachment", None)
             vif = internals.attach_interface(self, context, instance, *args)
-        marks.set_users_port(instance, port_id, True)
+        marks.set_users_port(context, instance, port_id, True)
         self._note_ports(context, instance)
         return vif
 

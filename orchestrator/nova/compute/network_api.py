@@ -123,5 +123,5 @@ class NetworkAPI(neutron.API):
             held = attachments.detach(self.services, self, context, instance, port_id)
         if held is None:
             _, held = super().deallocate_port_for_instance(context, instance, port_id)
-        marks.set_users_port(instance, port_id, False)
+        marks.set_users_port(context, instance, port_id, False)
         return instance.get_network_info(), held

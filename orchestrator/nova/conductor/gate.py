@@ -8,7 +8,6 @@ from typing import Any
 from nova import baserpc
 from nova.baserpc import BaseRPCAPI
 from oslo_config import cfg
-from oslo_log import log
 
 from flows.model import Stage
 from flows.model.errors import PortError
@@ -24,8 +23,6 @@ from orchestrator.nova import marks
 from orchestrator.nova.census import Census
 from orchestrator.nova.services import CONF, OPTIONS
 from orchestrator.rpc import wire
-
-LOG = log.getLogger(__name__)
 
 FIRST_CENSUS_SECONDS = 3.0
 COMPUTES_SECONDS = 5.0  # Less than a compute takes to restart.

@@ -62,8 +62,14 @@ class ReaddressingMove(Move):
         return super().schedule(select_if_prepared, spec)
 
     def _has_keepers(self, request: str) -> bool:
-        with self._tasks.threads.waiting():
-            return bool(self._keepers.made_for(request))
+        """Lowering the stage must also help an operator whose Neutron refuses our calls."""
+        try:
+            with self._tasks.threads.waiting():
+                return bool(self._keepers.made_for(request))
+        except PortError as error:
+            if error.retryable or self._tasks.chooser.follows_move(self._instance):
+                raise
+            return False
 
     def _supposing(self, addresses: Addresses) -> Ports:
         return Ports(self._tasks.services, self._context, self._instance.uuid, supposed=addresses)

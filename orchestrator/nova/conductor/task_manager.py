@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +11,6 @@ from nova import context as nova_context
 from nova import exception
 from nova.compute import utils as compute_utils
 from nova.conductor import manager
-from oslo_log import log
 
 from flows.model import MoveKind, Stage
 from flows.model.record import Record
@@ -29,8 +27,6 @@ from orchestrator.nova.conductor.rpc_clients import CURRENT
 from orchestrator.nova.ports import Ports
 from orchestrator.nova.services import CONF, OPTIONS, Services
 from orchestrator.store import documents
-
-LOG = log.getLogger(__name__)
 
 
 def _on_own_thread(method: Callable[..., None]) -> Callable[..., None]:
@@ -155,7 +151,7 @@ class ComputeTaskManager(manager.ComputeTaskManager):
         if move.refusal:  # Nova only logs it.
             faults.keep_fault(context, instance.uuid, move.refusal)
             compute_utils.add_instance_fault_from_exc(
-                context, instance, exception.NoValidHost(message=move.refusal), sys.exc_info()
+                context, instance, exception.NoValidHost(message=move.refusal)
             )
 
     @_on_own_thread

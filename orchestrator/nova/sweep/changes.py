@@ -64,7 +64,6 @@ class Changes:
         ended = {row.server for _, row in due if _has_ended(row)}
         unscheduled = rows.deleted_before_scheduling(timeutils.utcnow() - OVERLAP)
         new, older = unscheduled - self._unscheduled, self._unscheduled - unscheduled
-        self._unscheduled = unscheduled
         try:
             ports = self._cleaner.ports_of(ended | new)
         except PortError:
@@ -81,8 +80,10 @@ class Changes:
 
         RealSystem(PARALLEL).map(attend, due)
         self._cleaner.delete_spare({server: ports[server] for server in new}, {})
+        self._unscheduled |= new
         for server in sorted(older):  # The scheduler's claim can land after the delete.
             self._cleaner.drop_allocation(server, Word(life=Life.DELETED), [])
+            self._unscheduled.remove(server)
 
     def _read(self, cell: Any, context: Any) -> list[Row]:
         if cell.is_cell0():  # A server that is buried there has had only reserved ports.

@@ -18,11 +18,13 @@ from orchestrator.clients.nova import NovaTransport
 PAGE = "1000"
 # Before microversion 2.69, Nova silently leaves out a cell that is down.
 VERSION = {"OpenStack-API-Version": "compute 2.69"}
-WITH_PINNED_ZONE = {"OpenStack-API-Version": "compute 2.96"}
+# The first shows the image's properties, and both show whether the user chose the zone.
+RICHER_VERSIONS = [{"OpenStack-API-Version": f"compute {each}"} for each in ("2.98", "2.96")]
 
 ENDED = frozenset({"completed", "confirmed", "reverted", "done", "error", "failed", "cancelled"})
 QUIET_ACTIONS = frozenset({"attach_interface", "detach_interface", "delete"})
 """These actions change ports and allocations while the server has no task state, or is gone."""
+RUNNING = 1  # A power state.
 LONGEST_ACTION = 600
 ABANDONED_SECONDS = 3600
 """A migration that is idle for this long is abandoned. Nova never ends one whose service died."""
@@ -49,6 +51,7 @@ class Server:
     node: str = ""  # The name of the host's root provider.
     state: str = "active"  # Nova's vm_state.
     task: str | None = None
+    powered_on: bool = False
     launched_at: str = ""  # To the second, in UTC; empty if it never ran.
     updated: str = ""
     has_fault: bool = False  # Nova shows a fault only for a server in ERROR.
@@ -57,6 +60,7 @@ class Server:
     consents: bool = False  # Its owner allows a move to change its addresses.
     config_drive: bool = False
     extra_specs: Mapping[str, str] = field(default_factory=dict, hash=False)
+    image_properties: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def traits(self) -> tuple[str, ...]:
@@ -155,10 +159,12 @@ class Servers:
         return [server for server in self.matching(host=host) if server.host == host]
 
     def matching(self, **filters: str) -> list[Server]:
-        reply = self._transport.call(
-            "GET", "/servers", query={"limit": "1"}, headers=WITH_PINNED_ZONE, expect=(406,)
-        )
-        return list(self._servers(filters, WITH_PINNED_ZONE if reply.ok else VERSION))
+        def is_known(version: Mapping[str, str]) -> bool:
+            query = {"limit": "1"}
+            call = self._transport.call
+            return call("GET", "/servers", query=query, headers=version, expect=(406,)).ok
+
+        return list(self._servers(filters, next(filter(is_known, RICHER_VERSIONS), VERSION)))
 
     def named(self, name: str, **filters: str) -> list[Server]:
         # The filter is a regular expression, in the dialect of Nova's database.
@@ -351,6 +357,7 @@ def _server(body: Json) -> Server:
         node=body["OS-EXT-SRV-ATTR:hypervisor_hostname"] or "",
         state=body["OS-EXT-STS:vm_state"],
         task=body["OS-EXT-STS:task_state"],
+        powered_on=body["OS-EXT-STS:power_state"] == RUNNING,
         launched_at=(body["OS-SRV-USG:launched_at"] or "").partition(".")[0],
         updated=body["updated"],
         has_fault="fault" in body,
@@ -364,6 +371,7 @@ def _server(body: Json) -> Server:
         consents=keepers.consents(body.get("metadata", {})),
         config_drive=bool(body.get("config_drive")),
         extra_specs=body["flavor"].get("extra_specs", {}),
+        image_properties=(body["image"] or {}).get("properties", {}),
     )
 
 

@@ -346,7 +346,9 @@ class NovaApi(Answering, NovaTransport):
             "addresses": {"net": [{"OS-EXT-IPS-MAC:mac_addr": mac} for mac in server.macs]},
             "tenant_id": self.estate.project,
             "user_id": "user",
-            "image": "" if key in self.estate.on_volumes else {"id": "image"},
+            "image": ""
+            if key in self.estate.on_volumes
+            else {"id": "image", "properties": dict(server.image_properties)},
             "flavor": {"vcpus": 1, "ram": 512, "disk": 0, "ephemeral": 0, "swap": 0}
             | {"extra_specs": dict(server.extra_specs)}
             | self.estate.sizes.get(key, {}),
@@ -358,6 +360,7 @@ class NovaApi(Answering, NovaTransport):
             "OS-EXT-SRV-ATTR:hypervisor_hostname": server.host or None,
             "OS-EXT-STS:vm_state": server.state,
             "OS-EXT-STS:task_state": server.task,
+            "OS-EXT-STS:power_state": 1 if server.powered_on else 4,
             "OS-SRV-USG:launched_at": server.launched_at or None,
         } | ({"fault": fault} if fault else {})
 

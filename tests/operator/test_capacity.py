@@ -90,3 +90,11 @@ def test_a_scheduler_asks_over_rpc(estate, conductor):
     with pytest.raises(PortError) as refused:
         conductor.capacity(resources={"VCPU": 0})
     assert refused.value.code is Code.INVALID_REQUEST
+
+
+def test_without_agents_the_aggregates_say_which_hosts_a_segment_has(estate, portctl):
+    estate.routed()
+    with_agents = portctl("capacity").rows
+    estate.agentless |= set(estate.state.hosts)
+    ran = portctl("capacity")
+    assert (ran.rows, ran.column("hosts_up")) == (with_agents, [2, 2])

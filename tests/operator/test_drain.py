@@ -243,3 +243,16 @@ def test_bad_input_is_refused_before_any_write(estate, portctl, words, cause):
     estate.boot("a1", estate.plain())
     ran = portctl("drain", *words, "--apply")
     assert (ran.status, cause in ran.err, estate.writes) == (2, True, [])
+
+
+def test_a_subnet_is_not_empty_while_another_callers_server_is_in_it(estate, portctl):
+    port = estate.add_port(estate.project, estate.routed()).id
+    estate.edit_port(port, device_id="vm", device_owner="compute:port-orchestrator:k8s", host="a1")
+    ran = portctl("drain", "--subnet", estate.port(port).fixed_ips[0].subnet_id, "--readdress")
+    ran.only(server="vm", method="caller", result="blocked")
+    assert ran.status == 1
+
+
+def test_a_virtual_tpm_that_only_the_image_asks_for_keeps_the_server(estate, portctl):
+    estate.boot("a1", state="stopped", image_properties={"hw_tpm_version": "2.0"})
+    portctl("drain", "a1").only(blockers=["NOT_MOVABLE"])

@@ -181,6 +181,8 @@ PCI, TPM = {"pci_passthrough:alias": "gpu:1"}, {"hw:tpm_version": "2.0"}
         ("error", {}, False, None, "hard reboot"),
         ("error", {}, True, "evacuate", None),
         ("paused", {}, True, None, "start nova-compute on a1"),
+        ("active", TPM, False, None, "only its owner can unlock"),
+        ("active", TPM | {"hw:tpm_secret_security": "deployment"}, False, "cold", None),
         ("active", TPM, True, None, "has a virtual TPM"),
     ],
 )

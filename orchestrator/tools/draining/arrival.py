@@ -12,6 +12,8 @@ from flows.model.resources import Port
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Server
 from orchestrator.tools.draining.outcome import Outcome, Result, addresses
+from orchestrator.tools.planning.guests import is_nic
+from orchestrator.tools.planning.methods import Method
 
 POLL_SECONDS = 1.0
 MOVE_SECONDS = 3600.0
@@ -40,9 +42,12 @@ class Arrivals:
         if changes and server.state != "resized":
             self._until(lambda: not self.notes(key), PORT_SECONDS)
         now = replace(
-            planned, new_host=server.host or None, new_addresses=addresses(self.ports(key))
+            planned, new_host=server.host or None, new_addresses=addresses(self.ports(server))
         )
         see = f"see `portctl explain {key}`"
+        if server.state == "error" and stayed and planned.method is Method.EVACUATE:
+            # No guest was running, and Nova sets ERROR even if only the scheduler refuses.
+            return now.stopped(Result.REFUSED, "ERROR", f"Nova did not evacuate it; {see}")
         if server.state == "error":
             return now.stopped(Result.FAILED, "ERROR", f"it is in ERROR; {see}")
         if problem:
@@ -92,7 +97,7 @@ class Arrivals:
     def _problems(
         self, server: Server, before: Sequence[Port], changes: Sequence[Change]
     ) -> Iterable[str]:
-        neutron, ports = self._cloud.network, {each.id: each for each in self.ports(server.id)}
+        neutron, ports = self._cloud.network, {each.id: each for each in self.ports(server)}
         leave = {key for each in changes for key in each.leave}
         reached = neutron.physical_networks([server.host]).get(server.host) if server.host else None
         networks = neutron.networks({each.network_id for each in ports.values()})
@@ -100,7 +105,7 @@ class Arrivals:
             if (port := ports.get(old.id)) is None or (old.fixed_ips and not port.fixed_ips):
                 yield f"port {old.id} or its address is gone"
             elif old.status == "ACTIVE" != port.status:
-                yield f"port {old.id} was ACTIVE, and is now {port.status}"
+                yield f"port {old.id} is {port.status}, and should be ACTIVE"
         for port in ports.values():
             network = networks[port.network_id]
             own = [
@@ -116,11 +121,9 @@ class Arrivals:
             if keeper.note.floating:
                 yield f"floating IP {keeper.note.floating[0]} has not followed"
 
-    def ports(self, key: str) -> list[Port]:
-        found = self._cloud.network.ports_of(key)
-        return sorted(
-            (p for p in found if p.device_owner.startswith("compute:")), key=lambda p: p.id
-        )
+    def ports(self, server: Server) -> list[Port]:
+        found = self._cloud.network.ports_of(server.id)
+        return sorted((port for port in found if is_nic(port, server)), key=lambda port: port.id)
 
     def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
         """A service that is away for a moment does not end the wait. No answer is not a no."""

@@ -145,18 +145,20 @@ class Drain:
         ]
 
     def _resumed(self, server: Server, method: Method | None) -> Job:
-        ports, notes = self._arrivals.ports(server.id), self._arrivals.notes(server.id)
+        ports, notes = self._arrivals.ports(server), self._arrivals.notes(server.id)
         old = addresses(ports, but={key for note in notes for key in note.take})
         old += [each for note in notes for each in note.old.values() if each not in old]
         begun = Outcome(server=server, result=Result.PLANNED, method=method, old_addresses=old)
         self._report(f"Waiting for the move of {_label(begun)}, which has begun.")
-        return begun, partial(self._arrivals.finish, begun, [], notes)
+        # Nothing shows how the ports were before the move.
+        on = [port for port in ports if server.powered_on and port.admin_state_up]
+        before = [replace(port, status="ACTIVE") for port in on]
+        return begun, partial(self._arrivals.finish, begun, before, notes)
 
     def _move(self, row: Departure, planned: Outcome) -> Outcome:
         server, outcome, servers = row.server, planned.unseen, self._cloud.servers
         shelved = row.method is Method.SHELVED
         running = server.state == "active"
-        before = [port if running else replace(port, status="DOWN") for port in row.ports]
         targets = sorted(row.targets, key=lambda host: host != row.target)[:MAX_TARGETS]
         for target in targets or [""]:
             if changes := row.targets.get(target, ()):
@@ -167,6 +169,8 @@ class Drain:
                 return replace(planned.unseen, result=Result.MOVED)
             if (now.host, now.state, now.consents) != (server.host, server.state, server.consents):
                 return outcome.stopped(Result.REFUSED, "SERVER_BUSY", "it has changed; drain again")
+            ports = self._arrivals.ports(server)  # The plan may be hours old.
+            before = [port if running else replace(port, status="DOWN") for port in ports]
             self._report(f"Moving {_label(planned)}" + ("." if shelved else f" to {target}."))
             if shelved and server.host:
                 servers.act(server.id, "shelveOffload")
@@ -180,6 +184,10 @@ class Drain:
             outcome = self._arrivals.finish(planned, before, changes)
             if outcome.result is not Result.REFUSED or shelved:
                 break
+            if outcome.blockers[0].reason == "ERROR":
+                if server.state == "stopped":  # An evacuation from ERROR would start its guest.
+                    break
+                server = replace(server, state="error")
         return outcome
 
     def _require_sweep(self, change: Change) -> None:

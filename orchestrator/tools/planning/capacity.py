@@ -40,7 +40,10 @@ def capacity(
         groups = cloud.network.expected_request(net).groups if room else ()
         segments: Sequence[Segment | None] = sorted(net.segments, key=lambda s: s.label) or [None]
         for segment in segments:
-            if segment and segment.physical_network:
+            if segment and segment.physical_network and not any(host.agents for host in hosts):
+                roots = lookup.members(cloud, segment.id)  # The backend has no agents.
+                members = [host for host in hosts if any(root in roots for root in host.roots)]
+            elif segment and segment.physical_network:
                 members = hosts_by_network[segment.physical_network]
             else:
                 members = [host for host in hosts if segment or host.reaches(net)]

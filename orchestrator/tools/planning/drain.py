@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from flows.checks.new_addresses import losses
@@ -75,7 +75,7 @@ class _Taken:
 def plan(cloud: Inventory, wish: Wish) -> tuple[Scope, list[Departure]]:
     planner = _Planner(cloud, wish)
     found = planner.scope
-    present, passing = guests.on(cloud, found.hosts, found.leaving, found.elsewhere)
+    present, passing = guests.on(cloud, found)
     ways = [(guest, planner.ways(guest)) for guest in present]
     # This raises if a cell has gone down, because the list of servers may then be incomplete.
     cloud.servers.computes()
@@ -105,7 +105,7 @@ def _with_targets(row: Departure, alone: Departure) -> Departure:
 class _Planner:
     def __init__(self, cloud: Inventory, wish: Wish) -> None:
         self._cloud, self._wish = cloud, wish
-        self._members = functools.cache(self._read_members)
+        self._members = functools.cache(functools.partial(lookup.members, cloud))
         self._offers = functools.cache(
             lambda amounts, traits: cloud.providers.offers(dict(amounts), traits)
         )
@@ -116,10 +116,6 @@ class _Planner:
         self._unmapped = functools.cache(
             lambda segment: lookup.unmapped(cloud, segment, [*self.scope.hosts.values()])
         )
-
-    def _read_members(self, segment_id: str) -> Collection[str]:
-        aggregate = self._cloud.placement.segment_aggregate(segment_id, fresh=True)
-        return self._cloud.providers.providers(member_of=aggregate) if aggregate else ()
 
     def _shunned(self, guest: Guest) -> set[str]:
         """The subnets in which it can have no address on any host."""

@@ -1,7 +1,6 @@
 """Read the servers of all callers on some hosts, and what each one needs from its next host."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from flows.model import NOVA, markers
@@ -12,6 +11,7 @@ from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.servers import Group, Server
 from orchestrator.tools.audit import ownership
 from orchestrator.tools.planning.lookup import Host
+from orchestrator.tools.planning.scope import Scope
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,17 +51,22 @@ class Guest:
         return self.peers[host] + arrived < self.group.most_per_host
 
 
-def on(
-    cloud: Inventory, hosts: Mapping[str, Host], sources: Collection[str], more: Iterable[Server]
-) -> tuple[list[Guest], list[Server]]:
-    """The servers on the hosts named in `sources`, and some more.
+def is_nic(port: Port, server: Server) -> bool:
+    """Anyone can give a port a server's id. The project of another caller's server is unknown."""
+    is_given = port.device_owner.startswith("compute:") and not markers.is_reserved(port, server.id)
+    return is_given and server.project_id in ("", port.project_id)
+
+
+def on(cloud: Inventory, scope: Scope) -> tuple[list[Guest], list[Server]]:
+    """The servers that must leave their hosts or subnets.
 
     The second list has those that Nova does not list there, but that may still come or come back.
     """
+    hosts, sources = scope.hosts, scope.leaving
     computes = [name for name in sources if hosts[name].compute]
     # A server that moves between two of the hosts can be in both lists.
     listed = {each.id: each for some in read_each(cloud.servers.on, computes) for each in some}
-    listed |= {each.id: each for each in more}
+    listed |= {each.id: each for each in scope.elsewhere}
     servers = list(listed.values())
     groups = {
         key: each for each in (cloud.servers.groups() if servers else ()) for key in each.members
@@ -79,15 +84,14 @@ def on(
     ]
     others = {
         port.device_id: port
-        for port in bound
+        for port in (*scope.of_other_callers, *(each for each in bound if each.host in sources))
         if port.device_id and port.device_owner.startswith(markers.OWNER_PREFIX)
-        if port.host in sources and port.device_id not in listed
+        if port.device_id not in listed
     }
     servers += [Server(id=key, host=others[key].host) for key in sorted(others)]
-    ports = defaultdict(list)
-    for port in cloud.ports.ports({"device_id": [server.id for server in servers]}):
-        reserved = markers.is_reserved(port, port.device_id)
-        if port.device_owner.startswith("compute:") and not reserved:
+    ports, by_id = defaultdict(list), {server.id: server for server in servers}
+    for port in cloud.ports.ports({"device_id": list(by_id)}):
+        if port.device_id in by_id and is_nic(port, by_id[port.device_id]):
             ports[port.device_id].append(port)
     networks = cloud.network.networks(
         {port.network_id for each in ports.values() for port in each}, fresh=True

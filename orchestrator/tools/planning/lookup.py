@@ -1,7 +1,7 @@
 """Find the hosts, and the network, segment or server that an operator has named."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from flows.checks import validation
@@ -104,6 +104,12 @@ def unmapped(cloud: Inventory, segment: Segment, hosts: Sequence[Host]) -> list[
         return []
     members = cloud.providers.providers(member_of=aggregate)
     return [host for host in doubtful if host.roots and members.keys().isdisjoint(host.roots)]
+
+
+def members(cloud: Inventory, segment_id: str) -> Collection[str]:
+    """The root providers in the segment's aggregate."""
+    aggregate = cloud.placement.segment_aggregate(segment_id, fresh=True)
+    return cloud.providers.providers(member_of=aggregate) if aggregate else ()
 
 
 def segments(cloud: Inventory, wanted: str, **filters: str) -> list[Segment]:

@@ -37,7 +37,7 @@ WAYS_OUT = {
     "soft-delete": "restore it, or force its delete",
     "error": "give it a hard reboot, or delete it",
 }
-# For each extra spec of a flavor: what the server then has, and the methods that Nova refuses.
+# For each extra spec: what the server then has, and the methods that Nova refuses.
 DEVICES = {
     "pci_passthrough:alias": ("a PCI device", {Method.LIVE}),
     "hw:mem_encryption": ("encrypted memory", {Method.LIVE}),
@@ -52,6 +52,12 @@ def busy(server: Server, way_out: str = "") -> Blocker:
     state = server.task or server.state
     way_out = way_out or WAYS_OUT.get(state, "wait for it to end, or end it")
     return Blocker("SERVER_BUSY", f"the server's state is {state}; {way_out}")
+
+
+def _asks_for(server: Server, key: str) -> bool:
+    """An image's property has the name of the extra spec, with an underscore for the colon."""
+    values = server.extra_specs.get(key, ""), server.image_properties.get(key.replace(":", "_"), "")
+    return any(each.strip().lower() not in OFF for each in values)
 
 
 def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocker]]:
@@ -73,11 +79,12 @@ def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocke
     if readdress and server.config_drive and not is_down:
         fix = "a migration keeps its old config drive; shelve it, drain again, and unshelve it"
         blockers.append(Blocker("CONFIG_DRIVE", fix))
-    devices = [
-        device
-        for key, device in DEVICES.items()
-        if server.extra_specs.get(key, "").strip().lower() not in OFF
-    ]
+    devices = [device for key, device in DEVICES.items() if _asks_for(server, key)]
+    owners_key = server.extra_specs.get("hw:tpm_secret_security") != "deployment"
+    if _asks_for(server, "hw:tpm_version") and owners_key and not is_down:
+        # Nova accepts the move, stops the guest, and then cannot start it with our token.
+        fix = "only its owner can unlock its virtual TPM; ask the owner to migrate or resize it"
+        blockers.append(Blocker("NOT_MOVABLE", fix))
     migrations = (Method.COLD,) if readdress else (Method.LIVE, Method.COLD)
     possible = (Method.EVACUATE,) if is_down else migrations
     allowed = [each for each in possible if not any(each in refused for _, refused in devices)]

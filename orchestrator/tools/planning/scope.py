@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flows.checks import validation
 from flows.model import NOVA, markers
 from flows.model.errors import Code, PortError
+from flows.model.resources import Port
 from orchestrator.clients.inventory import Inventory, read_each
 from orchestrator.clients.servers import Server
 from orchestrator.tools.planning import lookup, names, subnets
@@ -35,6 +36,7 @@ class Scope:
     racks: set[str]  # The subnets of the emptied racks, which a shelved server leaves if it may.
     named: set[str]  # The servers whose addresses may change, even if their user chose them.
     elsewhere: list[Server]  # The servers that only their addresses bring into the plan.
+    of_other_callers: list[Port]  # Those with an address in a retired subnet.
 
 
 def find(cloud: Inventory, wish: Wish, members: Members) -> Scope:
@@ -49,17 +51,24 @@ def find(cloud: Inventory, wish: Wish, members: Members) -> Scope:
     racks = _subnets_of(cloud, wish, hosts, leaving) if wish.readdress or named else {}
     ports = cloud.ports.ports({"network_id": sorted({*retired.values(), *racks.values()})})
 
-    def holders(ids: Collection[str]) -> set[str]:
-        held = (port for port in ports if any(ip.subnet_id in ids for ip in port.fixed_ips))
-        return {p.device_id for p in held if p.device_owner and markers.belongs_to(p, NOVA)} - {""}
+    def within(ids: Collection[str]) -> list[Port]:
+        return [p for p in ports if p.device_id and any(ip.subnet_id in ids for ip in p.fixed_ips)]
 
-    must, may = holders(retired), {key for key in holders(racks) if wish.readdress or key in named}
+    def holders(ids: Collection[str]) -> set[tuple[str, str]]:
+        """Anyone can give a port a server's id, so the project must be the server's too."""
+        novas = (p for p in within(ids) if p.device_owner and markers.belongs_to(p, NOVA))
+        return {(port.device_id, port.project_id) for port in novas}
+
+    must = holders(retired)
+    may = {(key, project) for key, project in holders(racks) if wish.readdress or key in named}
     shelved = cloud.servers.matching(status="SHELVED_OFFLOADED") if may else []
-    found = read_each(lambda key: cloud.servers.matching(uuid=key), sorted(must))
-    elsewhere = [each for some in found for each in some if each.id in must]
-    unlisted = must - {each.id for each in elsewhere}  # The list lacks the soft-deleted ones.
-    elsewhere += filter(None, read_each(cloud.servers.get, unlisted))
-    elsewhere += [each for each in shelved if each.id in may and not each.host]
+    ids = {key for key, _ in must}
+    listed = read_each(lambda key: cloud.servers.matching(uuid=key), sorted(ids))
+    found = [each for some in listed for each in some]
+    unlisted = ids - {each.id for each in found}  # The list lacks the soft-deleted ones.
+    found += filter(None, read_each(cloud.servers.get, unlisted))
+    elsewhere = [each for each in found if (each.id, each.project_id) in must]
+    elsewhere += [each for each in shelved if (each.id, each.project_id) in may and not each.host]
     return Scope(
         hosts=hosts,
         leaving=leaving,
@@ -67,6 +76,9 @@ def find(cloud: Inventory, wish: Wish, members: Members) -> Scope:
         racks=set(racks),
         named=named,
         elsewhere=elsewhere,
+        of_other_callers=[
+            p for p in within(retired) if p.device_owner.startswith(markers.OWNER_PREFIX)
+        ],
     )
 
 

@@ -8,7 +8,6 @@ from flows.model.enums import StrEnum
 from flows.model.resources import Port
 
 ID_LENGTH = 10
-ID_PREFIX = 5  # This much of an id says only what the finding is about.
 
 
 class Kind(StrEnum):
@@ -106,13 +105,9 @@ class Finding:
     def id(self) -> str:
         """An id that is the same in every run, for as long as the same thing is wrong.
 
-        An approval names it, so its end changes with anything that the operator was shown. The
+        An approval names it, so it changes with anything that the operator was shown. The
         security groups of a lost NIC are left out, because the operator chooses them.
         """
         expected = "" if self.action is Action.RESTORE_PORT else self.expected
-        shown = _hash(*self.about, self.action, expected, self.actual)
-        return (_hash(*self.about)[:ID_PREFIX] + shown)[:ID_LENGTH]
-
-
-def _hash(*words: str) -> str:
-    return hashlib.sha256("\n".join(words).encode(errors="replace")).hexdigest()
+        shown = "\n".join((*self.about, self.action, expected, self.actual))
+        return hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:ID_LENGTH]

@@ -279,3 +279,15 @@ def test_a_pause_stops_each_repair_that_takes_something_away(estate, in_nova, po
     assert (done.status, [call.method for call in estate.writes]) == (1, ["replace"])
     in_nova.client.resume_cleanup()
     assert portctl("repair", "--all", "--apply").column("result") == ["repaired"] * 4
+
+
+def test_a_finding_that_the_rough_scan_takes_for_another_is_repaired_by_its_id(estate, portctl):
+    network = estate.plain()
+    server, _, port = estate.boot("a1", network, network)
+    estate.late.add(port)
+    estate.add_action(server, "attach_interface")
+    estate.edit_port(port, host="")
+    estate.touch(port, status="DOWN")
+    finding = portctl("audit").only(kind="WRONG_HOST")
+    portctl("repair", finding["id"], "--apply").only(result="repaired")
+    assert estate.port(port).host == "a1"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from flows.reconcile.facts import Facts
-from flows.reconcile.findings import AUDITED, ID_LENGTH, ID_PREFIX, Approval, Finding
+from flows.reconcile.findings import AUDITED, Approval, Finding
 from flows.reconcile.plan import plan
 from orchestrator.tools.audit.reading import Reader
 
@@ -35,11 +35,11 @@ def audit(
         return Report(remark="This cloud has no Nova, so there is nothing to compare.")
     report = Report()
 
-    def findings_of(servers: Iterable[Facts], length: int = ID_LENGTH) -> list[Finding]:
-        found, wanted = [], {each[:length] for each in ids or ()}
+    def findings_of(servers: Iterable[Facts]) -> list[Finding]:
+        found = []
         for facts in servers:
             for finding in plan(facts, AUDITED, approved):
-                if ids is not None and finding.id[:length] not in wanted:
+                if ids is not None and finding.id not in ids:
                     continue
                 if facts.word.activity:
                     report.skipped[finding] = facts.word.activity
@@ -59,7 +59,10 @@ def audit(
     else:
         holders = set() if host is None else reader.holders_on(host)
         scanned = reader.scan() if host is None else reader.scan_host(host)
-        suspects = {finding.server for finding in findings_of(scanned, ID_PREFIX)}
+        if ids is None:
+            suspects = {finding.server for finding in findings_of(scanned)}
+        else:  # The scan is rough, so it can give a server's finding another id.
+            suspects = {facts.server for facts in scanned if plan(facts, AUDITED, approved)}
         suspects |= holders - {facts.server for facts in scanned}
     if first := set(findings_of(reader.read(sorted(suspects)))):
         settle()

@@ -23,6 +23,7 @@ IMPLAUSIBLE_LEASE = 60.0  # A longer lease comes from a wrong clock, and must no
 # The fence of a call that was refused for its deadline. History leaves such calls out.
 NEVER_RAN = 0
 
+_FAILED = '"error":{"code":"'  # In a stored outcome, before the code.
 _RENAMED = {"key": "call_key", "server": "server_id"}
 _COLUMNS = {each.name: _RENAMED.get(each.name, each.name) for each in fields(Operation)}
 
@@ -196,7 +197,7 @@ class Journal:
         if running:
             query = query.where(is_set(operations.c.lease_until))
         if error is not None:
-            stored = '"error":{"code":"' + (error and f'{error}"')
+            stored = _FAILED + (error and f'{error}"')
             failed = operations.c.outcome.contains(stored, autoescape=True)
             query = query.where(failed, operations.c.fence != NEVER_RAN)
         return [each for each in reversed(self._all(query)) if each.fence != NEVER_RAN]
@@ -221,9 +222,10 @@ class Journal:
         other = operations.alias()
         of_server = sa.exists().where(other.c.server_id == operations.c.server_id)
         later = other.c.started_at >= operations.c.started_at
-        is_running = of_server.where(other.c.kind.in_(["bind", "adopt"])) & ~of_server.where(
-            other.c.kind == "release", later
-        )
+        # A boot whose bind is left to the compute has only its `prepare`.
+        prepared = (other.c.kind == "prepare") & ~other.c.outcome.contains(_FAILED)
+        booted = of_server.where(prepared | other.c.kind.in_(["bind", "adopt", "upgrade"]))
+        is_running = booted & ~of_server.where(other.c.kind == "release", later)
         old = (
             sa.select(operations.c.id)
             .order_by(operations.c.started_at)

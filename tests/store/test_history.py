@@ -87,3 +87,13 @@ def test_fallbacks_that_arrive_together_are_all_counted(rig):
         with refused(Code.INVALID_REQUEST):
             tell(rig.client, "fallback", reason=reason, servers=servers)
     assert rig.client.status().fallbacks == {"error": 15}
+
+
+@pytest.mark.parametrize("kind", ["prepare", "bind", "upgrade"])
+def test_a_purge_keeps_the_history_of_a_server_until_its_release(rig, kind):
+    """A `prepare` is all that is left of a boot that the compute has bound."""
+    journal = rig.worker.runner.journal
+    journal.add_ended(ended(kind=kind, outcome=Outcome(), deadline=0.0))
+    assert (journal.purge(2000), len(rig.client.port_uses([PORT]))) == (0, 1)
+    journal.add_ended(ended(kind="release", started_at=1002.0, ended_at=1003.0, deadline=0.0))
+    assert (journal.purge(2000), rig.client.port_uses([PORT])) == (2, [])

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from flows.model import HandOff
-from flows.model.errors import Action, Code, PortError
+from flows.model.errors import NO_HOST_CODES, Action, Code, PortError
 from orchestrator.cli import base, names, views
-
-HOST_ERRORS = (Code.NO_VALID_HOST, Code.NO_FREE_ADDRESS)
 
 
 def _add_note(error: BaseException, note: str) -> None:
@@ -35,7 +33,7 @@ class Operating(base.ShowOne):
         try:
             hand_off = self.operate(parsed_args)
         except PortError as error:
-            if error.code in HOST_ERRORS or error.code.action is Action.NEXT_HOST:
+            if error.code in NO_HOST_CODES or error.code.action is Action.NEXT_HOST:
                 _add_note(error, f"{self.quote('explain', server)} gives the cause for each host.")
             elif error.code in (Code.IN_PROGRESS, Code.DEADLINE_EXCEEDED):
                 _add_note(

@@ -57,7 +57,11 @@ def _of_cloud(command: base.Command, *before: Check) -> Status:
     cloud = None
     if command.conf.conductor.backend == "neutron" and command.has_account:
         cloud = command.cloud()
-        if error := cloud_checks.log_in(cloud).error:
+        account = cloud_checks.log_in(cloud)
+        # With a named cloud, the account is the operator's own, and needs fewer roles.
+        if not command.os_cloud and (lack := service_checks.lacking_roles(account)):
+            before = (*before, Check("account", Result.FAIL, lack, f"{service_checks.GRANT}."))
+        if error := account.error:
             result = Result.NO_ANSWER if PortError.from_fault(error).retryable else Result.FAIL
             remedy = "Check Keystone, and the account that portctl was given."
             cloud, before = None, (*before, Check("account", result, error.message, remedy))

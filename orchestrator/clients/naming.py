@@ -3,12 +3,11 @@
 import re
 from urllib.parse import urlsplit
 
-from keystoneauth1 import exceptions
 from keystoneauth1.adapter import Adapter
 from keystoneauth1.identity.base import BaseIdentityPlugin
 
 from flows.model.clouds import CloudName
-from flows.model.errors import Code, PortError
+from orchestrator.clients import sessions
 
 
 def name_of(neutron: Adapter) -> CloudName:
@@ -25,14 +24,8 @@ def is_named(neutron: Adapter, other: CloudName) -> bool:
         return True
     if not isinstance(auth, BaseIdentityPlugin) or "" != own.region != other.region != "":
         return False
-    try:
+    with sessions.logging_in("neutron"):
         catalog = auth.get_access(neutron.session).service_catalog
-    except (exceptions.ClientException, OSError) as error:
-        raise PortError(
-            Code.UNAVAILABLE,
-            f"Keystone at {own.url} could not say whether it is the cloud at {other}.",
-            type(error).__name__,
-        ) from None
 
     def urls(service: str, interface: object, region: str) -> tuple[str, ...]:
         found = catalog.get_urls(service, interface=interface, region_name=region or None)  # type: ignore[arg-type]

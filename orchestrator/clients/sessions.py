@@ -1,8 +1,9 @@
 """Build each service's keystoneauth adapter, from oslo.config or from clouds.yaml."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -135,8 +136,14 @@ def _cause(error: Exception) -> str:
 def log_in(group: str, session: Session) -> tuple[str, ...] | None:
     if not isinstance(session.auth, BaseIdentityPlugin):  # Such an account has no login or roles.
         return None
-    try:
+    with logging_in(group):
         return tuple(sorted(session.auth.get_auth_ref(session).role_names or ()))
+
+
+@contextlib.contextmanager
+def logging_in(group: str) -> Iterator[None]:
+    try:
+        yield
     except (exceptions.Unauthorized, exceptions.Forbidden, exceptions.BadRequest) as error:
         message = f"Keystone refused the account of [{group}]."
         raise PortError(Code.CREDENTIALS_REFUSED, message, type(error).__name__) from None

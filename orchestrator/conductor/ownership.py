@@ -8,7 +8,7 @@ from orchestrator.store.owner import Owner
 
 SAMPLE = 50
 ADVICE = (
-    "Give each cloud its own [database] connection. If this is the same cloud at a new URL, run "
+    "Give each cloud its own [database] connection. If this is the same cloud, run "
     "`portctl db sync --forget-cloud`."
 )
 
@@ -25,12 +25,12 @@ def claim_ledger(database: Database, cloud: Cloud) -> None:
             )
         return
     # A ledger of an earlier format names no cloud, but its servers are on that cloud's networks.
-    records = Ledger(database).page(limit=SAMPLE)
+    records = [] if owner.is_forgotten() else Ledger(database).page(limit=SAMPLE)
     networks = {entry.network_id for record in records for entry in record.ports if entry.seen}
     if networks and not cloud.network().revisions(networks):
         raise PortError(
             Code.MISCONFIGURED,
             f"The ledger {database.name} has servers on networks that the cloud at {cloud.name} "
-            "does not have. Give each cloud its own [database] connection.",
+            f"does not have. {ADVICE}",
         )
     owner.set(cloud.name)

@@ -15,7 +15,7 @@ from flows.operation import perform
 from flows.reconcile import operations
 from flows.runtime.context import Run
 from flows.runtime.scratch_ledger import ScratchLedger
-from orchestrator.conductor.calls import Context, DryRun
+from orchestrator.conductor.calls import Context, DryRun, other_caller
 from orchestrator.conductor.runner import Runner
 
 READ_SECONDS = 4.0  # Less than a client waits before it repeats a call.
@@ -43,9 +43,7 @@ def new_run(
 
 def _record(runner: Runner, server: str) -> Record:
     record = runner.ledger.get(validation.server(server))
-    if record is None or not (
-        record.live or record.undecided or any(not debt.paid for debt in record.debts)
-    ):
+    if record is None or not (record.live or record.undecided or record.owes):
         raise PortError(
             Code.SERVER_NOT_FOUND,
             f"The port service has no record of server {server}. If it is a server of Nova's, "
@@ -73,7 +71,7 @@ def check_constraints(
 
 
 def dry_run(runner: Runner, context: Context, caller: str, request: Request) -> DryRun:
-    request, caller = validation.request(request), validation.identifier("caller", caller)
+    request, caller = validation.request(request), other_caller(caller)
     record = runner.ledger.get(request.server)
     ledger = ScratchLedger(record if record and record.live else None)
     run = new_run(runner, context, ledger, request.server, caller, LONG_READ_SECONDS)

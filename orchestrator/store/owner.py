@@ -14,11 +14,14 @@ class Owner:
     def name(self) -> CloudName | None:
         """None while the ledger has had no server, because a first command can name a wrong URL."""
         used = sa.exists().select_from(servers) | sa.exists().select_from(ports)
-        rows = self._database.read(cloud.select().where(used))
+        rows = self._database.read(cloud.select().where(used, cloud.c.url != ""))
         return CloudName(url=rows[0].url, region=rows[0].region) if rows else None
 
     def set(self, name: CloudName) -> None:
         self._database.write(self._database.upsert(cloud, {"id": 1, **vars(name)}))
 
     def forget(self) -> None:
-        self._database.write(cloud.delete())
+        self.set(CloudName(url=""))
+
+    def is_forgotten(self) -> bool:
+        return bool(self._database.read(cloud.select().filter_by(url="")))

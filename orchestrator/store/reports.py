@@ -36,6 +36,6 @@ class Reports:
         query = sa.select(sa.func.count()).where(reports.c.caller == caller)
         return int(self.database.read(query)[0][0])
 
-    def current(self, caller: str, now: float, *, below: int = 2**31 - 1) -> dict[str, int]:
+    def current(self, caller: str, now: float, *, below: int) -> dict[str, int]:
         rows = self.database.read(_BELOW, caller=caller, below=below, now=now)
         return {row.name: row.version for row in rows}

@@ -65,8 +65,11 @@ def test_a_cloud_that_has_a_new_url_gets_its_ledger_back(portctl, cloud, project
 
 
 def test_a_ledger_that_names_no_cloud_is_known_by_its_networks(portctl, web, staging):
-    assert portctl("db", "sync", "--forget-cloud").code == 0
-    portctl("release", "web", "--os-cloud", "staging").refused(1, "networks", "staging.invalid")
+    with contextlib.closing(Database(f"sqlite:///{portctl.ledger}")) as database:
+        database.write(schema.cloud.delete())  # As after a migration.
+    portctl("release", "web", "--os-cloud", "staging").refused(1, "networks", "--forget-cloud")
+    assert portctl("db", "sync", "--forget-cloud").code == 0  # Its networks may all be deleted.
+    assert portctl("release", "web", "--os-cloud", "staging").code == 0
 
 
 def test_a_service_with_an_empty_ledger_still_names_its_cloud(portctl, cloud, staging, monkeypatch):

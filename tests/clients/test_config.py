@@ -6,6 +6,7 @@ import pytest
 from keystoneauth1 import loading
 from oslo_config import cfg
 
+from flows.model.clouds import CloudName
 from flows.model.errors import Code, PortError
 from orchestrator.clients.cloud import Cloud
 from orchestrator.conf import services
@@ -18,6 +19,11 @@ def test_with_no_credentials_a_cloud_is_made_and_says_so(configured):
     assert not cloud.has_credentials
     assert not cloud.nova().present()
     assert refusal(cloud.network().ports_of, "vm") is Code.MISCONFIGURED
+
+
+def test_a_wrong_password_is_no_outage_when_two_clouds_are_compared(configured, account):
+    cloud = Cloud.from_conf(configured("[neutron]\n" + account.replace(PASSWORD, "wrong")))
+    assert refusal(cloud.is_named, CloudName(url="other.invalid")) is Code.CREDENTIALS_REFUSED
 
 
 def test_a_group_with_an_auth_type_has_its_own_account(mock, configured, account):

@@ -257,6 +257,12 @@ def test_a_password_that_keystone_no_longer_takes(site, request, fixture):
     assert outcome == [1, 2, "bind"] and "refused the account of [neutron]" in said
 
 
+def test_the_roles_of_novas_account_are_checked(alone):
+    alone.conductor(answer())
+    alone.services.roles.remove("service")
+    assert verdict(alone) == (1, 2, "bind", "The account of [neutron] lacks the role service.")
+
+
 TOO_OLD = 406, {"errors": [{"code": "old", "detail": "Unacceptable version header"}]}
 
 

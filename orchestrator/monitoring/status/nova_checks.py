@@ -215,7 +215,7 @@ def _remedy(holdback: Holdback) -> str:
             "When you are ready, change that option in nova.conf, and send the conductors SIGHUP."
         )
     if name.startswith("["):
-        return "When you are ready, correct that option, and restart the service that has it."
+        return "When you are ready, correct that option, and send the workers SIGHUP."
     if holdback.only_resource_requests:
         return "Run this release's port-nova-compute on those hosts."
     return "Run port-nova-conductor on every conductor host, with [neutron] credentials."

@@ -8,6 +8,7 @@ from orchestrator.store import schema
 from orchestrator.store.rows import CleanupStatus
 
 ROLES = ("admin", "service")
+GRANT = "Grant it with `openstack role add`"
 SYNC = "Run `portctl db sync`, then start the workers."
 NEW_PASSWORD = "Correct the credentials in the worker's file, and send the worker SIGHUP."
 START_WORKER = "Start port-conductor on that bus. Check its log and its transport_url."
@@ -61,6 +62,12 @@ def cleanup(status: CleanupStatus) -> list[Check]:
     return [paused] if status.paused else []
 
 
+def lacking_roles(account: Account) -> str | None:
+    if account.roles is None or not (lacks := sorted(set(ROLES) - set(account.roles))):
+        return None
+    return f"The account of [neutron] lacks the role {' and the role '.join(lacks)}."
+
+
 def accounts(found: dict[str, Account]) -> list[Check]:
     """`found` has the last login of each worker."""
     problems: dict[tuple[Result, str, str], list[str]] = {}
@@ -69,12 +76,8 @@ def accounts(found: dict[str, Account]) -> list[Check]:
             problem = Result.NO_ANSWER, account.error.message, "Check Keystone, and auth_url."
         elif account.error:
             problem = Result.FAIL, account.error.message, NEW_PASSWORD
-        elif account.roles is not None and (lacks := sorted(set(ROLES) - set(account.roles))):
-            problem = (
-                Result.FAIL,
-                f"The account of [neutron] lacks the role {' and the role '.join(lacks)}.",
-                "Grant it with `openstack role add`, and send the workers SIGHUP.",
-            )
+        elif lack := lacking_roles(account):
+            problem = Result.FAIL, lack, f"{GRANT}, and send the workers SIGHUP."
         else:
             continue
         problems.setdefault(problem, []).append(name)

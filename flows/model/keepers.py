@@ -14,6 +14,8 @@ from flows.model.resources import Port
 DESCRIPTION = "Kept by port-orchestrator for a move"
 CONSENT = "port-orchestrator:readdress"
 """With this key in a server's metadata, its owner allows a move to change its addresses."""
+DRAIN_REQUEST = "req-d7a1d7a1-"
+"""The request id of `portctl drain` begins with this. No other request has keepers made for it."""
 UNUSED_SECONDS = 60  # A keeper waits this long for the move that it was made for.
 _KEY = "port_orchestrator"
 

@@ -1,9 +1,11 @@
 """portctl drain"""
 
 import argparse
+import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from flows.model.keepers import DRAIN_REQUEST
 from orchestrator.cli import drain_plan
 from orchestrator.cli.checking import Checker, named
 from orchestrator.cli.exits import Exit, UsageError
@@ -61,8 +63,6 @@ class Drain(Checker):
         add("--apply", action="store_true", help="make the moves (default: only show the plan)")
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        from oslo_context.context import generate_request_id
-
         from orchestrator.tools.draining import batch
         from orchestrator.tools.draining.outcome import Result
         from orchestrator.tools.planning.scope import Wish
@@ -79,7 +79,7 @@ class Drain(Checker):
             raise UsageError("Give a HOST, --segment or --subnet.")
         if not 1 <= parsed_args.parallel <= MAX_PARALLEL:
             raise UsageError(f"--parallel must be from 1 to {MAX_PARALLEL}.")
-        request_id = generate_request_id()
+        request_id = DRAIN_REQUEST + str(uuid.uuid4()).partition("-")[2]
         drain = batch.Drain(self.inventory(request_id), wish, request_id, self.warn)
         outcomes = drain.apply(parsed_args.parallel) if parsed_args.apply else drain.preview()
         if planned := [each for each in outcomes if each.result is Result.PLANNED]:

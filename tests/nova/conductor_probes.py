@@ -417,12 +417,12 @@ def metadata_after_a_mark(is_users):
     return other.system_metadata["bus"], [*marks.users_ports(other.system_metadata)], [*unsaved]
 
 
-def move_whose_keepers_cannot_be_listed(code, gate_is_open):
+def move_whose_keepers_cannot_be_listed(request):
     tasks, admin = mock.MagicMock(), context.get_admin_context()
-    tasks.threads.waiting, admin.global_request_id = contextlib.nullcontext, "req-1"
-    tasks.chooser.takes_move.return_value = tasks.chooser.follows_move.return_value = gate_is_open
+    tasks.threads.waiting, admin.global_request_id = contextlib.nullcontext, request
+    tasks.chooser.takes_move.return_value = tasks.chooser.follows_move.return_value = False
     move = readdressing.ReaddressingMove(tasks, admin, mock.Mock(), MoveKind.EVACUATE)
-    failure = PortError(Code(code), "It failed.")
+    failure = PortError(Code.REJECTED, "It failed.")
     with mock.patch.object(readdressing.KeeperPorts, "made_for", side_effect=failure):
         try:
             return move.schedule(lambda _spec: "scheduled by Nova", objects.RequestSpec())

@@ -4,6 +4,7 @@ from importlib import metadata
 
 import pytest
 
+from flows.model.keepers import DRAIN_REQUEST
 from tests.nova.test_with_nova import probe as probe_in_module  # noqa: F401
 
 
@@ -145,10 +146,9 @@ def test_marking_a_users_port_keeps_what_another_action_has_stored(probe):
     assert probe("metadata_after_a_mark", False) == ["virtio", [], []]
 
 
-def test_a_lowered_stage_lets_a_move_pass_when_neutron_refuses_us(probe):
-    assert probe("move_whose_keepers_cannot_be_listed", "REJECTED", False) == "scheduled by Nova"
-    assert probe("move_whose_keepers_cannot_be_listed", "REJECTED", True) == "refused"
-    assert probe("move_whose_keepers_cannot_be_listed", "UNAVAILABLE", False) == "refused"
+def test_only_a_drains_move_depends_on_the_list_of_keepers(probe):
+    assert probe("move_whose_keepers_cannot_be_listed", "req-1") == "scheduled by Nova"
+    assert probe("move_whose_keepers_cannot_be_listed", DRAIN_REQUEST + "1") == "refused"
 
 
 def test_a_late_claim_is_dropped_although_placement_failed_once(probe):

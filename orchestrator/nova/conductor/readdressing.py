@@ -37,8 +37,8 @@ class ReaddressingMove(Move):
     def _schedule(self, select: Select, spec: Any) -> list[list[Any]]:
         context, instance = self._context, self._instance
         # `portctl drain` makes the keepers itself, and sends their request id with the move.
-        request = context.global_request_id if context.is_admin else ""
-        if not (request and self._has_keepers(request)):
+        request = context.global_id if context.is_admin else ""
+        if not (request.startswith(keepers.DRAIN_REQUEST) and self._has_keepers(request)):
             try:
                 return super().schedule(select, spec)
             except exception.NoValidHost:
@@ -62,14 +62,8 @@ class ReaddressingMove(Move):
         return super().schedule(select_if_prepared, spec)
 
     def _has_keepers(self, request: str) -> bool:
-        """Lowering the stage must also help an operator whose Neutron refuses our calls."""
-        try:
-            with self._tasks.threads.waiting():
-                return bool(self._keepers.made_for(request))
-        except PortError as error:
-            if error.retryable or self._tasks.chooser.follows_move(self._instance):
-                raise
-            return False
+        with self._tasks.threads.waiting():
+            return bool(self._keepers.made_for(request))
 
     def _supposing(self, addresses: Addresses) -> Ports:
         return Ports(self._tasks.services, self._context, self._instance.uuid, supposed=addresses)

@@ -67,17 +67,39 @@ def test_a_second_run_reverts_a_running_guest_whose_port_stays_down(
     assert estate.acted == [action]
 
 
-@pytest.mark.parametrize(("state", "tries"), [("active", 3), ("stopped", 1)])
-def test_a_refused_evacuation_does_not_stop_the_drain(estate, portctl, monkeypatch, state, tries):
-    def refuse(server, action):
-        estate.acted.append(action)
-        estate.become(server, state="error")
-        estate.add_migration(server, "evacuation", "error")
+@pytest.fixture
+def evacuations_end(estate, monkeypatch):
+    """Put two servers on a dead host. Each evacuation then ends in ERROR, with this status."""
 
-    for name in "12":
-        estate.boot("a1", estate.plain(), name=name, state=state)
-    estate.down, estate.forced_down, estate.disabled = {"a1"}, {"a1"}, {"a1"}
-    monkeypatch.setattr(estate, "act", refuse)
+    def arrange(status, state="active"):
+        def act(server, action):
+            estate.acted.append(action)
+            estate.become(server, state="error")
+            estate.add_migration(server, "evacuation", status)
+
+        for name in "12":
+            estate.boot("a1", estate.plain(), name=name, state=state, powered_on=state == "active")
+        estate.down, estate.forced_down, estate.disabled = {"a1"}, {"a1"}, {"a1"}
+        monkeypatch.setattr(estate, "act", act)
+
+    return arrange
+
+
+def test_a_refused_evacuation_does_not_stop_the_drain(estate, portctl, evacuations_end):
+    evacuations_end("error")
     ran = portctl(*ONE_BY_ONE)
     assert (ran.column("result"), ran.column("blockers")) == (["refused"] * 2, [["ERROR"]] * 2)
-    assert estate.acted == ["evacuate"] * 2 * tries
+    assert estate.acted == ["evacuate"] * 6
+
+
+def test_an_evacuation_that_fails_on_its_target_stops_the_drain(estate, portctl, evacuations_end):
+    evacuations_end("failed")
+    assert portctl(*ONE_BY_ONE).column("result") == ["failed", "skipped"]
+    assert estate.acted == ["evacuate"]
+
+
+def test_a_stopped_guest_is_never_evacuated_from_error(estate, portctl, evacuations_end):
+    evacuations_end("error", state="stopped")
+    assert portctl(*ONE_BY_ONE).column("result") == ["refused"] * 2
+    assert portctl(*ONE_BY_ONE).column("blockers") == [["NOT_MOVABLE"]] * 2
+    assert estate.acted == ["evacuate"] * 2

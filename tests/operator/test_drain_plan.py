@@ -189,7 +189,7 @@ PCI, TPM = {"pci_passthrough:alias": "gpu:1"}, {"hw:tpm_version": "2.0"}
 def test_each_server_moves_in_a_way_that_nova_allows(
     estate, portctl, state, specs, down, method, fix
 ):
-    [server] = estate.boot("a1", state=state)
+    [server] = estate.boot("a1", state=state, powered_on=state != "stopped")
     estate.sizes[server] = {"extra_specs": specs}
     estate.down = {"a1"} if down else set()
     row = portctl("drain-plan", "a1").only(method=method, movable=bool(method))

@@ -13,7 +13,6 @@ from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Server
 from orchestrator.tools.draining.outcome import Outcome, Result, addresses
 from orchestrator.tools.planning.guests import is_nic
-from orchestrator.tools.planning.methods import Method
 
 POLL_SECONDS = 1.0
 MOVE_SECONDS = 3600.0
@@ -34,8 +33,8 @@ class Arrivals:
         stayed, problem = server.host and server.host == planned.server.host, ""
         if not (stayed or server.state == "error"):
             problem = self._await_ports(server, before, changes)
-        last = next(servers.migrations(key)) if server.state == "resized" else None
-        if last and last.kind == "migration":
+        last = next(servers.migrations(key), None) if server.state in ("resized", "error") else None
+        if server.state == "resized" and last and last.kind == "migration":
             if last.status == "finished":
                 servers.act(key, "revertResize" if problem else "confirmResize")
             server = self.at_rest(key, but="resized") or server
@@ -45,8 +44,8 @@ class Arrivals:
             planned, new_host=server.host or None, new_addresses=addresses(self.ports(server))
         )
         see = f"see `portctl explain {key}`"
-        if server.state == "error" and stayed and planned.method is Method.EVACUATE:
-            # No guest was running, and Nova sets ERROR even if only the scheduler refuses.
+        # Nova sets ERROR even if only the scheduler refuses. A target would say "failed".
+        if stayed and last and (last.kind, last.status) == ("evacuation", "error"):
             return now.stopped(Result.REFUSED, "ERROR", f"Nova did not evacuate it; {see}")
         if server.state == "error":
             return now.stopped(Result.FAILED, "ERROR", f"it is in ERROR; {see}")

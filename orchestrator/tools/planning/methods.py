@@ -92,6 +92,9 @@ def choose(guest: Guest, *, readdress: bool) -> tuple[Method | None, list[Blocke
         has = " and ".join(name for name, _ in devices)
         fix = f"Nova cannot {'evacuate' if is_down else 'migrate'} a server that has {has}"
         blockers.append(Blocker("NOT_MOVABLE", f"{fix}; {start}" if is_down else fix))
+    if is_down and server.state == "error" and not server.powered_on:
+        fix = f"an evacuation from ERROR would start its guest; evacuate it yourself, or {start}"
+        blockers.append(Blocker("NOT_MOVABLE", fix))
     # An evacuation also rescues a server whose task will never end.
     idle = server.launched_at and (is_down or not server.task)
     if not (fitting := [m for m in allowed or possible if idle and server.state in STATES[m]]):

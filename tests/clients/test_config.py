@@ -21,8 +21,8 @@ def test_with_no_credentials_a_cloud_is_made_and_says_so(configured):
     assert refusal(cloud.network().ports_of, "vm") is Code.MISCONFIGURED
 
 
-def test_a_wrong_password_is_no_outage_when_two_clouds_are_compared(configured, account):
-    cloud = Cloud.from_conf(configured("[neutron]\n" + account.replace(PASSWORD, "wrong")))
+def test_a_wrong_password_is_no_outage_when_two_clouds_are_compared(mock, configured, account):
+    mock.login_status, cloud = 401, Cloud.from_conf(configured("[neutron]\n" + account))
     assert refusal(cloud.is_named, CloudName(url="other.invalid")) is Code.CREDENTIALS_REFUSED
 
 

@@ -34,7 +34,8 @@ class FloatingIps(Topology):
 
     def external_networks(self, subnet_id: str) -> set[str]:
         wanted = {"fixed_ips": [f"subnet_id={subnet_id}"], "device_owner": list(ROUTER_INTERFACES)}
-        ids = [each["device_id"] for each in self.transport.list("/ports", ("device_id",), wanted)]
+        ports = self.transport.list("/ports", ("id", "device_id"), wanted)
+        ids = [each["device_id"] for each in ports]
         routers = self.transport.list("/routers", ("id", "external_gateway_info"), {"id": ids})
         gateways = (each["external_gateway_info"] for each in routers)
         return {each["network_id"] for each in gateways if each}

@@ -167,6 +167,8 @@ def test_repair_brings_lost_ports_back(lab, cache):
     assert unclaimed["kind"] == "MISSING_ALLOCATION"
     portctl("repair", unclaimed["id"], "--apply", "--settle", "0")
     assert {(row["kind"], row["port"]) for row in found} == {("MISSING_PORT", key) for key in lost}
+    # The sweep may delete a new port before its attach. The repair then makes it once more.
+    lab.tracebacks.expect("PortNotFound: Port .* has been deleted")
     forgotten = cache == "refreshed"  # Nova would then delete the user's port with the server.
     results = rows(
         "repair", *(row["id"] for row in found), "--apply", "--settle", "0", status=forgotten

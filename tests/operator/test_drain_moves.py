@@ -53,18 +53,12 @@ def test_another_projects_port_with_the_servers_id_is_no_nic(estate, portctl, af
     assert estate.acted == ["migrate", "confirmResize"]
 
 
-@pytest.mark.parametrize(
-    ("powered_on", "enabled", "action"),
-    [(True, True, "revertResize"), (False, True, "confirmResize"), (True, False, "confirmResize")],
-)
-def test_a_second_run_reverts_a_running_guest_whose_port_stays_down(
-    estate, portctl, powered_on, enabled, action
-):
-    server, port = estate.boot("a2", estate.plain(), state="resized", powered_on=powered_on)
+def test_a_second_run_does_not_restart_a_guest_whose_port_may_always_be_down(estate, portctl):
+    server, port = estate.boot("a2", estate.plain(), state="resized", powered_on=True)
     estate.add_migration(server, "migration", "finished")
-    estate.touch(port, status="DOWN", admin_state_up=enabled)
-    portctl(*ONE_BY_ONE)
-    assert estate.acted == [action]
+    estate.touch(port, status="DOWN")
+    portctl(*ONE_BY_ONE).only(result="moved")
+    assert estate.acted == ["confirmResize"]
 
 
 @pytest.fixture

@@ -104,7 +104,7 @@ class Arrivals:
             if (port := ports.get(old.id)) is None or (old.fixed_ips and not port.fixed_ips):
                 yield f"port {old.id} or its address is gone"
             elif old.status == "ACTIVE" != port.status:
-                yield f"port {old.id} is {port.status}, and should be ACTIVE"
+                yield f"port {old.id} was ACTIVE, and is now {port.status}"
         for port in ports.values():
             network = networks[port.network_id]
             own = [

@@ -150,10 +150,8 @@ class Drain:
         old += [each for note in notes for each in note.old.values() if each not in old]
         begun = Outcome(server=server, result=Result.PLANNED, method=method, old_addresses=old)
         self._report(f"Waiting for the move of {_label(begun)}, which has begun.")
-        # Nothing shows how the ports were before the move.
-        on = [port for port in ports if server.powered_on and port.admin_state_up]
-        before = [replace(port, status="ACTIVE") for port in on]
-        return begun, partial(self._arrivals.finish, begun, before, notes)
+        # Nothing shows whether its ports were ACTIVE before, and some backends leave them DOWN.
+        return begun, partial(self._arrivals.finish, begun, [], notes)
 
     def _move(self, row: Departure, planned: Outcome) -> Outcome:
         server, outcome, servers = row.server, planned.unseen, self._cloud.servers

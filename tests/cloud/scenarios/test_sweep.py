@@ -235,6 +235,8 @@ def test_a_restored_row_of_a_boot_does_not_take_the_port_of_a_stopped_guest(lab,
         every=0.05,
     )
     lab.active(server)
+    # Stock Nova's compute takes the build for failed if its last call to a conductor is lost.
+    eventually(lambda: all(each["finish_time"] for each in lab.events(server, "create")))
     lab.crash("conductor")  # The process that the row names has ended.
     lab.heal()
     lab.user("POST", "nova", f"/servers/{server['id']}/action", {"os-stop": None})

@@ -1,9 +1,10 @@
-"""Nova's servers, hosts and migrations, for an administrator. Nothing is cached."""
+"""Nova's servers, hosts and migrations, for an administrator. Only the microversion is cached."""
 
 import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import parse_qs, urlsplit
 
 from oslo_utils import timeutils
@@ -159,12 +160,16 @@ class Servers:
         return [server for server in self.matching(host=host) if server.host == host]
 
     def matching(self, **filters: str) -> list[Server]:
+        return list(self._servers(filters, self._richest_version))
+
+    @cached_property
+    def _richest_version(self) -> Mapping[str, str]:
         def is_known(version: Mapping[str, str]) -> bool:
             query = {"limit": "1"}
             call = self._transport.call
             return call("GET", "/servers", query=query, headers=version, expect=(406,)).ok
 
-        return list(self._servers(filters, next(filter(is_known, RICHER_VERSIONS), VERSION)))
+        return next(filter(is_known, RICHER_VERSIONS), VERSION)
 
     def named(self, name: str, **filters: str) -> list[Server]:
         # The filter is a regular expression, in the dialect of Nova's database.

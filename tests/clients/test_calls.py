@@ -362,6 +362,22 @@ def test_hypervisors_are_read_past_a_short_page_with_no_link(mock, cloud):
     assert Servers(cloud.nova().transport).nodes() == {"a.node": "a", "b.node": "b", "c.node": "c"}
 
 
+@pytest.mark.parametrize(("newest", "used"), [("2.99", "2.98"), ("2.97", "2.96"), ("2.95", "2.69")])
+def test_the_richest_microversion_that_nova_knows_is_found_once(mock, cloud, newest, used):
+    def version(seen):
+        return seen.headers["OpenStack-API-Version"].removeprefix("compute ")
+
+    def answer(seen):
+        return (200, {"servers": []}) if version(seen) <= newest else (406, {})
+
+    mock.routes |= {"/servers": answer, "/servers/detail": answer}
+    servers = Servers(cloud.nova().transport)
+    servers.on("a")
+    mock.seen.clear()
+    servers.on("b")
+    assert [version(seen) for seen in mock.seen] == [used]
+
+
 def test_bandwidth_is_expected_on_the_first_segment_even_if_that_is_a_tunnel(mock, cloud):
     rule = {"type": "minimum_bandwidth", "direction": "egress", "min_kbps": 1}
     segments = [{"provider:physical_network": name} for name in (None, "fabric")]

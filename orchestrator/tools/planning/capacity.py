@@ -42,7 +42,7 @@ def capacity(
         for segment in segments:
             if segment and segment.physical_network and not any(host.agents for host in hosts):
                 roots = lookup.members(cloud, segment.id)  # The backend has no agents.
-                members = [host for host in hosts if any(root in roots for root in host.roots)]
+                members = [host for host in hosts if host.is_among(roots)]
             elif segment and segment.physical_network:
                 members = hosts_by_network[segment.physical_network]
             else:

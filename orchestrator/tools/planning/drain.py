@@ -189,7 +189,7 @@ class _Planner:
                 return Unfit(Code.SEGMENT_UNREACHABLE, need)
             # In a cloud with no agents, only the aggregates say which hosts are on a segment.
             segment = None if host.agents else need.segment_id
-            if segment and not any(root in self._members(segment) for root in host.roots):
+            if segment and not host.is_among(self._members(segment)):
                 return Unfit(Code.SEGMENT_PINNED, need, segment)
         return self._changes(guest, host, None) if readdress else []
 

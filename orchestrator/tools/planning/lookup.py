@@ -37,6 +37,10 @@ class Host:
         }
         return " and ".join(step for step, needed in steps.items() if needed) or None
 
+    def is_among(self, roots: Collection[str] | None) -> bool:
+        """Whether the host is in the aggregate that has these root providers."""
+        return any(root in (roots or ()) for root in self.roots)
+
     def reaches(self, network: Net) -> bool:
         """Whether the host reaches a network that is not routed. With no agents, assume so."""
         single_segment = network.network_type and network.physical_network
@@ -100,16 +104,15 @@ def unmapped(cloud: Inventory, segment: Segment, hosts: Sequence[Host]) -> list[
     doubtful = [
         host for host in hosts if host.agents and segment.physical_network in host.agents.contested
     ]
-    if not (doubtful and (aggregate := cloud.placement.segment_aggregate(segment.id, fresh=True))):
+    if not doubtful or (roots := members(cloud, segment.id)) is None:
         return []
-    members = cloud.providers.providers(member_of=aggregate)
-    return [host for host in doubtful if host.roots and members.keys().isdisjoint(host.roots)]
+    return [host for host in doubtful if host.roots and not host.is_among(roots)]
 
 
-def members(cloud: Inventory, segment_id: str) -> Collection[str]:
-    """The root providers in the segment's aggregate."""
+def members(cloud: Inventory, segment_id: str) -> Collection[str] | None:
+    """The root providers in the segment's aggregate, or None if it has no aggregate."""
     aggregate = cloud.placement.segment_aggregate(segment_id, fresh=True)
-    return cloud.providers.providers(member_of=aggregate) if aggregate else ()
+    return cloud.providers.providers(member_of=aggregate) if aggregate else None
 
 
 def segments(cloud: Inventory, wanted: str, **filters: str) -> list[Segment]:

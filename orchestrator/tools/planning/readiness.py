@@ -106,7 +106,7 @@ def _aggregate(
     if aggregate is None:
         return Check("aggregate", Result.FAIL, "Placement has no aggregate for the segment")
     roots = cloud.providers.providers(member_of=aggregate)
-    members = [host for host in hosts if any(root in roots for root in host.roots)]
+    members = [host for host in hosts if host.is_among(roots)]
     missing = [host for host in mapped if host not in members]
     extra = [host for host in members if host not in mapped]
     # A stopped OVN controller leaves the aggregate at once, and its agent's mappings go later.

@@ -12,7 +12,7 @@ from orchestrator.clients.servers import Server
 from orchestrator.tools.planning import lookup, names, subnets
 from orchestrator.tools.planning.lookup import Host
 
-Members = Callable[[str], Collection[str]]
+Members = Callable[[str], Collection[str] | None]
 """Gives the root providers in the aggregate of a segment."""
 
 
@@ -127,7 +127,7 @@ def _hosts_of(cloud: Inventory, name: str, hosts: Mapping[str, Host], members: M
         for host in hosts.values()
         if found[0].physical_network in host.physical_networks
         or not host.physical_networks
-        and any(root in members(each.id) for each in found for root in host.roots)
+        and any(host.is_among(members(each.id)) for each in found)
     }
     if not on_segment:
         raise PortError(Code.INVALID_REQUEST, f"Segment {names.shown(name)} has no compute host.")

@@ -17,6 +17,7 @@ from orchestrator.tools.planning.guests import is_nic
 POLL_SECONDS = 1.0
 MOVE_SECONDS = 3600.0
 PORT_SECONDS = 90.0  # For the agent to wire the ports, and for the sweep to end the move.
+IN_ERROR = "ERROR"  # The reason for a server that Nova has put in that state.
 
 
 class Arrivals:
@@ -46,9 +47,9 @@ class Arrivals:
         see = f"see `portctl explain {key}`"
         # Nova sets ERROR even if only the scheduler refuses. A target would say "failed".
         if stayed and last and (last.kind, last.status) == ("evacuation", "error"):
-            return now.stopped(Result.REFUSED, "ERROR", f"Nova did not evacuate it; {see}")
+            return now.stopped(Result.REFUSED, IN_ERROR, f"Nova did not evacuate it; {see}")
         if server.state == "error":
-            return now.stopped(Result.FAILED, "ERROR", f"it is in ERROR; {see}")
+            return now.stopped(Result.FAILED, IN_ERROR, f"it is in ERROR; {see}")
         if problem:
             return now.stopped(Result.FAILED, "PORTS", problem)
         if stayed or server.state == "resized":

@@ -14,7 +14,7 @@ from flows.operation import perform
 from orchestrator.clients.inventory import Inventory
 from orchestrator.clients.servers import Server, age
 from orchestrator.tools.audit.repairs import NO_SERVICE_ROLE
-from orchestrator.tools.draining.arrival import MOVE_SECONDS, Arrivals
+from orchestrator.tools.draining.arrival import IN_ERROR, MOVE_SECONDS, Arrivals
 from orchestrator.tools.draining.outcome import Outcome, Result, addresses
 from orchestrator.tools.planning import drain
 from orchestrator.tools.planning.drain import Departure
@@ -182,7 +182,7 @@ class Drain:
             outcome = self._arrivals.finish(planned, before, changes)
             if outcome.result is not Result.REFUSED or shelved:
                 break
-            if outcome.blockers[0].reason == "ERROR":
+            if outcome.blockers[0].reason == IN_ERROR:
                 if server.state == "stopped":  # An evacuation from ERROR would start its guest.
                     break
                 server = replace(server, state="error")

@@ -41,7 +41,7 @@ def booting(lab, made):
     finally:
         stop.set()
         thread.join()
-    assert not errors
+        assert not errors  # Here, so that a step that waits in vain does not hide the cause.
 
 
 def test_the_whole_upgrade_and_back_fails_no_boot_and_leaks_nothing(lab):

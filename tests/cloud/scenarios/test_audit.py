@@ -246,6 +246,13 @@ def test_audit_is_silent_during_a_burst(lab, portctl):
         assert (each.status, ids(each.rows)) == (1 if known else 0, known), each
 
 
+def set_address_total(lab, network, rack, total):
+    (segment,) = lab.find("segments", network_id=network["id"], physical_network=rack)
+    path = f"/resource_providers/{segment['id']}/inventories"
+    new = {"inventories": {"IPV4_ADDRESS": {"total": total, "reserved": 1}}}
+    lab.admin("PUT", "placement", path, lab.admin("GET", "placement", path) | new)
+
+
 def test_capacity_drain_plan_and_check_segment(lab, portctl):
     network = lab.routed(a=2, b=5)
     lab.prefer("a1")
@@ -276,6 +283,11 @@ def test_capacity_drain_plan_and_check_segment(lab, portctl):
     blocked = plan[pinned["id"]]
     assert (blocked["reason"], blocked["port"]) == ("SEGMENT_PINNED", lab.ports(pinned)[0]["id"])
 
+    # Once a Neutron worker has deleted a network, it may count each new subnet twice.
+    set_address_total(lab, network, "rack-a", 6)
+    checks = portctl("check-segment", network["id"], "rack-a", status=0).rows
+    assert [row["check"] for row in checks if row["result"] == "warn"] == ["inventory"], checks
+    set_address_total(lab, network, "rack-a", 3)
     checks = portctl("check-segment", network["id"], "rack-a", "--probe", status=0).rows
     assert [(row["host"] or row["check"], row["result"]) for row in checks] == [
         (name, "ok") for name in ("subnet", "hosts-mapped", "aggregate", "inventory", "a1", "a2")

@@ -220,3 +220,12 @@ def event_in_a_move_without_routers():
 
 def event_while_the_target_stores_a_new_mtu():
     return event_in_a_move(lambda stored: stored[0]["network"]["meta"].update(mtu=9000))
+
+
+def frees_devices_after_an_offload(devices):
+    instance = server()
+    instance.vm_state = "shelved_offloaded"
+    with running(_update_resource_tracker=lambda self, context, instance: None) as ours:
+        ours.rt.pci_tracker.allocations = {SERVER: devices, "other": ["its own"]}
+        ours._update_resource_tracker(None, instance)
+        return ours.rt.free_pci_device_allocations_for_instance.called

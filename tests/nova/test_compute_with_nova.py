@@ -59,3 +59,8 @@ def test_an_event_in_a_move_is_handled_if_neutron_has_no_routers(probe):
 
 def test_the_source_of_a_move_keeps_what_the_target_stores_while_neutron_answers(probe):
     assert probe("event_while_the_target_stores_a_new_mtu") == 9000
+
+
+def test_an_offload_waits_for_the_tracker_again_only_to_free_a_device(probe):
+    assert probe("frees_devices_after_an_offload", ["function"])
+    assert not probe("frees_devices_after_an_offload", [])

@@ -113,7 +113,10 @@ class ComputeManager(manager.ComputeManager):
     def _free_pci_devices_when_offloaded(self, context: Any, instance: Any) -> None:
         """A server that is shelved soon after a live migration would keep its virtual function."""
         internals.update_resource_tracker(self, context, instance)
-        if instance.vm_state == vm_states.SHELVED_OFFLOADED and self.rt.pci_tracker:
+        # The server can already be unshelved, and Nova has yet to clear its host. So wait for
+        # the tracker's lock again only if there is a device to free.
+        held = self.rt.pci_tracker and self.rt.pci_tracker.allocations.get(instance.uuid)
+        if held and instance.vm_state == vm_states.SHELVED_OFFLOADED:
             self.rt.free_pci_device_allocations_for_instance(context, instance)
 
     @internals.attach_interface.override

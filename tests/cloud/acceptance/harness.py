@@ -245,6 +245,8 @@ class Lab:
                 raise AssertionError(f"neither {status} nor ERROR after {seconds} s")
             now = self.show(server)
             assert now["status"] in wanted and now["OS-EXT-STS:task_state"] is None
+            # Nova clears the host last, even if an unshelve has set a new one by then.
+            assert now["status"] != "SHELVED_OFFLOADED" or not host_of(now)
             return now
         return eventually(settled, seconds)
 
